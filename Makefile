@@ -1,0 +1,85 @@
+# What a person types. Every target does its own set-up, in .venv/ and build/.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+export ELKHORN_TEST_DATA ?= $(abspath ../shared)
+
+BUILD_PACKAGES := gcc libc6-dev pkg-config python3-dev python3-venv libusb-1.0-0-dev libsodium-dev
+TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign \
+                 gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+
+WERROR := $(if $(CI),ON,OFF)
+SOURCES = $(shell git ls-files --cached --others --exclude-standard $(1))
+
+.PHONY: demo install test test-full test-c test-python lint format bench clean
+
+demo: install
+	elkhorn demo
+
+test: test-c test-python
+
+test-full: PYTEST_ARGS =
+test-full: test
+
+$(VENV)/build.stamp: pyproject.toml
+	scripts/install-system-packages $(BUILD_PACKAGES)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group build
+	touch $@
+
+$(VENV)/test.stamp: $(VENV)/build.stamp
+	scripts/install-system-packages $(TEST_PACKAGES)
+	$(BIN)/python -m pip install --quiet --group test
+	touch $@
+
+$(VENV)/lint.stamp: $(VENV)/test.stamp
+	$(BIN)/python -m pip install --quiet --group lint
+	touch $@
+
+# setuptools never removes a deleted module from its staging directory.
+install: $(VENV)/build.stamp
+	rm -rf build/lib.*
+	ELKHORN_BUILD_DIR=build/release CMAKE_ARGS="-DELKHORN_WERROR=$(WERROR)" \
+	    $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps .
+
+# $(call c_tests,DIRECTORY,CMAKE OPTIONS,CTEST OPTIONS)
+define c_tests
+	cmake -S . -B build/$(1) -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) $(2) --log-level=WARNING
+	cmake --build build/$(1)
+	ctest --test-dir build/$(1) --output-on-failure --parallel 2 --no-tests=error $(3)
+endef
+
+test-c: $(VENV)/test.stamp
+	$(call c_tests,asan,-DELKHORN_SANITIZE=address$(,)undefined)
+
+, := ,
+PYTEST_ARGS ?= -m 'not slow'
+
+test-python: $(VENV)/test.stamp install
+	$(BIN)/python -m pytest --numprocesses=2 $(PYTEST_ARGS)
+
+lint: $(VENV)/lint.stamp
+	ruff check
+	ruff format --check
+	mypy
+	clang-format --dry-run --Werror $(call SOURCES,'*.c' '*.h')
+	$(MAKE) tidy
+
+# `make tidy FILES=...` checks only those.
+FILES = $(call SOURCES,'*.c')
+
+.PHONY: tidy
+tidy: $(VENV)/lint.stamp
+	cmake -S . -B build/lint -G Ninja -DELKHORN_TESTS=ON -DELKHORN_PYTHON=ON --log-level=WARNING
+	echo $(FILES) | xargs -n 4 -P 2 clang-tidy --quiet -p build/lint
+
+format: $(VENV)/lint.stamp
+	ruff check --fix-only --quiet
+	ruff format --quiet
+	clang-format -i $(call SOURCES,'*.c' '*.h')
+
+clean:
+	rm -rf build $(VENV) python/*.egg-info

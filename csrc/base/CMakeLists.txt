@@ -1,0 +1,1 @@
+target_sources(elkhorn_core PRIVATE clock.c dtype.c file.c log.c memory.c status.c thread.c)

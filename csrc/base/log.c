@@ -1,0 +1,58 @@
+/* The log sink and its verbosity. */
+#include "base/log.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+static struct {
+    pthread_mutex_t lock;
+    elk_log_sink sink; /* guarded by lock */
+    void *user_data;   /* guarded by lock */
+    atomic_int verbosity;
+} logger = {.lock = PTHREAD_MUTEX_INITIALIZER, .verbosity = ELK_LOG_WARNING};
+
+/* The thread that held the lock at a fork does not exist in the child. */
+static void unlock_in_child(void)
+{
+    pthread_mutex_init(&logger.lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, unlock_in_child);
+}
+
+void elk_set_log_sink(elk_log_sink sink, void *user_data)
+{
+    pthread_mutex_lock(&logger.lock);
+    logger.sink = sink;
+    logger.user_data = user_data;
+    pthread_mutex_unlock(&logger.lock);
+}
+
+void elk_set_verbosity(int verbosity)
+{
+    atomic_store(&logger.verbosity, verbosity);
+}
+
+void elk_log(elk_log_level level, const char *format, ...)
+{
+    if ((int)level > atomic_load_explicit(&logger.verbosity, memory_order_relaxed)) return;
+
+    char message[ELK_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    for (char *c = message; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == '\x7f') *c = '?';
+
+    pthread_mutex_lock(&logger.lock);
+    if (logger.sink)
+        logger.sink(logger.user_data, level, message);
+    else
+        fprintf(stderr, "elkhorn: %s\n", message);
+    pthread_mutex_unlock(&logger.lock);
+}

@@ -1,0 +1,44 @@
+/* Threads and timed waits, on pthreads. */
+#include "base/thread.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+elk_status elk_thread_start(const char *name, void *(*body)(void *), void *argument,
+                            pthread_t *out_thread)
+{
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const int error = pthread_create(out_thread, NULL, body, argument);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (error) return elk_fail(ELK_OUT_OF_MEMORY, "cannot start a thread: %s", strerror(error));
+    pthread_setname_np(*out_thread, name);
+    return ELK_OK;
+}
+
+void elk_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+bool elk_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ns)
+{
+    if (deadline_ns == ELK_FOREVER) return pthread_cond_wait(condition, mutex) == 0;
+    const struct timespec until = elk_to_timespec(deadline_ns);
+    return pthread_cond_timedwait(condition, mutex, &until) != ETIMEDOUT;
+}
+
+int elk_available_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}

@@ -1,0 +1,1 @@
+target_sources(elkhorn_core PRIVATE description.c)

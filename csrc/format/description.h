@@ -1,0 +1,22 @@
+/* The inside of elk_description, for those who fill one in. */
+#ifndef ELK_FORMAT_DESCRIPTION_H
+#define ELK_FORMAT_DESCRIPTION_H
+
+#include "base/memory.h"
+#include "elkhorn/description.h"
+
+struct elk_description {
+    elk_summary summary;
+    elk_tensor_info *inputs;
+    elk_tensor_info *outputs;
+    elk_plan_entry *plan;
+    elk_region memory; /* owns the arrays and every string, which outlive the loaded model */
+};
+
+/* No tensors, empty strings and a native batch of 1. NULL if there is no memory. */
+elk_description *elk_description_create(void);
+
+/* Whether every input and output leads with a dimension of 1, so that items can be stacked. */
+bool elk_description_is_batchable(const elk_description *description);
+
+#endif

@@ -1,0 +1,84 @@
+/* What a model takes, returns and does. */
+#ifndef ELKHORN_DESCRIPTION_H
+#define ELKHORN_DESCRIPTION_H
+
+#include "elkhorn/types.h"
+
+/* How a tensor's bytes are ordered on the device. Callers always see ELK_LAYOUT_DENSE, except
+ * through a raw binding. */
+typedef enum elk_layout {
+    ELK_LAYOUT_DENSE = 0, /* row-major, perhaps with padding at the end */
+    ELK_LAYOUT_TILED = 1,
+    ELK_LAYOUT_SLICED = 2,
+} elk_layout;
+
+typedef struct elk_tensor_info {
+    const char *name;
+    int32_t tensor_index; /* in the file's list of tensors */
+    elk_dtype dtype;
+    int32_t rank;
+    int32_t shape[ELK_MAX_RANK];
+    float scale; /* real = scale * (value - zero_point); 0 if not quantized */
+    int32_t zero_point;
+    size_t element_count;
+    size_t bytes;
+
+    /* Equal to the above unless an accelerator reads or writes this tensor directly. */
+    int32_t device_rank;
+    int32_t device_shape[ELK_MAX_RANK];
+    size_t padded_bytes;
+    elk_layout device_layout;
+} elk_tensor_info;
+
+typedef enum elk_plan_kind {
+    ELK_PLAN_HOST_STEP = 0,
+    ELK_PLAN_ACCELERATOR_STEP = 1,
+    /* These follow the accelerator step that they belong to. */
+    ELK_PLAN_INSTRUCTION_CHUNK = 2,
+    ELK_PLAN_TRANSFER = 3,
+} elk_plan_kind;
+
+typedef struct elk_plan_entry {
+    elk_plan_kind kind;
+    const char *name;   /* the operator, or what a transfer carries, such as "parameters" */
+    const char *detail; /* for people; never NULL */
+    uint64_t bytes;     /* a step's output, a chunk's or a transfer's length */
+    uint64_t multiply_adds;
+} elk_plan_entry;
+
+typedef struct elk_summary {
+    size_t input_count;
+    size_t output_count;
+    size_t plan_length;
+    const char *identifier;       /* a compiled package's model identifier, or "" */
+    const char *compiler_version; /* "" for a plain model */
+    const char *unsupported;      /* the operators that elkhorn lacks, separated by ", ", or "" */
+    int32_t native_batch;         /* items in one hardware request */
+    bool compiled;                /* has a step for an Edge TPU */
+    bool stateful;
+    uint64_t cached_parameter_bytes;   /* uploaded once */
+    uint64_t streamed_parameter_bytes; /* uploaded with every run */
+} elk_summary;
+
+typedef struct elk_description elk_description;
+
+/* What these return lives as long as `description`. An index out of range gives NULL. */
+ELK_API const elk_summary *elk_description_summary(const elk_description *description);
+ELK_API const elk_tensor_info *elk_description_input(const elk_description *description,
+                                                     size_t index);
+ELK_API const elk_tensor_info *elk_description_output(const elk_description *description,
+                                                      size_t index);
+ELK_API const elk_plan_entry *elk_description_plan_entry(const elk_description *description,
+                                                         size_t index);
+
+/* Describes a plain or compiled model with no device, even one with unsupported operators. */
+ELK_API elk_status elk_inspect(const void *model, size_t size, elk_description **out_description);
+
+/* Only for what elk_inspect() returned. */
+ELK_API void elk_description_free(elk_description *description);
+
+/* Whether `model` is a well-formed file with a step for an Edge TPU. Much cheaper than
+ * elk_inspect(). */
+ELK_API bool elk_model_is_compiled(const void *model, size_t size);
+
+#endif

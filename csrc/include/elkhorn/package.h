@@ -1,0 +1,90 @@
+/* Packages: models loaded on a device. */
+#ifndef ELKHORN_PACKAGE_H
+#define ELKHORN_PACKAGE_H
+
+#include "elkhorn/description.h"
+#include "elkhorn/device.h"
+
+/* The largest model file: what a FlatBuffer can address. */
+#define ELK_MAX_MODEL_BYTES ((size_t)INT32_MAX)
+
+typedef struct elk_load_options {
+    size_t size;
+    /* For "sim", the uncompiled model: its bytes, or else its path. Other devices ignore it. */
+    const void *twin;
+    size_t twin_size;
+    const char *twin_path;
+    bool pattern_outputs; /* "sim" needs no twin, and answers with meaningless bytes */
+    /* With a minisign public key (the text of its file, or the key's line), the load is refused
+     * unless `signature`, the text of a .minisig file, matches. Loading from a path, `signature`
+     * defaults to the content of PATH.minisig. */
+    const char *public_key;
+    const char *signature;
+} elk_load_options;
+
+/* Loads a plain or compiled .tflite file, or a bare DWN1 package. The bytes are copied. `options`
+ * may be NULL. */
+ELK_API elk_status elk_package_load(elk_device *device, const void *model, size_t size,
+                                    const elk_load_options *options, elk_package **out_package);
+ELK_API elk_status elk_package_load_file(elk_device *device, const char *path,
+                                         const elk_load_options *options,
+                                         elk_package **out_package);
+
+/* Refuses new requests, waits for the pending ones and unloads the model. With `cancel`, the
+ * queued ones are cancelled first. Idempotent; the handle stays valid until released. */
+ELK_API elk_status elk_package_close(elk_package *package, bool cancel);
+
+/* The last release closes the package without cancelling. NULL is ignored. */
+ELK_API void elk_package_retain(elk_package *package);
+ELK_API void elk_package_release(elk_package *package);
+
+/* Unique in the process, and never 0. */
+ELK_API uint64_t elk_package_id(const elk_package *package);
+
+ELK_API bool elk_package_is_open(const elk_package *package);
+
+/* Lives as long as the handle. */
+ELK_API const elk_description *elk_package_description(const elk_package *package);
+
+/* Returns a stateful package to its initial state, after the requests submitted so far. */
+ELK_API elk_status elk_package_reset_state(elk_package *package);
+
+/* Checks the loaded bytes against a minisign key and signature, as in elk_load_options. */
+ELK_API elk_status elk_package_verify_signature(elk_package *package, const char *public_key,
+                                                const char *signature);
+
+/* The most demanding loaded package decides for the device. */
+typedef enum elk_preference {
+    ELK_PREFER_FAST = 0,
+    ELK_PREFER_SUSTAINED = 1,
+    ELK_PREFER_LOW_POWER = 2,
+} elk_preference;
+
+/* To change one, get them all, change it and set them. Zero turns a limit off. */
+typedef struct elk_package_settings {
+    size_t size;
+    int64_t latency_tolerance_ns; /* refuse a request that is estimated to take longer */
+    /* A periodic package, for real-time mode. 0 < max_execution <= period, and
+     * period_tolerance <= period - max_execution. */
+    int64_t period_ns;
+    int64_t max_execution_ns;
+    int64_t period_tolerance_ns;
+    /* The watchdogs. Zero means the device's default. */
+    int64_t transfer_timeout_ns;
+    int64_t execution_timeout_ns;
+    elk_preference preference;
+    bool skip_selftest; /* exempt from the device's policy */
+    void *context;      /* the caller's own, passed back in events */
+} elk_package_settings;
+
+ELK_API elk_status elk_package_get_settings(elk_package *package,
+                                            elk_package_settings *out_settings);
+ELK_API elk_status elk_package_set_settings(elk_package *package,
+                                            const elk_package_settings *settings);
+
+/* Registers, for self-tests, that one item of `inputs` gives `outputs`, each element within
+ * `tolerance`. Both are copied. Refused for a stateful package, whose state a test would change. */
+ELK_API elk_status elk_package_add_known_answer(elk_package *package, const void *const *inputs,
+                                                const void *const *outputs, double tolerance);
+
+#endif

@@ -1,0 +1,116 @@
+/* Requests: running a package, at once or asynchronously. */
+#ifndef ELKHORN_REQUEST_H
+#define ELKHORN_REQUEST_H
+
+#include "elkhorn/package.h"
+
+typedef struct elk_request elk_request;
+
+/* One of several parties that share a device fairly, such as a server's connections. */
+typedef struct elk_client elk_client;
+
+enum { ELK_MAX_BATCH = 65536 };
+
+typedef enum elk_request_flags {
+    ELK_REQUEST_WAIT_FOR_ROOM = 1 << 0, /* instead of failing with ELK_QUEUE_FULL */
+    ELK_REQUEST_PROFILE = 1 << 1,       /* record an event for each host step */
+    /* Tensors have `padded_bytes`, in the device's own order and encoding. */
+    ELK_REQUEST_RAW_LAYOUT = 1 << 2,
+    /* The driver fills its own output buffers with `prefill` first, and fails the request if
+     * the device wrote outside them. */
+    ELK_REQUEST_GUARD = 1 << 3,
+} elk_request_flags;
+
+typedef struct elk_request_options {
+    size_t size;
+    /* Items, laid end to end in each buffer; 1. More needs a stateless package whose inputs and
+     * outputs all lead with a dimension of 1. A batch succeeds or fails whole. */
+    uint32_t batch;
+    int32_t priority;   /* higher runs first */
+    int64_t timeout_ns; /* covers waiting for room, queueing and execution; none */
+    uint32_t flags;     /* elk_request_flags */
+    uint8_t prefill;
+    uint64_t tag; /* the caller's own */
+    elk_client *client;
+    /* Called exactly once if the submission succeeded, from any thread, perhaps before
+     * elk_submit() returns. Waiting or closing there is refused. */
+    void (*on_complete)(void *user_data, elk_request *request);
+    /* Polled now and then on the submitting thread while it waits for room or is in elk_run().
+     * Returning true aborts the request. */
+    bool (*interrupted)(void *user_data);
+    void *user_data;
+} elk_request_options;
+
+/* `inputs` and `outputs` have one buffer for each tensor, in the description's order, aligned for
+ * its element type. The two lists are copied. The buffers must stay valid until the request is
+ * complete, and are never touched after that; inputs are never written. `options` and
+ * `out_request` may be NULL. */
+ELK_API elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
+                              const elk_request_options *options, elk_request **out_request);
+
+/* Waits for room, submits and waits for the result. An idle device works on the calling thread. */
+ELK_API elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
+                           const elk_request_options *options);
+
+/* Releasing a request does not cancel it. NULL is ignored. */
+ELK_API void elk_request_retain(elk_request *request);
+ELK_API void elk_request_release(elk_request *request);
+
+/* ELK_OK once the request is complete, whatever its outcome; ELK_DEADLINE_EXCEEDED if it is not
+ * after `timeout_ns`, which leaves it pending. */
+ELK_API elk_status elk_request_wait(elk_request *request, int64_t timeout_ns);
+
+/* Waits for the request, and returns its outcome. */
+ELK_API elk_status elk_request_result(elk_request *request);
+
+/* Completes a queued request with ELK_CANCELLED. False if it has already started. */
+ELK_API bool elk_request_cancel(elk_request *request);
+
+/* Gives up on a request in any state. It completes soon, with ELK_CANCELLED unless it finishes
+ * first; hardware finishes its run and the outputs are discarded. */
+ELK_API void elk_request_abort(elk_request *request);
+
+typedef enum elk_request_state {
+    ELK_REQUEST_QUEUED = 0,
+    ELK_REQUEST_ACTIVE = 1,
+    ELK_REQUEST_DONE = 2,
+} elk_request_state;
+
+ELK_API elk_request_state elk_request_get_state(const elk_request *request);
+
+/* Unique in the process, and never 0. */
+ELK_API uint64_t elk_request_id(const elk_request *request);
+ELK_API uint64_t elk_request_tag(const elk_request *request);
+
+/* On elk_now_ns(); 0 for what has not happened. */
+typedef struct elk_timing {
+    size_t size;
+    int64_t created_ns, submitted_ns, started_ns, completed_ns;
+    size_t event_count; /* 0 until the request is complete */
+} elk_timing;
+
+typedef enum elk_timing_kind {
+    ELK_TIMING_INFERENCE = 0, /* one hardware request; on "cpu", one item */
+    ELK_TIMING_PARAMETER_UPLOAD = 1,
+    ELK_TIMING_HOST_STEP = 2, /* with ELK_REQUEST_PROFILE */
+} elk_timing_kind;
+
+typedef struct elk_timing_event {
+    elk_timing_kind kind;
+    int32_t plan_index; /* of the step in the description's plan, or -1 */
+    int64_t start_ns, end_ns;
+} elk_timing_event;
+
+ELK_API elk_status elk_request_get_timing(elk_request *request, elk_timing *out_timing);
+
+/* Lives as long as the request. NULL if `index` is not below the timing's `event_count`. */
+ELK_API const elk_timing_event *elk_request_timing_event(elk_request *request, size_t index);
+
+/* Clients take turns within a priority, and each may have `max_pending` requests on `device`. */
+ELK_API elk_status elk_client_create(elk_device *device, int32_t max_pending,
+                                     elk_client **out_client);
+
+/* Its pending requests carry on. NULL is ignored. */
+ELK_API void elk_client_release(elk_client *client);
+
+#endif

@@ -1,0 +1,165 @@
+/* The seam between the runtime and the things that run models.
+ *
+ * The runtime owns all policy: order, deadlines, admission, statistics. A backend runs whole
+ * requests in the order given. Every entry is called with no runtime lock held, and none may wait
+ * without a bound. */
+#ifndef ELK_RUNTIME_BACKEND_H
+#define ELK_RUNTIME_BACKEND_H
+
+#include "base/list.h"
+#include "base/status.h"
+#include "elkhorn/request.h"
+#include "format/description.h"
+
+typedef struct elk_backend elk_backend;
+
+/* What one hardware request of a program costs, before any has been measured. */
+typedef struct elk_cost {
+    uint64_t cycles;        /* from the compiler; 0 if it gave none */
+    uint64_t bytes;         /* over the link */
+    uint64_t upload_bytes;  /* more bytes, when its parameters are not resident */
+    uint64_t multiply_adds; /* on the host */
+} elk_cost;
+
+/* A model loaded on a backend, which embeds this in a struct of its own. */
+typedef struct elk_program {
+    elk_description *description; /* the runtime takes it over when `load` succeeds */
+    elk_cost cost;
+    uint64_t cache_token; /* programs with different tokens evict each other; 0 caches nothing */
+    bool has_raw_layout;  /* ELK_REQUEST_RAW_LAYOUT makes sense */
+} elk_program;
+
+typedef struct elk_model_source {
+    const uint8_t *data; /* aligned, and unchanged until `unload` returns */
+    size_t size;
+    const char *path;                /* NULL if loaded from bytes; valid during `load` */
+    const elk_load_options *options; /* never NULL; valid during `load` */
+} elk_model_source;
+
+/* A request as a backend sees it. Valid from `start` until elk_job_complete(). */
+typedef struct elk_job {
+    elk_program *program;
+    uint32_t batch;
+    const void *const *inputs; /* the caller's memory: touch it only while the job is pinned */
+    void *const *outputs;      /* likewise */
+    int32_t priority;
+    int64_t deadline_ns; /* ELK_FOREVER if none. The runtime enforces it. */
+    int64_t transfer_timeout_ns, execution_timeout_ns; /* 0 for the backend's default */
+    uint32_t flags;                                    /* elk_request_flags */
+    uint8_t prefill;
+    elk_link link; /* the backend's, for its queue */
+    void *context; /* the backend's */
+} elk_job;
+
+typedef struct elk_backend_ops {
+    /* Releases the hardware, joins the backend's threads and frees it. Every program has been
+     * unloaded. Never called on one of those threads. */
+    void (*close)(elk_backend *backend);
+
+    /* Validates and prepares a model. May run beside jobs and other loads. */
+    elk_status (*load)(elk_backend *backend, const elk_model_source *source,
+                       elk_program **out_program);
+
+    /* Frees a program. elk_job_complete() has been called for each of its jobs. */
+    void (*unload)(elk_backend *backend, elk_program *program);
+
+    /* Starts `job` and returns without waiting for it. On success the backend calls
+     * elk_job_complete() exactly once, from any thread; on failure it never does. Calls come one
+     * at a time, perhaps from inside elk_job_complete(). A stateful program has one job at most. */
+    elk_status (*start)(elk_backend *backend, elk_job *job);
+
+    /* Optional. As `start`, but no other job is active and the caller has nothing else to do, so
+     * the backend may work on this thread. It calls elk_job_check() between operators or short
+     * waits and, if that fails, returns soon, leaving the rest to its own thread. `start` may be
+     * called meanwhile. */
+    elk_status (*run_inline)(elk_backend *backend, elk_job *job);
+
+    /* Optional. Says that `job` has been abandoned, for a backend that does not poll. It must not
+     * block. The job may have just completed; its memory is still valid. */
+    void (*cancel)(elk_backend *backend, elk_job *job);
+
+    /* Returns a stateful program, which has no job, to its initial state. */
+    elk_status (*reset_state)(elk_backend *backend, elk_program *program);
+
+    /* Optional, with ELK_CAN_RESET and ELK_CAN_SELFTEST. No job is active or starts meanwhile. */
+    elk_status (*reset)(elk_backend *backend);
+    elk_status (*selftest)(elk_backend *backend);
+
+    /* Optional, with ELK_CAN_PREFER. Applies from the next job at the latest. Must not block. */
+    void (*prefer)(elk_backend *backend, elk_preference preference);
+
+    /* Optional. Fills in `resets` and the fields after it. May run beside jobs. */
+    void (*read_stats)(elk_backend *backend, elk_device_stats *stats);
+} elk_backend_ops;
+
+/* An open device. A backend embeds this in a struct of its own and fills it in before `open`
+ * returns. */
+struct elk_backend {
+    const elk_backend_ops *ops;
+    uint32_t capabilities; /* elk_capability */
+    int capacity;          /* the most jobs that it holds at once */
+    double clock_hz;       /* for estimates; 0 if unknown */
+    double bandwidth;      /* likewise, in bytes a second */
+};
+
+/* The runtime's side of an open device: what a backend reports to. */
+typedef struct elk_engine elk_engine;
+
+/* One URI scheme. */
+typedef struct elk_driver {
+    const char *scheme;
+
+    /* Each open gets a backend of its own, rather than sharing the one for that device. */
+    bool private_backends;
+
+    /* Its devices are listed as attached, and may be picked when no URI is given. */
+    bool attached;
+
+    /* Visits the devices that `address` can mean, in order of preference. `address` is what
+     * follows "scheme:", or "" for any. Visits none if there is no such device, and fails with
+     * ELK_INVALID_ARGUMENT if `address` is misspelt. `path`, where not empty, identifies a
+     * device. Opens nothing. */
+    elk_status (*find)(const char *address, elk_device_visitor visit, void *user_data);
+
+    /* `options` is never NULL and is valid during the call. `engine` outlives the backend. */
+    elk_status (*open)(const elk_device_info *info, const elk_open_options *options,
+                       elk_engine *engine, elk_backend **out_backend);
+} elk_driver;
+
+/* Every driver, ending with NULL. Defined in backends/drivers.c. */
+extern const elk_driver *const elk_drivers[];
+
+/* What a backend calls. Hold no lock that an entry above takes: these may re-enter the backend. */
+
+/* A request can be abandoned (deadline, abort, Ctrl-C) while its job runs on; its caller then
+ * frees the buffers. Pinning holds that off, so keep pins short or poll elk_job_check(). On
+ * failure the job is abandoned and not pinned: wind it down and complete it with any status. */
+elk_status elk_job_pin(elk_job *job);
+void elk_job_unpin(elk_job *job);
+
+/* Fails if the job has been abandoned. Cheap enough to call between operators. */
+elk_status elk_job_check(elk_job *job);
+
+/* Notes a span of work, for the request's timing and the runtime's estimates. */
+void elk_job_record(elk_job *job, elk_timing_event event);
+
+/* Reports an expired watchdog, and returns the error for the job. `stage` completes the sentence
+ * "the transfer watchdog expired after 2000 ms while ...". */
+typedef enum elk_watchdog { ELK_WATCHDOG_TRANSFER, ELK_WATCHDOG_EXECUTION } elk_watchdog;
+elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t timeout_ns,
+                                    const char *stage);
+
+/* Ends the job and drops its pin; a failure's message is this thread's last error. If the job is
+ * pinned, `status` is what the caller sees: so write outputs and commit state under the last pin.
+ */
+void elk_job_complete(elk_job *job, elk_status status);
+
+/* The device has failed, with this thread's last error, and lost its cached parameters. It counts
+ * as unhealthy until elk_engine_recovered(). */
+void elk_engine_fault(elk_engine *engine, elk_status status);
+void elk_engine_recovered(elk_engine *engine);
+
+/* The chip has raised a thermal warning. `celsius` is NaN if unknown. */
+void elk_engine_thermal_warning(elk_engine *engine, double celsius);
+
+#endif

@@ -1,0 +1,1 @@
+"""A driver and runtime for Coral Edge TPUs."""
