@@ -1,0 +1,1 @@
+elkhorn_test(test_thread_pool test_thread_pool.c)
