@@ -1,1 +1,2 @@
 target_sources(elkhorn_core PRIVATE description.c)
+target_sources(elkhorn_core PRIVATE flatbuffer.c flexbuffer.c tensor.c)

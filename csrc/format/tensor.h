@@ -1,0 +1,69 @@
+/* Shapes and tensors, as a model describes them. */
+#ifndef ELK_FORMAT_TENSOR_H
+#define ELK_FORMAT_TENSOR_H
+
+#include "elkhorn/types.h"
+
+enum {
+    /* Counts a dimension of 0 as 1, so any product of a tensor's dimensions fits an int32_t. */
+    ELK_MAX_TENSOR_BYTES = 1 << 30,
+
+    /* This many bytes can be read after the end of a tensor's data. Their values mean nothing. */
+    ELK_TENSOR_SLACK = 64,
+};
+
+typedef struct elk_shape {
+    int32_t rank;
+    int32_t dims[ELK_MAX_RANK];
+} elk_shape;
+
+typedef struct elk_tensor {
+    const char *name; /* valid UTF-8; never NULL */
+    elk_dtype dtype;
+    elk_shape shape;
+    size_t count, bytes; /* of elements, and of all of them */
+
+    /* real = scale * (value - zero_point); both 0 if not quantized. The scale may be any float,
+     * even NaN. The zero points of an 8-bit or 16-bit tensor are values of its type. */
+    float scale;
+    int32_t zero_point;
+
+    /* The same in full: no entries, one, or one for each index along `quantized_dimension`. */
+    size_t scale_count;
+    const float *scales;
+    const int32_t *zero_points;
+    int32_t quantized_dimension;
+
+    const void *data; /* a constant's elements, aligned for their type and with slack; else NULL */
+    bool is_variable; /* keeps its value from one run to the next; never a constant */
+
+    /* NULL, or why the rest is not to be trusted, such as "has the type string". */
+    const char *unsupported;
+} elk_tensor;
+
+/* For a dimension that was computed in 64 bits: one that does not fit stays negative or too big. */
+static inline int32_t elk_dimension(int64_t size)
+{
+    return size < 0 ? -1 : size > INT32_MAX ? INT32_MAX : (int32_t)size;
+}
+
+/* The product of the dimensions from `first` up to but not including `end`. */
+static inline size_t elk_shape_product(const elk_shape *shape, int first, int end)
+{
+    size_t product = 1;
+    for (int axis = first; axis < end; axis++) product *= (size_t)shape->dims[axis];
+    return product;
+}
+
+bool elk_shape_equal(const elk_shape *a, const elk_shape *b);
+
+/* For messages: elk_shape_text(&shape).text is "(1, 224, 224, 3)" until the statement ends. */
+typedef struct elk_shape_string {
+    char text[ELK_MAX_RANK * sizeof "-2147483648, "];
+} elk_shape_string;
+elk_shape_string elk_shape_text(const elk_shape *shape);
+
+/* Sets the shape, count and bytes. False, with no change, for a negative or too large shape. */
+bool elk_tensor_set_shape(elk_tensor *tensor, const elk_shape *shape);
+
+#endif

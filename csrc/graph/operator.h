@@ -1,0 +1,192 @@
+/* What an operator implements, and what it may rely on.
+ *
+ * At load, `prepare` validates one use of the operator, gives its outputs their shapes and computes
+ * all it can. It leaves a `run` function and read-only parameters, which any number of threads may
+ * then use at once. An operator whose inputs are all constant is run at load, and its outputs are
+ * constants to those that follow.
+ *
+ * Before `prepare`, the graph has checked what the definition declares, and that:
+ * - every input has its final shape, within ELK_MAX_TENSOR_BYTES, and no output is also an input;
+ * - a tensor with several scales has one for each index along a valid `quantized_dimension`.
+ *
+ * In `run`:
+ * - every tensor is dense and aligned for its type, but no more than that;
+ * - ELK_TENSOR_SLACK bytes may be read after an input, while another thread may be writing them;
+ * - nothing may be read or written outside an output, and it starts with arbitrary contents;
+ * - no output overlaps another tensor, unless the step allows it;
+ * - at least one output has elements. */
+#ifndef ELK_GRAPH_OPERATOR_H
+#define ELK_GRAPH_OPERATOR_H
+
+#include "base/thread_pool.h"
+#include "format/tflite.h"
+
+struct elk_kernels; /* kernels/kernels.h */
+
+/* Everything that the operators of one graph allocate at load; and, apart, one frame's memory. */
+#define ELK_MAX_GRAPH_BYTES ((size_t)INT32_MAX)
+
+/* In one run of a graph. */
+#define ELK_MAX_MULTIPLY_ADDS (UINT64_C(1) << 42)
+
+enum { ELK_TABLE_ENTRIES = 256 };
+
+typedef struct elk_run {
+    const void *parameters;
+    const void *const *inputs; /* NULL for one that is left out or packed */
+    void *const *outputs;
+    const struct elk_kernels *kernels;
+    elk_thread_pool *pool; /* may be NULL; never wider than the step's `threads` */
+
+    /* Aligned to ELK_ALIGNMENT, followed by slack, and with arbitrary contents. */
+    void *shared_scratch;
+    uint8_t *worker_scratch; /* see elk_run_scratch() */
+    size_t worker_scratch_stride;
+
+    /* Only for a step that accepts them. */
+    const uint8_t *output_table; /* NULL, or store output_table[(uint8_t)value] for each value */
+    size_t output_stride;        /* bytes from one row of output 0's last dimension to the next */
+} elk_run;
+
+/* Fails only for bad values in the inputs, such as an index, with ELK_INVALID_ARGUMENT. */
+typedef elk_status (*elk_run_function)(const elk_run *run);
+
+/* Rows and columns of real zeros around an NHWC image. */
+typedef struct elk_image_padding {
+    int32_t top, bottom, left, right;
+} elk_image_padding;
+
+/* One use of an operator while it is prepared. The struct and its tensors end with `prepare`;
+ * constant data that is not marked as packed lasts as long as the graph. */
+typedef struct elk_step {
+    /* Given. */
+    const elk_operator *op;
+    elk_table options;                /* builtin options; the graph checks for damage afterwards */
+    const elk_tensor *const *inputs;  /* NULL if left out, as are those up to `max_inputs` */
+    const elk_tensor *const *outputs; /* with no shape until elk_step_output() */
+    const elk_tensor *const *intermediates;
+    size_t input_count, output_count, intermediate_count;
+    const struct elk_kernels *kernels; /* the same at run time */
+    int threads;                       /* the most that will run it */
+    elk_image_padding padding;         /* see `absorbs_padding` */
+
+    /* Set by `prepare`; all start as zero. */
+    elk_run_function run;
+    const void *parameters;
+    size_t shared_scratch_bytes, worker_scratch_bytes;
+    uint64_t multiply_adds;
+    uint32_t packed_inputs; /* bit i: `run` does not read constant input i, so it may be freed */
+
+    /* Optional offers, which the graph takes up where they help. */
+    uint32_t in_place_inputs;   /* bit i: output 0 may be the very bytes of input i, if as long */
+    bool accepts_output_table;  /* for an 8-bit output 0 */
+    bool accepts_output_stride; /* the bytes between its rows belong to others */
+
+    /* Instead of `run`: output 0 has the same bytes as input 0. */
+    bool is_alias;
+
+    /* Instead of `run`: 8-bit output 0 is table[(uint8_t)value] of 8-bit input 0, element by
+     * element. ELK_TABLE_ENTRIES bytes from elk_step_allocate(). */
+    const uint8_t *table;
+
+    /* Output 0 is its inputs' unchanged bytes, joined: this many rows, each with a row of every
+     * input. `run` must skip an input whose pointer is NULL, which is in place already. */
+    size_t joined_rows;
+
+    /* Output 0 is the image of input 0 with these real zeros around it, if any is not 0. */
+    elk_image_padding adds_padding;
+
+    struct elk_step_owner *owner; /* the graph's own */
+} elk_step;
+
+/* Sets of element types. */
+#define ELK_TYPE(dtype) (1U << (dtype))
+#define ELK_TYPES_8_BIT (ELK_TYPE(ELK_UINT8) | ELK_TYPE(ELK_INT8))
+#define ELK_TYPES_INDEX (ELK_TYPE(ELK_INT32) | ELK_TYPE(ELK_INT64))
+#define ELK_TYPES_NUMBER                                                                           \
+    (ELK_TYPES_8_BIT | ELK_TYPES_INDEX | ELK_TYPE(ELK_INT16) | ELK_TYPE(ELK_FLOAT32))
+#define ELK_TYPES_ALL (ELK_TYPES_NUMBER | ELK_TYPE(ELK_FLOAT16) | ELK_TYPE(ELK_BOOL))
+
+typedef struct elk_operator_definition {
+    int32_t code;
+    const char *custom_name; /* if `code` is ELK_OP_CUSTOM */
+    elk_status (*prepare)(elk_step *step);
+
+    /* The first `min_inputs` are present. A maximum of 0 means the same as the minimum. */
+    uint16_t min_inputs, max_inputs;
+    uint16_t max_outputs; /* there is at least one; 0 means exactly one */
+
+    /* The types that input number `typed_input` may have. The manual lists them. */
+    uint32_t types;
+    uint8_t typed_input;
+    const char *note; /* for the manual: limits and other inputs' types; may be NULL */
+
+    /* Otherwise an input with no elements is refused before `prepare`. */
+    bool accepts_empty;
+
+    /* Each element of the one output depends only on the inputs' elements at its (broadcast)
+     * position, and not on the shapes. Where such operators compute 8-bit values from one 8-bit
+     * tensor and scalar constants, the graph runs them at load on all 256 values and keeps only the
+     * table: so LOGISTIC and MUL become one look-up. */
+    bool is_elementwise;
+
+    /* The graph may replace input 0, a padded image, by the image before padding. `prepare` must
+     * then act as if the step's `padding` were still around it, inside any padding of its own. */
+    bool absorbs_padding;
+} elk_operator_definition;
+
+/* The operators, by family. Each list ends with NULL. */
+extern const elk_operator_definition *const elk_matrix_operators[];
+extern const elk_operator_definition *const elk_arithmetic_operators[];
+extern const elk_operator_definition *const elk_movement_operators[];
+extern const elk_operator_definition *const elk_custom_operators[];
+
+/* For `prepare`. The graph puts the operator's name and number before the message:
+ * ELK_REQUIRE(stride > 0, "the stride is %d, and must be positive", stride); */
+#define ELK_CHECK_(condition, status, ...)                                                         \
+    do {                                                                                           \
+        if (!(condition)) return elk_fail(status, __VA_ARGS__);                                    \
+    } while (0)
+#define ELK_REQUIRE(condition, ...) ELK_CHECK_(condition, ELK_INVALID_MODEL, __VA_ARGS__)
+#define ELK_SUPPORT(condition, ...) ELK_CHECK_(condition, ELK_UNSUPPORTED, __VA_ARGS__)
+
+/* Zeroed, aligned to ELK_ALIGNMENT, followed by slack, and freed with the graph. On NULL, return
+ * elk_out_of_memory(): the graph says so if the cause was ELK_MAX_GRAPH_BYTES. */
+void *elk_step_allocate(elk_step *step, size_t count, size_t size);
+
+/* Sets `run`, and `parameters` to a copy of these bytes. */
+elk_status elk_step_finish(elk_step *step, elk_run_function run, const void *parameters,
+                           size_t size);
+
+/* Gives an output its shape, as `prepare` must for each. Fails if the file gives it another type,
+ * or if the shape is negative or too large. */
+elk_status elk_step_output(elk_step *step, size_t output, elk_dtype dtype, const elk_shape *shape);
+
+/* Each fails, naming the tensor, unless it is as wanted. A scale must be finite and positive. */
+elk_status elk_expect_type(const elk_tensor *tensor, uint32_t types);
+elk_status elk_expect_rank(const elk_tensor *tensor, int lowest, int highest);
+elk_status elk_expect_constant(const elk_tensor *tensor);
+elk_status elk_expect_scale(const elk_tensor *tensor);
+
+/* The values of a constant int32 or int64 tensor with at most `capacity` elements. Those of int64
+ * saturate. */
+elk_status elk_constant_integers(const elk_tensor *tensor, size_t capacity, int32_t *out_values);
+
+/* Checks `axis`, which counts from the end if negative, and gives it from 0 to `rank` - 1. */
+elk_status elk_resolve_axis(int32_t axis, int rank, int *out_axis);
+
+/* The shape that NumPy's rules give to a result of these two. */
+elk_status elk_broadcast_shapes(const elk_shape *a, const elk_shape *b, elk_shape *out_shape);
+
+static inline void *elk_run_scratch(const elk_run *run, int worker)
+{
+    return run->worker_scratch + (size_t)worker * run->worker_scratch_stride;
+}
+
+/* An input that `prepare` found to be a variable, which `run` may rewrite. */
+static inline void *elk_run_variable(const elk_run *run, size_t input)
+{
+    return (void *)run->inputs[input];
+}
+
+#endif
