@@ -1,0 +1,158 @@
+"""Writes small .tflite files. Needs neither elkhorn nor pytest.
+
+    model = Model()
+    x = model.input((1, 8, 8, 3), "int8", scale=0.5, zero_point=-1)
+    w = model.constant(weights, scale=[0.1, 0.2], quantized_dimension=0)
+    y = model.tensor((1, 4, 4, 2), "int8", scale=0.25)
+    model.operator("CONV_2D", [x, w, None], [y], padding="SAME", stride_w=2, stride_h=2)
+    data = model.build(outputs=[y])
+
+Tensors are their indices. Options have the schema's field names, and enumerations may be given by
+name. `Model.tensors`, `.operators` and `.buffers` are the schema's own objects, for odd files.
+"""
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
+
+# Operators whose options table is not named after them.
+_SHARED_OPTIONS = {
+    "Pool2D": ["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"],
+    "Reducer": ["MEAN", "SUM", *(f"REDUCE_{x}" for x in ("MAX", "MIN", "PROD", "ANY", "ALL"))],
+    "L2Norm": ["L2_NORMALIZATION"],
+}
+_ENUMERATIONS = [
+    schema.Padding,
+    schema.ActivationFunctionType,
+    schema.TensorType,
+    schema.MirrorPadMode,
+]
+
+
+def _find(names, wanted):
+    """The one of `names` that is `wanted`, but for case and underscores."""
+    for name in names:
+        if name.replace("_", "").lower() == wanted.replace("_", "").lower():
+            return name
+    raise KeyError(f"the schema has no {wanted}")
+
+
+def _option_value(value):
+    if isinstance(value, str):
+        return next(getattr(e, value.upper()) for e in _ENUMERATIONS if hasattr(e, value.upper()))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _builtin_options(operator, options):
+    """The union's type and its table."""
+    stem = next((k for k, users in _SHARED_OPTIONS.items() if operator in users), operator)
+    kind = _find(vars(schema.BuiltinOptions), stem + "Options")
+    table = getattr(schema, kind + "T")()
+    for field, value in options.items():
+        setattr(table, _find(vars(table), field), _option_value(value))
+    return getattr(schema.BuiltinOptions, kind), table
+
+
+class _AlignedBuffer(schema.BufferT):
+    """Data on a 16-byte boundary, as the converter writes it."""
+
+    def Pack(self, builder):
+        if self.data is not None:
+            builder.Prep(16, len(self.data))
+        return super().Pack(builder)
+
+
+class Model:
+    """One subgraph under construction."""
+
+    def __init__(self):
+        self.tensors = []
+        self.operators = []
+        self.buffers = [_AlignedBuffer()]
+        self.inputs = []
+        self._codes = []
+
+    def tensor(
+        self,
+        shape,
+        dtype,
+        scale=None,
+        zero_point=0,
+        *,
+        quantized_dimension=0,
+        name=None,
+        variable=False,
+    ):
+        """A computed tensor, an intermediate or a variable. A computed one's shape may be ()."""
+        tensor = schema.TensorT()
+        tensor.shape = [int(size) for size in shape]
+        tensor.type = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        tensor.name = f"t{len(self.tensors)}" if name is None else name
+        tensor.isVariable = variable
+        if scale is not None:
+            scales = np.atleast_1d(np.asarray(scale, np.float32))
+            tensor.quantization = schema.QuantizationParametersT()
+            tensor.quantization.scale = scales
+            tensor.quantization.zeroPoint = np.full(scales.shape, zero_point, np.int64)
+            tensor.quantization.quantizedDimension = quantized_dimension
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+    def input(self, *args, **kwargs):
+        """Like `tensor`, and makes it the model's next input."""
+        self.inputs.append(self.tensor(*args, **kwargs))
+        return self.inputs[-1]
+
+    def constant(self, values, scale=None, zero_point=0, **kwargs):
+        """Arrays keep their type; Python's integers and floats become int32 and float32."""
+        array = np.asarray(values)
+        if not isinstance(values, np.ndarray | np.generic) and array.dtype != bool:
+            is_real = array.dtype.kind == "f" and array.size > 0
+            array = array.astype(np.float32 if is_real else np.int32)
+        index = self.tensor(array.shape, array.dtype, scale, zero_point, **kwargs)
+        self.tensors[index].buffer = len(self.buffers)
+        self.buffers.append(_AlignedBuffer())
+        self.buffers[-1].data = np.frombuffer(array.tobytes(), np.uint8)
+        return index
+
+    def operator(self, name, inputs, outputs, *, intermediates=(), version=1, **options):
+        """A builtin operator. None stands for an input that is left out."""
+        code = getattr(schema.BuiltinOperator, name)
+        operator = self._append((code, None, version), inputs, outputs)
+        operator.intermediates = list(intermediates) or None
+        if options:
+            operator.builtinOptionsType, operator.builtinOptions = _builtin_options(name, options)
+
+    def custom(self, name, inputs, outputs, options=b""):
+        """A custom operator. Its options are bytes, or a dict to store as a FlexBuffer."""
+        operator = self._append((schema.BuiltinOperator.CUSTOM, name, 1), inputs, outputs)
+        data = flexbuffers.Dumps(options) if isinstance(options, dict) else options
+        operator.customOptions = np.frombuffer(bytes(data), np.uint8)
+
+    def _append(self, code, inputs, outputs):
+        if code not in self._codes:
+            self._codes.append(code)
+        operator = schema.OperatorT()
+        operator.opcodeIndex = self._codes.index(code)
+        operator.inputs = [-1 if index is None else index for index in inputs]
+        operator.outputs = list(outputs)
+        self.operators.append(operator)
+        return operator
+
+    def build(self, outputs):
+        """The file's bytes."""
+        graph = schema.SubGraphT()
+        graph.tensors, graph.operators = self.tensors, self.operators
+        graph.inputs, graph.outputs = self.inputs, list(outputs)
+        model = schema.ModelT()
+        model.version, model.subgraphs, model.buffers = 3, [graph], self.buffers
+        model.operatorCodes = []
+        for number, custom_name, version in self._codes:
+            code = schema.OperatorCodeT()
+            code.builtinCode, code.deprecatedBuiltinCode = number, min(number, 127)
+            code.customCode, code.version = custom_name, version
+            model.operatorCodes.append(code)
+        builder = flatbuffers.Builder()
+        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
