@@ -5,9 +5,6 @@
 #include "elkhorn/description.h"
 #include "elkhorn/device.h"
 
-/* The largest model file: what a FlatBuffer can address. */
-#define ELK_MAX_MODEL_BYTES ((size_t)INT32_MAX)
-
 typedef struct elk_load_options {
     size_t size;
     /* For "sim", the uncompiled model: its bytes, or else its path. Other devices ignore it. */

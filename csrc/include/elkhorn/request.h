@@ -33,7 +33,7 @@ typedef struct elk_request_options {
     uint64_t tag; /* the caller's own */
     elk_client *client;
     /* Called exactly once if the submission succeeded, from any thread, perhaps before
-     * elk_submit() returns. Waiting or closing there is refused. */
+     * elk_submit() returns. Waiting there is refused; a close is finished in the background. */
     void (*on_complete)(void *user_data, elk_request *request);
     /* Polled now and then on the submitting thread while it waits for room or is in elk_run().
      * Returning true aborts the request. */
