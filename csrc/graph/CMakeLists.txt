@@ -1,2 +1,2 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c operators/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c operators/*.c operators/*/*.c)
 target_sources(elkhorn_core PRIVATE ${sources})

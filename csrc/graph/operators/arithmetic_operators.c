@@ -1,6 +1,103 @@
 /* The list of element-wise, reducing, pooling, resizing and recurrent operators. */
-#include "graph/operator.h"
+#include "graph/operators/arithmetic/numbers.h"
+#include "graph/operators/arithmetic/prepare.h"
+
+#define FLOAT ELK_TYPE(ELK_FLOAT32)
+#define BOOLEAN ELK_TYPE(ELK_BOOL)
+#define INT32 ELK_TYPE(ELK_INT32)
+#define FLOAT_OR_8_BIT (FLOAT | ELK_TYPES_8_BIT)
+#define FLOAT_OR_QUANTIZED (FLOAT | ELK_TYPES_QUANTIZED)
+#define NUMBER ELK_TYPES_NUMBER
+
+/* What follows the number of inputs is the set of types, and then any other fields. */
+#define OPERATOR(name, function, inputs, ...)                                                      \
+    &(const elk_operator_definition){.code = ELK_OP_##name,                                        \
+                                     .prepare = (function),                                        \
+                                     .min_inputs = (inputs),                                       \
+                                     .types = __VA_ARGS__}
+#define ELEMENTWISE(...) OPERATOR(__VA_ARGS__, .is_elementwise = true, .accepts_empty = true)
+#define UNARY(name, ...) ELEMENTWISE(name, elk_prepare_unary, 1, __VA_ARGS__)
+#define BINARY(name, ...) ELEMENTWISE(name, elk_prepare_binary, 2, __VA_ARGS__)
+#define COMPARISON(name, types) ELEMENTWISE(name, elk_prepare_comparison, 2, types)
+
+/* The list of axes may be empty. */
+#define REDUCTION(name, types)                                                                     \
+    OPERATOR(name, elk_prepare_reduction, 2, types, .accepts_empty = true, .note = "constant axes")
 
 const elk_operator_definition *const elk_arithmetic_operators[] = {
+    BINARY(ADD, NUMBER),
+    BINARY(SUB, NUMBER),
+    BINARY(MUL, NUMBER),
+    BINARY(DIV, NUMBER, .note = "an integer divisor of zero fails the request"),
+    BINARY(FLOOR_DIV, NUMBER, .note = "ignores scales"),
+    BINARY(FLOOR_MOD, NUMBER, .note = "ignores scales"),
+    BINARY(MAXIMUM, NUMBER, .note = "ignores scales"),
+    BINARY(MINIMUM, NUMBER, .note = "ignores scales"),
+    BINARY(POW, FLOAT | INT32),
+    BINARY(PRELU, FLOAT_OR_8_BIT),
+    BINARY(SQUARED_DIFFERENCE, FLOAT_OR_8_BIT | INT32),
+    BINARY(LOGICAL_AND, BOOLEAN),
+    BINARY(LOGICAL_OR, BOOLEAN),
+
+    UNARY(ABS, NUMBER),
+    UNARY(CEIL, FLOAT),
+    UNARY(COS, FLOAT),
+    UNARY(ELU, FLOAT_OR_8_BIT),
+    UNARY(EXP, FLOAT_OR_8_BIT),
+    UNARY(FLOOR, FLOAT),
+    UNARY(GELU, FLOAT_OR_8_BIT),
+    UNARY(HARD_SWISH, FLOAT_OR_8_BIT),
+    UNARY(LEAKY_RELU, FLOAT_OR_QUANTIZED),
+    UNARY(LOG, FLOAT_OR_8_BIT),
+    UNARY(LOGICAL_NOT, BOOLEAN),
+    UNARY(LOGISTIC, FLOAT_OR_8_BIT),
+    UNARY(NEG, NUMBER),
+    UNARY(RELU, FLOAT_OR_QUANTIZED),
+    UNARY(RELU6, FLOAT_OR_QUANTIZED),
+    UNARY(RELU_0_TO_1, FLOAT_OR_QUANTIZED),
+    UNARY(RELU_N1_TO_1, FLOAT_OR_QUANTIZED),
+    UNARY(ROUND, FLOAT),
+    UNARY(RSQRT, FLOAT_OR_8_BIT, .note = "a negative quantized value counts as zero"),
+    UNARY(SIGN, FLOAT | INT32),
+    UNARY(SIN, FLOAT),
+    UNARY(SQRT, FLOAT_OR_QUANTIZED, .note = "a negative quantized value gives the lowest"),
+    UNARY(SQUARE, FLOAT),
+    UNARY(TANH, FLOAT_OR_8_BIT),
+
+    ELEMENTWISE(CAST, elk_prepare_cast, 1, ELK_TYPES_ALL, .note = "to any type; reals saturate"),
+    ELEMENTWISE(DEQUANTIZE, elk_prepare_dequantize, 1, ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_FLOAT16),
+                .note = "per-channel scales too"),
+    ELEMENTWISE(QUANTIZE, elk_prepare_quantize, 1, FLOAT_OR_QUANTIZED | INT32,
+                .note = "per-channel scales too, from float32"),
+
+    COMPARISON(EQUAL, NUMBER | BOOLEAN),
+    COMPARISON(NOT_EQUAL, NUMBER | BOOLEAN),
+    COMPARISON(LESS, NUMBER),
+    COMPARISON(LESS_EQUAL, NUMBER),
+    COMPARISON(GREATER, NUMBER),
+    COMPARISON(GREATER_EQUAL, NUMBER),
+    OPERATOR(SELECT, elk_prepare_select, 3, ELK_TYPES_ALL, .typed_input = 1, .accepts_empty = true),
+    ELEMENTWISE(SELECT_V2, elk_prepare_select, 3, ELK_TYPES_ALL, .typed_input = 1),
+
+    REDUCTION(MEAN, NUMBER),
+    REDUCTION(SUM, NUMBER),
+    REDUCTION(REDUCE_MAX, NUMBER),
+    REDUCTION(REDUCE_MIN, NUMBER),
+    REDUCTION(REDUCE_PROD, FLOAT | ELK_TYPES_INDEX),
+    REDUCTION(REDUCE_ALL, BOOLEAN),
+    REDUCTION(REDUCE_ANY, BOOLEAN),
+    OPERATOR(ARG_MAX, elk_prepare_arg_extreme, 2, NUMBER | BOOLEAN, .note = "constant axis"),
+    OPERATOR(ARG_MIN, elk_prepare_arg_extreme, 2, NUMBER | BOOLEAN, .note = "constant axis"),
+
+    OPERATOR(AVERAGE_POOL_2D, elk_prepare_pool, 1, FLOAT_OR_QUANTIZED),
+    OPERATOR(MAX_POOL_2D, elk_prepare_pool, 1, FLOAT_OR_QUANTIZED),
+    OPERATOR(L2_POOL_2D, elk_prepare_pool, 1, FLOAT),
+    OPERATOR(RESIZE_BILINEAR, elk_prepare_resize_bilinear, 2, FLOAT_OR_QUANTIZED,
+             .note = "constant size"),
+    OPERATOR(RESIZE_NEAREST_NEIGHBOR, elk_prepare_resize_nearest, 2, NUMBER,
+             .note = "constant size"),
+
+    OPERATOR(L2_NORMALIZATION, elk_prepare_l2_normalization, 1, FLOAT_OR_8_BIT),
+    OPERATOR(SOFTMAX, elk_prepare_softmax, 1, FLOAT_OR_8_BIT),
     NULL,
 };

@@ -1,0 +1,101 @@
+/* ARG_MAX and ARG_MIN: the first position of the largest or smallest value along an axis. */
+#include "graph/operators/arithmetic/numbers.h"
+#include "graph/operators/arithmetic/prepare.h"
+#include "graph/operators/arithmetic/split.h"
+#include "kernels/kernels.h"
+
+enum { POSITIONS_AT_ONCE = 256 };
+
+/* The input, taken as (any, length, inner), is searched along the middle. */
+typedef struct search {
+    elk_dtype dtype, position_type;
+    bool largest;
+    size_t count, length, inner;
+} search;
+
+static bool beats(const search *plan, const void *input, size_t challenger, size_t holder)
+{
+    const size_t high = plan->largest ? challenger : holder;
+    const size_t low = plan->largest ? holder : challenger;
+    if (plan->dtype == ELK_FLOAT32)
+        return ((const float *)input)[high] > ((const float *)input)[low];
+    return elk_integer_at(input, plan->dtype, high) > elk_integer_at(input, plan->dtype, low);
+}
+
+static int32_t find_singly(const search *plan, const void *input, size_t start)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < plan->length; i++)
+        if (beats(plan, input, start + i * plan->inner, start + best * plan->inner)) best = i;
+    return (int32_t)best;
+}
+
+/* Finds some of the `wanted` results from number `first` on, and returns how many. */
+static size_t find_some(const elk_run *run, size_t first, size_t wanted, int32_t *positions)
+{
+    const search *plan = run->parameters;
+    const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
+    const size_t column = first % plan->inner, start = (first - column) * plan->length + column;
+    if (!elk_is_8_bit(plan->dtype)) {
+        positions[0] = find_singly(plan, run->inputs[0], start);
+        return 1;
+    }
+    const uint8_t *input = (const uint8_t *)run->inputs[0] + start;
+    const uint8_t order = elk_byte_order(plan->dtype, plan->largest);
+    if (plan->inner == 1) {
+        kernels->find_in_rows(input, wanted, plan->length, order, positions);
+        return wanted;
+    }
+    const size_t count = elk_min_size(wanted, plan->inner - column);
+    kernels->find_in_columns(input, count, plan->length, plan->inner, order, positions);
+    return count;
+}
+
+static const char *find_all(const elk_run *run, size_t first, size_t end, int worker)
+{
+    (void)worker;
+    const elk_dtype dtype = ((const search *)run->parameters)->position_type;
+    void *output = run->outputs[0];
+    while (first < end) {
+        int32_t positions[POSITIONS_AT_ONCE];
+        const size_t count =
+            find_some(run, first, elk_min_size(end - first, POSITIONS_AT_ONCE), positions);
+        if (dtype == ELK_INT32)
+            for (size_t i = 0; i < count; i++) ((int32_t *)output)[first + i] = positions[i];
+        else
+            for (size_t i = 0; i < count; i++) ((int64_t *)output)[first + i] = positions[i];
+        first += count;
+    }
+    return NULL;
+}
+
+static elk_status run_search(const elk_run *run)
+{
+    const search *plan = run->parameters;
+
+    /* One vector covers many columns, so a few of them are not worth sharing. */
+    const size_t cost = plan->inner > 1 && plan->count < ELK_ALIGNMENT ? 0 : plan->length;
+    return elk_split(run, plan->count, cost, find_all);
+}
+
+elk_status elk_prepare_arg_extreme(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    int32_t listed;
+    int axis;
+    ELK_TRY(elk_constant_integers(step->inputs[1], 1, &listed));
+    ELK_TRY(elk_resolve_axis(listed, input->shape.rank, &axis));
+    ELK_TRY(elk_expect_type(output, ELK_TYPES_INDEX));
+
+    elk_shape shape = {0};
+    for (int i = 0; i < input->shape.rank; i++)
+        if (i != axis) shape.dims[shape.rank++] = input->shape.dims[i];
+    ELK_TRY(elk_step_output(step, 0, output->dtype, &shape));
+    const search plan = {.dtype = input->dtype,
+                         .position_type = output->dtype,
+                         .largest = step->op->code == ELK_OP_ARG_MAX,
+                         .count = output->count,
+                         .length = (size_t)input->shape.dims[axis],
+                         .inner = elk_shape_product(&input->shape, axis + 1, input->shape.rank)};
+    return elk_step_finish(step, run_search, &plan, sizeof plan);
+}

@@ -1,0 +1,147 @@
+/* MEAN, SUM and the REDUCE operators, over any set of axes. */
+#include "graph/operators/arithmetic/prepare.h"
+#include "graph/operators/arithmetic/reducer.h"
+#include "graph/operators/arithmetic/split.h"
+#include "graph/operators/arithmetic/view.h"
+#include "kernels/kernels.h"
+
+enum { FIELD_KEEP_DIMS = 0 };
+
+/* The list may name each axis several times, and from either end. */
+enum { MAX_LISTED_AXES = 8 * ELK_MAX_RANK };
+
+/* The unit that threads share a long row of results in. */
+enum { SLICE_CHANNELS = 256 };
+
+/* The input, taken as (outer, length, inner), is reduced along the middle. */
+typedef struct reduction {
+    elk_reducer reducer;
+    size_t outer, length, inner;
+    elk_view order; /* if not dense, the input is first copied in this order */
+} reduction;
+
+static const char *reduce_slices(const elk_run *run, size_t first, size_t end, int worker)
+{
+    (void)worker;
+    const reduction *plan = run->parameters;
+    const size_t width = plan->order.element_bytes;
+    const size_t slices = elk_divide_up(plan->inner, SLICE_CHANNELS);
+    const uint8_t *input = elk_view_is_dense(&plan->order) ? run->inputs[0] : run->shared_scratch;
+    elk_area area = {.rows = 1, .columns = plan->length, .column_stride = plan->inner};
+    for (size_t index = first; index < end; index++) {
+        const size_t row = index / slices, channel = index % slices * SLICE_CHANNELS;
+        area.channels = elk_min_size(SLICE_CHANNELS, plan->inner - channel);
+        elk_reduce(&plan->reducer, &run->kernels->elementwise, &area,
+                   input + (row * plan->length * plan->inner + channel) * width,
+                   (uint8_t *)run->outputs[0] + (row * plan->inner + channel) * width);
+    }
+    return NULL;
+}
+
+static elk_status run_reduction(const elk_run *run)
+{
+    const reduction *plan = run->parameters;
+    if (!elk_view_is_dense(&plan->order))
+        elk_view_copy(&plan->order, run->inputs[0], 0, plan->outer * plan->length * plan->inner,
+                      run->shared_scratch);
+    return elk_split(run, plan->outer * elk_divide_up(plan->inner, SLICE_CHANNELS),
+                     plan->length * elk_min_size(plan->inner, SLICE_CHANNELS), reduce_slices);
+}
+
+static elk_status read_axes(const elk_step *step, bool reduced[ELK_MAX_RANK])
+{
+    const int rank = step->inputs[0]->shape.rank;
+    int32_t listed[MAX_LISTED_AXES];
+    ELK_TRY(elk_constant_integers(step->inputs[1], MAX_LISTED_AXES, listed));
+    for (size_t i = 0; rank > 0 && i < step->inputs[1]->count; i++) {
+        int axis;
+        ELK_TRY(elk_resolve_axis(listed[i], rank, &axis));
+        reduced[axis] = true;
+    }
+    return ELK_OK;
+}
+
+/* Adds, last first, those axes before `end` that are reduced, or those that are not. Returns the
+ * product of their sizes. */
+static size_t add_axes(elk_view *order, const elk_shape *shape, int end, const bool *reduced,
+                       bool wanted)
+{
+    size_t count = 1;
+    for (int axis = end - 1; axis >= 0; axis--) {
+        if (reduced[axis] != wanted) continue;
+        elk_view_add_axis(order, (size_t)shape->dims[axis],
+                          elk_shape_product(shape, axis + 1, shape->rank));
+        count *= (size_t)shape->dims[axis];
+    }
+    return count;
+}
+
+/* Brings the reduced axes together. Where they are neighbours already, nothing moves. */
+static void arrange(reduction *plan, const elk_shape *shape, const bool *reduced)
+{
+    int end = shape->rank;
+    while (end > 0 && (!reduced[end - 1] || shape->dims[end - 1] == 1)) end--;
+    plan->inner = elk_shape_product(shape, end, shape->rank);
+    elk_view_add_axis(&plan->order, plan->inner, 1);
+    plan->length = add_axes(&plan->order, shape, end, reduced, true);
+    plan->outer = add_axes(&plan->order, shape, end, reduced, false);
+}
+
+static elk_multiplier divide_multiplier(elk_multiplier factor, size_t divisor)
+{
+    const int shift = elk_clamp(63 - __builtin_clzll(divisor), 0, 31 + factor.exponent);
+    return (elk_multiplier){(int32_t)(((uint64_t)factor.mantissa << shift) / divisor),
+                            factor.exponent - shift};
+}
+
+static elk_statistic statistic_of(int32_t code)
+{
+    switch (code) {
+    case ELK_OP_MEAN: return ELK_STATISTIC_MEAN;
+    case ELK_OP_SUM: return ELK_STATISTIC_SUM;
+    case ELK_OP_REDUCE_PROD: return ELK_STATISTIC_PRODUCT;
+    case ELK_OP_REDUCE_MAX:
+    case ELK_OP_REDUCE_ANY: return ELK_STATISTIC_MAX;
+    default: return ELK_STATISTIC_MIN;
+    }
+}
+
+static elk_status choose_reducer(const elk_step *step, size_t length, elk_reducer *reducer)
+{
+    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    *reducer = (elk_reducer){.statistic = statistic_of(step->op->code), .dtype = input->dtype};
+    const bool is_mean = reducer->statistic == ELK_STATISTIC_MEAN;
+    if (!elk_is_quantized(input) || (!is_mean && reducer->statistic != ELK_STATISTIC_SUM))
+        return ELK_OK;
+    ELK_TRY(elk_expect_one_scale(input));
+    ELK_TRY(elk_expect_one_scale(output));
+    const elk_multiplier factor = elk_multiplier_from_real((double)input->scale / output->scale);
+    reducer->statistic = ELK_STATISTIC_RESCALED_SUM;
+    reducer->input_zero_point = input->zero_point;
+    reducer->output_zero_point = output->zero_point;
+    reducer->factor = is_mean ? divide_multiplier(factor, length) : factor;
+    return ELK_OK;
+}
+
+elk_status elk_prepare_reduction(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    ELK_SUPPORT(input->count > 0, "tensor '%s' has the shape %s, with no elements to reduce",
+                input->name, elk_shape_text(&input->shape).text);
+    bool reduced[ELK_MAX_RANK] = {false};
+    ELK_TRY(read_axes(step, reduced));
+
+    const bool keep_dims = elk_table_bool(step->options, FIELD_KEEP_DIMS, false);
+    elk_shape shape = {0};
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        if (keep_dims || !reduced[axis])
+            shape.dims[shape.rank++] = reduced[axis] ? 1 : input->shape.dims[axis];
+    ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
+
+    reduction plan = {.order.element_bytes = elk_dtype_size(input->dtype)};
+    arrange(&plan, &input->shape, reduced);
+    ELK_TRY(choose_reducer(step, plan.length, &plan.reducer));
+    ELK_TRY(elk_reducer_check(&plan.reducer, plan.length, step->outputs[0]->count));
+    if (!elk_view_is_dense(&plan.order)) step->shared_scratch_bytes = input->bytes;
+    return elk_step_finish(step, run_reduction, &plan, sizeof plan);
+}

@@ -1,0 +1,16 @@
+/* A function of one value, as its real and its quantized forms both see it. */
+#ifndef ELK_GRAPH_OPERATORS_ARITHMETIC_UNARY_H
+#define ELK_GRAPH_OPERATORS_ARITHMETIC_UNARY_H
+
+#include "graph/operators/arithmetic/numbers.h"
+
+typedef struct elk_unary {
+    bool has_kernel;
+    elk_float_map kernel;
+    float (*real)(float); /* NULL for a clamp, LEAKY_RELU and HARD_SWISH */
+} elk_unary;
+
+/* Finishes a step whose input is quantized, with a table of all its results. */
+elk_status elk_prepare_quantized_unary(elk_step *step, const elk_unary *function);
+
+#endif

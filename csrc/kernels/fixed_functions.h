@@ -1,0 +1,111 @@
+/* Exponentials, reciprocals and roots in fixed point, as TFLite's reference kernels compute them.
+ *
+ * `bits` is the size of a word less its sign: 31, or 15 in the LSTM. A number has that many
+ * fraction bits, less any integer bits that are named. */
+#ifndef ELK_KERNELS_FIXED_FUNCTIONS_H
+#define ELK_KERNELS_FIXED_FUNCTIONS_H
+
+#include "kernels/fixed_point.h"
+
+static inline int32_t elk_fixed_saturate(int64_t value, int bits)
+{
+    const int32_t largest = INT32_MAX >> (31 - bits);
+    return elk_clamp(value, -largest - 1, largest);
+}
+
+/* Ties round up. At least one operand must be above the word's lowest value. */
+static inline int32_t elk_fixed_multiply(int32_t a, int32_t b, int bits)
+{
+    return (int32_t)(((int64_t)a * b + (INT64_C(1) << (bits - 1))) >> bits);
+}
+
+/* A constant that is given for 31 bits. */
+static inline int32_t elk_fixed_constant(int32_t value, int bits)
+{
+    return elk_rounding_shift(value, 31 - bits);
+}
+
+/* exp(a) for a from -1/4 up to 0: four terms of the series around -1/8. */
+static inline int32_t elk_fixed_exp_near_zero(int32_t a, int bits)
+{
+    const int32_t centre = elk_fixed_constant(1895147668, bits); /* exp(-1/8) */
+    const int32_t third = elk_fixed_constant(715827883, bits);
+    const int32_t x = a + (1 << (bits - 3));
+    const int32_t x2 = elk_fixed_multiply(x, x, bits);
+    const int32_t x3 = elk_fixed_multiply(x2, x, bits);
+    const int32_t x4 = elk_fixed_multiply(x2, x2, bits);
+    const int32_t higher = elk_fixed_multiply(elk_rounding_shift(x4, 2) + x3, third, bits);
+    const int32_t series = x + elk_rounding_shift(higher + x2, 1);
+    return elk_fixed_saturate((int64_t)centre + elk_fixed_multiply(centre, series, bits), bits);
+}
+
+/* exp(a) for an `a` that is not positive and has from 0 to `bits` - 2 integer bits. */
+static inline int32_t elk_fixed_exp(int32_t a, int integer_bits, int bits)
+{
+    /* exp(-1/4), exp(-1/2), and so on up to exp(-16). */
+    static const int32_t powers[] = {1672461947, 1302514674, 790015084, 290630308,
+                                     39332535,   720401,     242};
+    if (a == 0) return INT32_MAX >> (31 - bits);
+    const int32_t quarter = 1 << (bits - integer_bits - 2);
+    if (a < -128 * (int64_t)quarter) return 0;
+    const int32_t fraction = (a & (quarter - 1)) - quarter;
+    const int32_t quarters = (fraction - a) >> (bits - integer_bits - 2);
+    int32_t result = elk_fixed_exp_near_zero(fraction * (1 << integer_bits), bits);
+    for (int k = 0; k < 7; k++) {
+        const int32_t smaller =
+            elk_fixed_multiply(result, elk_fixed_constant(powers[k], bits), bits);
+        result = quarters >> k & 1 ? smaller : result;
+    }
+    return result;
+}
+
+/* 2 / (1 + a) with 2 integer bits, for `a` from 0 to 1: three steps of Newton's method. */
+static inline int32_t elk_fixed_two_over_one_plus(int32_t a, int bits)
+{
+    const int32_t half = (int32_t)((a + (INT64_C(1) << bits)) >> 1);
+    int32_t x = elk_fixed_constant(1515870810, bits) + /* 48/17 - 32/17 * half */
+                elk_fixed_multiply(half, elk_fixed_constant(-1010580540, bits), bits);
+    for (int step = 0; step < 3; step++) {
+        const int32_t error = (1 << (bits - 2)) - elk_fixed_multiply(half, x, bits);
+        x += 4 * elk_fixed_multiply(x, error, bits);
+    }
+    return x;
+}
+
+static inline int32_t elk_fixed_one_over_one_plus(int32_t a, int bits)
+{
+    return elk_fixed_saturate(2 * (int64_t)elk_fixed_two_over_one_plus(a, bits), bits);
+}
+
+/* 1 / sqrt(value): five steps of Newton's method, with 3 integer bits. Below 2, it is 1. */
+static inline elk_multiplier elk_fixed_reciprocal_root(int32_t value)
+{
+    if (value <= 1) return (elk_multiplier){INT32_MAX, 0};
+    int shift = 11;
+    for (; value >= 1 << 29; value /= 4) shift++;
+    for (; value < 1 << 27; value *= 4) shift--;
+    const int32_t half_value = elk_rounding_shift(value / 2, 1), one = 1 << 28;
+    int32_t x = one;
+    for (int step = 0; step < 5; step++) {
+        const int64_t cube = elk_high_multiply(elk_high_multiply(x, x), x);
+        const int64_t next = (int64_t)elk_high_multiply(one + one / 2, x) -
+                             elk_high_multiply(half_value, elk_fixed_saturate(cube * 64, 31));
+        x = elk_fixed_saturate(next * 8, 31);
+    }
+    x = elk_high_multiply(x, 1518500250); /* sqrt(1/2) */
+    return shift < 0 ? (elk_multiplier){x << -shift, 0} : (elk_multiplier){x, -shift};
+}
+
+/* SOFTMAX sums exponentials after shifting each right by this, with rounding. */
+enum { ELK_SOFTMAX_SUM_BITS = 12 };
+
+/* The factor that takes an exponential to its share of `sum`, in 256ths. */
+static inline elk_multiplier elk_softmax_factor(uint64_t sum)
+{
+    const int length = 64 - __builtin_clzll(sum | 1);
+    if (length + 3 > 31) return (elk_multiplier){0, -31}; /* every share is under 1/512 */
+    const int32_t fraction = (int32_t)((uint32_t)(sum << (32 - length)) & INT32_MAX);
+    return (elk_multiplier){elk_fixed_one_over_one_plus(fraction, 31), -(length + 3)};
+}
+
+#endif
