@@ -1,6 +1,6 @@
 /* The list of convolutions and matrix products. */
-#include "graph/operator.h"
+#include "graph/operators/linear.h"
 
 const elk_operator_definition *const elk_matrix_operators[] = {
-    NULL,
+    &elk_conv_2d, &elk_depthwise_conv_2d, &elk_transpose_conv, &elk_fully_connected, &elk_batch_matmul, NULL,
 };

@@ -1,0 +1,202 @@
+/* Runs one task of a convolution: stages a band of the input, and calls the kernels on it. */
+#include "kernels/convolution.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+typedef struct band {
+    const uint8_t *image;
+    size_t first_row, rows; /* of the output */
+    uint8_t *output;
+    size_t first_panel, end_panel;
+} band;
+
+static size_t input_pixel_bytes(const elk_convolution *plan)
+{
+    return plan->layer.input_channels * plan->element_bytes;
+}
+
+/* Stages `count` pixels that are `step` apart. */
+static void stage_pixels(const elk_convolution_call *call, uint8_t *staged, const uint8_t *pixels,
+                         size_t count, size_t step)
+{
+    const elk_convolution *plan = call->plan;
+    const elk_matrix_kernels *kernels = &call->kernels->matrix;
+    const size_t bytes = input_pixel_bytes(plan);
+    if (plan->is_widened)
+        kernels->widen((int16_t *)staged, pixels, count * bytes, plan->flip, (uint8_t)plan->staged_zero);
+    else if (step == 1)
+        kernels->gather(staged, pixels, 1, count * bytes, 0, plan->flip);
+    else
+        kernels->gather(staged, pixels, count, bytes, step * bytes, plan->flip);
+}
+
+static void stage_zeros(const elk_convolution *plan, uint8_t *staged, size_t bytes)
+{
+    if (bytes) memset(staged, plan->is_widened ? 0 : plan->staged_zero, bytes);
+}
+
+/* How many of the positions `start`, `start + step` and so on are below `limit`, up to `most`. */
+static size_t count_below(size_t start, size_t step, size_t limit, size_t most)
+{
+    if (start >= limit) return 0;
+    return elk_min_size(most, step == 1 ? limit - start : elk_divide_up(limit - start, step));
+}
+
+/* Works strictly forwards, because the kernels write beyond what they stage. */
+static void stage_line(const elk_convolution_call *call, uint8_t *staged, const uint8_t *line)
+{
+    const elk_convolution *plan = call->plan;
+    const elk_axis *x = &plan->layer.x;
+    const size_t step = plan->is_depthwise ? x->stride : 1;
+    for (size_t phase = 0; phase < plan->phases; phase++, staged += plan->phase_bytes) {
+        const size_t first = count_below(phase, step, x->padding, plan->phase_pixels);
+        const size_t end = count_below(phase, step, x->padding + x->input, plan->phase_pixels);
+        stage_zeros(plan, staged, first * plan->pixel_bytes);
+        if (first < end)
+            stage_pixels(call, staged + first * plan->pixel_bytes,
+                         line + (phase + first * step - x->padding) * input_pixel_bytes(plan),
+                         end - first, step);
+        stage_zeros(plan, staged + end * plan->pixel_bytes,
+                    (plan->phase_pixels - end) * plan->pixel_bytes);
+    }
+}
+
+/* Returns the band's input, as the kernels read it. */
+static const uint8_t *stage_band(const elk_convolution_call *call, const band *b, uint8_t *scratch)
+{
+    const elk_convolution *plan = call->plan;
+    const elk_axis *y = &plan->layer.y;
+    const size_t input_line_bytes = plan->layer.x.input * input_pixel_bytes(plan);
+    if (plan->is_pointwise) {
+        const uint8_t *pixels = b->image + b->first_row * input_line_bytes;
+        if (!plan->is_staged) return pixels;
+        stage_pixels(call, scratch, pixels, b->rows, 1);
+        return scratch;
+    }
+    const size_t lines = elk_axis_span(y, b->rows);
+    for (size_t i = 0; i < lines; i++) {
+        const size_t padded = b->first_row * y->stride + i;
+        uint8_t *staged = scratch + i * plan->line_bytes;
+        if (padded < y->padding || padded - y->padding >= y->input)
+            stage_zeros(plan, staged, plan->line_bytes);
+        else
+            stage_line(call, staged, b->image + (padded - y->padding) * input_line_bytes);
+    }
+    return scratch;
+}
+
+static void apply_table(const elk_convolution_call *call, uint8_t *output, size_t pixels,
+                        size_t channels)
+{
+    if (!call->output_table) return;
+    if (channels == call->output_stride) {
+        channels *= pixels;
+        pixels = 1;
+    }
+    for (size_t i = 0; i < pixels; i++, output += call->output_stride)
+        call->kernels->elementwise.lookup(output, output, channels, call->output_table);
+}
+
+static void run_products(const elk_convolution_call *call, const band *b, const uint8_t *input,
+                         int32_t *row_terms)
+{
+    const elk_convolution *plan = call->plan;
+    elk_product product = {
+        .row_offsets = plan->row_offsets,
+        .run_offsets = plan->run_offsets,
+        .rows = b->rows * plan->layer.x.output,
+        .runs = plan->runs,
+        .run_bytes = plan->run_steps * ELK_STEP_BYTES,
+        .row_terms = row_terms,
+        .stage = plan->layer.stage,
+        .output_stride = call->output_stride,
+    };
+    const size_t group_input_bytes = plan->pixel_bytes / plan->layer.groups;
+    size_t channels = 0;
+    for (size_t index = b->first_panel; index < b->end_panel; index++) {
+        const elk_panel_place place = elk_convolution_panel(plan, index);
+        product.input = input + place.group * group_input_bytes;
+        if (row_terms && (index == b->first_panel || place.first == 0))
+            call->kernels->matrix.sum_rows(&product, plan->weight_offset, row_terms);
+        product.panel = call->packed + place.offset;
+        product.columns = place.columns;
+        product.output =
+            b->output + (place.group * plan->group_columns + place.first) * plan->element_bytes;
+        plan->routines.product(&product);
+        channels += place.columns;
+    }
+    const elk_panel_place start = elk_convolution_panel(plan, b->first_panel);
+    apply_table(call, b->output + start.group * plan->group_columns + start.first, product.rows,
+                channels);
+}
+
+/* Rows that are a dilation apart share their lines, so each such set is rolled through in turn. */
+static void roll_depthwise(const elk_convolution *plan, const elk_depthwise *whole)
+{
+    const size_t sets = plan->layer.y.dilation;
+    for (size_t set = 0; set < sets && set < whole->rows; set++) {
+        elk_depthwise part = *whole;
+        part.input += set * whole->input_stride;
+        part.output += set * whole->output_stride;
+        part.input_stride *= sets;
+        part.output_stride *= sets;
+        part.rows = count_below(set, sets, whole->rows, whole->rows);
+        plan->routines.depthwise_3x3(&part, plan->rolling_stride);
+    }
+}
+
+static void run_depthwise(const elk_convolution_call *call, const band *b, const uint8_t *input)
+{
+    const elk_convolution *plan = call->plan;
+    const elk_layer *layer = &plan->layer;
+    elk_depthwise depthwise = {
+        .input = input,
+        .input_stride = layer->y.stride * plan->line_bytes,
+        .rows = b->rows,
+        .tap_offsets = plan->run_offsets,
+        .steps = plan->runs * plan->run_steps,
+        .period = plan->group_columns,
+        .length = layer->x.output * layer->output_channels,
+        .weight_offset = plan->weight_offset,
+        .stage = layer->stage,
+        .output = b->output,
+        .output_stride = layer->x.output * call->output_stride,
+    };
+    for (size_t index = b->first_panel; index < b->end_panel; index++) {
+        const elk_panel_place place = elk_convolution_panel(plan, index);
+        depthwise.panel = call->packed + place.offset;
+        depthwise.first = place.first;
+        depthwise.columns = place.columns;
+        if (plan->rolling_stride)
+            roll_depthwise(plan, &depthwise);
+        else
+            plan->routines.depthwise(&depthwise);
+    }
+    apply_table(call, b->output, b->rows * layer->x.output, layer->output_channels);
+}
+
+void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch)
+{
+    const elk_convolution *plan = call->plan;
+    const elk_layer *layer = &plan->layer;
+    const size_t bands = layer->batches * plan->image_bands;
+    const size_t part = task / bands, image = task % bands / plan->image_bands;
+    const size_t first_row = task % plan->image_bands * plan->band_rows;
+    const band b = {
+        .image = call->input + image * layer->y.input * layer->x.input * input_pixel_bytes(plan),
+        .first_row = first_row,
+        .rows = elk_min_size(plan->band_rows, layer->y.output - first_row),
+        .output = call->output +
+                  (image * layer->y.output + first_row) * layer->x.output * call->output_stride,
+        .first_panel = plan->panel_count * part / plan->panel_parts,
+        .end_panel = plan->panel_count * (part + 1) / plan->panel_parts,
+    };
+    const uint8_t *input = stage_band(call, &b, scratch);
+    if (plan->is_depthwise)
+        run_depthwise(call, &b, input);
+    else
+        run_products(call, &b, input,
+                     plan->weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL);
+}

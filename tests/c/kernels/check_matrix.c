@@ -1,0 +1,301 @@
+/* Checks of the matrix kernels. Each level packs weights its own way, so whole layers are compared:
+ * with the portable kernels, and with the definition of a convolution. */
+#include <float.h>
+
+#include "base/memory.h"
+#include "harness.h"
+#include "kernels/convolution.h"
+
+enum { CASES = 400, INPUT_SLACK = 64 };
+
+typedef struct problem {
+    elk_layer layer;
+    elk_filter filter;
+    uint8_t *input;
+    size_t element_bytes, output_stride, output_bytes;
+} problem;
+
+typedef struct prepared {
+    elk_convolution plan;
+    elk_convolution_call call;
+    uint32_t *offsets;
+    uint8_t *packed, *scratch;
+} prepared;
+
+static size_t random_size(harness *h, int low, int high)
+{
+    return (size_t)random_between(&h->random, low, high);
+}
+
+static bool one_in(harness *h, int cases)
+{
+    return random_between(&h->random, 1, cases) == 1;
+}
+
+/* Floats are small integers, whose sums are exact in any order and with or without fusing. */
+static void *random_values(harness *h, elk_dtype dtype, size_t count, size_t slack)
+{
+    if (dtype != ELK_FLOAT32) return harness_random_bytes(h, count + slack);
+    float *values = harness_random_floats(h, count + slack / sizeof(float), -8, 8);
+    for (size_t i = 0; i < count; i++) values[i] = roundf(values[i]);
+    return values;
+}
+
+static int32_t random_zero_point(harness *h, elk_dtype dtype)
+{
+    if (dtype == ELK_FLOAT32) return 0;
+    static const int32_t notable[] = {0, 128, 255};
+    const int32_t value = one_in(h, 2) ? notable[random_size(h, 0, 2)] : (int32_t)random_size(h, 0, 255);
+    return dtype == ELK_INT8 ? value - 128 : value;
+}
+
+/* Mostly multipliers that leave the results in range; if `wild`, any at all, with any bias. */
+static void randomize_rescaling(harness *h, problem *p, size_t depth, bool wild)
+{
+    const size_t channels = p->layer.output_channels;
+    int32_t *biases = harness_random_bytes(h, channels * sizeof *biases);
+    elk_multiplier *multipliers = harness_random_bytes(h, channels * sizeof *multipliers);
+    const int usual = -7 - (int)log2((double)depth) / 2;
+    for (size_t i = 0; i < channels; i++) {
+        biases[i] >>= wild ? random_size(h, 0, 31) : 18;
+        multipliers[i].mantissa = one_in(h, 4) ? 1 << 30 : random_between(&h->random, 1 << 30, INT32_MAX);
+        multipliers[i].exponent = wild ? random_between(&h->random, -31, 31) : usual - one_in(h, 2);
+        if (wild && one_in(h, 8)) multipliers[i] = (elk_multiplier){0, 0};
+        p->layer.stage.scales_up |= multipliers[i].mantissa && multipliers[i].exponent >= 0;
+    }
+    p->filter.biases = biases;
+    p->filter.multipliers = multipliers;
+}
+
+static problem make_problem(harness *h, const elk_layer *layer, size_t gap, bool wild)
+{
+    const size_t inputs = layer->input_channels / layer->groups;
+    const size_t depth = layer->y.taps * layer->x.taps * inputs;
+    const size_t pixels = layer->batches * layer->y.input * layer->x.input;
+    problem p = {
+        .layer = *layer,
+        .filter = {random_values(h, layer->dtype, layer->output_channels * depth, 0), depth, inputs, 1, NULL, NULL},
+        .input = random_values(h, layer->dtype, pixels * layer->input_channels, INPUT_SLACK),
+        .element_bytes = layer->dtype == ELK_FLOAT32 ? sizeof(float) : 1,
+    };
+    p.output_stride = (layer->output_channels + gap) * p.element_bytes;
+    p.output_bytes = layer->batches * layer->y.output * layer->x.output * p.output_stride;
+    if (layer->dtype == ELK_FLOAT32)
+        p.filter.biases = random_values(h, ELK_FLOAT32, layer->output_channels, 0);
+    else
+        randomize_rescaling(h, &p, depth, wild);
+    return p;
+}
+
+static void free_problem(problem *p)
+{
+    free((void *)p->filter.multipliers);
+    free((void *)p->filter.biases);
+    free((void *)p->filter.weights);
+    free(p->input);
+}
+
+static void prepare(const problem *p, const elk_kernels *kernels, int threads, prepared *out)
+{
+    CHECK_OK(elk_convolution_plan(&p->layer, kernels, threads, &out->plan));
+    out->offsets = malloc(out->plan.offset_count * sizeof *out->offsets);
+    out->packed = elk_allocate_aligned(out->plan.packed_bytes);
+    out->scratch = elk_allocate_aligned(out->plan.scratch_bytes);
+    uint8_t *output = calloc(p->output_bytes, 1);
+    CHECK(out->offsets && out->packed && out->scratch && output);
+    memset(out->scratch, 0xa5, out->plan.scratch_bytes);
+    elk_convolution_set_offsets(&out->plan, out->offsets);
+    elk_convolution_pack(&out->plan, &p->filter, out->packed);
+    out->call = (elk_convolution_call){&out->plan, kernels, out->packed, p->input, output, p->output_stride, NULL};
+}
+
+static void free_prepared(prepared *p)
+{
+    free(p->call.output);
+    free(p->scratch);
+    free(p->packed);
+    free(p->offsets);
+}
+
+/* Backwards, so that a task that writes beyond its own outputs spoils finished ones. */
+static void run(const elk_kernels *kernels, void *context)
+{
+    (void)kernels;
+    const prepared *p = context;
+    for (size_t task = p->plan.task_count; task-- > 0;) elk_convolution_run(&p->call, task, p->scratch);
+}
+
+static int32_t value_at(elk_dtype dtype, const void *values, size_t index)
+{
+    if (dtype == ELK_FLOAT32) return (int32_t)((const float *)values)[index];
+    return dtype == ELK_INT8 ? ((const int8_t *)values)[index] : ((const uint8_t *)values)[index];
+}
+
+static int32_t defined_sum(const problem *p, size_t pixel, size_t channel)
+{
+    const elk_layer *l = &p->layer;
+    const size_t inputs = p->filter.tap_stride, group = channel / (l->output_channels / l->groups);
+    const size_t line = pixel / l->x.output, image = line / l->y.output;
+    int32_t sum = 0;
+    for (size_t tap = 0; tap < l->y.taps * l->x.taps; tap++) {
+        const size_t y = line % l->y.output * l->y.stride + tap / l->x.taps * l->y.dilation - l->y.padding;
+        const size_t x = pixel % l->x.output * l->x.stride + tap % l->x.taps * l->x.dilation - l->x.padding;
+        if (y >= l->y.input || x >= l->x.input) continue;
+        const size_t input = ((image * l->y.input + y) * l->x.input + x) * l->input_channels + group * inputs;
+        const size_t weight = channel * p->filter.output_stride + tap * inputs;
+        for (size_t i = 0; i < inputs; i++)
+            sum += (value_at(l->dtype, p->input, input + i) - l->input_zero_point) *
+                   (value_at(l->dtype, p->filter.weights, weight + i) - l->weight_zero_point);
+    }
+    return sum;
+}
+
+static void run_definition(const problem *p, uint8_t *output)
+{
+    const elk_output_stage *stage = &p->layer.stage;
+    for (size_t pixel = 0; pixel < p->output_bytes / p->output_stride; pixel++, output += p->output_stride) {
+        for (size_t c = 0; c < p->layer.output_channels; c++) {
+            const int32_t sum = defined_sum(p, pixel, c);
+            if (p->layer.dtype == ELK_FLOAT32) {
+                const float real = (float)sum + ((const float *)p->filter.biases)[c];
+                ((float *)output)[c] = fminf(fmaxf(real, stage->real_low), stage->real_high);
+                continue;
+            }
+            const uint32_t biased = (uint32_t)sum + ((const uint32_t *)p->filter.biases)[c];
+            const int64_t value = elk_rescale((int32_t)biased, p->filter.multipliers[c]);
+            output[c] = (uint8_t)elk_clamp(value + stage->zero_point, stage->low, stage->high);
+        }
+    }
+}
+
+static elk_axis random_axis(harness *h, size_t taps, int most_outputs)
+{
+    elk_axis axis = {
+        .output = random_size(h, 1, most_outputs),
+        .taps = taps,
+        .stride = one_in(h, 2) ? 1 : random_size(h, 2, one_in(h, 4) ? 4 : 2),
+        .dilation = one_in(h, 4) ? random_size(h, 2, 3) : 1,
+    };
+    const size_t span = elk_axis_span(&axis, axis.output);
+    axis.padding = random_size(h, 0, (int)elk_min_size(taps, span) - 1);
+    axis.input = span - axis.padding - random_size(h, 0, (int)elk_min_size(taps, span - axis.padding) - 1);
+    return axis;
+}
+
+static elk_output_stage random_stage(harness *h, elk_dtype dtype)
+{
+    const int32_t zero = random_zero_point(h, dtype), lowest = dtype == ELK_INT8 ? INT8_MIN : 0;
+    const bool rectified = one_in(h, 2);
+    return (elk_output_stage){
+        .zero_point = zero,
+        .low = rectified ? zero : one_in(h, 2) ? lowest : random_between(&h->random, lowest, zero),
+        .high = one_in(h, 2) ? lowest + 255 : random_between(&h->random, zero, lowest + 255),
+        .real_low = rectified ? -20 : -FLT_MAX,
+        .real_high = one_in(h, 2) ? 60 : FLT_MAX,
+    };
+}
+
+static elk_layer random_layer(harness *h)
+{
+    static const elk_dtype dtypes[] = {ELK_UINT8, ELK_UINT8, ELK_INT8, ELK_INT8, ELK_FLOAT32};
+    elk_layer layer = {.dtype = dtypes[random_size(h, 0, 4)], .batches = 1 + one_in(h, 6), .groups = 1};
+    const int kind = random_between(&h->random, 0, 4);
+    const bool is_3x3 = one_in(h, 2);
+    const int side = kind < 2 ? 11 : 6;
+    layer.y = random_axis(h, is_3x3 ? 3 : random_size(h, 1, 5), side);
+    layer.x = random_axis(h, is_3x3 ? 3 : random_size(h, 1, 5), side);
+    if (kind < 2) {
+        layer.groups = one_in(h, 2) ? 8 * random_size(h, 1, 18) : random_size(h, 1, 70);
+        layer.input_channels = layer.output_channels = layer.groups;
+    } else if (kind == 2) {
+        layer.y = layer.x = (elk_axis){1, 1, 1, 1, 1, 0};
+        layer.batches = random_size(h, 1, one_in(h, 6) ? 200 : 20);
+        layer.input_channels = random_size(h, 1, 150);
+        layer.output_channels = random_size(h, 1, 150);
+    } else {
+        layer.groups = one_in(h, 3) ? random_size(h, 2, 3) : 1;
+        layer.input_channels = layer.groups * random_size(h, 1, 18);
+        layer.output_channels = layer.groups * random_size(h, 1, 80 / (int)layer.groups);
+    }
+    layer.input_zero_point = random_zero_point(h, layer.dtype);
+    layer.weight_zero_point = layer.dtype == ELK_INT8 && !one_in(h, 4) ? 0 : random_zero_point(h, layer.dtype);
+    layer.stage = random_stage(h, layer.dtype);
+    return layer;
+}
+
+/* The sign of a float's zero depends on the order of its sum. */
+static void normalize_zeros(const problem *p, uint8_t *output)
+{
+    if (p->layer.dtype != ELK_FLOAT32) return;
+    for (size_t i = 0; i < p->output_bytes / sizeof(float); i++) ((float *)output)[i] += 0.0f;
+}
+
+static void check_layer(harness *h, int number)
+{
+    const elk_layer l = random_layer(h);
+    const bool may_have_gaps = l.groups != l.output_channels;
+    problem p = make_problem(h, &l, may_have_gaps && one_in(h, 3) ? 5 : 0, one_in(h, 5));
+    prepared tested, wanted;
+    prepare(&p, &h->tested, random_between(&h->random, 1, 4), &tested);
+    prepare(&p, &h->reference, 1, &wanted);
+    run(NULL, &tested);
+    if (h->tested.level == ELK_LEVEL_C)
+        run_definition(&p, wanted.call.output);
+    else
+        run(NULL, &wanted);
+    normalize_zeros(&p, tested.call.output);
+    normalize_zeros(&p, wanted.call.output);
+    harness_compare(h, tested.call.output, wanted.call.output, p.output_bytes,
+                    "layer %d: type %d, %zux%zux%zu to %zux%zux%zu, %zux%zu taps, %zu groups", number,
+                    l.dtype, l.y.input, l.x.input, l.input_channels, l.y.output, l.x.output,
+                    l.output_channels, l.y.taps, l.x.taps, l.groups);
+    free_prepared(&wanted);
+    free_prepared(&tested);
+    free_problem(&p);
+}
+
+typedef struct timed_layer {
+    size_t side, taps, stride, inputs, outputs; /* no outputs: depthwise */
+} timed_layer;
+
+static void time_layer(harness *h, const timed_layer *t, elk_dtype dtype, const char *type_name)
+{
+    const elk_axis axis = {t->side * t->stride, t->side, t->taps, t->stride, 1, (t->taps - t->stride) / 2};
+    const int32_t lowest = dtype == ELK_INT8 ? INT8_MIN : 0;
+    const elk_layer layer = {
+        .dtype = dtype, .batches = 1, .y = axis, .x = axis,
+        .input_channels = t->inputs,
+        .output_channels = t->outputs ? t->outputs : t->inputs,
+        .groups = t->outputs ? 1 : t->inputs,
+        .weight_zero_point = dtype == ELK_UINT8 ? 120 : 0,
+        .stage = {lowest, lowest, lowest + 255, 0, 6, false},
+    };
+    problem p = make_problem(h, &layer, 0, false);
+    prepared timed;
+    prepare(&p, &h->tested, 1, &timed);
+    char name[80];
+    snprintf(name, sizeof name, "%s %s %zux%zu/%zu, %zu to %zux%zux%zu", type_name,
+             t->outputs ? "dense" : "depthwise", t->taps, t->taps, t->stride, t->inputs, t->side,
+             t->side, layer.output_channels);
+    const size_t multiply_adds = t->side * t->side * layer.output_channels * p.filter.output_stride;
+    harness_time(h, name, (double)multiply_adds, run, &timed);
+    free_prepared(&timed);
+    free_problem(&p);
+}
+
+void check_matrix(harness *h)
+{
+    for (int i = 0; i < CASES; i++) check_layer(h, i);
+    if (!h->timing) return;
+    static const timed_layer layers[] = {
+        {112, 3, 2, 3, 32},  {112, 1, 1, 32, 16},  {112, 1, 1, 16, 96}, {56, 1, 1, 144, 24},
+        {14, 1, 1, 64, 384}, {7, 1, 1, 960, 160},  {1, 1, 1, 1280, 1000}, {80, 3, 1, 16, 16},
+        {40, 3, 1, 64, 64},  {112, 3, 1, 32, 0},   {56, 3, 2, 96, 0},   {56, 3, 1, 144, 0},
+        {14, 3, 1, 384, 0},  {7, 3, 1, 960, 0},    {28, 5, 1, 240, 0},  {14, 5, 2, 240, 0},
+    };
+    for (size_t i = 0; i < ELK_COUNT_OF(layers); i++) {
+        time_layer(h, &layers[i], ELK_UINT8, "uint8");
+        time_layer(h, &layers[i], ELK_INT8, "int8");
+        time_layer(h, &layers[i], ELK_FLOAT32, "float32");
+    }
+}
