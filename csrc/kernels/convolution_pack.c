@@ -21,9 +21,10 @@ static inline int32_t centered_weight(const elk_convolution *plan, const uint8_t
 
 /* Writes `count` weights that are `stride` apart, then zeros to the end of a step. Inlined for each
  * `weight_bytes`, because this is most of the time that a model takes to load. */
-__attribute__((always_inline)) static inline void
-pack_run(const elk_convolution *plan, const uint8_t *restrict weights, size_t count, size_t stride,
-         size_t weight_bytes, column *out)
+__attribute__((always_inline)) static inline void pack_run(const elk_convolution *plan,
+                                                           const uint8_t *restrict weights,
+                                                           size_t count, size_t stride,
+                                                           size_t weight_bytes, column *out)
 {
     const size_t step_weights = ELK_STEP_BYTES / weight_bytes;
     column c = *out;
@@ -46,15 +47,16 @@ pack_run(const elk_convolution *plan, const uint8_t *restrict weights, size_t co
     *out = c;
 }
 
-static void pack_weights(const elk_convolution *shared_plan, const elk_filter *filter, size_t channel,
-                         column *out)
+static void pack_weights(const elk_convolution *shared_plan, const elk_filter *filter,
+                         size_t channel, column *out)
 {
     const elk_convolution plan = *shared_plan; /* which the stores are then known not to change */
     const size_t inputs = plan.layer.input_channels / plan.layer.groups;
     const size_t count = plan.run_taps * inputs;
     const size_t stride = inputs > 1 ? filter->input_stride : filter->tap_stride;
     for (size_t run = 0; run < plan.runs; run++) {
-        const size_t first = channel * filter->output_stride + run * plan.run_taps * filter->tap_stride;
+        const size_t first =
+            channel * filter->output_stride + run * plan.run_taps * filter->tap_stride;
         const uint8_t *weights = (const uint8_t *)filter->weights + first * plan.element_bytes;
         switch (plan.routines.format.weight_bytes) {
         case 1: pack_run(&plan, weights, count, stride, 1, out); break;
@@ -80,8 +82,8 @@ static void pack_column(const elk_convolution *plan, const elk_filter *filter, s
 
     uint32_t header[ELK_PANEL_STEPS] = {0};
     if (filter->biases)
-        memcpy(&header[ELK_PANEL_BIASES], (const uint8_t *)filter->biases + channel * ELK_STEP_BYTES,
-               ELK_STEP_BYTES);
+        memcpy(&header[ELK_PANEL_BIASES],
+               (const uint8_t *)filter->biases + channel * ELK_STEP_BYTES, ELK_STEP_BYTES);
     if (filter->multipliers) {
         /* Only widening takes the zero point out of the input. */
         if (!plan->is_widened) header[ELK_PANEL_BIASES] -= (uint32_t)plan->staged_zero * c.sum;

@@ -27,7 +27,8 @@ static elk_status check_size(double bytes, const char *what)
 
 static bool is_identity(const elk_axis *axis)
 {
-    return axis->taps == 1 && axis->stride == 1 && axis->padding == 0 && axis->input == axis->output;
+    return axis->taps == 1 && axis->stride == 1 && axis->padding == 0 &&
+           axis->input == axis->output;
 }
 
 static void choose_method(elk_convolution *plan)
@@ -137,8 +138,9 @@ static size_t rows_for_cache(const elk_convolution *plan)
     const elk_layer *layer = &plan->layer;
     const uint64_t row_bytes = (uint64_t)layer->y.stride * plan->line_bytes +
                                layer->x.output * layer->output_channels * plan->element_bytes;
-    const size_t least = plan->is_depthwise ? MIN_DEPTHWISE_ROWS * layer->y.dilation / layer->y.stride
-                                            : elk_divide_up(MIN_BAND_PIXELS, layer->x.output);
+    const size_t least = plan->is_depthwise
+                             ? MIN_DEPTHWISE_ROWS * layer->y.dilation / layer->y.stride
+                             : elk_divide_up(MIN_BAND_PIXELS, layer->x.output);
     /* Lines that neighbouring bands share are staged twice. */
     const size_t shared = elk_divide_up(elk_axis_extent(&layer->y), layer->y.stride);
     return elk_max_size(elk_max_size(least, shared), BAND_BYTES / row_bytes);
@@ -173,7 +175,8 @@ static void cut_into_tasks(elk_convolution *plan, size_t threads)
         (height < wanted || (double)plan->packed_bytes > 4 * input_bytes))
         plan->panel_parts = elk_min_size(plan->panel_count, elk_divide_up(wanted, bands));
     bands = elk_max_size(bands, elk_divide_up(wanted, plan->panel_parts));
-    if (wanted > 1 && plan->panel_parts == 1) bands = elk_round_up(bands, elk_min_size(threads, wanted));
+    if (wanted > 1 && plan->panel_parts == 1)
+        bands = elk_round_up(bands, elk_min_size(threads, wanted));
 
     plan->band_rows = elk_divide_up(height, bands);
     if (plan->is_pointwise && plan->band_rows > 2 * ELK_ROW_MULTIPLE)
@@ -193,7 +196,8 @@ static elk_status size_memory(elk_convolution *plan)
     const uint64_t lines = elk_axis_span(&plan->layer.y, plan->band_rows);
     ELK_TRY(check_size((double)lines * (double)plan->line_bytes, "padded input"));
     if (plan->is_staged)
-        plan->staged_bytes = elk_round_up(lines * plan->line_bytes + ELK_STAGING_SLACK, ELK_ALIGNMENT);
+        plan->staged_bytes =
+            elk_round_up(lines * plan->line_bytes + ELK_STAGING_SLACK, ELK_ALIGNMENT);
     const size_t pixels = plan->is_depthwise ? 0 : plan->band_rows * plan->layer.x.output;
     plan->offset_count = run_offset_count(plan) + pixels;
     plan->scratch_bytes = plan->staged_bytes;
@@ -235,7 +239,8 @@ void elk_convolution_set_offsets(elk_convolution *plan, uint32_t *offsets)
     /* The taps that pad a depthwise run have no weight, so any input will do. */
     for (size_t run = 0; run < plan->runs; run++)
         for (size_t i = 0; i < per_run; i++)
-            *offsets++ = tap_offset(plan, run * plan->run_taps + elk_min_size(i, plan->run_taps - 1));
+            *offsets++ =
+                tap_offset(plan, run * plan->run_taps + elk_min_size(i, plan->run_taps - 1));
     if (plan->is_depthwise) return;
     plan->row_offsets = offsets;
     for (size_t y = 0; y < plan->band_rows; y++)

@@ -25,7 +25,8 @@ static void stage_pixels(const elk_convolution_call *call, uint8_t *staged, cons
     const elk_matrix_kernels *kernels = &call->kernels->matrix;
     const size_t bytes = input_pixel_bytes(plan);
     if (plan->is_widened)
-        kernels->widen((int16_t *)staged, pixels, count * bytes, plan->flip, (uint8_t)plan->staged_zero);
+        kernels->widen((int16_t *)staged, pixels, count * bytes, plan->flip,
+                       (uint8_t)plan->staged_zero);
     else if (step == 1)
         kernels->gather(staged, pixels, 1, count * bytes, 0, plan->flip);
     else

@@ -41,7 +41,8 @@ static void product_quantized(const elk_product *p)
         memcpy(sums, panel_part(p->panel, LANES, ELK_PANEL_BIASES), sizeof sums);
         const int16_t *weights = panel_part(p->panel, LANES, ELK_PANEL_STEPS);
         for (size_t run = 0; run < p->runs; run++) {
-            const int16_t *x = (const int16_t *)(p->input + p->row_offsets[row] + p->run_offsets[run]);
+            const int16_t *x =
+                (const int16_t *)(p->input + p->row_offsets[row] + p->run_offsets[run]);
             for (size_t k = 0; k < p->run_bytes / sizeof *x; k++, weights += LANES) {
 #pragma GCC unroll 1 /* unrolled first, it is not vectorised */
                 for (size_t i = 0; i < LANES; i++) sums[i] += (uint32_t)(x[k] * weights[i]);
@@ -82,7 +83,8 @@ static void depthwise_quantized(const elk_depthwise *d)
                 const uint8_t *b = input + d->tap_offsets[2 * step + 1];
                 for (size_t v = 0; v < DEPTHWISE_WIDTH; v += LANES, weights += 2 * LANES)
                     for (size_t i = 0; i < LANES; i++)
-                        sums[v + i] += (uint32_t)(a[v + i] * weights[i] + b[v + i] * weights[LANES + i]);
+                        sums[v + i] +=
+                            (uint32_t)(a[v + i] * weights[i] + b[v + i] * weights[LANES + i]);
             }
             store_quantized(d->output + row * d->output_stride + at, sums,
                             elk_min_size(d->columns, d->length - at), d->panel, DEPTHWISE_WIDTH,
@@ -99,7 +101,8 @@ static void depthwise_real(const elk_depthwise *d)
             memcpy(sums, panel_part(d->panel, DEPTHWISE_WIDTH, ELK_PANEL_BIASES), sizeof sums);
             const float *weights = panel_part(d->panel, DEPTHWISE_WIDTH, ELK_PANEL_STEPS);
             for (size_t tap = 0; tap < d->steps; tap++, weights += DEPTHWISE_WIDTH) {
-                const float *x = (const float *)(d->input + row * d->input_stride + d->tap_offsets[tap]);
+                const float *x =
+                    (const float *)(d->input + row * d->input_stride + d->tap_offsets[tap]);
                 for (size_t i = 0; i < DEPTHWISE_WIDTH; i++) sums[i] += x[at + i] * weights[i];
             }
             store_real((float *)(d->output + row * d->output_stride) + at, sums,

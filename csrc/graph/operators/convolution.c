@@ -19,13 +19,16 @@ static elk_status slide(const elk_step *step, int dimension, int32_t input, int3
     const int padding = elk_table_int8(step->options, FIELD_PADDING, PADDING_SAME);
     const int32_t stride =
         elk_table_int32(step->options, dimension == HEIGHT ? FIELD_STRIDE_H : FIELD_STRIDE_W, 0);
-    ELK_REQUIRE(padding == PADDING_SAME || padding == PADDING_VALID, "padding %d is unknown", padding);
-    ELK_REQUIRE(stride > 0 && dilation > 0, "the stride is %d and the dilation %d; both must be positive",
-                stride, dilation);
+    ELK_REQUIRE(padding == PADDING_SAME || padding == PADDING_VALID, "padding %d is unknown",
+                padding);
+    ELK_REQUIRE(stride > 0 && dilation > 0,
+                "the stride is %d and the dilation %d; both must be positive", stride, dilation);
     const int32_t taps = step->inputs[ELK_LINEAR_WEIGHTS]->shape.dims[dimension];
-    const int64_t extent = (int64_t)(taps - 1) * dilation + 1, size = (int64_t)input + before + after;
+    const int64_t extent = (int64_t)(taps - 1) * dilation + 1,
+                  size = (int64_t)input + before + after;
     ELK_REQUIRE(extent <= (padding == PADDING_SAME ? INT32_MAX : size),
-                "the filter spans %lld pixels of an image of %lld", (long long)extent, (long long)size);
+                "the filter spans %lld pixels of an image of %lld", (long long)extent,
+                (long long)size);
     const int64_t output = (size - (padding == PADDING_SAME ? 1 : extent)) / stride + 1;
     const int64_t missing = (output - 1) * stride + extent - size;
     *out_axis = (elk_axis){
@@ -60,8 +63,9 @@ static elk_status finish_convolution(elk_step *step, int32_t dilation_h, int32_t
     layer->output_channels = (size_t)channels;
     request->biases = 2;
     request->is_convolution = true;
-    const elk_shape shape = {IMAGE_RANK, {in[BATCH], elk_dimension((int64_t)layer->y.output),
-                                          elk_dimension((int64_t)layer->x.output), channels}};
+    const elk_shape shape = {IMAGE_RANK,
+                             {in[BATCH], elk_dimension((int64_t)layer->y.output),
+                              elk_dimension((int64_t)layer->x.output), channels}};
     ELK_TRY(elk_step_output(step, 0, step->inputs[0]->dtype, &shape));
     return elk_linear_finish(step, request);
 }
@@ -118,7 +122,8 @@ static elk_status run_transposed(const elk_run *run)
 {
     const transposed *t = run->parameters;
     const elk_layer *layer = &t->blocks.plan.layer;
-    elk_linear_run(run, &t->blocks, t->blocks.packed, run->inputs[TRANSPOSE_INPUT], run->shared_scratch);
+    elk_linear_run(run, &t->blocks, t->blocks.packed, run->inputs[TRANSPOSE_INPUT],
+                   run->shared_scratch);
 
     const size_t block_line = t->x.stride * t->pixel_bytes, block_bytes = t->y.stride * block_line;
     const size_t across = elk_divide_up(t->x.input + t->x.padding, t->x.stride);
@@ -127,11 +132,13 @@ static elk_status run_transposed(const elk_run *run)
     uint8_t *output = run->outputs[0];
     for (size_t line = 0; line < batches * t->y.input; line++) {
         const size_t y = line % t->y.input + t->y.padding;
-        const uint8_t *blocks = (const uint8_t *)run->shared_scratch + y % t->y.stride * block_line +
+        const uint8_t *blocks = (const uint8_t *)run->shared_scratch +
+                                y % t->y.stride * block_line +
                                 (line / t->y.input * down + y / t->y.stride) * across * block_bytes;
         const size_t end = t->x.padding + t->x.input;
         for (size_t x = t->x.padding; x < end;) {
-            const size_t within = x % t->x.stride, count = elk_min_size(t->x.stride - within, end - x);
+            const size_t within = x % t->x.stride,
+                         count = elk_min_size(t->x.stride - within, end - x);
             memcpy(output, blocks + x / t->x.stride * block_bytes + within * t->pixel_bytes,
                    count * t->pixel_bytes);
             output += count * t->pixel_bytes;
@@ -155,8 +162,8 @@ static elk_axis block_axis(const elk_axis *undone, int32_t input)
 }
 
 /* Tap k of the file adds to place k % stride of a block, from the input k / stride blocks back. */
-static void rearrange_weights(const elk_tensor *weights, const transposed *t, const elk_layer *layer,
-                              uint8_t *rearranged)
+static void rearrange_weights(const elk_tensor *weights, const transposed *t,
+                              const elk_layer *layer, uint8_t *rearranged)
 {
     const size_t channels = (size_t)weights->shape.dims[0];
     const size_t tap_bytes = layer->input_channels * elk_dtype_size(weights->dtype);
@@ -165,9 +172,10 @@ static void rearrange_weights(const elk_tensor *weights, const transposed *t, co
         for (size_t y = 0; y < t->y.taps; y++) {
             for (size_t x = 0; x < t->x.taps; x++, tap += tap_bytes) {
                 const size_t place = y % t->y.stride * t->x.stride + x % t->x.stride;
-                const size_t line = (place * channels + channel + 1) * layer->y.taps - 1 - y / t->y.stride;
-                memcpy(rearranged + ((line + 1) * layer->x.taps - 1 - x / t->x.stride) * tap_bytes, tap,
-                       tap_bytes);
+                const size_t line =
+                    (place * channels + channel + 1) * layer->y.taps - 1 - y / t->y.stride;
+                memcpy(rearranged + ((line + 1) * layer->x.taps - 1 - x / t->x.stride) * tap_bytes,
+                       tap, tap_bytes);
             }
         }
     }
@@ -175,7 +183,8 @@ static void rearrange_weights(const elk_tensor *weights, const transposed *t, co
 
 static elk_status prepare_blocks(elk_step *step, transposed *t)
 {
-    const elk_tensor *input = step->inputs[TRANSPOSE_INPUT], *weights = step->inputs[ELK_LINEAR_WEIGHTS];
+    const elk_tensor *input = step->inputs[TRANSPOSE_INPUT],
+                     *weights = step->inputs[ELK_LINEAR_WEIGHTS];
     elk_linear_request request = {
         .layer = {.batches = (size_t)input->shape.dims[BATCH],
                   .y = block_axis(&t->y, input->shape.dims[HEIGHT]),
@@ -190,12 +199,14 @@ static elk_status prepare_blocks(elk_step *step, transposed *t)
     elk_layer *layer = &request.layer;
     const size_t depth = layer->y.taps * layer->x.taps * layer->input_channels;
     const double block_bytes = (double)t->y.stride * (double)t->x.stride * (double)t->pixel_bytes;
-    const double blocks = (double)layer->batches * (double)layer->y.output * (double)layer->x.output;
+    const double blocks =
+        (double)layer->batches * (double)layer->y.output * (double)layer->x.output;
     ELK_SUPPORT(block_bytes * fmax(blocks, (double)depth) <= (double)ELK_MAX_CONVOLUTION_BYTES,
                 "with strides of %zu and %zu it would take more than the limit of %zu bytes",
                 t->y.stride, t->x.stride, ELK_MAX_CONVOLUTION_BYTES);
     layer->output_channels = t->y.stride * t->x.stride * (size_t)weights->shape.dims[0];
-    request.filter = (elk_filter){.output_stride = depth, .tap_stride = layer->input_channels, .input_stride = 1};
+    request.filter = (elk_filter){
+        .output_stride = depth, .tap_stride = layer->input_channels, .input_stride = 1};
 
     const size_t bytes = layer->output_channels * depth * elk_dtype_size(weights->dtype);
     uint8_t *rearranged = malloc(bytes);
@@ -211,7 +222,8 @@ static elk_status prepare_blocks(elk_step *step, transposed *t)
 
 static elk_status prepare_transposed(elk_step *step)
 {
-    const elk_tensor *input = step->inputs[TRANSPOSE_INPUT], *weights = step->inputs[ELK_LINEAR_WEIGHTS];
+    const elk_tensor *input = step->inputs[TRANSPOSE_INPUT],
+                     *weights = step->inputs[ELK_LINEAR_WEIGHTS];
     ELK_TRY(expect_images(input, weights));
     ELK_TRY(elk_expect_constant(weights));
     elk_shape shape = {.rank = IMAGE_RANK};

@@ -35,14 +35,16 @@ static size_t tensor_channels(const elk_step *step, const elk_linear_request *re
 static elk_status check_types(const elk_step *step, const elk_linear_request *request)
 {
     const elk_tensor *input = step->inputs[request->input];
-    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS], *biases = biases_of(step, request);
+    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
+                     *biases = biases_of(step, request);
     ELK_SUPPORT(input->dtype != ELK_FLOAT32 || !(ELK_TYPE(weights->dtype) & ELK_TYPES_8_BIT),
                 "it has float32 inputs and %s weights (dynamic-range quantization). Convert the "
                 "model with full integer quantization, or with none",
                 elk_dtype_name(weights->dtype));
     ELK_TRY(elk_expect_type(weights, ELK_TYPE(input->dtype)));
     if (!biases) return ELK_OK;
-    ELK_TRY(elk_expect_type(biases, ELK_TYPE(input->dtype == ELK_FLOAT32 ? ELK_FLOAT32 : ELK_INT32)));
+    ELK_TRY(
+        elk_expect_type(biases, ELK_TYPE(input->dtype == ELK_FLOAT32 ? ELK_FLOAT32 : ELK_INT32)));
     ELK_REQUIRE(biases->count == tensor_channels(step, request),
                 "it has %zu biases for %zu output channels", biases->count,
                 tensor_channels(step, request));
@@ -78,7 +80,8 @@ static elk_status describe_quantization(elk_step *step, const elk_linear_request
     layer->input_zero_point = input->zero_point;
     layer->weight_zero_point = per_channel ? 0 : weights->zero_points[0];
 
-    elk_multiplier *multipliers = elk_step_allocate(step, layer->output_channels, sizeof *multipliers);
+    elk_multiplier *multipliers =
+        elk_step_allocate(step, layer->output_channels, sizeof *multipliers);
     if (!multipliers) return elk_out_of_memory();
     for (size_t i = 0; i < weights->scale_count; i++) {
         const float scale = weights->scales[i];
@@ -107,7 +110,8 @@ static elk_status repeat_biases(elk_step *step, const elk_tensor *biases, size_t
 static elk_status pack_constants(elk_step *step, const elk_linear_request *request,
                                  elk_linear *linear)
 {
-    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS], *biases = biases_of(step, request);
+    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
+                     *biases = biases_of(step, request);
     const size_t count = elk_max_size(1, request->filter_count), bytes = linear->plan.packed_bytes;
     linear->filter_bytes = weights->bytes / count;
     elk_filter filter = linear->filter;
@@ -133,9 +137,9 @@ static elk_status pack_constants(elk_step *step, const elk_linear_request *reque
 static elk_status count_multiply_adds(const elk_layer *layer, uint64_t *out_count)
 {
     const size_t inputs = layer->input_channels / layer->groups;
-    const double count = (double)layer->batches * (double)layer->y.output * (double)layer->x.output *
-                         (double)layer->output_channels * (double)layer->y.taps *
-                         (double)layer->x.taps * (double)inputs;
+    const double count = (double)layer->batches * (double)layer->y.output *
+                         (double)layer->x.output * (double)layer->output_channels *
+                         (double)layer->y.taps * (double)layer->x.taps * (double)inputs;
     ELK_SUPPORT(count <= (double)ELK_MAX_MULTIPLY_ADDS,
                 "it takes %.0f multiply-adds, and the limit is %.0f", count,
                 (double)ELK_MAX_MULTIPLY_ADDS);
@@ -173,7 +177,8 @@ const uint8_t *elk_linear_filter(const elk_run *run, const elk_linear *linear, s
 {
     if (linear->packed) return linear->packed + index * linear->plan.packed_bytes;
     elk_filter filter = linear->filter;
-    filter.weights = (const uint8_t *)run->inputs[ELK_LINEAR_WEIGHTS] + index * linear->filter_bytes;
+    filter.weights =
+        (const uint8_t *)run->inputs[ELK_LINEAR_WEIGHTS] + index * linear->filter_bytes;
     filter.biases = linear->biases == ELK_LINEAR_NO_BIASES ? NULL : run->inputs[linear->biases];
     elk_convolution_pack(&linear->plan, &filter, run->shared_scratch);
     return run->shared_scratch;
@@ -194,7 +199,8 @@ static void run_task(void *context, size_t index, int worker)
 static void run_layer(const elk_run *run, const elk_convolution *plan, const uint8_t *packed,
                       const void *input, void *output, size_t output_stride)
 {
-    layer_run r = {run, {plan, run->kernels, packed, input, output, output_stride, run->output_table}};
+    layer_run r = {run,
+                   {plan, run->kernels, packed, input, output, output_stride, run->output_table}};
     elk_thread_pool_run(run->pool, plan->task_count, run_task, &r);
 }
 
@@ -229,6 +235,10 @@ elk_status elk_linear_finish(elk_step *step, const elk_linear_request *request)
 elk_layer elk_linear_product(size_t rows, size_t depth, size_t columns)
 {
     const elk_axis point = {.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};
-    return (elk_layer){.batches = rows, .y = point, .x = point, .input_channels = depth,
-                       .output_channels = columns, .groups = 1};
+    return (elk_layer){.batches = rows,
+                       .y = point,
+                       .x = point,
+                       .input_channels = depth,
+                       .output_channels = columns,
+                       .groups = 1};
 }

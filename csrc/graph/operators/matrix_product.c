@@ -81,14 +81,17 @@ static elk_status run_batched(const elk_run *run)
         if (right_index != packed_index) packed = elk_linear_filter(run, &b->product, right_index);
         packed_index = right_index;
         const uint8_t *left = run->inputs[0];
-        left += operand_index(&b->batches, &b->left_batches, i) * b->rows * b->depth * element_bytes;
-        elk_linear_run(run, &b->product, packed, b->transposes_left ? transpose_left(run, b, left) : left,
+        left +=
+            operand_index(&b->batches, &b->left_batches, i) * b->rows * b->depth * element_bytes;
+        elk_linear_run(run, &b->product, packed,
+                       b->transposes_left ? transpose_left(run, b, left) : left,
                        (uint8_t *)run->outputs[0] + i * b->rows * b->columns * element_bytes);
     }
     return ELK_OK;
 }
 
-/* Splits an operand's shape into its batches and the height and width that it is multiplied with. */
+/* Splits an operand's shape into its batches and the height and width that it is multiplied with.
+ */
 static elk_status split_operand(const elk_tensor *operand, bool transposed, elk_shape *out_batches,
                                 size_t *out_height, size_t *out_width)
 {
@@ -108,8 +111,8 @@ static elk_status prepare_batched(elk_step *step)
     size_t right_depth;
     ELK_TRY(split_operand(left, b.transposes_left, &b.left_batches, &b.rows, &b.depth));
     ELK_TRY(split_operand(right, transposes_right, &b.right_batches, &right_depth, &b.columns));
-    ELK_REQUIRE(b.depth == right_depth, "it multiplies rows of %zu values by columns of %zu", b.depth,
-                right_depth);
+    ELK_REQUIRE(b.depth == right_depth, "it multiplies rows of %zu values by columns of %zu",
+                b.depth, right_depth);
     ELK_TRY(elk_broadcast_shapes(&b.left_batches, &b.right_batches, &b.batches));
     elk_shape shape = b.batches;
     shape.dims[shape.rank++] = (int32_t)b.rows;
@@ -129,7 +132,8 @@ static elk_status prepare_batched(elk_step *step)
     ELK_TRY(elk_linear_prepare(step, &request, &b.product));
     step->multiply_adds *= elk_shape_product(&b.batches, 0, b.batches.rank);
     b.transposed_offset = step->shared_scratch_bytes;
-    if (b.transposes_left) step->shared_scratch_bytes += b.rows * b.depth * b.product.plan.element_bytes;
+    if (b.transposes_left)
+        step->shared_scratch_bytes += b.rows * b.depth * b.product.plan.element_bytes;
     return elk_step_finish(step, run_batched, &b, sizeof b);
 }
 

@@ -45,7 +45,8 @@ static int32_t random_zero_point(harness *h, elk_dtype dtype)
 {
     if (dtype == ELK_FLOAT32) return 0;
     static const int32_t notable[] = {0, 128, 255};
-    const int32_t value = one_in(h, 2) ? notable[random_size(h, 0, 2)] : (int32_t)random_size(h, 0, 255);
+    const int32_t value =
+        one_in(h, 2) ? notable[random_size(h, 0, 2)] : (int32_t)random_size(h, 0, 255);
     return dtype == ELK_INT8 ? value - 128 : value;
 }
 
@@ -58,7 +59,8 @@ static void randomize_rescaling(harness *h, problem *p, size_t depth, bool wild)
     const int usual = -7 - (int)log2((double)depth) / 2;
     for (size_t i = 0; i < channels; i++) {
         biases[i] >>= wild ? random_size(h, 0, 31) : 18;
-        multipliers[i].mantissa = one_in(h, 4) ? 1 << 30 : random_between(&h->random, 1 << 30, INT32_MAX);
+        multipliers[i].mantissa =
+            one_in(h, 4) ? 1 << 30 : random_between(&h->random, 1 << 30, INT32_MAX);
         multipliers[i].exponent = wild ? random_between(&h->random, -31, 31) : usual - one_in(h, 2);
         if (wild && one_in(h, 8)) multipliers[i] = (elk_multiplier){0, 0};
         p->layer.stage.scales_up |= multipliers[i].mantissa && multipliers[i].exponent >= 0;
@@ -74,7 +76,8 @@ static problem make_problem(harness *h, const elk_layer *layer, size_t gap, bool
     const size_t pixels = layer->batches * layer->y.input * layer->x.input;
     problem p = {
         .layer = *layer,
-        .filter = {random_values(h, layer->dtype, layer->output_channels * depth, 0), depth, inputs, 1, NULL, NULL},
+        .filter = {random_values(h, layer->dtype, layer->output_channels * depth, 0), depth, inputs,
+                   1, NULL, NULL},
         .input = random_values(h, layer->dtype, pixels * layer->input_channels, INPUT_SLACK),
         .element_bytes = layer->dtype == ELK_FLOAT32 ? sizeof(float) : 1,
     };
@@ -106,7 +109,8 @@ static void prepare(const problem *p, const elk_kernels *kernels, int threads, p
     memset(out->scratch, 0xa5, out->plan.scratch_bytes);
     elk_convolution_set_offsets(&out->plan, out->offsets);
     elk_convolution_pack(&out->plan, &p->filter, out->packed);
-    out->call = (elk_convolution_call){&out->plan, kernels, out->packed, p->input, output, p->output_stride, NULL};
+    out->call = (elk_convolution_call){&out->plan, kernels,          out->packed, p->input,
+                                       output,     p->output_stride, NULL};
 }
 
 static void free_prepared(prepared *p)
@@ -122,7 +126,8 @@ static void run(const elk_kernels *kernels, void *context)
 {
     (void)kernels;
     const prepared *p = context;
-    for (size_t task = p->plan.task_count; task-- > 0;) elk_convolution_run(&p->call, task, p->scratch);
+    for (size_t task = p->plan.task_count; task-- > 0;)
+        elk_convolution_run(&p->call, task, p->scratch);
 }
 
 static int32_t value_at(elk_dtype dtype, const void *values, size_t index)
@@ -138,10 +143,13 @@ static int32_t defined_sum(const problem *p, size_t pixel, size_t channel)
     const size_t line = pixel / l->x.output, image = line / l->y.output;
     int32_t sum = 0;
     for (size_t tap = 0; tap < l->y.taps * l->x.taps; tap++) {
-        const size_t y = line % l->y.output * l->y.stride + tap / l->x.taps * l->y.dilation - l->y.padding;
-        const size_t x = pixel % l->x.output * l->x.stride + tap % l->x.taps * l->x.dilation - l->x.padding;
+        const size_t y =
+            line % l->y.output * l->y.stride + tap / l->x.taps * l->y.dilation - l->y.padding;
+        const size_t x =
+            pixel % l->x.output * l->x.stride + tap % l->x.taps * l->x.dilation - l->x.padding;
         if (y >= l->y.input || x >= l->x.input) continue;
-        const size_t input = ((image * l->y.input + y) * l->x.input + x) * l->input_channels + group * inputs;
+        const size_t input =
+            ((image * l->y.input + y) * l->x.input + x) * l->input_channels + group * inputs;
         const size_t weight = channel * p->filter.output_stride + tap * inputs;
         for (size_t i = 0; i < inputs; i++)
             sum += (value_at(l->dtype, p->input, input + i) - l->input_zero_point) *
@@ -153,7 +161,8 @@ static int32_t defined_sum(const problem *p, size_t pixel, size_t channel)
 static void run_definition(const problem *p, uint8_t *output)
 {
     const elk_output_stage *stage = &p->layer.stage;
-    for (size_t pixel = 0; pixel < p->output_bytes / p->output_stride; pixel++, output += p->output_stride) {
+    for (size_t pixel = 0; pixel < p->output_bytes / p->output_stride;
+         pixel++, output += p->output_stride) {
         for (size_t c = 0; c < p->layer.output_channels; c++) {
             const int32_t sum = defined_sum(p, pixel, c);
             if (p->layer.dtype == ELK_FLOAT32) {
@@ -178,7 +187,8 @@ static elk_axis random_axis(harness *h, size_t taps, int most_outputs)
     };
     const size_t span = elk_axis_span(&axis, axis.output);
     axis.padding = random_size(h, 0, (int)elk_min_size(taps, span) - 1);
-    axis.input = span - axis.padding - random_size(h, 0, (int)elk_min_size(taps, span - axis.padding) - 1);
+    axis.input =
+        span - axis.padding - random_size(h, 0, (int)elk_min_size(taps, span - axis.padding) - 1);
     return axis;
 }
 
@@ -188,7 +198,9 @@ static elk_output_stage random_stage(harness *h, elk_dtype dtype)
     const bool rectified = one_in(h, 2);
     return (elk_output_stage){
         .zero_point = zero,
-        .low = rectified ? zero : one_in(h, 2) ? lowest : random_between(&h->random, lowest, zero),
+        .low = rectified      ? zero
+               : one_in(h, 2) ? lowest
+                              : random_between(&h->random, lowest, zero),
         .high = one_in(h, 2) ? lowest + 255 : random_between(&h->random, zero, lowest + 255),
         .real_low = rectified ? -20 : -FLT_MAX,
         .real_high = one_in(h, 2) ? 60 : FLT_MAX,
@@ -198,7 +210,8 @@ static elk_output_stage random_stage(harness *h, elk_dtype dtype)
 static elk_layer random_layer(harness *h)
 {
     static const elk_dtype dtypes[] = {ELK_UINT8, ELK_UINT8, ELK_INT8, ELK_INT8, ELK_FLOAT32};
-    elk_layer layer = {.dtype = dtypes[random_size(h, 0, 4)], .batches = 1 + one_in(h, 6), .groups = 1};
+    elk_layer layer = {
+        .dtype = dtypes[random_size(h, 0, 4)], .batches = 1 + one_in(h, 6), .groups = 1};
     const int kind = random_between(&h->random, 0, 4);
     const bool is_3x3 = one_in(h, 2);
     const int side = kind < 2 ? 11 : 6;
@@ -218,7 +231,8 @@ static elk_layer random_layer(harness *h)
         layer.output_channels = layer.groups * random_size(h, 1, 80 / (int)layer.groups);
     }
     layer.input_zero_point = random_zero_point(h, layer.dtype);
-    layer.weight_zero_point = layer.dtype == ELK_INT8 && !one_in(h, 4) ? 0 : random_zero_point(h, layer.dtype);
+    layer.weight_zero_point =
+        layer.dtype == ELK_INT8 && !one_in(h, 4) ? 0 : random_zero_point(h, layer.dtype);
     layer.stage = random_stage(h, layer.dtype);
     return layer;
 }
@@ -246,8 +260,8 @@ static void check_layer(harness *h, int number)
     normalize_zeros(&p, tested.call.output);
     normalize_zeros(&p, wanted.call.output);
     harness_compare(h, tested.call.output, wanted.call.output, p.output_bytes,
-                    "layer %d: type %d, %zux%zux%zu to %zux%zux%zu, %zux%zu taps, %zu groups", number,
-                    l.dtype, l.y.input, l.x.input, l.input_channels, l.y.output, l.x.output,
+                    "layer %d: type %d, %zux%zux%zu to %zux%zux%zu, %zux%zu taps, %zu groups",
+                    number, l.dtype, l.y.input, l.x.input, l.input_channels, l.y.output, l.x.output,
                     l.output_channels, l.y.taps, l.x.taps, l.groups);
     free_prepared(&wanted);
     free_prepared(&tested);
@@ -260,10 +274,14 @@ typedef struct timed_layer {
 
 static void time_layer(harness *h, const timed_layer *t, elk_dtype dtype, const char *type_name)
 {
-    const elk_axis axis = {t->side * t->stride, t->side, t->taps, t->stride, 1, (t->taps - t->stride) / 2};
+    const elk_axis axis = {t->side * t->stride, t->side, t->taps,
+                           t->stride,           1,       (t->taps - t->stride) / 2};
     const int32_t lowest = dtype == ELK_INT8 ? INT8_MIN : 0;
     const elk_layer layer = {
-        .dtype = dtype, .batches = 1, .y = axis, .x = axis,
+        .dtype = dtype,
+        .batches = 1,
+        .y = axis,
+        .x = axis,
         .input_channels = t->inputs,
         .output_channels = t->outputs ? t->outputs : t->inputs,
         .groups = t->outputs ? 1 : t->inputs,
@@ -288,10 +306,10 @@ void check_matrix(harness *h)
     for (int i = 0; i < CASES; i++) check_layer(h, i);
     if (!h->timing) return;
     static const timed_layer layers[] = {
-        {112, 3, 2, 3, 32},  {112, 1, 1, 32, 16},  {112, 1, 1, 16, 96}, {56, 1, 1, 144, 24},
-        {14, 1, 1, 64, 384}, {7, 1, 1, 960, 160},  {1, 1, 1, 1280, 1000}, {80, 3, 1, 16, 16},
-        {40, 3, 1, 64, 64},  {112, 3, 1, 32, 0},   {56, 3, 2, 96, 0},   {56, 3, 1, 144, 0},
-        {14, 3, 1, 384, 0},  {7, 3, 1, 960, 0},    {28, 5, 1, 240, 0},  {14, 5, 2, 240, 0},
+        {112, 3, 2, 3, 32},  {112, 1, 1, 32, 16}, {112, 1, 1, 16, 96},   {56, 1, 1, 144, 24},
+        {14, 1, 1, 64, 384}, {7, 1, 1, 960, 160}, {1, 1, 1, 1280, 1000}, {80, 3, 1, 16, 16},
+        {40, 3, 1, 64, 64},  {112, 3, 1, 32, 0},  {56, 3, 2, 96, 0},     {56, 3, 1, 144, 0},
+        {14, 3, 1, 384, 0},  {7, 3, 1, 960, 0},   {28, 5, 1, 240, 0},    {14, 5, 2, 240, 0},
     };
     for (size_t i = 0; i < ELK_COUNT_OF(layers); i++) {
         time_layer(h, &layers[i], ELK_UINT8, "uint8");

@@ -16,6 +16,7 @@ static const struct {
     void (*check)(harness *h);
 } families[] = {
     {"elementwise", check_elementwise},
+    {"matrix", check_matrix},
 };
 
 typedef struct options {
