@@ -1,2 +1,3 @@
 target_sources(elkhorn_core PRIVATE description.c)
 target_sources(elkhorn_core PRIVATE flatbuffer.c flexbuffer.c tensor.c)
+target_sources(elkhorn_core PRIVATE dwn1.c dwn1_layer.c)

@@ -1,0 +1,57 @@
+/* A model file as an Edge TPU runs it: a graph whose external steps are compiled packages. */
+#ifndef ELK_EDGETPU_MODEL_H
+#define ELK_EDGETPU_MODEL_H
+
+#include "format/dwn1.h"
+#include "graph/graph.h"
+
+enum { ELK_MAX_ACCELERATOR_STEPS = 32 };
+
+/* Ties a layer to the tensor that it reads or writes. */
+typedef struct elk_tpu_port {
+    const elk_layer *layer;
+    int32_t tensor_index;
+    const elk_tensor *tensor; /* of the layer's type, or uint8 for an old classifier's output */
+    size_t row_bytes;         /* of the tensor, for one item of the layer */
+
+    /* Its place among the model's inputs or outputs, if nothing else uses the tensor; else -1. */
+    int32_t exposed;
+} elk_tpu_port;
+
+/* One ELK_EDGETPU_OPERATOR. */
+typedef struct elk_tpu_step {
+    const elk_operator *op;
+    elk_dwn1 package;
+    elk_tpu_port *inputs, *outputs; /* one for each layer; state outputs name an input's tensor */
+    size_t rows;                    /* items of its layers in each of its tensors */
+} elk_tpu_step;
+
+typedef struct elk_tpu_model {
+    elk_model *file; /* for a bare package, made up from its layers */
+    elk_tpu_step *steps;
+    size_t step_count; /* 0 for a plain model */
+    uint32_t native_batch;
+    elk_region memory;
+} elk_tpu_model;
+
+/* Reads a plain or compiled .tflite file or a bare package. `data` must outlive the model. */
+elk_status elk_tpu_model_parse(const void *data, size_t size, elk_tpu_model **out_model);
+void elk_tpu_model_destroy(elk_tpu_model *model);
+
+/* What to build the model's graph with. */
+static inline elk_graph_options elk_tpu_graph_options(int threads)
+{
+    return (elk_graph_options){.threads = threads, .external_operator = ELK_EDGETPU_OPERATOR};
+}
+
+/* The step of `op`, or NULL. */
+const elk_tpu_step *elk_tpu_model_find_step(const elk_tpu_model *model, const elk_operator *op);
+
+/* Adds what the packages say to a description from graph/: device layouts, the summary, and after
+ * each accelerator step its chunks and transfers. */
+elk_status elk_tpu_model_describe(const elk_tpu_model *model, elk_description *description);
+
+/* What the hints of `executable` move over the link. */
+uint64_t elk_tpu_link_bytes(const elk_executable *executable);
+
+#endif
