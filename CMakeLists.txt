@@ -59,6 +59,7 @@ target_include_directories(elkhorn PUBLIC csrc/include)
 install(TARGETS elkhorn LIBRARY DESTINATION lib)
 install(DIRECTORY csrc/include/elkhorn DESTINATION include)
 
+add_subdirectory(remote)
 if(ELKHORN_PYTHON)
   add_subdirectory(python/ext)
 endif()

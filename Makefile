@@ -6,8 +6,9 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export ELKHORN_TEST_DATA ?= $(abspath ../shared)
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config python3-dev python3-venv libusb-1.0-0-dev libsodium-dev
-TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign \
+BUILD_PACKAGES := gcc libc6-dev pkg-config python3-dev python3-venv libusb-1.0-0-dev libsodium-dev \
+                  libgrpc-dev libprotobuf-c-dev protobuf-c-compiler protobuf-compiler
+TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light openssl \
                  gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 WERROR := $(if $(CI),ON,OFF)

@@ -28,6 +28,10 @@ typedef struct elk_tensor_info {
     int32_t device_shape[ELK_MAX_RANK];
     size_t padded_bytes;
     elk_layout device_layout;
+
+    /* For an output of TFLite_Detection_PostProcess: "boxes", "classes", "scores" or "count".
+     * Otherwise "". */
+    const char *role;
 } elk_tensor_info;
 
 typedef enum elk_plan_kind {
@@ -46,6 +50,8 @@ typedef struct elk_plan_entry {
     uint64_t multiply_adds;
 } elk_plan_entry;
 
+enum { ELK_MAX_ATTACHMENT_BYTES = 16 << 20 };
+
 typedef struct elk_summary {
     size_t input_count;
     size_t output_count;
@@ -58,6 +64,11 @@ typedef struct elk_summary {
     bool stateful;
     uint64_t cached_parameter_bytes;   /* uploaded once */
     uint64_t streamed_parameter_bytes; /* uploaded with every run */
+
+    /* The zip archive at the end of the file, which holds embedded labels. Size 0 if there is
+     * none, or if it exceeds ELK_MAX_ATTACHMENT_BYTES. */
+    const uint8_t *attachment;
+    size_t attachment_size;
 } elk_summary;
 
 typedef struct elk_description elk_description;

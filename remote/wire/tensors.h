@@ -1,0 +1,25 @@
+/* Models and tensors in the terms of the inference protocol. */
+#ifndef ELK_WIRE_TENSORS_H
+#define ELK_WIRE_TENSORS_H
+
+#include "elkhorn/elkhorn.h"
+#include "wire/arena.h"
+#include "wire/protocol.h"
+
+/* "sha256:" and the hash of `size` bytes. */
+void elk_wire_model_id(const void *model, size_t size, char out_id[ELK_MODEL_ID_BYTES]);
+
+Inference__DataType elk_wire_data_type(elk_dtype dtype);
+
+/* The same as text, such as "UINT8". */
+char *elk_wire_datatype(elk_dtype dtype);
+
+/* The shape of `tensor`, leading with `batch` instead of 1 unless that is 1. NULL if there is no
+ * memory. */
+int64_t *elk_wire_shape(const elk_tensor_info *tensor, int64_t batch, elk_arena *arena);
+
+/* Sets the name, which is borrowed, the datatype and the shape. False if there is no memory. */
+bool elk_wire_set_tensor(Inference__InferTensor *message, const elk_tensor_info *tensor,
+                         uint32_t batch, elk_arena *arena);
+
+#endif
