@@ -1,7 +1,10 @@
-/* The matrix kernels for neon. */
-#include "kernels/matrix.h"
+/* The matrix kernels for NEON. */
+#define WEIGHT_BYTES 2
+#include "kernels/arm/matrix_primitives.h"
+
+#include "kernels/vector/matrix_level.h"
 
 void elk_matrix_init_neon(elk_matrix_kernels *kernels)
 {
-    (void)kernels;
+    init_level(kernels);
 }

@@ -1,7 +1,10 @@
-/* The matrix kernels for neondot. */
-#include "kernels/matrix.h"
+/* The matrix kernels for NEON with the dot-product extension. */
+#define WEIGHT_BYTES 1
+#include "kernels/arm/matrix_primitives.h"
+
+#include "kernels/vector/matrix_level.h"
 
 void elk_matrix_init_neondot(elk_matrix_kernels *kernels)
 {
-    (void)kernels;
+    init_level(kernels);
 }

@@ -1,7 +1,11 @@
-/* The matrix kernels for avx512. */
-#include "kernels/matrix.h"
+/* The matrix kernels for AVX-512BW. */
+#define VECTOR_BYTES 64
+#define WEIGHT_BYTES 2
+#include "kernels/x86/matrix_primitives.h"
+
+#include "kernels/vector/matrix_level.h"
 
 void elk_matrix_init_avx512(elk_matrix_kernels *kernels)
 {
-    (void)kernels;
+    init_level(kernels);
 }

@@ -1,0 +1,34 @@
+/* What the primitives of every vector level use. */
+#ifndef ELK_KERNELS_VECTOR_MATRIX_COMMON_H
+#define ELK_KERNELS_VECTOR_MATRIX_COMMON_H
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "kernels/matrix.h"
+
+/* Speed rests on whole kernels being inlined and unrolled around constant sizes. Under a sanitizer
+ * or an emulator that would take minutes to compile, and gain nothing. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                               \
+    defined(ELK_EMULATED_INTRINSICS)
+#define INLINE static inline
+#define UNROLLED(index, count) for (int index = 0; (index) < (count); (index)++)
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED(index, count)                                                                     \
+    _Pragma("GCC unroll 8") for (int index = 0; (index) < (count); (index)++)
+#endif
+
+/* Copies from 1 to 32 bytes without a call, which would spill every vector register. */
+INLINE void copy_few_bytes(uint8_t *output, const uint8_t *input, size_t count)
+{
+    UNROLLED (i, 5) {
+        const size_t size = (size_t)16 >> i;
+        if (count < size) continue;
+        memcpy(output, input, size);
+        memcpy(output + count - size, input + count - size, size);
+        return;
+    }
+}
+
+#endif

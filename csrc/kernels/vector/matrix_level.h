@@ -1,0 +1,132 @@
+/* Builds one level's matrix kernels from its primitives, which the including file has defined:
+ *
+ *   vector, VECTOR_BYTES, LANES     a register; its bytes, and its 32-bit lanes
+ *   PANEL_VECTORS, SUM_REGISTERS    the width of a panel, and how many sums a tile may hold
+ *   WEIGHT_BYTES, SIGNED_BYTES, PLANAR                                  see elk_panel_format
+ *   load, store, splat_8, splat_32, exclusive_or, add_32, clamp_real
+ *   store_part(output, v, i, n, count)     the first `count` bytes of part i of n
+ *   load_step, add_step, add_real_step     one step of a row, times a vector of weights
+ *   interleave(taps, v)                    vector v of a depthwise step's inputs
+ *   add_products, add_real_products        lane by lane
+ *   add_first_products                     the same, where only a lane's first weight is not zero
+ *   rescaler, make_rescaler, scale_up, rescale     elk_rescale(), its left shift apart; a
+ *                                                  `rectified` result may be any negative number
+ *   bounds, make_bounds, narrow            four vectors to clamped bytes, undoing `interleave`
+ *   in_order                               after `narrow`, for vectors that were not interleaved
+ *   widen_bytes                            with 2-byte weights: half a vector of bytes as int16
+ *   store_lane_sums                        with 1-byte weights: the totals of four vectors */
+#ifndef ELK_KERNELS_VECTOR_MATRIX_LEVEL_H
+#define ELK_KERNELS_VECTOR_MATRIX_LEVEL_H
+
+INLINE const uint8_t *panel_vector(const uint8_t *panel, int vectors, size_t part, int v)
+{
+    return panel + (part * (size_t)vectors + (size_t)v) * VECTOR_BYTES;
+}
+
+/* A panel's output stage, as vectors. */
+typedef struct finisher {
+    rescaler rescalers[ELK_DEPTHWISE_VECTORS];
+    bounds bounds;
+    bool rectified; /* negative sums are all clamped, so how they round does not matter */
+    bool scales_up;
+} finisher;
+
+INLINE void prepare_finisher(const uint8_t *panel, int vectors, const elk_output_stage *stage,
+                             finisher *out)
+{
+    UNROLLED (v, vectors)
+        out->rescalers[v] =
+            make_rescaler(load(panel_vector(panel, vectors, ELK_PANEL_MANTISSAS, v)),
+                          load(panel_vector(panel, vectors, ELK_PANEL_EXPONENTS, v)));
+    out->bounds = make_bounds(stage);
+    out->rectified = stage->low == stage->zero_point;
+    out->scales_up = stage->scales_up;
+}
+
+#include "kernels/vector/matrix_depthwise.h"
+#include "kernels/vector/matrix_product.h"
+
+static void product_quantized(const elk_product *product)
+{
+    multiply(product, false);
+}
+
+static void gather(uint8_t *output, const uint8_t *input, size_t count, size_t bytes, size_t stride,
+                   uint8_t flip)
+{
+    const vector flips = splat_8(flip);
+    for (; count > 0; count--, output += bytes, input += stride) {
+        size_t at = 0;
+        do {
+            store(output + at, exclusive_or(load(input + at), flips));
+            at += VECTOR_BYTES;
+        } while (at < bytes);
+    }
+}
+
+#if WEIGHT_BYTES == 1
+
+static void sum_rows(const elk_product *p, int32_t factor, int32_t *out_terms)
+{
+    const size_t last = (p->run_bytes - 1) / VECTOR_BYTES * VECTOR_BYTES;
+    uint8_t ones_then_zeros[2 * VECTOR_BYTES];
+    const vector ones = splat_8(1);
+    store(ones_then_zeros, ones);
+    store(ones_then_zeros + VECTOR_BYTES, splat_8(0));
+    const vector last_ones = load(ones_then_zeros + VECTOR_BYTES - (p->run_bytes - last));
+    for (size_t row = 0; row < p->rows; row += 4) {
+        const uint8_t *inputs[4];
+        vector sums[4];
+        UNROLLED (r, 4) {
+            inputs[r] = p->input + p->row_offsets[elk_min_size(row + r, p->rows - 1)];
+            sums[r] = splat_32(0);
+        }
+        for (size_t run = 0; run < p->runs; run++) {
+            size_t at = p->run_offsets[run];
+            for (const size_t end = at + last; at < end; at += VECTOR_BYTES) {
+                UNROLLED (r, 4) sums[r] = add_products(sums[r], load(inputs[r] + at), ones);
+            }
+            UNROLLED (r, 4) sums[r] = add_products(sums[r], load(inputs[r] + at), last_ones);
+        }
+        store_lane_sums(out_terms + row, sums, factor);
+    }
+}
+
+#else
+
+static void widen(int16_t *output, const uint8_t *input, size_t count, uint8_t flip, uint8_t zero)
+{
+    for (size_t at = 0; at < count; at += VECTOR_BYTES / 2)
+        store(output + at, widen_bytes(input + at, flip, zero));
+}
+
+static void product_real(const elk_product *product)
+{
+    multiply(product, true);
+}
+
+#endif
+
+static void init_level(elk_matrix_kernels *kernels)
+{
+    kernels->quantized = (elk_matrix_routines){
+        .format = {LANES, PANEL_VECTORS, WEIGHT_BYTES, SIGNED_BYTES, PLANAR},
+        .product = product_quantized,
+        .depthwise = depthwise_quantized,
+        .depthwise_3x3 = depthwise_3x3,
+    };
+    kernels->gather = gather;
+#if WEIGHT_BYTES == 1
+    /* A dot-product level keeps the float kernels of the one below it. */
+    kernels->sum_rows = sum_rows;
+#else
+    kernels->widen = widen;
+    kernels->real = (elk_matrix_routines){
+        .format = {.lanes = LANES, .vectors = PANEL_VECTORS, .weight_bytes = sizeof(float)},
+        .product = product_real,
+        .depthwise = depthwise_real,
+    };
+#endif
+}
+
+#endif

@@ -1,0 +1,286 @@
+/* The primitives of vector/matrix_level.h for x86. The including file defines VECTOR_BYTES as 32 or
+ * 64, and WEIGHT_BYTES as 1 for VNNI or else 2. */
+#ifndef ELK_KERNELS_X86_MATRIX_PRIMITIVES_H
+#define ELK_KERNELS_X86_MATRIX_PRIMITIVES_H
+
+#include "kernels/vector/matrix_common.h"
+#include "kernels/x86/intrinsics.h"
+
+enum { LANES = VECTOR_BYTES / 4, SIGNED_BYTES = false, PLANAR = false };
+
+#if VECTOR_BYTES == 64
+
+enum { PANEL_VECTORS = 4, SUM_REGISTERS = 24 };
+typedef __m512i vector;
+#define MM(name) _mm512_##name
+#define MM_WHOLE(name) _mm512_##name##_si512
+#define AS_FLOATS _mm512_castsi512_ps
+#define splat_64 _mm512_set1_epi64
+
+INLINE __m256i load_half(const uint8_t *bytes)
+{
+    return _mm256_loadu_si256((const __m256i *)bytes);
+}
+
+/* The high halves of the 64-bit lanes of both, alternating. */
+INLINE vector high_halves(vector even, vector odd)
+{
+    return _mm512_mask_shuffle_epi32(odd, 0x5555, even, 0xf5);
+}
+
+INLINE vector in_order(vector bytes)
+{
+    return _mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes);
+}
+
+INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_t count)
+{
+    const uint64_t mask = UINT64_MAX >> (64 - count);
+    if (parts == 1) {
+        _mm512_mask_storeu_epi8(output, mask, bytes);
+        return;
+    }
+    const __m256i half =
+        2 * part < parts ? _mm512_castsi512_si256(bytes) : _mm512_extracti64x4_epi64(bytes, 1);
+    if (parts == 2)
+        _mm256_mask_storeu_epi8(output, (uint32_t)mask, half);
+    else
+        _mm_mask_storeu_epi8(output, (uint16_t)mask,
+                             part % 2 ? _mm256_extracti128_si256(half, 1)
+                                      : _mm256_castsi256_si128(half));
+}
+
+#else
+
+enum { PANEL_VECTORS = 2, SUM_REGISTERS = 12 };
+typedef __m256i vector;
+#define MM(name) _mm256_##name
+#define MM_WHOLE(name) _mm256_##name##_si256
+#define AS_FLOATS _mm256_castsi256_ps
+#define splat_64 _mm256_set1_epi64x
+
+INLINE __m128i load_half(const uint8_t *bytes)
+{
+    return _mm_loadu_si128((const __m128i *)bytes);
+}
+
+INLINE vector high_halves(vector even, vector odd)
+{
+    return _mm256_blend_epi32(odd, _mm256_shuffle_epi32(even, 0xf5), 0x55);
+}
+
+INLINE vector in_order(vector bytes)
+{
+    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_t count)
+{
+    const __m128i half =
+        2 * part < parts ? _mm256_castsi256_si128(bytes) : _mm256_extracti128_si256(bytes, 1);
+    if (count != (size_t)(VECTOR_BYTES / parts)) {
+        uint8_t spilled[VECTOR_BYTES];
+        _mm256_storeu_si256((__m256i *)spilled, bytes);
+        copy_few_bytes(output, spilled + part * VECTOR_BYTES / parts,
+                       elk_min_size(count, VECTOR_BYTES / parts));
+    } else if (parts == 1) {
+        _mm256_storeu_si256((__m256i *)output, bytes);
+    } else if (parts == 2) {
+        _mm_storeu_si128((__m128i *)output, half);
+    } else {
+        const int64_t eight = part % 2 ? _mm_extract_epi64(half, 1) : _mm_cvtsi128_si64(half);
+        memcpy(output, &eight, sizeof eight);
+    }
+}
+
+#endif
+
+#define AS_INTEGERS MM_WHOLE(castps)
+#define add_32 MM(add_epi32)
+#define splat_32 MM(set1_epi32)
+#define exclusive_or MM_WHOLE(xor)
+
+INLINE vector load(const void *bytes)
+{
+    return MM_WHOLE(loadu)(bytes);
+}
+
+INLINE void store(void *output, vector bytes)
+{
+    MM_WHOLE(storeu)(output, bytes);
+}
+
+INLINE vector splat_8(uint8_t value)
+{
+    return MM(set1_epi8)((char)value);
+}
+
+INLINE vector load_step(const uint8_t *input)
+{
+    int32_t step;
+    memcpy(&step, input, sizeof step);
+    return splat_32(step);
+}
+
+INLINE vector add_real_products(vector sums, vector inputs, vector weights)
+{
+    return AS_INTEGERS(MM(fmadd_ps)(AS_FLOATS(inputs), AS_FLOATS(weights), AS_FLOATS(sums)));
+}
+
+/* In this order of operands, NaN stays NaN. */
+INLINE vector clamp_real(vector sums, const elk_output_stage *stage)
+{
+    return AS_INTEGERS(MM(min_ps)(MM(set1_ps)(stage->real_high),
+                                  MM(max_ps)(MM(set1_ps)(stage->real_low), AS_FLOATS(sums))));
+}
+
+INLINE vector interleave_pair(const vector taps[2], int v)
+{
+    return v < 2 ? MM(unpacklo_epi8)(taps[0], taps[1]) : MM(unpackhi_epi8)(taps[0], taps[1]);
+}
+
+#if WEIGHT_BYTES == 1
+
+INLINE vector add_products(vector sums, vector inputs, vector weights)
+{
+#ifdef ELK_EMULATED_INTRINSICS
+    return _mm512_dpbusd_epi32(sums, inputs, weights);
+#else
+    /* With the intrinsic, GCC copies every sum to another register and back. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+#endif
+}
+
+INLINE vector interleave(const vector taps[4], int v)
+{
+    const vector first = interleave_pair(taps, v), second = interleave_pair(taps + 2, v);
+    return v % 2 ? MM(unpackhi_epi16)(first, second) : MM(unpacklo_epi16)(first, second);
+}
+
+INLINE void store_lane_sums(int32_t *output, const vector sums[4], int32_t factor)
+{
+    const vector first =
+        add_32(MM(unpacklo_epi32)(sums[0], sums[1]), MM(unpackhi_epi32)(sums[0], sums[1]));
+    const vector second =
+        add_32(MM(unpacklo_epi32)(sums[2], sums[3]), MM(unpackhi_epi32)(sums[2], sums[3]));
+    const vector all = add_32(MM(unpacklo_epi64)(first, second), MM(unpackhi_epi64)(first, second));
+    const __m256i half =
+        _mm256_add_epi32(_mm512_castsi512_si256(all), _mm512_extracti64x4_epi64(all, 1));
+    const __m128i totals =
+        _mm_add_epi32(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    _mm_storeu_si128((__m128i *)output, _mm_mullo_epi32(totals, _mm_set1_epi32(factor)));
+}
+
+#else
+
+INLINE vector add_products(vector sums, vector inputs, vector weights)
+{
+    sums = add_32(sums, MM(madd_epi16)(inputs, weights));
+#ifndef ELK_EMULATED_INTRINSICS
+    /* Otherwise GCC does all of a step's multiplications first, and spills them. */
+    __asm__ volatile("" : "+v"(sums));
+#endif
+    return sums;
+}
+
+INLINE vector interleave(const vector taps[2], int v)
+{
+    const vector pairs = interleave_pair(taps, v), zeros = splat_32(0);
+    return v % 2 ? MM(unpackhi_epi8)(pairs, zeros) : MM(unpacklo_epi8)(pairs, zeros);
+}
+
+INLINE vector widen_bytes(const uint8_t *input, uint8_t flip, uint8_t zero)
+{
+    const vector flipped = exclusive_or(MM(cvtepu8_epi16)(load_half(input)), MM(set1_epi16)(flip));
+    return MM(sub_epi16)(flipped, MM(set1_epi16)(zero));
+}
+
+#endif
+
+#define add_step add_products
+#define add_first_products add_products
+#define add_real_step add_real_products
+
+/* Both roundings of a rescale with a right shift of n > 0 are one addition to the 64-bit product:
+ *
+ *     (sum * mantissa + 2^30 + 2^(30 + n) - (sum < 0 ? 2^31 : 0)) >> (31 + n)
+ *
+ * With n = 0 it is (2 * sum * mantissa + 2^31) >> 32, and scale_up() does the doubling. Either way
+ * only the high half is needed. Products come in two vectors: the even lanes' and the odd lanes'.
+ */
+typedef struct rescaler {
+    vector mantissas[2], roundings[2], sign_bits[2];
+    vector last_shifts, exponents;
+} rescaler;
+
+INLINE vector odd_lanes(vector values)
+{
+    return MM(srli_epi64)(values, 32);
+}
+
+INLINE rescaler make_rescaler(vector mantissas, vector exponents)
+{
+    const vector shifts_right = MM(srai_epi32)(exponents, 31), low_half = splat_64(UINT32_MAX);
+    const vector last_shifts = MM_WHOLE(andnot)(exponents, shifts_right); /* n - 1, or 0 */
+    const vector sign_bits = MM(slli_epi32)(shifts_right, 31);
+    rescaler r;
+    r.mantissas[0] = mantissas;
+    r.mantissas[1] = odd_lanes(mantissas);
+    r.sign_bits[0] = MM_WHOLE (and)(sign_bits, low_half);
+    r.sign_bits[1] = odd_lanes(sign_bits);
+    UNROLLED (i, 2) {
+        const vector shifts = i ? odd_lanes(last_shifts) : MM_WHOLE (and)(last_shifts, low_half);
+        r.roundings[i] = MM(add_epi64)(MM(sllv_epi64)(splat_64(INT64_C(1) << 31), shifts),
+                                       MM(srli_epi64)(r.sign_bits[i], 1));
+    }
+    r.last_shifts = last_shifts;
+    r.exponents = exponents;
+    return r;
+}
+
+INLINE vector scale_up(vector sums, const rescaler *r)
+{
+    const vector shifted = MM(sllv_epi32)(sums, MM(max_epi32)(r->exponents, splat_32(0)));
+    const vector doublings = MM_WHOLE(andnot)(MM(srai_epi32)(r->exponents, 31), splat_32(1));
+    const vector highest = MM(srlv_epi32)(splat_32(INT32_MAX), doublings);
+    const vector lowest = exclusive_or(highest, splat_32(-1));
+    return MM(sllv_epi32)(MM(max_epi32)(MM(min_epi32)(shifted, highest), lowest), doublings);
+}
+
+INLINE vector rescale(vector sums, const rescaler *r, bool rectified)
+{
+    vector products[2];
+    UNROLLED (i, 2) {
+        const vector values = i ? odd_lanes(sums) : sums;
+        products[i] = MM(add_epi64)(MM(mul_epi32)(values, r->mantissas[i]), r->roundings[i]);
+        if (!rectified)
+            products[i] = MM(sub_epi64)(products[i], MM_WHOLE (and)(values, r->sign_bits[i]));
+    }
+    return MM(srav_epi32)(high_halves(products[0], products[1]), r->last_shifts);
+}
+
+/* Results are clamped as distances above the lowest, which serves both 8-bit types. */
+typedef struct bounds {
+    vector zero_above_low, high_above_low, low;
+} bounds;
+
+INLINE bounds make_bounds(const elk_output_stage *stage)
+{
+    return (bounds){MM(set1_epi16)((int16_t)(stage->zero_point - stage->low)),
+                    splat_8((uint8_t)(stage->high - stage->low)), splat_8((uint8_t)stage->low)};
+}
+
+INLINE vector narrow(const vector values[4], const bounds *b, bool rectified)
+{
+    vector halves[2];
+    UNROLLED (i, 2) {
+        halves[i] = MM(packs_epi32)(values[2 * i], values[2 * i + 1]);
+        if (!rectified) halves[i] = MM(adds_epi16)(halves[i], b->zero_above_low);
+    }
+    return MM(add_epi8)(MM(min_epu8)(MM(packus_epi16)(halves[0], halves[1]), b->high_above_low),
+                        b->low);
+}
+
+#endif
