@@ -50,18 +50,23 @@ INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_
  * of them would take a slot in a vector pipeline as well as one in a load pipeline. */
 INLINE vector load_step(const uint8_t *input)
 {
-    typedef struct {
-        uint8_t bytes[ELK_STEP_BYTES];
-    } __attribute__((may_alias)) step;
+    typedef float __attribute__((may_alias, aligned(1))) step;
     vector lanes;
     __asm__("ldr %s0, %1" : "=w"(lanes) : "m"(*(const step *)input));
     return lanes;
 }
 
+INLINE vector pinned(vector value)
+{
+    __asm__ volatile("" : "+w"(value));
+    return value;
+}
+
+/* With the intrinsic, GCC copies every sum to another register and back. */
 INLINE vector add_real_step(vector sums, vector step, vector weights)
 {
-    return vreinterpretq_s32_f32(
-        vfmaq_laneq_f32(AS_FLOATS(sums), AS_FLOATS(weights), AS_FLOATS(step), 0));
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sums) : "w"(weights), "w"(step));
+    return sums;
 }
 
 INLINE vector add_real_products(vector sums, vector inputs, vector weights)

@@ -4,6 +4,7 @@
  *   PANEL_VECTORS, SUM_REGISTERS    the width of a panel, and how many sums a tile may hold
  *   WEIGHT_BYTES, SIGNED_BYTES, PLANAR                                  see elk_panel_format
  *   load, store, splat_8, splat_32, exclusive_or, add_32, clamp_real
+ *   pinned(v)                              v, as something that the compiler cannot see into
  *   store_part(output, v, i, n, count)     the first `count` bytes of part i of n
  *   load_step, add_step, add_real_step     one step of a row, times a vector of weights
  *   interleave(taps, v)                    vector v of a depthwise step's inputs

@@ -49,6 +49,9 @@ INLINE void accumulate_tile(const elk_product *p, size_t row, tile_shape shape, 
             at += ELK_STEP_BYTES;
         } while (at < end);
     } while (++run < runs_end);
+    UNROLLED (r, shape.rows) {
+        UNROLLED (v, shape.vectors) sums[r][v] = pinned(sums[r][v]);
+    }
 }
 
 INLINE void store_real_tile(const elk_product *p, uint8_t *output, tile_shape shape, tile_sums sums)

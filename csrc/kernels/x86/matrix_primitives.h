@@ -116,6 +116,16 @@ INLINE vector splat_8(uint8_t value)
     return MM(set1_epi8)((char)value);
 }
 
+/* Given intrinsics, GCC keeps a copy of each sum for every type that it is cast to, and so copies
+ * or spills all of them in every step. Hence this, and the multiply-adds in assembly. */
+INLINE vector pinned(vector value)
+{
+#ifndef ELK_EMULATED_INTRINSICS
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
+}
+
 INLINE vector load_step(const uint8_t *input)
 {
     int32_t step;
@@ -125,7 +135,12 @@ INLINE vector load_step(const uint8_t *input)
 
 INLINE vector add_real_products(vector sums, vector inputs, vector weights)
 {
+#ifdef ELK_EMULATED_INTRINSICS
     return AS_INTEGERS(MM(fmadd_ps)(AS_FLOATS(inputs), AS_FLOATS(weights), AS_FLOATS(sums)));
+#else
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+#endif
 }
 
 /* In this order of operands, NaN stays NaN. */
@@ -147,7 +162,6 @@ INLINE vector add_products(vector sums, vector inputs, vector weights)
 #ifdef ELK_EMULATED_INTRINSICS
     return _mm512_dpbusd_epi32(sums, inputs, weights);
 #else
-    /* With the intrinsic, GCC copies every sum to another register and back. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
     return sums;
 #endif
@@ -177,12 +191,12 @@ INLINE void store_lane_sums(int32_t *output, const vector sums[4], int32_t facto
 
 INLINE vector add_products(vector sums, vector inputs, vector weights)
 {
-    sums = add_32(sums, MM(madd_epi16)(inputs, weights));
-#ifndef ELK_EMULATED_INTRINSICS
-    /* Otherwise GCC does all of a step's multiplications first, and spills them. */
-    __asm__ volatile("" : "+v"(sums));
-#endif
+#ifdef ELK_EMULATED_INTRINSICS
+    return add_32(sums, MM(madd_epi16)(inputs, weights));
+#else
+    __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(MM(madd_epi16)(inputs, weights)));
     return sums;
+#endif
 }
 
 INLINE vector interleave(const vector taps[2], int v)
