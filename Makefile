@@ -14,12 +14,12 @@ TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light open
 WERROR := $(if $(CI),ON,OFF)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: demo install test test-full test-c test-python lint format bench clean
+.PHONY: demo install test test-full test-c test-kernels test-python lint format bench clean
 
 demo: install
 	elkhorn demo
 
-test: test-c test-python
+test: test-c test-kernels test-python
 
 test-full: PYTEST_ARGS =
 test-full: test
@@ -56,11 +56,28 @@ endef
 test-c: $(VENV)/test.stamp
 	$(call c_tests,asan,-DELKHORN_SANITIZE=address$(,)undefined)
 
+# The kernel harness on the levels that `test-c` cannot be sure to reach: NEON under qemu, and x86's
+# through SIMDe, which is how it tests those that a processor lacks.
+KERNEL_BUILD = cmake -S . -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) --log-level=ERROR
+
+test-kernels: $(VENV)/test.stamp
+	$(KERNEL_BUILD) -B build/arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static
+	cmake --build build/arm --target kernel_harness
+	qemu-aarch64 -cpu max build/arm/bin/kernel_harness
+	$(KERNEL_BUILD) -B build/emulated -DELKHORN_HAS_avx512=OFF
+	cmake --build build/emulated --target kernel_harness
+	build/emulated/bin/kernel_harness
+
 , := ,
 PYTEST_ARGS ?= -m 'not slow'
 
 test-python: $(VENV)/test.stamp install
 	$(BIN)/python -m pytest --numprocesses=2 $(PYTEST_ARGS)
+
+# Each script prints the Markdown of its section of docs/performance.md.
+bench: $(VENV)/test.stamp install
+	$(BIN)/python benchmarks/cpu.py
 
 lint: $(VENV)/lint.stamp
 	ruff check

@@ -4,7 +4,6 @@
 #include "graph/operators/linear.h"
 
 enum { BATCH, HEIGHT, WIDTH, CHANNELS, IMAGE_RANK };
-enum { PADDING_SAME, PADDING_VALID };
 
 /* The fields that begin all three options tables, and those that follow in each. */
 enum { FIELD_PADDING, FIELD_STRIDE_W, FIELD_STRIDE_H };
@@ -16,20 +15,20 @@ enum { TRANSPOSE_ACTIVATION = 3 };
 static elk_status slide(const elk_step *step, int dimension, int32_t input, int32_t dilation,
                         int32_t before, int32_t after, elk_axis *out_axis)
 {
-    const int padding = elk_table_int8(step->options, FIELD_PADDING, PADDING_SAME);
+    const int padding = elk_table_int8(step->options, FIELD_PADDING, ELK_PADDING_SAME);
     const int32_t stride =
         elk_table_int32(step->options, dimension == HEIGHT ? FIELD_STRIDE_H : FIELD_STRIDE_W, 0);
-    ELK_REQUIRE(padding == PADDING_SAME || padding == PADDING_VALID, "padding %d is unknown",
-                padding);
+    ELK_REQUIRE(padding == ELK_PADDING_SAME || padding == ELK_PADDING_VALID,
+                "padding %d is unknown", padding);
     ELK_REQUIRE(stride > 0 && dilation > 0,
                 "the stride is %d and the dilation %d; both must be positive", stride, dilation);
     const int32_t taps = step->inputs[ELK_LINEAR_WEIGHTS]->shape.dims[dimension];
     const int64_t extent = (int64_t)(taps - 1) * dilation + 1,
                   size = (int64_t)input + before + after;
-    ELK_REQUIRE(extent <= (padding == PADDING_SAME ? INT32_MAX : size),
+    ELK_REQUIRE(extent <= (padding == ELK_PADDING_SAME ? INT32_MAX : size),
                 "the filter spans %lld pixels of an image of %lld", (long long)extent,
                 (long long)size);
-    const int64_t output = (size - (padding == PADDING_SAME ? 1 : extent)) / stride + 1;
+    const int64_t output = (size - (padding == ELK_PADDING_SAME ? 1 : extent)) / stride + 1;
     const int64_t missing = (output - 1) * stride + extent - size;
     *out_axis = (elk_axis){
         .input = (size_t)input,

@@ -1,22 +1,20 @@
 /* Turns an operator's tensors into a planned and packed layer, and runs it on the thread pool. */
 #include "graph/operators/linear.h"
 
-#include <float.h>
 #include <string.h>
 
-enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU_N1_TO_1, ACTIVATION_RELU6 };
+#include "graph/operators/arithmetic/numbers.h"
 
 static elk_status describe_output(const elk_tensor *output, int activation, elk_output_stage *out)
 {
-    ELK_SUPPORT(activation >= ACTIVATION_NONE && activation <= ACTIVATION_RELU6,
-                "fused activation %d is not supported", activation);
-    static const float lows[] = {-FLT_MAX, 0, -1, 0}, highs[] = {FLT_MAX, FLT_MAX, 1, 6};
-    *out = (elk_output_stage){.real_low = lows[activation], .real_high = highs[activation]};
+    elk_real_range reals;
+    ELK_TRY(elk_activation_reals(activation, &reals));
+    *out = (elk_output_stage){.real_low = reals.low, .real_high = reals.high};
     if (output->dtype == ELK_FLOAT32) return ELK_OK;
-    const float lowest = output->dtype == ELK_INT8 ? INT8_MIN : 0, z = (float)output->zero_point;
+    const elk_integer_range range = elk_range_in(output, reals);
     out->zero_point = output->zero_point;
-    out->low = (int32_t)fmaxf(lowest, z + roundf(out->real_low / output->scale));
-    out->high = (int32_t)fminf(lowest + 255, z + roundf(out->real_high / output->scale));
+    out->low = (int32_t)range.low;
+    out->high = (int32_t)range.high;
     return ELK_OK;
 }
 
@@ -37,7 +35,7 @@ static elk_status check_types(const elk_step *step, const elk_linear_request *re
     const elk_tensor *input = step->inputs[request->input];
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
                      *biases = biases_of(step, request);
-    ELK_SUPPORT(input->dtype != ELK_FLOAT32 || !(ELK_TYPE(weights->dtype) & ELK_TYPES_8_BIT),
+    ELK_SUPPORT(input->dtype != ELK_FLOAT32 || !elk_is_8_bit(weights->dtype),
                 "it has float32 inputs and %s weights (dynamic-range quantization). Convert the "
                 "model with full integer quantization, or with none",
                 elk_dtype_name(weights->dtype));
@@ -156,8 +154,8 @@ elk_status elk_linear_prepare(elk_step *step, const elk_linear_request *request,
     ELK_TRY(check_types(step, request));
     ELK_TRY(count_multiply_adds(&layer, &step->multiply_adds));
     if (layer.dtype != ELK_FLOAT32) {
-        ELK_TRY(elk_expect_scale(step->inputs[request->input]));
-        ELK_TRY(elk_expect_scale(step->outputs[0]));
+        ELK_TRY(elk_expect_one_scale(step->inputs[request->input]));
+        ELK_TRY(elk_expect_one_scale(step->outputs[0]));
     }
     ELK_TRY(describe_output(step->outputs[0], request->activation, &layer.stage));
     if (layer.dtype != ELK_FLOAT32)

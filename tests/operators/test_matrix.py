@@ -1,0 +1,293 @@
+"""Convolutions and matrix products against LiteRT's reference kernels, at each kernel level."""
+
+import platform
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import elkhorn
+from support.oracle import (
+    assert_matches_reference,
+    assert_outputs,
+    random_array,
+    run_elkhorn,
+    run_reference,
+)
+from support.tflite_writer import Model
+
+VECTOR_LEVELS = {"x86_64": ["avx2", "avx512", "avx512vnni"], "aarch64": ["neon", "neondot"]}
+ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
+CASES = 25
+
+every_type = pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
+
+
+@pytest.fixture(params=["c", *VECTOR_LEVELS.get(platform.machine(), [])])
+def rng(request, monkeypatch):
+    """Caps the kernel level, and gives each level cases of its own."""
+    monkeypatch.setenv("ELKHORN_KERNELS", request.param)
+    return np.random.default_rng(list(request.node.name.encode()))
+
+
+def between(rng, low, high):
+    return int(rng.integers(low, high, endpoint=True))
+
+
+@dataclass
+class Operands:
+    """A layer's values and quantization, which may be written into more than one model."""
+
+    x: np.ndarray
+    w: np.ndarray
+    b: np.ndarray
+    x_scale: float | None = None
+    w_scale: np.ndarray | None = None
+    y_scale: float | None = None
+    x_zero: int = 0
+    w_zero: int = 0
+    y_zero: int = 0
+    axis: int = 0
+
+    def write(self, operator, output_shape=(), *, first=None, variable_weights=False, **options):
+        """The model and its inputs. `first` is a constant that swaps places with the input."""
+        model = Model()
+        x = model.input(self.x.shape, self.x.dtype, self.x_scale, self.x_zero)
+        quantization = {
+            "scale": self.w_scale,
+            "zero_point": self.w_zero,
+            "quantized_dimension": self.axis,
+        }
+        if variable_weights:
+            w = model.input(self.w.shape, self.w.dtype, **quantization)
+        else:
+            w = model.constant(self.w, **quantization)
+        inputs = [x, w] if first is None else [model.constant(first), w, x]
+        if self.b is not None:
+            b_scale = None if self.w_scale is None else self.x_scale * self.w_scale
+            inputs.append(model.constant(self.b, b_scale))
+        y = model.tensor(output_shape, self.x.dtype, self.y_scale, self.y_zero)
+        model.operator(operator, inputs, [y], **options)
+        return model.build([y]), [self.x, self.w] if variable_weights else [self.x]
+
+
+def random_operands(rng, dtype, x_shape, w_shape, axis=0, *, per_channel=True):
+    """With scales that leave most results inside the output's range."""
+    x, w = random_array(rng, x_shape, dtype), random_array(rng, w_shape, dtype)
+    channels = w_shape[axis]
+    depth = w.size // channels
+    if dtype == "float32":
+        return Operands(x, w / np.float32(depth**0.5), random_array(rng, channels, dtype))
+    middle = 0 if dtype == "int8" else 128
+    scales = channels if dtype == "int8" and per_channel and rng.random() < 0.7 else 1
+    return Operands(
+        x,
+        w if dtype == "uint8" else np.maximum(w, -127),
+        random_array(rng, channels, "int32"),
+        x_scale=rng.uniform(0.01, 0.03),
+        w_scale=rng.uniform(0.005, 0.02, scales) / depth**0.5,
+        y_scale=rng.uniform(0.02, 0.06),
+        x_zero=middle + between(rng, -128, 127),
+        w_zero=between(rng, 90, 170) if dtype == "uint8" else 0,
+        y_zero=middle + between(rng, -128, 60),
+        axis=axis,
+    )
+
+
+def random_window(rng):
+    """Options, a filter's height and width, and an image's that it fits."""
+    taps = [3, 3] if rng.random() < 0.4 else [between(rng, 1, 5), between(rng, 1, 5)]
+    dilations = [int(rng.choice([1, 1, 1, 2, 3])) for _ in taps]
+    options = {
+        "padding": str(rng.choice(["SAME", "VALID"])),
+        "stride_h": int(rng.choice([1, 1, 2, 2, 3])),
+        "stride_w": int(rng.choice([1, 1, 2, 2, 3])),
+        "dilation_h_factor": dilations[0],
+        "dilation_w_factor": dilations[1],
+        "fused_activation_function": str(rng.choice(ACTIVATIONS)),
+    }
+    reach = options["padding"] == "VALID"
+    image = [
+        (k - 1) * d * reach + between(rng, 1, 20) for k, d in zip(taps, dilations, strict=True)
+    ]
+    return options, taps, image
+
+
+@every_type
+def test_convolution(rng, dtype):
+    for _ in range(CASES):
+        options, taps, image = random_window(rng)
+        groups, inputs = int(rng.choice([1, 1, 2, 3])), between(rng, 1, 20)
+        x_shape = (between(rng, 1, 2), *image, groups * inputs)
+        w_shape = (groups * between(rng, 1, 70 // groups), *taps, inputs)
+        operands = random_operands(rng, dtype, x_shape, w_shape)
+        assert_matches_reference(
+            *operands.write("CONV_2D", variable_weights=rng.random() < 0.15, **options)
+        )
+
+
+@every_type
+def test_depthwise_convolution(rng, dtype):
+    for _ in range(CASES):
+        options, taps, image = random_window(rng)
+        multiplier = int(rng.choice([1, 1, 1, 2, 8]))
+        channels = between(rng, 1, 100 // multiplier)
+        x_shape = (between(rng, 1, 2), *image, channels)
+        operands = random_operands(rng, dtype, x_shape, (1, *taps, channels * multiplier), axis=3)
+        assert_matches_reference(
+            *operands.write("DEPTHWISE_CONV_2D", depth_multiplier=multiplier, **options)
+        )
+
+
+@every_type
+def test_transposed_convolution(rng, dtype):
+    for _ in range(CASES):
+        image, taps, strides = (rng.integers(1, most, 2, endpoint=True) for most in (9, 5, 3))
+        padding = str(rng.choice(["SAME", "VALID"]))
+        smallest = (image - 1) * strides + (1 if padding == "SAME" else taps)
+        batches, inputs, outputs = between(rng, 1, 2), between(rng, 1, 20), between(rng, 1, 20)
+        shape = np.array([batches, *(smallest + rng.integers(0, strides)), outputs], np.int32)
+        operands = random_operands(rng, dtype, (batches, *image, inputs), (outputs, *taps, inputs))
+        if rng.random() < 0.3:
+            operands.b = None
+        assert_matches_reference(
+            *operands.write(
+                "TRANSPOSE_CONV",
+                first=shape,
+                version=4,
+                padding=padding,
+                stride_h=strides[0],
+                stride_w=strides[1],
+                fused_activation_function=str(rng.choice(ACTIVATIONS)),
+            )
+        )
+
+
+def product_by_convolution(operands, activation):
+    """A fully-connected layer's result, from the reference convolution that rescales as it should.
+
+    LiteRT's own FULLY_CONNECTED has moved to floating point. With one scale, the uint8 convolution
+    is the one that forms its multiplier the same way, so int8 values are shifted for it.
+    """
+    depth, dtype = operands.w.shape[1], operands.x.dtype
+    twin = Operands(**vars(operands))
+    twin.x, twin.w = operands.x.reshape(-1, 1, 1, depth), operands.w.reshape(-1, 1, 1, depth)
+    shift = 128 if dtype == np.int8 and len(operands.w_scale) == 1 else 0
+    if shift:
+        twin.x, twin.w = ((a.astype(int) + shift).astype(np.uint8) for a in (twin.x, twin.w))
+        twin.x_zero, twin.w_zero, twin.y_zero = (
+            z + shift for z in (twin.x_zero, twin.w_zero, twin.y_zero)
+        )
+    [y] = run_reference(
+        *twin.write("CONV_2D", stride_h=1, stride_w=1, fused_activation_function=activation)
+    )
+    return (y[:, 0, 0] - np.float32(shift)).astype(dtype)
+
+
+@every_type
+def test_fully_connected(rng, dtype):
+    for _ in range(CASES):
+        leading = [between(rng, 1, 6) for _ in range(between(rng, 1, 3))]
+        depth, columns = between(rng, 1, 300), between(rng, 1, 200)
+        activation, keep = str(rng.choice(ACTIVATIONS)), rng.random() < 0.5
+        operands = random_operands(rng, dtype, (*leading, depth), (columns, depth))
+        if rng.random() < 0.2:
+            operands.b[:] = 0
+        expected = product_by_convolution(operands, activation)
+        if not operands.b.any():
+            operands.b = None
+        model, inputs = operands.write(
+            "FULLY_CONNECTED",
+            variable_weights=rng.random() < 0.2,
+            fused_activation_function=activation,
+            keep_num_dims=keep,
+        )
+        assert_outputs(model, inputs, [expected.reshape(*leading, columns) if keep else expected])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_batch_matmul(rng, dtype):
+    for _ in range(CASES):
+        batches = [between(rng, 1, 3) for _ in range(between(rng, 0, 3))]
+        left, right = (
+            [n if rng.random() < 0.7 else 1 for n in batches[between(rng, 0, 1) :]]
+            for _ in range(2)
+        )
+        rows, depth, columns = (between(rng, 1, 40) for _ in range(3))
+        adj_x, adj_y = rng.random(2) < 0.5
+        left += [depth, rows] if adj_x else [rows, depth]
+        right += [columns, depth] if adj_y else [depth, columns]
+        operands = random_operands(rng, dtype, left, right, -2 if adj_y else -1, per_channel=False)
+        operands.b, operands.axis = None, 0
+        operands.w_zero = between(rng, -20, 20) if dtype == "int8" else 0
+        assert_matches_reference(
+            *operands.write(
+                "BATCH_MATMUL", variable_weights=rng.random() < 0.6, adj_x=adj_x, adj_y=adj_y
+            )
+        )
+
+
+@pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_multipliers_above_one_and_near_zero(rng, operator):
+    w_shape, axis = ((40, 3, 3, 40), 0) if operator == "CONV_2D" else ((1, 3, 3, 40), 3)
+    operands = random_operands(rng, "int8", (1, 9, 9, 40), w_shape, axis)
+    operands.x, operands.w, operands.b = operands.x // 64, operands.w // 100, operands.b // 1000
+    operands.x_zero = 0
+    operands.w_scale = 2.0 ** rng.choice([-40, -31, -3, -1, 0, 1, 2, 4], 40) * rng.uniform(1, 2, 40)
+    assert_matches_reference(*operands.write(operator, stride_h=1, stride_w=1))
+
+
+@every_type
+@pytest.mark.parametrize(
+    ("operator", "x_shape", "w_shape", "axis"),
+    [
+        ("CONV_2D", (1, 70, 61, 3), (24, 3, 3, 3), 0),
+        ("CONV_2D", (1, 40, 41, 24), (70, 1, 1, 24), 0),
+        ("CONV_2D", (1, 4, 3, 300), (500, 1, 1, 300), 0),
+        ("DEPTHWISE_CONV_2D", (1, 70, 61, 24), (1, 3, 3, 24), 3),
+    ],
+)
+def test_layers_large_enough_to_share_among_threads(rng, dtype, operator, x_shape, w_shape, axis):
+    operands = random_operands(rng, dtype, x_shape, w_shape, axis)
+    assert_matches_reference(*operands.write(operator, stride_h=1, stride_w=1))
+
+
+def small_operands(dtype="int8", w_shape=(4, 3, 3, 6)):
+    return random_operands(np.random.default_rng(0), dtype, (1, 8, 8, 6), w_shape)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"stride_h": 0}, elkhorn.InvalidModelError, "stride is 0"),
+        ({"dilation_w_factor": -1}, elkhorn.InvalidModelError, "dilation -1"),
+        ({"padding": "VALID", "dilation_h_factor": 4}, elkhorn.InvalidModelError, "spans 9 pixels"),
+        ({"fused_activation_function": "TANH"}, elkhorn.UnsupportedError, "fused activation"),
+        ({"dilation_h_factor": 1 << 29}, elkhorn.UnsupportedError, "padded input would take"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, error, message):
+    with pytest.raises(error, match=message):
+        run_elkhorn(*small_operands().write("CONV_2D", **{"stride_h": 1, "stride_w": 1, **options}))
+
+
+def test_weights_that_do_not_fit_the_input_are_refused():
+    with pytest.raises(elkhorn.InvalidModelError, match=r"\(4, 3, 3, 5\) do not fit 6 input"):
+        run_elkhorn(*small_operands(w_shape=(4, 3, 3, 5)).write("CONV_2D", stride_h=1, stride_w=1))
+
+
+def test_dynamic_range_quantization_is_refused_with_advice():
+    operands = small_operands("float32")
+    operands.w, operands.b, operands.w_scale = operands.w.astype(np.int8), None, np.ones(1)
+    with pytest.raises(elkhorn.UnsupportedError, match="full integer quantization"):
+        run_elkhorn(*operands.write("CONV_2D", stride_h=1, stride_w=1))
+
+
+def test_huge_transposed_stride_is_refused():
+    shape = np.array([1, 8, 8, 4], np.int32)
+    with pytest.raises(elkhorn.UnsupportedError, match="more than the limit"):
+        run_elkhorn(
+            *small_operands().write(
+                "TRANSPOSE_CONV", first=shape, stride_h=1 << 20, stride_w=1 << 20
+            )
+        )
