@@ -62,7 +62,7 @@ class Bench:
     peaks: dict[str, tuple[float, float]]  # by level, lowest first: integer and float GMAC/s
 
     def race(self, *calls: Call) -> list[float]:
-        """Seconds for each call. They take turns; each turn's best counts, and the median of those."""
+        """Seconds for each call. They take turns, and this is the median of their turns' best."""
         turns = [[best_seconds(call, self.round_seconds) for call in calls] for _ in range(ROUNDS)]
         return [statistics.median(times) for times in zip(*turns, strict=True)]
 
@@ -256,7 +256,8 @@ def describe_machine(bench: Bench) -> str:
     level, (integer_peak, float_peak) = list(bench.peaks.items())[-1]
     return (
         f"{name}, at level `{level}`, beside LiteRT {version('ai-edge-litert')}.\n"
-        f"One core's measured peak is {integer_peak:.0f} GMAC/s in 8 bits and {float_peak:.0f} in float32.\n"
+        f"One core's measured peak is {integer_peak:.0f} GMAC/s in 8 bits "
+        f"and {float_peak:.0f} in float32.\n"
     )
 
 

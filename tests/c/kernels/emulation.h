@@ -36,6 +36,10 @@ static inline void emulated_store_bytes(void *output, uint64_t mask, simde__m512
         if (mask >> i & 1) ((uint8_t *)output)[i] = ((const uint8_t *)&bytes)[i];
 }
 
+/* SIMDe 0.7.4 gives this alias the wrong parameters. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+
 /* Later versions of SIMDe have some of these. */
 #undef _mm512_srav_epi32
 #undef _mm512_srai_epi32
