@@ -1,0 +1,190 @@
+/* An Edge TPU on any bus, as the runtime sees it. */
+#include "backends/edgetpu/chip.h"
+#include "backends/edgetpu/pipeline.h"
+#include "backends/edgetpu/program.h"
+#include "base/thread.h"
+
+typedef struct tpu_backend {
+    elk_backend base;
+    elk_tpu_hardware hardware;
+    elk_tpu_pipeline *pipeline;
+    elk_thread_pool *pool;
+    int threads;
+    elk_performance performance; /* the highest clock allowed */
+    bool halted;
+} tpu_backend;
+
+static tpu_backend *tpu_of(elk_backend *backend)
+{
+    return ELK_CONTAINER(backend, tpu_backend, base);
+}
+
+static void tpu_close(elk_backend *backend)
+{
+    tpu_backend *tpu = tpu_of(backend);
+    elk_tpu_pipeline_destroy(tpu->pipeline);
+    elk_tpu_hardware_close(&tpu->hardware);
+    if (tpu->pool) elk_thread_pool_destroy(tpu->pool);
+    free(tpu);
+}
+
+static elk_status tpu_load(elk_backend *backend, const elk_model_source *source,
+                           elk_program **out_program)
+{
+    tpu_backend *tpu = tpu_of(backend);
+    elk_tpu_bus *bus = tpu->hardware.bus;
+    elk_tpu_program *program;
+    ELK_TRY(elk_tpu_program_create(source, tpu->threads, &program));
+    if (bus->ops->load && program->model->step_count > 0) {
+        const elk_status status = bus->ops->load(bus, program->model, source);
+        if (status != ELK_OK) {
+            elk_description_free(program->base.description);
+            elk_tpu_program_destroy(program);
+            return status;
+        }
+    }
+    if (program->unhinted) tpu->hardware.unhinted_programs++;
+    *out_program = &program->base;
+    return ELK_OK;
+}
+
+static void tpu_unload(elk_backend *backend, elk_program *loaded)
+{
+    tpu_backend *tpu = tpu_of(backend);
+    elk_tpu_bus *bus = tpu->hardware.bus;
+    elk_tpu_program *program = ELK_CONTAINER(loaded, elk_tpu_program, base);
+    if (bus->ops->forget && program->model->step_count > 0) {
+        elk_tpu_pipeline_hold(tpu->pipeline);
+        elk_tpu_program_visit_runs(program, bus, bus->ops->forget);
+        elk_tpu_pipeline_let_go(tpu->pipeline);
+    }
+    if (bus->ops->unload && program->model->step_count > 0) bus->ops->unload(bus, program->model);
+    if (program->unhinted) tpu->hardware.unhinted_programs--;
+    elk_tpu_program_destroy(program);
+}
+
+static elk_status check_running(const tpu_backend *tpu)
+{
+    if (!tpu->halted) return ELK_OK;
+    return elk_fail(ELK_UNSUPPORTED,
+                    "%s was opened for debugging, with its cores halted. Open it without `debug` "
+                    "to run models",
+                    tpu->hardware.uri);
+}
+
+static elk_status tpu_start(elk_backend *backend, elk_job *job)
+{
+    ELK_TRY(check_running(tpu_of(backend)));
+    return elk_tpu_pipeline_start(tpu_of(backend)->pipeline, job);
+}
+
+static elk_status tpu_run_inline(elk_backend *backend, elk_job *job)
+{
+    ELK_TRY(check_running(tpu_of(backend)));
+    return elk_tpu_pipeline_run_inline(tpu_of(backend)->pipeline, job);
+}
+
+static elk_status tpu_reset_state(elk_backend *backend, elk_program *loaded)
+{
+    (void)backend;
+    elk_graph_state *state = ELK_CONTAINER(loaded, elk_tpu_program, base)->state;
+    if (state) elk_graph_state_reset(state);
+    return ELK_OK;
+}
+
+static elk_status with_hardware(tpu_backend *tpu, elk_status (*action)(elk_tpu_hardware *))
+{
+    elk_tpu_pipeline_hold(tpu->pipeline);
+    const elk_status status = action(&tpu->hardware);
+    elk_tpu_pipeline_let_go(tpu->pipeline);
+    return status;
+}
+
+static elk_status tpu_reset(elk_backend *backend)
+{
+    return with_hardware(tpu_of(backend), elk_tpu_hardware_reset);
+}
+
+static elk_status tpu_selftest(elk_backend *backend)
+{
+    return with_hardware(tpu_of(backend), elk_tpu_hardware_selftest);
+}
+
+static void tpu_prefer(elk_backend *backend, elk_preference preference)
+{
+    tpu_backend *tpu = tpu_of(backend);
+    const elk_performance wanted = preference == ELK_PREFER_LOW_POWER   ? ELK_PERFORMANCE_LOW
+                                   : preference == ELK_PREFER_SUSTAINED ? ELK_PERFORMANCE_HIGH
+                                                                        : ELK_PERFORMANCE_MAX;
+    tpu->hardware.wanted_clock = wanted < tpu->performance ? wanted : tpu->performance;
+}
+
+static void tpu_read_stats(elk_backend *backend, elk_device_stats *stats)
+{
+    tpu_backend *tpu = tpu_of(backend);
+    elk_tpu_hardware *hardware = &tpu->hardware;
+    /* Busy hardware gives its last reading, and takes a new one after the current request. */
+    hardware->wants_temperature = true;
+    if (elk_tpu_pipeline_hold_briefly(tpu->pipeline)) {
+        elk_tpu_hardware_read_temperature(hardware);
+        elk_tpu_pipeline_let_go(tpu->pipeline);
+    }
+    stats->resets = hardware->resets;
+    stats->link_bits_per_second = hardware->link_bits_per_second;
+    stats->celsius = hardware->celsius;
+    stats->clock_level = hardware->clock;
+    stats->throttled = hardware->throttled;
+    stats->threads = tpu->threads;
+}
+
+static const elk_backend_ops tpu_ops = {
+    .close = tpu_close,
+    .load = tpu_load,
+    .unload = tpu_unload,
+    .start = tpu_start,
+    .run_inline = tpu_run_inline,
+    .reset_state = tpu_reset_state,
+    .reset = tpu_reset,
+    .selftest = tpu_selftest,
+    .prefer = tpu_prefer,
+    .read_stats = tpu_read_stats,
+};
+
+elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
+                                  const elk_open_options *options, elk_engine *engine,
+                                  elk_backend **out_backend)
+{
+    tpu_backend *tpu = calloc(1, sizeof *tpu);
+    if (!tpu) {
+        bus->ops->abort(bus);
+        bus->ops->destroy(bus);
+        return elk_out_of_memory();
+    }
+    tpu->performance = options->performance ? options->performance : ELK_PERFORMANCE_HIGH;
+    tpu->halted = options->debug;
+    const int threads = options->threads > 0 ? options->threads : elk_available_cores();
+    tpu->threads = threads < ELK_MAX_THREADS ? threads : ELK_MAX_THREADS;
+    tpu->base =
+        (elk_backend){.ops = &tpu_ops,
+                      .capabilities = ELK_CAN_RUN_COMPILED | ELK_CAN_RESET | ELK_CAN_SELFTEST |
+                                      ELK_CAN_PREFER | ELK_CAN_WATCHDOG | ELK_CAN_REALTIME |
+                                      ELK_CAN_RAW_LAYOUT | ELK_CAN_GUARD | ELK_CAN_READ_TEMPERATURE,
+                      .capacity = ELK_TPU_CAPACITY,
+                      .clock_hz = elk_chip_clock_hz(tpu->performance),
+                      .bandwidth = bus->bandwidth};
+
+    const elk_tpu_mode mode = {.clock = tpu->performance, .halted = tpu->halted};
+    elk_status status = elk_tpu_hardware_open(&tpu->hardware, bus, info->uri, engine, mode);
+    if (status != ELK_OK) {
+        free(tpu);
+        return status;
+    }
+    status = elk_thread_pool_create(tpu->threads, &tpu->pool);
+    if (status == ELK_OK)
+        status = elk_tpu_pipeline_create(&tpu->hardware, tpu->pool, &tpu->pipeline);
+    if (status == ELK_OK)
+        *out_backend = &tpu->base;
+    else
+        tpu_close(&tpu->base);
+    return status;
+}

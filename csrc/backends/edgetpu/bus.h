@@ -1,0 +1,101 @@
+/* The seam between what every Edge TPU shares and what differs by bus.
+ *
+ * A bus moves one run at a time and knows nothing of jobs, caching, watchdogs or when to recover.
+ * Except for `load` and `unload`, its entries are called by one thread at a time, though not always
+ * the same one, so it needs no lock. None may wait without a bound.
+ *
+ *   connected --start--> running --stop--> connected
+ *   any failure: abort --> (reconnect, until it works) --> connected
+ *
+ * Failures are ELK_DEVICE_LOST if the device is gone or silent, else ELK_DEVICE_FAULT. The caller
+ * adds the device and the stage to the message. */
+#ifndef ELK_EDGETPU_BUS_H
+#define ELK_EDGETPU_BUS_H
+
+#include "backends/edgetpu/model.h"
+#include "backends/edgetpu/run.h"
+#include "runtime/backend.h"
+
+typedef struct elk_tpu_bus elk_tpu_bus;
+
+/* What is fixed from `start` to `stop`. */
+typedef struct elk_tpu_mode {
+    elk_performance clock; /* never ELK_PERFORMANCE_DEFAULT */
+    bool halted;           /* leave the cores halted, for inspection */
+    bool unhinted;         /* a run may have incomplete hints; only if the bus `follows_hints` */
+} elk_tpu_mode;
+
+/* Where a run stands. The bus updates it in `begin` and `wait`, also when they fail. */
+typedef struct elk_tpu_progress {
+    bool done;
+    const char *stage;     /* static; follows "while", as in "sending parameters" */
+    elk_watchdog watchdog; /* the one that guards this stage */
+    int64_t since_ns;      /* when the run last moved */
+    bool simulating;       /* a host thread stands in for the chip, and is sure to finish */
+} elk_tpu_progress;
+
+typedef struct elk_tpu_bus_ops {
+    /* Releases the device and frees the bus, after `stop` or `abort`. */
+    void (*destroy)(elk_tpu_bus *bus);
+
+    /* Takes the chip to running, or halted, with nothing cached. */
+    elk_status (*start)(elk_tpu_bus *bus, const elk_tpu_mode *mode);
+
+    /* Shuts an idle chip down in good order, and keeps the claim on the device. */
+    elk_status (*stop)(elk_tpu_bus *bus);
+
+    /* After any failure or an expired watchdog: drops the run, if there is one, so that nothing
+     * touches its memory any more. */
+    void (*abort)(elk_tpu_bus *bus);
+
+    /* After `abort`: one attempt to reset the device or to find it again. ELK_DEVICE_NOT_FOUND,
+     * ELK_DEVICE_BUSY, ELK_DEVICE_PERMISSION and ELK_FIRMWARE_MISSING mean that trying again soon
+     * does the device no harm; after any other failure the caller backs off. */
+    elk_status (*reconnect)(elk_tpu_bus *bus);
+
+    /* Hands `run`, with its inputs filled in, to an idle chip. */
+    elk_status (*begin)(elk_tpu_bus *bus, elk_tpu_run *run, elk_tpu_progress *progress);
+
+    /* Moves the run along until it is done, something happens or `until_ns` passes. Once it is
+     * done, the outputs are visible to the host. */
+    elk_status (*wait)(elk_tpu_bus *bus, int64_t until_ns, elk_tpu_progress *progress);
+
+    /* Looks, without waiting, for an idle chip's alarms or disappearance. */
+    elk_status (*watch)(elk_tpu_bus *bus);
+
+    /* The registers of chip.h. Reading is also tried during a run whose watchdog has expired, to
+     * tell a hung chip from a silent device. */
+    elk_status (*read_register)(elk_tpu_bus *bus, uint32_t offset, uint64_t *out_value);
+    elk_status (*write_register)(elk_tpu_bus *bus, uint32_t offset, uint64_t value);
+
+    /* NaN if it cannot be read. Called only once someone wants to know. May update `throttled`. */
+    elk_status (*read_celsius)(elk_tpu_bus *bus, double *out_celsius);
+
+    /* Optional, in any state. Drops the `bus_data` of a run that is about to be freed. */
+    void (*forget)(elk_tpu_bus *bus, elk_tpu_run *run);
+
+    /* Optional, and called beside the other entries. `load` may refuse a compiled model. One that
+     * it accepted lives until `unload`. */
+    elk_status (*load)(elk_tpu_bus *bus, const elk_tpu_model *model,
+                       const elk_model_source *source);
+    void (*unload)(elk_tpu_bus *bus, const elk_tpu_model *model);
+} elk_tpu_bus_ops;
+
+/* A bus embeds this in a struct of its own. */
+struct elk_tpu_bus {
+    const elk_tpu_bus_ops *ops;
+    bool follows_hints;
+    int64_t reset_spacing_ns; /* the shortest back-off between two resets by `reconnect` */
+    double link_bits_per_second;
+    double bandwidth; /* what is usable of that, in bytes a second */
+    bool throttled;
+    bool thermal_warning; /* set by the bus in `wait` or `watch`, cleared by the caller */
+};
+
+/* Starts the chip and makes a backend of it: all that a driver's `open` has left to do once `bus`
+ * is connected. Takes `bus` over, even on failure. */
+elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
+                                  const elk_open_options *options, elk_engine *engine,
+                                  elk_backend **out_backend);
+
+#endif
