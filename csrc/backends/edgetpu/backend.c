@@ -179,6 +179,7 @@ elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
         free(tpu);
         return status;
     }
+    tpu->base.bandwidth = bus->bandwidth;
     status = elk_thread_pool_create(tpu->threads, &tpu->pool);
     if (status == ELK_OK)
         status = elk_tpu_pipeline_create(&tpu->hardware, tpu->pool, &tpu->pipeline);

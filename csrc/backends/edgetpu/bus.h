@@ -85,9 +85,9 @@ typedef struct elk_tpu_bus_ops {
 struct elk_tpu_bus {
     const elk_tpu_bus_ops *ops;
     bool follows_hints;
-    int64_t reset_spacing_ns; /* the shortest back-off between two resets by `reconnect` */
-    double link_bits_per_second;
-    double bandwidth; /* what is usable of that, in bytes a second */
+    int64_t reset_spacing_ns;    /* the shortest back-off between two resets by `reconnect` */
+    double link_bits_per_second; /* this and the next are read after `start` */
+    double bandwidth;            /* what is usable of that, in bytes a second */
     bool throttled;
     bool thermal_warning; /* set by the bus in `wait` or `watch`, cleared by the caller */
 };

@@ -1,0 +1,125 @@
+/* Looking up the firmware file, and the DFU requests that load it. */
+#include "backends/edgetpu/usb/firmware.h"
+
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+
+/* python/elkhorn/_firmware.py fills the cache, and names the same file. */
+#define CACHED_NAME "elkhorn/apex_latest_single_ep.bin"
+#define SOURCE_URL                                                                                 \
+    "https://raw.githubusercontent.com/google-coral/libedgetpu/"                                   \
+    "e35aed18fea2e2d25d98352e5a5bd357c170bd4d/driver/usb/apex_latest_single_ep.bin"
+enum { CACHED_BYTES = 10783 };
+
+enum { LARGEST_BLOCK = 4096, DETACH_TIMEOUT_MS = 100 };
+
+static void cached_path(char path[PATH_MAX])
+{
+    const char *cache = getenv("XDG_CACHE_HOME");
+    if (cache && cache[0] == '/') {
+        snprintf(path, PATH_MAX, "%s/" CACHED_NAME, cache);
+        return;
+    }
+    /* Services often run without $HOME. */
+    const char *home = getenv("HOME");
+    char strings[4096];
+    struct passwd entry, *user = NULL;
+    if (!home) getpwuid_r(getuid(), &entry, strings, sizeof strings, &user);
+    snprintf(path, PATH_MAX, "%s/.cache/" CACHED_NAME, home ? home : user ? user->pw_dir : "");
+}
+
+static elk_status read_cached(uint8_t **out_data, size_t *out_size)
+{
+    char path[PATH_MAX];
+    cached_path(path);
+    uint8_t *data;
+    const elk_status status = elk_read_file(path, ELK_MAX_FIRMWARE_BYTES, &data, out_size);
+    if (status == ELK_OUT_OF_MEMORY) return status;
+    if (status == ELK_OK && *out_size == CACHED_BYTES) {
+        *out_data = data;
+        return ELK_OK;
+    }
+    if (status == ELK_OK) {
+        free(data);
+        elk_set_error("'%s' has %zu bytes instead of %d", path, *out_size, CACHED_BYTES);
+    }
+    return elk_fail(ELK_FIRMWARE_MISSING,
+                    "the Coral USB Accelerator needs firmware, and %s. Run `elkhorn firmware`, or "
+                    "save " SOURCE_URL " there, or name a copy in $ELKHORN_FIRMWARE",
+                    elk_last_error());
+}
+
+elk_status elk_firmware_read(const char *path, uint8_t **out_data, size_t *out_size)
+{
+    const char *source = path ? "the firmware option" : "$ELKHORN_FIRMWARE";
+    if (!path) path = getenv("ELKHORN_FIRMWARE");
+    if (!path || !path[0]) return read_cached(out_data, out_size);
+
+    uint8_t *data;
+    const elk_status status = elk_read_file(path, ELK_MAX_FIRMWARE_BYTES, &data, out_size);
+    if (status != ELK_OK) return elk_fail(status, "%s (named by %s)", elk_last_error(), source);
+    if (*out_size == 0) {
+        free(data);
+        return elk_fail(ELK_INVALID_ARGUMENT, "'%s' is empty (named by %s)", path, source);
+    }
+    *out_data = data;
+    return ELK_OK;
+}
+
+/* An empty block ends the image. */
+static elk_status download(elk_usb_transport *transport, size_t number, const uint8_t *data,
+                           size_t bytes)
+{
+    uint8_t block[LARGEST_BLOCK], reply[ELK_DFU_STATUS_BYTES];
+    memcpy(block, data, bytes);
+    const elk_usb_setup send = {ELK_DFU_DOWNLOAD, (uint16_t)number, 0, (uint16_t)bytes};
+    ELK_TRY(elk_usb_control(transport, send, block, NULL));
+    const elk_usb_setup ask = {ELK_DFU_GET_STATUS, 0, 0, sizeof reply};
+    ELK_TRY(elk_usb_control(transport, ask, reply, NULL));
+    if (reply[0] == 0 && reply[ELK_DFU_STATE_AT] == (bytes ? ELK_DFU_DOWNLOADING : ELK_DFU_IDLE))
+        return ELK_OK;
+    return elk_fail(ELK_DEVICE_FAULT, "the bootloader refused block %zu (status %u, state %u)",
+                    number, reply[0], reply[ELK_DFU_STATE_AT]);
+}
+
+/* The bootloader returns all its memory, and is idle again only after the short last block. */
+static elk_status verify(elk_usb_transport *transport, size_t block_bytes, elk_bytes image)
+{
+    size_t total = 0, moved = block_bytes;
+    for (size_t number = 0; moved == block_bytes && total <= ELK_MAX_FIRMWARE_BYTES; number++) {
+        uint8_t block[LARGEST_BLOCK];
+        const elk_usb_setup ask = {ELK_DFU_UPLOAD, (uint16_t)number, 0, (uint16_t)block_bytes};
+        ELK_TRY(elk_usb_control(transport, ask, block, &moved));
+        if (total < image.size &&
+            memcmp(block, image.data + total, elk_min_size(moved, image.size - total)) != 0)
+            return elk_fail(ELK_DEVICE_FAULT, "block %zu read back differently", number);
+        total += moved;
+    }
+    if (total < image.size)
+        return elk_fail(ELK_DEVICE_FAULT, "only %zu of %zu bytes read back", total, image.size);
+    elk_log(ELK_LOG_INFO, "the bootloader read back %zu bytes", total);
+    return ELK_OK;
+}
+
+elk_status elk_dfu_load(elk_usb_transport *transport, size_t block_bytes, elk_bytes image)
+{
+    if (block_bytes < 8 || block_bytes > LARGEST_BLOCK)
+        return elk_fail(ELK_DEVICE_FAULT, "the bootloader wants blocks of %zu bytes", block_bytes);
+    size_t number = 0;
+    for (size_t at = 0; at < image.size; at += block_bytes)
+        ELK_TRY(download(transport, number++, image.data + at,
+                         elk_min_size(block_bytes, image.size - at)));
+    ELK_TRY(download(transport, number, image.data, 0));
+    return verify(transport, block_bytes, image);
+}
+
+elk_status elk_dfu_detach(elk_usb_transport *transport)
+{
+    return elk_usb_control(transport, (elk_usb_setup){ELK_DFU_DETACH, DETACH_TIMEOUT_MS, 0, 0},
+                           NULL, NULL);
+}
