@@ -1,8 +1,6 @@
 /* The element-wise kernels in portable C. */
 #include "kernels/elementwise.h"
 
-#include "kernels/fixed_functions.h"
-
 static void lookup(const uint8_t *input, uint8_t *output, size_t count, const uint8_t *table)
 {
     for (size_t i = 0; i < count; i++) output[i] = table[input[i]];
@@ -59,6 +57,13 @@ static void combine_bytes(const elk_quantized_combination *how, uint8_t flip, co
     for (size_t i = 0; i < count; i++)
         output[i] =
             (uint8_t)elk_combine_quantized(&local, (a[i] ^ flip) - flip, (b[i] ^ flip) - flip);
+}
+
+static void squash_words(elk_squash function, int integer_bits, const int16_t *input,
+                         int16_t *output, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        output[i] = elk_fixed_squash(function, input[i], integer_bits);
 }
 
 static int32_t sum_channel(const elk_area *area, uint8_t flip, const uint8_t *input)
@@ -230,6 +235,7 @@ void elk_elementwise_init_c(elk_elementwise_kernels *kernels)
         .map_floats = map_floats,
         .combine_floats = combine_floats,
         .combine_bytes = combine_bytes,
+        .squash_words = squash_words,
         .sum_bytes = sum_bytes,
         .average_bytes = average_bytes,
         .largest_bytes = largest_bytes,

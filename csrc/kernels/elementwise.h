@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "kernels/combination.h"
+#include "kernels/fixed_functions.h"
 
 /* The XOR that maps int8 to uint8 in the same order. A `flip` is this for int8, and 0 for uint8. */
 enum { ELK_SIGN_FLIP = 0x80 };
@@ -115,6 +116,10 @@ typedef struct elk_elementwise_kernels {
     void (*combine_bytes)(const elk_quantized_combination *how, uint8_t flip, const uint8_t *a,
                           const uint8_t *b, uint8_t *output, size_t count);
 
+    /* elk_fixed_squash() of each word. Works in place. */
+    void (*squash_words)(elk_squash function, int integer_bits, const int16_t *input,
+                         int16_t *output, size_t count);
+
     /* For each channel: the sum of byte ^ flip; the mean value, rounded half away from zero; and
      * the byte for which byte ^ order is largest. */
     void (*sum_bytes)(const elk_area *area, uint8_t flip, const uint8_t *input, int32_t *output);
@@ -136,19 +141,11 @@ typedef struct elk_elementwise_kernels {
 
     elk_interpolate interpolate_uint8, interpolate_int8, interpolate_floats;
 
-    /* Neither works in place. `scratch` holds elk_softmax_scratch_bytes(). */
+    /* Neither works in place. `scratch` holds a row, and 64 bytes more. */
     void (*softmax_bytes)(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,
                           size_t rows, int32_t *scratch);
     void (*softmax_floats)(float beta, const float *input, float *output, size_t length);
 } elk_elementwise_kernels;
-
-/* Short rows are taken several at a time, up to this many values in all. */
-enum { ELK_SOFTMAX_BATCH = 1024 };
-
-static inline size_t elk_softmax_scratch_bytes(size_t length)
-{
-    return (length + ELK_SOFTMAX_BATCH) * sizeof(int32_t);
-}
 
 void elk_elementwise_init_c(elk_elementwise_kernels *kernels);
 void elk_elementwise_init_avx2(elk_elementwise_kernels *kernels);

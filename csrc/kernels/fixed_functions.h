@@ -7,6 +7,19 @@
 
 #include "kernels/fixed_point.h"
 
+/* Constants, for 31 bits. */
+enum {
+    ELK_FIXED_EXP_CENTRE = 1895147668, /* exp(-1/8) */
+    ELK_FIXED_THIRD = 715827883,
+    ELK_FIXED_GUESS_OFFSET = 1515870810, /* 48/17 and -32/17, with 2 integer bits */
+    ELK_FIXED_GUESS_SLOPE = -1010580540,
+    ELK_FIXED_EXP_POWERS = 7,
+};
+
+/* exp(-1/4), exp(-1/2), and so on up to exp(-16). */
+static const int32_t elk_fixed_exp_powers[ELK_FIXED_EXP_POWERS] = {
+    1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242};
+
 static inline int32_t elk_fixed_saturate(int64_t value, int bits)
 {
     const int32_t largest = INT32_MAX >> (31 - bits);
@@ -28,8 +41,8 @@ static inline int32_t elk_fixed_constant(int32_t value, int bits)
 /* exp(a) for a from -1/4 up to 0: four terms of the series around -1/8. */
 static inline int32_t elk_fixed_exp_near_zero(int32_t a, int bits)
 {
-    const int32_t centre = elk_fixed_constant(1895147668, bits); /* exp(-1/8) */
-    const int32_t third = elk_fixed_constant(715827883, bits);
+    const int32_t centre = elk_fixed_constant(ELK_FIXED_EXP_CENTRE, bits);
+    const int32_t third = elk_fixed_constant(ELK_FIXED_THIRD, bits);
     const int32_t x = a + (1 << (bits - 3));
     const int32_t x2 = elk_fixed_multiply(x, x, bits);
     const int32_t x3 = elk_fixed_multiply(x2, x, bits);
@@ -42,18 +55,15 @@ static inline int32_t elk_fixed_exp_near_zero(int32_t a, int bits)
 /* exp(a) for an `a` that is not positive and has from 0 to `bits` - 2 integer bits. */
 static inline int32_t elk_fixed_exp(int32_t a, int integer_bits, int bits)
 {
-    /* exp(-1/4), exp(-1/2), and so on up to exp(-16). */
-    static const int32_t powers[] = {1672461947, 1302514674, 790015084, 290630308,
-                                     39332535,   720401,     242};
     if (a == 0) return INT32_MAX >> (31 - bits);
     const int32_t quarter = 1 << (bits - integer_bits - 2);
-    if (a < -128 * (int64_t)quarter) return 0;
+    if (a < -((int64_t)quarter << ELK_FIXED_EXP_POWERS)) return 0;
     const int32_t fraction = (a & (quarter - 1)) - quarter;
     const int32_t quarters = (fraction - a) >> (bits - integer_bits - 2);
     int32_t result = elk_fixed_exp_near_zero(fraction * (1 << integer_bits), bits);
-    for (int k = 0; k < 7; k++) {
+    for (int k = 0; k < ELK_FIXED_EXP_POWERS; k++) {
         const int32_t smaller =
-            elk_fixed_multiply(result, elk_fixed_constant(powers[k], bits), bits);
+            elk_fixed_multiply(result, elk_fixed_constant(elk_fixed_exp_powers[k], bits), bits);
         result = quarters >> k & 1 ? smaller : result;
     }
     return result;
@@ -63,8 +73,8 @@ static inline int32_t elk_fixed_exp(int32_t a, int integer_bits, int bits)
 static inline int32_t elk_fixed_two_over_one_plus(int32_t a, int bits)
 {
     const int32_t half = (int32_t)((a + (INT64_C(1) << bits)) >> 1);
-    int32_t x = elk_fixed_constant(1515870810, bits) + /* 48/17 - 32/17 * half */
-                elk_fixed_multiply(half, elk_fixed_constant(-1010580540, bits), bits);
+    int32_t x = elk_fixed_constant(ELK_FIXED_GUESS_OFFSET, bits) +
+                elk_fixed_multiply(half, elk_fixed_constant(ELK_FIXED_GUESS_SLOPE, bits), bits);
     for (int step = 0; step < 3; step++) {
         const int32_t error = (1 << (bits - 2)) - elk_fixed_multiply(half, x, bits);
         x += 4 * elk_fixed_multiply(x, error, bits);
@@ -75,6 +85,23 @@ static inline int32_t elk_fixed_two_over_one_plus(int32_t a, int bits)
 static inline int32_t elk_fixed_one_over_one_plus(int32_t a, int bits)
 {
     return elk_fixed_saturate(2 * (int64_t)elk_fixed_two_over_one_plus(a, bits), bits);
+}
+
+typedef enum elk_squash { ELK_SQUASH_LOGISTIC, ELK_SQUASH_TANH } elk_squash;
+
+/* The function of a 16-bit word that has from 0 to 6 integer bits. */
+static inline int16_t elk_fixed_squash(elk_squash function, int32_t a, int integer_bits)
+{
+    const int32_t negative = a < 0 ? a : -a;
+    if (function == ELK_SQUASH_LOGISTIC) {
+        const int32_t upper =
+            elk_fixed_one_over_one_plus(elk_fixed_exp(negative, integer_bits, 15), 15);
+        return (int16_t)(a > 0 ? upper : a < 0 ? INT16_MAX - upper : 1 << 14);
+    }
+    const int32_t twice =
+        elk_fixed_two_over_one_plus(elk_fixed_exp(negative, integer_bits + 1, 15), 15);
+    const int32_t upper = elk_fixed_saturate(INT64_C(4) * (twice - (1 << 13)), 15);
+    return (int16_t)(a > 0 ? upper : a < 0 ? -upper : 0);
 }
 
 /* 1 / sqrt(value): five steps of Newton's method, with 3 integer bits. Below 2, it is 1. */

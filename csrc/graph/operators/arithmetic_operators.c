@@ -99,5 +99,7 @@ const elk_operator_definition *const elk_arithmetic_operators[] = {
 
     OPERATOR(L2_NORMALIZATION, elk_prepare_l2_normalization, 1, FLOAT_OR_8_BIT),
     OPERATOR(SOFTMAX, elk_prepare_softmax, 1, FLOAT_OR_8_BIT),
+    OPERATOR(UNIDIRECTIONAL_SEQUENCE_LSTM, elk_prepare_lstm, 1, FLOAT | ELK_TYPE(ELK_INT8),
+             .max_inputs = 24, .note = "constant weights of the input's type"),
     NULL,
 };

@@ -1,23 +1,401 @@
-/* Checks of the element-wise kernels. */
+/* Checks of the element-wise kernels.
+ *
+ * Each check makes one call of a kernel, of a given size, which can then be run at any level. */
 #include "harness.h"
 
-enum { CASES = 100 };
+enum { CASES = 120, SLACK = 64, TIMED_SIZE = 4096 };
 
-static void check_lookup(harness *h)
+/* The arguments of one call. Inputs and scratch have slack; the output has none. */
+typedef struct call {
+    void (*run)(const elk_elementwise_kernels *kernels, const struct call *c);
+    void *a, *b, *scratch, *output;
+    size_t count, length, output_bytes, elements;
+    bool is_approximate;
+    uint8_t flip;
+    int variant;
+    union {
+        elk_byte_coding coding;
+        elk_float_map map;
+        elk_float_combination floats;
+        elk_quantized_combination bytes;
+        elk_area area;
+        elk_byte_softmax softmax;
+        struct {
+            elk_interpolation shape;
+            elk_sample row;
+        };
+    };
+} call;
+
+static int pick(harness *h, int low, int high)
 {
-    const size_t count = (size_t)random_between(&h->random, 1, 300);
-    uint8_t *table = harness_random_bytes(h, 256), *input = harness_random_bytes(h, count);
-    uint8_t *got = harness_random_bytes(h, count), *wanted = harness_random_bytes(h, count);
-    h->reference.elementwise.lookup(input, wanted, count, table);
-    h->tested.elementwise.lookup(input, got, count, table);
-    harness_compare(h, got, wanted, count, "lookup of %zu", count);
-    free(wanted);
-    free(got);
-    free(input);
-    free(table);
+    return (int)random_between(&h->random, low, high);
+}
+
+/* The size that is timed, or else a random one up to `most`. */
+static size_t pick_size(harness *h, const call *c, size_t timed, int most)
+{
+    return c->count == TIMED_SIZE ? timed : (size_t)pick(h, 1, most);
+}
+
+static float pick_scale(harness *h, int lowest_exponent, int highest_exponent)
+{
+    const float fraction = pick(h, 0, 3) ? 1 + (float)pick(h, 0, 9999) / 10000 : 1;
+    return ldexpf(fraction, pick(h, lowest_exponent, highest_exponent));
+}
+
+/* Sometimes from a narrow range, so that there are ties. */
+static uint8_t *some_bytes(harness *h, size_t count)
+{
+    uint8_t *bytes = harness_random_bytes(h, count + SLACK);
+    const uint8_t mask = pick(h, 0, 2) ? UINT8_MAX : (uint8_t)pick(h, 0, UINT8_MAX);
+    for (size_t i = 0; i < count; i++) bytes[i] &= mask;
+    return bytes;
+}
+
+static float *some_floats(harness *h, size_t count, float limit)
+{
+    return harness_random_floats(h, count + SLACK / sizeof(float), -limit, limit);
+}
+
+/* The same, with a few values that comparisons and conversions get wrong. */
+static float *awkward_floats(harness *h, const call *c, float limit)
+{
+    static const float awkward[] = {NAN, INFINITY, -INFINITY, -0.0f, FLT_MAX, 1e-40f, 0.49999997f};
+    float *values = some_floats(h, c->count, limit);
+    for (size_t i = 0; c->count != TIMED_SIZE && i < ELK_COUNT_OF(awkward); i++)
+        values[pick(h, 0, (int)c->count - 1)] = awkward[i];
+    return values;
+}
+
+static void run_lookup(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->lookup(c->a, c->output, c->count, c->b);
+}
+
+static void make_lookup(harness *h, call *c)
+{
+    c->run = run_lookup;
+    c->a = harness_random_bytes(h, c->count);
+    c->b = harness_random_bytes(h, 256);
+    c->output_bytes = c->count;
+}
+
+static void run_coding(const elk_elementwise_kernels *kernels, const call *c)
+{
+    if (c->variant)
+        kernels->dequantize(&c->coding, c->a, c->output, c->count);
+    else
+        kernels->quantize(&c->coding, c->a, c->output, c->count);
+}
+
+static void make_coding(harness *h, call *c)
+{
+    c->run = run_coding;
+    c->coding = (elk_byte_coding){pick_scale(h, -8, 2), pick(h, 0, UINT8_MAX), c->flip};
+    c->output_bytes = c->count * (c->variant ? sizeof(float) : 1);
+    if (c->variant) {
+        c->a = some_bytes(h, c->count);
+        return;
+    }
+    float *values = c->a = awkward_floats(h, c, 300 * c->coding.scale);
+    for (size_t i = 0; i < c->count; i += 3)
+        values[i] = ((float)pick(h, -200, 200) + 0.5f) * c->coding.scale;
+}
+
+static void run_map(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->map_floats(&c->map, c->a, c->output, c->count);
+}
+
+static void make_map(harness *h, call *c)
+{
+    c->run = run_map;
+    c->map = (elk_float_map){(elk_float_function)c->variant, -1, 6, 0.3f};
+    c->a = awkward_floats(h, c, c->count == TIMED_SIZE ? 8 : pick_scale(h, -4, 7));
+    c->output_bytes = c->count * sizeof(float);
+    c->is_approximate = true;
+}
+
+static void run_floats(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->combine_floats(&c->floats, c->a, c->b, c->output, c->count);
+}
+
+static void make_floats(harness *h, call *c)
+{
+    c->run = run_floats;
+    c->floats = (elk_float_combination){(elk_operation)c->variant, c->flip ? -INFINITY : 0,
+                                        c->flip ? INFINITY : 6};
+    c->a = awkward_floats(h, c, 8);
+    c->b = some_floats(h, c->count, 8);
+    c->output_bytes = c->count * sizeof(float);
+}
+
+static void run_bytes(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->combine_bytes(&c->bytes, c->flip, c->a, c->b, c->output, c->count);
+}
+
+static void make_bytes(harness *h, call *c)
+{
+    const elk_operation operation = (elk_operation)c->variant;
+    const bool is_sum = operation == ELK_ADD || operation == ELK_SUBTRACT;
+    const int usual = is_sum ? -19 : operation == ELK_SQUARED_DIFFERENCE ? -20 : -7;
+    const int spread = c->count != TIMED_SIZE && pick(h, 0, 3) == 0 ? 40 : 1;
+    const int larger = pick(h, 0, 1), low = -c->flip;
+    c->run = run_bytes;
+    c->bytes = (elk_quantized_combination){
+        .operation = operation,
+        .zero_points = {pick(h, low, low + UINT8_MAX), pick(h, low, low + UINT8_MAX)},
+        .headroom = is_sum ? 20 : 7,
+        .output_factor = elk_multiplier_from_real(pick_scale(h, usual - spread, usual + spread)),
+        .positive_factor = elk_multiplier_from_real(pick_scale(h, -spread, spread)),
+        .output_zero_point = pick(h, low, low + UINT8_MAX),
+        .low = low + pick(h, 0, 20),
+        .high = low + UINT8_MAX - pick(h, 0, 20)};
+    c->bytes.factors[larger] = elk_multiplier_from_real(0.5);
+    c->bytes.factors[!larger] = elk_multiplier_from_real(pick_scale(h, -2 - spread, -2));
+    c->a = some_bytes(h, c->count);
+    c->b = some_bytes(h, c->count);
+    c->output_bytes = c->count;
+}
+
+static void run_squash(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->squash_words((elk_squash)c->variant, (int)c->length, c->a, c->output, c->count);
+}
+
+static void make_squash(harness *h, call *c)
+{
+    c->run = run_squash;
+    c->length = (size_t)pick(h, 0, 6);
+    c->output_bytes = c->count * sizeof(int16_t);
+    int16_t *words = c->a = harness_random_bytes(h, c->output_bytes + SLACK);
+    words[0] = INT16_MIN;
+    words[c->count / 2] = (int16_t)pick(h, -1, 1);
+}
+
+enum { SUM_BYTES = ELK_REDUCE_MIN + 1, AVERAGE_BYTES, LARGEST_BYTES };
+
+static void run_area(const elk_elementwise_kernels *kernels, const call *c)
+{
+    switch (c->variant) {
+    case SUM_BYTES: kernels->sum_bytes(&c->area, c->flip, c->a, c->output); break;
+    case AVERAGE_BYTES: kernels->average_bytes(&c->area, c->flip, c->a, c->output); break;
+    case LARGEST_BYTES: kernels->largest_bytes(&c->area, c->flip, c->a, c->output); break;
+    default: kernels->reduce_floats(&c->area, (elk_float_reduction)c->variant, c->a, c->output);
+    }
+}
+
+static void make_area(harness *h, call *c)
+{
+    elk_area *area = &c->area;
+    c->run = run_area;
+    area->rows = pick_size(h, c, 7, 4);
+    area->columns = pick_size(h, c, 7, 4);
+    area->channels = pick_size(h, c, 128, 150);
+    area->column_stride = area->channels + pick_size(h, c, 1, 3) - 1;
+    area->row_stride = area->column_stride * (area->columns + pick_size(h, c, 1, 2) - 1);
+    c->elements = area->rows * area->columns * area->channels;
+    const size_t span = (area->rows - 1) * area->row_stride +
+                        (area->columns - 1) * area->column_stride + area->channels;
+    c->a = c->variant < SUM_BYTES ? (void *)some_floats(h, span, 8) : some_bytes(h, span);
+    c->output_bytes = area->channels * (c->variant <= SUM_BYTES ? sizeof(int32_t) : 1);
+}
+
+static void run_find(const elk_elementwise_kernels *kernels, const call *c)
+{
+    if (c->variant)
+        kernels->find_in_columns(c->a, c->count, c->length, c->count + 1, c->flip, c->output);
+    else
+        kernels->find_in_rows(c->a, c->count, c->length, c->flip, c->output);
+}
+
+static void make_find(harness *h, call *c)
+{
+    c->run = run_find;
+    c->length = pick_size(h, c, 21, pick(h, 0, 1) ? 40 : 700);
+    c->count = pick_size(h, c, 256, 40);
+    c->flip ^= pick(h, 0, 1) ? UINT8_MAX : 0;
+    c->elements = c->count * c->length;
+    c->a = some_bytes(h, c->elements + (c->variant ? c->length - 1 : 0));
+    c->output_bytes = c->count * sizeof(int32_t);
+}
+
+enum { OF_UINT8, OF_INT8, OF_FLOATS };
+
+static void run_interpolate(const elk_elementwise_kernels *kernels, const call *c)
+{
+    const elk_interpolate by_type[] = {kernels->interpolate_uint8, kernels->interpolate_int8,
+                                       kernels->interpolate_floats};
+    by_type[c->variant](&c->shape, c->a, &c->row, c->scratch, c->output);
+}
+
+static elk_sample pick_sample(harness *h, const call *c, size_t size)
+{
+    const int one = 1 << ELK_SAMPLE_BITS, steps = pick(h, 1, 12), step = pick(h, 0, steps);
+    elk_sample sample = {.indices = {pick(h, 0, (int)size - 1), pick(h, 0, (int)size - 1)}};
+    if (c->variant == OF_INT8) {
+        sample.fixed_weights[1] = one * step / steps;
+        sample.fixed_weights[0] = one - sample.fixed_weights[1];
+    } else {
+        sample.weights[1] = (float)step / (float)steps;
+        sample.weights[0] = 1 - sample.weights[1];
+    }
+    return sample;
+}
+
+static void make_interpolate(harness *h, call *c)
+{
+    elk_interpolation *shape = &c->shape;
+    const size_t width = c->variant == OF_FLOATS ? sizeof(float) : 1;
+    c->run = run_interpolate;
+    shape->input_width = pick_size(h, c, 33, 6);
+    shape->width = pick_size(h, c, 513, 12);
+    shape->channels = pick_size(h, c, 21, 40);
+    shape->output_stride = (shape->channels + pick_size(h, c, 1, 3) - 1) * width;
+    elk_sample *columns = c->b = harness_random_bytes(h, shape->width * sizeof *columns);
+    for (size_t x = 0; x < shape->width; x++) columns[x] = pick_sample(h, c, shape->input_width);
+    shape->columns = columns;
+    c->row = pick_sample(h, c, 2);
+    const size_t count = 2 * shape->input_width * shape->channels;
+    c->a = c->variant == OF_FLOATS ? (void *)some_floats(h, count, 8) : some_bytes(h, count);
+    c->scratch = some_floats(h, count, 1);
+    c->elements = shape->width * shape->channels;
+    c->output_bytes = (shape->width - 1) * shape->output_stride + shape->channels * width;
+}
+
+static void run_softmax(const elk_elementwise_kernels *kernels, const call *c)
+{
+    if (c->variant)
+        kernels->softmax_floats(0.75f, c->a, c->output, c->count);
+    else
+        kernels->softmax_bytes(&c->softmax, c->a, c->output, c->count, c->scratch);
+}
+
+static void make_softmax(harness *h, call *c)
+{
+    c->run = run_softmax;
+    if (c->variant) {
+        c->a = some_floats(h, c->count, 20);
+        c->output_bytes = c->count * sizeof(float);
+        c->is_approximate = true;
+        return;
+    }
+    const size_t length = pick_size(h, c, 16, pick(h, 0, 7) ? 70 : 9000);
+    const double step = pick_scale(h, -9, 0);
+    c->count = pick_size(h, c, 256, 3);
+    c->softmax =
+        (elk_byte_softmax){.length = length, .input_flip = c->flip, .output_flip = c->flip};
+    for (int i = 0; i <= UINT8_MAX; i++)
+        c->softmax.exponentials[i] = (int32_t)(INT32_MAX * exp(-i * step));
+    c->elements = c->output_bytes = c->count * length;
+    c->a = some_bytes(h, c->elements);
+    c->scratch = some_floats(h, length, 1);
+}
+
+static const struct check {
+    const char *name;
+    void (*make)(harness *h, call *c);
+    int variant;
+} checks[] = {
+    {"lookup", make_lookup, 0},
+    {"quantize", make_coding, 0},
+    {"dequantize", make_coding, 1},
+    {"clamp floats", make_map, ELK_FLOAT_CLAMP},
+    {"leaky RELU of floats", make_map, ELK_FLOAT_LEAKY_RELU},
+    {"hard swish of floats", make_map, ELK_FLOAT_HARD_SWISH},
+    {"exp of floats", make_map, ELK_FLOAT_EXP},
+    {"logistic of floats", make_map, ELK_FLOAT_LOGISTIC},
+    {"tanh of floats", make_map, ELK_FLOAT_TANH},
+    {"add floats", make_floats, ELK_ADD},
+    {"subtract floats", make_floats, ELK_SUBTRACT},
+    {"multiply floats", make_floats, ELK_MULTIPLY},
+    {"divide floats", make_floats, ELK_DIVIDE},
+    {"squared difference of floats", make_floats, ELK_SQUARED_DIFFERENCE},
+    {"PRELU of floats", make_floats, ELK_PRELU},
+    {"maximum of floats", make_floats, ELK_MAXIMUM},
+    {"minimum of floats", make_floats, ELK_MINIMUM},
+    {"add bytes", make_bytes, ELK_ADD},
+    {"subtract bytes", make_bytes, ELK_SUBTRACT},
+    {"multiply bytes", make_bytes, ELK_MULTIPLY},
+    {"squared difference of bytes", make_bytes, ELK_SQUARED_DIFFERENCE},
+    {"PRELU of bytes", make_bytes, ELK_PRELU},
+    {"maximum of bytes", make_bytes, ELK_MAXIMUM},
+    {"minimum of bytes", make_bytes, ELK_MINIMUM},
+    {"logistic of words", make_squash, ELK_SQUASH_LOGISTIC},
+    {"tanh of words", make_squash, ELK_SQUASH_TANH},
+    {"sum of an area of floats", make_area, ELK_REDUCE_SUM},
+    {"mean of an area of floats", make_area, ELK_REDUCE_MEAN},
+    {"largest of an area of floats", make_area, ELK_REDUCE_MAX},
+    {"smallest of an area of floats", make_area, ELK_REDUCE_MIN},
+    {"sum of an area of bytes", make_area, SUM_BYTES},
+    {"average of an area of bytes", make_area, AVERAGE_BYTES},
+    {"largest of an area of bytes", make_area, LARGEST_BYTES},
+    {"find in rows", make_find, 0},
+    {"find in columns", make_find, 1},
+    {"interpolate uint8", make_interpolate, OF_UINT8},
+    {"interpolate int8", make_interpolate, OF_INT8},
+    {"interpolate floats", make_interpolate, OF_FLOATS},
+    {"softmax of bytes", make_softmax, 0},
+    {"softmax of floats", make_softmax, 1},
+};
+
+static call make_call(harness *h, const struct check *check, size_t count)
+{
+    call c = {.count = count,
+              .elements = count,
+              .variant = check->variant,
+              .flip = pick(h, 0, 1) ? ELK_SIGN_FLIP : 0};
+    check->make(h, &c);
+    c.output = harness_random_bytes(h, c.output_bytes);
+    return c;
+}
+
+static void free_call(call *c)
+{
+    free(c->output);
+    free(c->scratch);
+    free(c->b);
+    free(c->a);
+}
+
+/* Makes each of `got` that is close enough to `wanted` equal to it. */
+static void forgive_rounding(float *got, const float *wanted, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fabsf(got[i] - wanted[i]) <= 4e-6f * fabsf(wanted[i]) + FLT_MIN ||
+            (isnan(got[i]) && isnan(wanted[i])))
+            got[i] = wanted[i];
+}
+
+static void compare_levels(harness *h, const struct check *check)
+{
+    call c = make_call(h, check, (size_t)pick(h, 1, 300)), reference = c;
+    reference.output = harness_random_bytes(h, c.output_bytes);
+    memcpy(reference.output, c.output, c.output_bytes);
+    c.run(&h->tested.elementwise, &c);
+    c.run(&h->reference.elementwise, &reference);
+    if (c.is_approximate) forgive_rounding(c.output, reference.output, c.count);
+    harness_compare(h, c.output, reference.output, c.output_bytes, "%s, of %zu elements",
+                    check->name, c.elements);
+    free(reference.output);
+    free_call(&c);
+}
+
+static void run_timed(const elk_kernels *kernels, void *context)
+{
+    const call *c = context;
+    c->run(&kernels->elementwise, c);
 }
 
 void check_elementwise(harness *h)
 {
-    for (int i = 0; i < CASES; i++) check_lookup(h);
+    for (size_t i = 0; i < ELK_COUNT_OF(checks); i++) {
+        for (int n = 0; n < CASES; n++) compare_levels(h, &checks[i]);
+        call timed = make_call(h, &checks[i], TIMED_SIZE);
+        harness_time(h, checks[i].name, (double)timed.elements, run_timed, &timed);
+        free_call(&timed);
+    }
 }

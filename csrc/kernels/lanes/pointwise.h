@@ -1,0 +1,131 @@
+/* Vector kernels whose every result depends on one element of each input. */
+#ifndef ELK_KERNELS_LANES_POINTWISE_H
+#define ELK_KERNELS_LANES_POINTWISE_H
+
+#include "kernels/lanes/exponential.h"
+
+static void quantize(const elk_byte_coding *coding, const float *input, uint8_t *output,
+                     size_t count)
+{
+    const elk_byte_coding to = *coding;
+    const floats low = all_floats((float)-to.zero_point), high = low + UINT8_MAX;
+
+    /* Adding the float just under a half, and truncating, rounds half away from zero. */
+    const ints almost_half = (ints)all_floats(0x1.fffffep-2f);
+    for (size_t i = 0; i < count; i += LANES) {
+        const floats steps = min_floats(max_floats(load_floats(input + i) / to.scale, low), high);
+        const ints whole = to_ints(steps + (floats)(almost_half | ((ints)steps & INT32_MIN)));
+        store_low_bytes(output + i, (whole + to.zero_point) ^ to.flip, count - i);
+    }
+}
+
+static void dequantize(const elk_byte_coding *coding, const uint8_t *input, float *output,
+                       size_t count)
+{
+    const elk_byte_coding from = *coding;
+    for (size_t i = 0; i < count; i += LANES) {
+        const ints steps = (widen_to_ints(input + i) ^ from.flip) - from.zero_point;
+        store_floats(output + i, to_floats(steps) * from.scale, count - i);
+    }
+}
+
+static inline floats map_float_lanes(const elk_float_map *map, floats x)
+{
+    switch (map->function) {
+    case ELK_FLOAT_CLAMP: return clamp_floats(x, map->low, map->high);
+    case ELK_FLOAT_LEAKY_RELU: return CHOOSE(x > 0, x, x * map->slope);
+    case ELK_FLOAT_HARD_SWISH: return x * clamp_floats(x + 3, 0, 6) / 6;
+    case ELK_FLOAT_EXP: return exp_floats(x);
+    case ELK_FLOAT_LOGISTIC: return 1 / (1 + exp_floats(-x));
+    default: return tanh_floats(x);
+    }
+}
+
+static void map_floats(const elk_float_map *map, const float *input, float *output, size_t count)
+{
+    const elk_float_map local = *map;
+    for (size_t i = 0; i < count; i += LANES)
+        store_floats(output + i, map_float_lanes(&local, load_floats(input + i)), count - i);
+}
+
+static inline floats combine_float_lanes(elk_operation operation, floats a, floats b)
+{
+    if (operation == ELK_ADD) return a + b;
+    if (operation == ELK_MULTIPLY) return a * b;
+    switch (operation) {
+    case ELK_SUBTRACT: return a - b;
+    case ELK_SQUARED_DIFFERENCE: return (a - b) * (a - b);
+    case ELK_PRELU: return CHOOSE(a >= 0, a, a * b);
+    case ELK_MAXIMUM: return max_floats(a, b);
+    case ELK_MINIMUM: return min_floats(a, b);
+    default: return a / b;
+    }
+}
+
+static void combine_floats(const elk_float_combination *how, const float *a, const float *b,
+                           float *output, size_t count)
+{
+    const elk_float_combination local = *how;
+    for (size_t i = 0; i < count; i += LANES) {
+        const floats result =
+            combine_float_lanes(local.operation, load_floats(a + i), load_floats(b + i));
+        store_floats(output + i, clamp_floats(result, local.low, local.high), count - i);
+    }
+}
+
+typedef struct lane_factors {
+    lane_multiplier inputs[2], output, positive;
+} lane_factors;
+
+/* elk_combine_centred(). The inputs' factors include the headroom. */
+SPECIALIZED ints combine_centred(elk_operation operation, const lane_factors *factors, ints a,
+                                 ints b)
+{
+    switch (operation) {
+    case ELK_MAXIMUM: return max_ints(a, b);
+    case ELK_MINIMUM: return min_ints(a, b);
+    case ELK_MULTIPLY: return rescale(a * b, &factors->output);
+    case ELK_PRELU:
+        return CHOOSE(a >= 0, rescale(a, &factors->positive), rescale(a * b, &factors->output));
+    default: break;
+    }
+    a = rescale(a, &factors->inputs[0]);
+    b = rescale(b, &factors->inputs[1]);
+    return rescale(operation == ELK_ADD        ? a + b
+                   : operation == ELK_SUBTRACT ? a - b
+                                               : (a - b) * (a - b),
+                   &factors->output);
+}
+
+SPECIALIZED void combine_bytes_by(elk_operation operation, const elk_quantized_combination *how,
+                                  int32_t flip, const uint8_t *a, const uint8_t *b, uint8_t *output,
+                                  size_t count)
+{
+    lane_factors factors = {
+        {spread_multiplier(how->factors[0]), spread_multiplier(how->factors[1])},
+        spread_multiplier(how->output_factor),
+        spread_multiplier(how->positive_factor)};
+    factors.inputs[0].left = factors.inputs[1].left = all_ints(how->headroom);
+    const int32_t a_zero = how->zero_points[0] + flip, b_zero = how->zero_points[1] + flip;
+    const int32_t zero = how->output_zero_point;
+    const ints low = all_ints(how->low - zero), high = all_ints(how->high - zero);
+    for (size_t i = 0; i < count; i += LANES) {
+        const ints result =
+            combine_centred(operation, &factors, (widen_to_ints(a + i) ^ flip) - a_zero,
+                            (widen_to_ints(b + i) ^ flip) - b_zero);
+        store_low_bytes(output + i, min_ints(max_ints(result, low), high) + zero, count - i);
+    }
+}
+
+static void combine_bytes(const elk_quantized_combination *how, uint8_t flip, const uint8_t *a,
+                          const uint8_t *b, uint8_t *output, size_t count)
+{
+    switch (how->operation) {
+    case ELK_ADD: combine_bytes_by(ELK_ADD, how, flip, a, b, output, count); break;
+    case ELK_MULTIPLY: combine_bytes_by(ELK_MULTIPLY, how, flip, a, b, output, count); break;
+    case ELK_PRELU: combine_bytes_by(ELK_PRELU, how, flip, a, b, output, count); break;
+    default: combine_bytes_by(how->operation, how, flip, a, b, output, count); break;
+    }
+}
+
+#endif
