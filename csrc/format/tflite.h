@@ -15,6 +15,15 @@ enum {
     ELK_MAX_NAME_BYTES = 1 << 16,
 };
 
+/* For a model that is wrong, and for one that needs what elkhorn lacks:
+ * ELK_REQUIRE(stride > 0, "the stride is %d, and must be positive", stride); */
+#define ELK_CHECK_(condition, status, ...)                                                         \
+    do {                                                                                           \
+        if (!(condition)) return elk_fail(status, __VA_ARGS__);                                    \
+    } while (0)
+#define ELK_REQUIRE(condition, ...) ELK_CHECK_(condition, ELK_INVALID_MODEL, __VA_ARGS__)
+#define ELK_SUPPORT(condition, ...) ELK_CHECK_(condition, ELK_UNSUPPORTED, __VA_ARGS__)
+
 /* The custom operator that holds a program for an Edge TPU. */
 #define ELK_EDGETPU_OPERATOR "edgetpu-custom-op"
 

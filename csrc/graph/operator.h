@@ -75,7 +75,7 @@ typedef struct elk_step {
     const void *parameters;
     size_t shared_scratch_bytes, worker_scratch_bytes;
     uint64_t multiply_adds;
-    uint32_t packed_inputs; /* bit i: `run` does not read constant input i, so it may be freed */
+    uint32_t packed_inputs; /* bit i: `run` does not read input i, so a constant may be freed */
 
     /* Optional offers, which the graph takes up where they help. */
     uint32_t in_place_inputs;   /* bit i: output 0 may be the very bytes of input i, if as long */
@@ -141,14 +141,7 @@ extern const elk_operator_definition *const elk_arithmetic_operators[];
 extern const elk_operator_definition *const elk_movement_operators[];
 extern const elk_operator_definition *const elk_custom_operators[];
 
-/* For `prepare`. The graph puts the operator's name and number before the message:
- * ELK_REQUIRE(stride > 0, "the stride is %d, and must be positive", stride); */
-#define ELK_CHECK_(condition, status, ...)                                                         \
-    do {                                                                                           \
-        if (!(condition)) return elk_fail(status, __VA_ARGS__);                                    \
-    } while (0)
-#define ELK_REQUIRE(condition, ...) ELK_CHECK_(condition, ELK_INVALID_MODEL, __VA_ARGS__)
-#define ELK_SUPPORT(condition, ...) ELK_CHECK_(condition, ELK_UNSUPPORTED, __VA_ARGS__)
+/* For `prepare`. The graph puts the operator's name and number before any message. */
 
 /* Zeroed, aligned to ELK_ALIGNMENT, followed by slack, and freed with the graph. On NULL, return
  * elk_out_of_memory(): the graph says so if the cause was ELK_MAX_GRAPH_BYTES. */

@@ -1,6 +1,8 @@
 /* The list of custom operators. */
-#include "graph/operator.h"
+#include "graph/operators/custom.h"
 
 const elk_operator_definition *const elk_custom_operators[] = {
+    &elk_detection_operator,
+    &elk_posenet_operator,
     NULL,
 };

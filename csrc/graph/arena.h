@@ -1,0 +1,17 @@
+/* Packing blocks of memory with known lifetimes into one small arena. */
+#ifndef ELK_GRAPH_ARENA_H
+#define ELK_GRAPH_ARENA_H
+
+#include "base/memory.h"
+
+typedef struct elk_arena_block {
+    uint64_t bytes;
+    size_t first, last; /* the steps during which it is in use, inclusive */
+    uint64_t offset;    /* the result; a multiple of ELK_ALIGNMENT */
+} elk_arena_block;
+
+/* Sets the offsets, so that blocks that are in use together do not overlap, and returns the total
+ * size. Reorders the pointers. */
+uint64_t elk_arena_pack(elk_arena_block **blocks, size_t count);
+
+#endif

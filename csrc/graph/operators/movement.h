@@ -1,0 +1,52 @@
+/* The operators that move elements without computing on them, and what they share. */
+#ifndef ELK_GRAPH_OPERATORS_MOVEMENT_H
+#define ELK_GRAPH_OPERATORS_MOVEMENT_H
+
+#include "graph/operator.h"
+
+extern const elk_operator_definition elk_reshape_operator, elk_squeeze_operator,
+    elk_expand_dims_operator, elk_concatenation_operator, elk_pack_operator, elk_split_operator,
+    elk_split_v_operator, elk_unpack_operator, elk_slice_operator, elk_strided_slice_operator,
+    elk_reverse_operator, elk_pad_operator, elk_pad_v2_operator, elk_mirror_pad_operator,
+    elk_transpose_operator, elk_space_to_depth_operator, elk_depth_to_space_operator,
+    elk_space_to_batch_operator, elk_batch_to_space_operator, elk_tile_operator,
+    elk_broadcast_to_operator, elk_fill_operator, elk_zeros_like_operator, elk_shape_operator,
+    elk_rank_operator, elk_range_operator, elk_gather_operator, elk_gather_nd_operator,
+    elk_embedding_lookup_operator, elk_one_hot_operator, elk_top_k_operator;
+
+/* The shape whose dimensions are the values of a constant vector. They may be negative. */
+elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape);
+
+/* The values of a constant that must have exactly `count`. */
+elk_status elk_constant_list(const elk_tensor *tensor, size_t count, int32_t *out_values);
+
+/* A constant with one value, as an axis among `rank`. */
+elk_status elk_constant_axis(const elk_tensor *tensor, int rank, int *out_axis);
+
+/* `shape` with one more dimension, of `size`, at `axis`. */
+elk_status elk_insert_dimension(elk_shape *shape, int axis, int32_t size);
+
+static inline bool elk_same_quantization(const elk_tensor *a, const elk_tensor *b)
+{
+    return a->scale == b->scale && a->zero_point == b->zero_point;
+}
+
+/* Both are for arrays of int16, int32 or int64. */
+static inline int64_t elk_index_at(const void *data, elk_dtype dtype, size_t position)
+{
+    if (dtype == ELK_INT16) return ((const int16_t *)data)[position];
+    if (dtype == ELK_INT32) return ((const int32_t *)data)[position];
+    return ((const int64_t *)data)[position];
+}
+
+static inline void elk_store_index(void *data, elk_dtype dtype, size_t position, int32_t value)
+{
+    if (dtype == ELK_INT16)
+        ((int16_t *)data)[position] = (int16_t)value;
+    else if (dtype == ELK_INT32)
+        ((int32_t *)data)[position] = value;
+    else
+        ((int64_t *)data)[position] = value;
+}
+
+#endif
