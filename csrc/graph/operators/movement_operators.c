@@ -1,5 +1,5 @@
 /* The list of operators that move elements without computing on them. */
-#include "graph/operators/movement.h"
+#include "graph/operators/movement/movement.h"
 
 const elk_operator_definition *const elk_movement_operators[] = {
     &elk_reshape_operator,

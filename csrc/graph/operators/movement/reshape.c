@@ -1,5 +1,5 @@
 /* RESHAPE, SQUEEZE and EXPAND_DIMS, which give the same bytes another shape. */
-#include "graph/operators/movement.h"
+#include "graph/operators/movement/movement.h"
 
 enum { RESHAPE_NEW_SHAPE = 0, SQUEEZE_DIMS = 0 };
 

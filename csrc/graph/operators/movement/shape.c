@@ -1,7 +1,7 @@
 /* SHAPE, RANK and RANGE, whose results are known at load and so become constants. */
 #include <math.h>
 
-#include "graph/operators/movement.h"
+#include "graph/operators/movement/movement.h"
 
 typedef struct integer_list {
     elk_dtype dtype;

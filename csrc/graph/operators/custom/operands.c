@@ -1,5 +1,5 @@
 /* Reading the options and the inputs of the custom decoders. */
-#include "graph/operators/custom.h"
+#include "graph/operators/custom/custom.h"
 
 #include <float.h>
 #include <math.h>

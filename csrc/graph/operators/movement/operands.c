@@ -1,5 +1,5 @@
 /* Reading the shapes and axes that data-movement operators take as constant inputs. */
-#include "graph/operators/movement.h"
+#include "graph/operators/movement/movement.h"
 
 elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape)
 {

@@ -1,5 +1,5 @@
 /* GATHER, GATHER_ND, EMBEDDING_LOOKUP and ONE_HOT, which take indices at run time. */
-#include "graph/operators/movement.h"
+#include "graph/operators/movement/movement.h"
 
 enum { GATHER_AXIS = 0, GATHER_BATCH_DIMS = 1, ONE_HOT_AXIS = 0 };
 

@@ -1,8 +1,8 @@
 /* Steps that are a list of strided copies, all worked out at load. */
-#ifndef ELK_GRAPH_OPERATORS_MOVES_H
-#define ELK_GRAPH_OPERATORS_MOVES_H
+#ifndef ELK_GRAPH_OPERATORS_MOVEMENT_MOVES_H
+#define ELK_GRAPH_OPERATORS_MOVEMENT_MOVES_H
 
-#include "graph/operators/strided_copy.h"
+#include "graph/operators/movement/strided_copy.h"
 
 /* In place of an input's number, as the source of a move. */
 enum {

@@ -1,6 +1,6 @@
 /* Copying between two strided views of memory: what every rearrangement of a tensor comes to. */
-#ifndef ELK_GRAPH_OPERATORS_STRIDED_COPY_H
-#define ELK_GRAPH_OPERATORS_STRIDED_COPY_H
+#ifndef ELK_GRAPH_OPERATORS_MOVEMENT_STRIDED_COPY_H
+#define ELK_GRAPH_OPERATORS_MOVEMENT_STRIDED_COPY_H
 
 #include "graph/operator.h"
 

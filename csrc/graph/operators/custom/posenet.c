@@ -3,7 +3,7 @@
  * Positions are in cells of the grid until they are written out. */
 #include <math.h>
 
-#include "graph/operators/custom.h"
+#include "graph/operators/custom/custom.h"
 #include "graph/operators/ranking.h"
 
 enum { IN_HEAT, IN_SHORT_OFFSETS, IN_MID_OFFSETS, INPUT_COUNT };

@@ -1,8 +1,8 @@
 /* CONCATENATION and PACK, which join tensors along an axis. */
 #include <math.h>
 
-#include "graph/operators/movement.h"
-#include "graph/operators/moves.h"
+#include "graph/operators/movement/movement.h"
+#include "graph/operators/movement/moves.h"
 
 enum { CONCATENATION_AXIS = 0, CONCATENATION_ACTIVATION = 1, PACK_AXIS = 1 };
 

@@ -1,5 +1,5 @@
 /* Collecting and running the strided copies of a step. */
-#include "graph/operators/moves.h"
+#include "graph/operators/movement/moves.h"
 
 #include "kernels/kernels.h"
 

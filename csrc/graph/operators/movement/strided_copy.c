@@ -1,5 +1,5 @@
 /* Simplifying strided copies at load, and the loops that perform them. */
-#include "graph/operators/strided_copy.h"
+#include "graph/operators/movement/strided_copy.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 

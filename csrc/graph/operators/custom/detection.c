@@ -4,7 +4,7 @@
  * the results are full are decoded. */
 #include <math.h>
 
-#include "graph/operators/custom.h"
+#include "graph/operators/custom/custom.h"
 #include "graph/operators/ranking.h"
 
 enum { IN_CODES, IN_SCORES, IN_ANCHORS, INPUT_COUNT };

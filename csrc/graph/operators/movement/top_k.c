@@ -1,5 +1,5 @@
 /* TOPK_V2: the largest values of each row, and their indices, the first of equals first. */
-#include "graph/operators/movement.h"
+#include "graph/operators/movement/movement.h"
 #include "graph/operators/ranking.h"
 
 typedef struct top_k {
