@@ -1,6 +1,7 @@
 /* Descriptions of graphs, and of models that cannot become one. */
 #include <stdio.h>
 
+#include "format/annotations.h"
 #include "graph/plan.h"
 #include "graph/registry.h"
 
@@ -42,9 +43,10 @@ static elk_status begin(writer *out, size_t input_count, size_t output_count, si
     return ELK_OK;
 }
 
-static elk_status finish(const writer *out, elk_description **out_description)
+static elk_status finish(const writer *out, const elk_model *model,
+                         elk_description **out_description)
 {
-    if (out->failed) {
+    if (out->failed || elk_description_annotate(out->description, model) != ELK_OK) {
         elk_description_free(out->description);
         return elk_out_of_memory();
     }
@@ -119,7 +121,7 @@ elk_status elk_graph_describe(const elk_graph *graph, elk_description **out_desc
     for (size_t i = 0; i < graph->node_count; i++)
         description->plan[i] = describe_node(&out, graph, &graph->nodes[i]);
     description->summary.stateful = graph->state_bytes > 0;
-    return finish(&out, out_description);
+    return finish(&out, graph->model, out_description);
 }
 
 elk_status elk_graph_describe_unsupported(const elk_model *model, const elk_graph_options *options,
@@ -148,5 +150,5 @@ elk_status elk_graph_describe_unsupported(const elk_model *model, const elk_grap
             description->plan[i].bytes += model->tensors[op->outputs[k]].bytes;
     }
     description->summary.unsupported = copy_text(&out, missing.text);
-    return finish(&out, out_description);
+    return finish(&out, model, out_description);
 }
