@@ -98,7 +98,11 @@ static inline unsigned smallest_word(words value)
 
 static inline int32_t sum_of_lanes(ints value)
 {
-    return _mm512_reduce_add_epi32((__m512i)value);
+    const __m256i half = _mm256_add_epi32(_mm512_castsi512_si256((__m512i)value),
+                                          _mm512_extracti64x4_epi64((__m512i)value, 1));
+    __m128i sum = _mm_add_epi32(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    sum = _mm_add_epi32(sum, _mm_srli_si128(sum, 8));
+    return _mm_cvtsi128_si32(_mm_add_epi32(sum, _mm_srli_si128(sum, 4)));
 }
 
 /* Permutations of 32 entries and a tree of blends are quicker than a gather. */
@@ -109,7 +113,7 @@ static inline ints look_up_ints(const int32_t *table, ints index)
         found[i] = _mm512_permutex2var_epi32(_mm512_loadu_si512(table + 32 * i), (__m512i)index,
                                              _mm512_loadu_si512(table + 32 * i + LANES));
     for (size_t left = 4; left > 0; left /= 2) {
-        const __mmask16 upper =
+        const uint16_t upper =
             _mm512_test_epi32_mask((__m512i)index, _mm512_set1_epi32((int)(32 * left)));
         for (size_t i = 0; i < left; i++)
             found[i] = _mm512_mask_blend_epi32(upper, found[i], found[i + left]);
@@ -122,7 +126,7 @@ static inline ints look_up_ints(const int32_t *table, ints index)
 static inline words look_up_pairs(const __m512i *table, words index)
 {
     const __m512i pair = (__m512i)(index >> 1);
-    const __mmask32 upper = _mm512_test_epi16_mask((__m512i)index, _mm512_set1_epi16(0x80));
+    const uint32_t upper = _mm512_test_epi16_mask((__m512i)index, _mm512_set1_epi16(0x80));
     return (words)_mm512_mask_blend_epi16(upper,
                                           _mm512_permutex2var_epi16(table[0], pair, table[1]),
                                           _mm512_permutex2var_epi16(table[2], pair, table[3]));
@@ -131,7 +135,7 @@ static inline words look_up_pairs(const __m512i *table, words index)
 static inline bytes look_up_bytes(const __m512i *table, words index)
 {
     const words low = look_up_pairs(table, index), high = look_up_pairs(table, index >> 8);
-    const __mmask64 high_bytes = UINT64_C(0xaaaaaaaaaaaaaaaa);
+    const uint64_t high_bytes = UINT64_C(0xaaaaaaaaaaaaaaaa);
     const __m512i firsts = _mm512_mask_blend_epi8(high_bytes, (__m512i)low, (__m512i)(high << 8));
     const __m512i seconds = _mm512_mask_blend_epi8(high_bytes, (__m512i)(low >> 8), (__m512i)high);
     return (bytes)_mm512_mask_blend_epi8(_mm512_movepi8_mask((__m512i)(index << 7)), firsts,
