@@ -5,6 +5,9 @@
 
 #include "base/memory.h"
 
+/* Any would do, and every level is quick with this one. */
+enum { EXPONENT_OF_ZERO = -1 };
+
 /* One column of a panel, as it is written. */
 typedef struct column {
     uint8_t *step;       /* its first weight in the current step */
@@ -87,10 +90,10 @@ static void pack_column(const elk_convolution *plan, const elk_filter *filter, s
     if (filter->multipliers) {
         /* Only widening takes the zero point out of the input. */
         if (!plan->is_widened) header[ELK_PANEL_BIASES] -= (uint32_t)plan->staged_zero * c.sum;
-        /* Zero has any exponent, and the kernels are quicker with a negative one. */
         const elk_multiplier multiplier = filter->multipliers[channel];
         header[ELK_PANEL_MANTISSAS] = (uint32_t)multiplier.mantissa;
-        header[ELK_PANEL_EXPONENTS] = (uint32_t)(multiplier.mantissa ? multiplier.exponent : -1);
+        header[ELK_PANEL_EXPONENTS] =
+            (uint32_t)(multiplier.mantissa ? multiplier.exponent : EXPONENT_OF_ZERO);
     }
     for (size_t part = 0; part < ELK_PANEL_STEPS; part++)
         memcpy(panel + (part * width + position) * ELK_STEP_BYTES, &header[part], ELK_STEP_BYTES);
@@ -103,6 +106,13 @@ static size_t depthwise_position(const elk_convolution *plan, size_t element)
     return element / 4 % 4 * format->lanes + element / 16 * 4 + element % 4;
 }
 
+static void clear_panel(const elk_convolution *plan, uint8_t *panel, size_t width)
+{
+    memset(panel, 0, width * plan->column_bytes);
+    int32_t *exponents = (int32_t *)panel + ELK_PANEL_EXPONENTS * width;
+    for (size_t i = 0; i < width; i++) exponents[i] = EXPONENT_OF_ZERO;
+}
+
 void elk_convolution_pack(const elk_convolution *plan, const elk_filter *filter, uint8_t *packed)
 {
     for (size_t index = 0; index < plan->panel_count; index++) {
@@ -110,7 +120,7 @@ void elk_convolution_pack(const elk_convolution *plan, const elk_filter *filter,
         const size_t width = plan->is_depthwise
                                  ? plan->panel_columns
                                  : elk_round_up(place.columns, plan->routines.format.lanes);
-        if (place.columns < width) memset(packed + place.offset, 0, width * plan->column_bytes);
+        if (place.columns < width) clear_panel(plan, packed + place.offset, width);
         for (size_t i = 0; i < place.columns; i++) {
             const size_t channel = place.group * plan->group_columns + place.first + i;
             pack_column(plan, filter, channel % plan->layer.output_channels, packed + place.offset,

@@ -41,7 +41,6 @@ typedef struct elk_panel_format {
 typedef struct elk_output_stage {
     int32_t zero_point, low, high; /* values of the 8-bit type; low <= zero_point <= high */
     float real_low, real_high;
-    bool scales_up; /* whether any multiplier has an exponent of 0 or more */
 } elk_output_stage;
 
 /* Rows of inputs times one panel. A row is some runs of adjacent bytes, such as the lines of a

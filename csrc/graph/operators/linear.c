@@ -85,7 +85,6 @@ static elk_status describe_quantization(elk_step *step, const elk_linear_request
         const float scale = weights->scales[i];
         const double product = per_channel ? (double)input->scale * scale : input->scale * scale;
         multipliers[i] = elk_multiplier_from_real(product / output->scale);
-        layer->stage.scales_up |= multipliers[i].mantissa && multipliers[i].exponent >= 0;
     }
     for (size_t i = weights->scale_count; i < layer->output_channels; i++)
         multipliers[i] = multipliers[i - weights->scale_count];

@@ -146,27 +146,29 @@ INLINE vector widen_bytes(const uint8_t *input, uint8_t flip, uint8_t zero)
 
 #endif
 
+enum { LOWEST_QUICK_EXPONENT = -31, HIGHEST_QUICK_EXPONENT = 0 };
+
 typedef struct rescaler {
-    vector mantissas, left_shifts, negated_right_shifts;
+    vector mantissas, exponents;
 } rescaler;
 
 INLINE rescaler make_rescaler(vector mantissas, vector exponents)
 {
-    return (rescaler){mantissas, vmaxq_s32(exponents, splat_32(0)),
-                      vminq_s32(exponents, splat_32(0))};
-}
-
-INLINE vector scale_up(vector sums, const rescaler *r)
-{
-    return vshlq_s32(sums, r->left_shifts);
+    return (rescaler){mantissas, exponents};
 }
 
 /* The rounding shift sends ties up, so a negative value that is to be shifted first loses 1. */
-INLINE vector rescale(vector sums, const rescaler *r, bool rectified)
+INLINE vector rescale_quickly(vector sums, const rescaler *r, bool rectified)
 {
     vector high = vqrdmulhq_s32(sums, r->mantissas);
-    if (!rectified) high = vsraq_n_s32(high, vandq_s32(high, r->negated_right_shifts), 31);
-    return vrshlq_s32(high, r->negated_right_shifts);
+    if (!rectified) high = vsraq_n_s32(high, vandq_s32(high, r->exponents), 31);
+    return vrshlq_s32(high, r->exponents);
+}
+
+INLINE vector rescale(vector sums, vector mantissas, vector exponents)
+{
+    const rescaler right = {mantissas, vminq_s32(exponents, splat_32(0))};
+    return rescale_quickly(vshlq_s32(sums, vmaxq_s32(exponents, splat_32(0))), &right, false);
 }
 
 /* Results are clamped as distances above the lowest, which serves both 8-bit types. */

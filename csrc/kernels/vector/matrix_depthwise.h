@@ -26,18 +26,20 @@ INLINE vector add_taps(const elk_depthwise *d, vector sums, vector taps, vector 
     return has_offset ? add_products(sums, taps, splat_8((uint8_t)d->weight_offset)) : sums;
 }
 
+INLINE vector finish_depthwise(vector sums[WIDTH], const finisher *f, rescaling how)
+{
+    UNROLLED (v, WIDTH) sums[v] = rescale_vector(sums[v], f, v, how);
+    return narrow(sums, &f->bounds, how == RECTIFIED);
+}
+
 INLINE void store_depthwise(uint8_t *output, vector sums[WIDTH], size_t count, const finisher *f)
 {
-    if (__builtin_expect(f->rectified && !f->scales_up, true)) {
-        UNROLLED (v, WIDTH) sums[v] = rescale(sums[v], &f->rescalers[v], true);
-        store_part(output, narrow(sums, &f->bounds, true), 0, 1, count);
-        return;
-    }
-    if (f->scales_up) {
-        UNROLLED (v, WIDTH) sums[v] = scale_up(sums[v], &f->rescalers[v]);
-    }
-    UNROLLED (v, WIDTH) sums[v] = rescale(sums[v], &f->rescalers[v], false);
-    store_part(output, narrow(sums, &f->bounds, false), 0, 1, count);
+    UNROLLED (v, WIDTH) sums[v] = pinned(sums[v]);
+    const vector bytes = __builtin_expect(f->rescaling == RECTIFIED, true)
+                             ? finish_depthwise(sums, f, RECTIFIED)
+                         : f->rescaling == SIGNED ? finish_depthwise(sums, f, SIGNED)
+                                                  : finish_depthwise(sums, f, UNUSUAL);
+    store_part(output, bytes, 0, 1, count);
 }
 
 INLINE void convolve_any_taps(const elk_depthwise *d, const finisher *f, bool has_offset)

@@ -10,8 +10,9 @@
  *   interleave(taps, v)                    vector v of a depthwise step's inputs
  *   add_products, add_real_products        lane by lane
  *   add_first_products                     the same, where only a lane's first weight is not zero
- *   rescaler, make_rescaler, scale_up, rescale     elk_rescale(), its left shift apart; a
- *                                                  `rectified` result may be any negative number
+ *   rescale                                elk_rescale()
+ *   make_rescaler, rescale_quickly         the same but for results that are then clamped, from
+ *                                          LOWEST_QUICK_EXPONENT to HIGHEST_QUICK_EXPONENT
  *   bounds, make_bounds, narrow            four vectors to clamped bytes, undoing `interleave`
  *   in_order                               after `narrow`, for vectors that were not interleaved
  *   widen_bytes                            with 2-byte weights: half a vector of bytes as int16
@@ -24,24 +25,41 @@ INLINE const uint8_t *panel_vector(const uint8_t *panel, int vectors, size_t par
     return panel + (part * (size_t)vectors + (size_t)v) * VECTOR_BYTES;
 }
 
+/* How a panel's sums are rescaled. Under RECTIFIED, negative results are all clamped to the zero
+ * point, so it does not matter how they round. */
+typedef enum rescaling { RECTIFIED, SIGNED, UNUSUAL } rescaling;
+
 /* A panel's output stage, as vectors. */
 typedef struct finisher {
     rescaler rescalers[ELK_DEPTHWISE_VECTORS];
     bounds bounds;
-    bool rectified; /* negative sums are all clamped, so how they round does not matter */
-    bool scales_up;
+    const uint8_t *mantissas, *exponents;
+    rescaling rescaling;
 } finisher;
 
 INLINE void prepare_finisher(const uint8_t *panel, int vectors, const elk_output_stage *stage,
                              finisher *out)
 {
+    out->mantissas = panel_vector(panel, vectors, ELK_PANEL_MANTISSAS, 0);
+    out->exponents = panel_vector(panel, vectors, ELK_PANEL_EXPONENTS, 0);
     UNROLLED (v, vectors)
-        out->rescalers[v] =
-            make_rescaler(load(panel_vector(panel, vectors, ELK_PANEL_MANTISSAS, v)),
-                          load(panel_vector(panel, vectors, ELK_PANEL_EXPONENTS, v)));
+        out->rescalers[v] = make_rescaler(load(out->mantissas + v * VECTOR_BYTES),
+                                          load(out->exponents + v * VECTOR_BYTES));
     out->bounds = make_bounds(stage);
-    out->rectified = stage->low == stage->zero_point;
-    out->scales_up = stage->scales_up;
+
+    const int32_t *exponents = (const int32_t *)out->exponents;
+    int unusual = 0;
+    for (int i = 0; i < vectors * LANES; i++)
+        unusual |= (exponents[i] < LOWEST_QUICK_EXPONENT) | (exponents[i] > HIGHEST_QUICK_EXPONENT);
+    out->rescaling = unusual ? UNUSUAL : stage->low == stage->zero_point ? RECTIFIED : SIGNED;
+}
+
+/* `how` is the finisher's own, as a constant. */
+INLINE vector rescale_vector(vector sums, const finisher *f, int v, rescaling how)
+{
+    if (how != UNUSUAL) return rescale_quickly(sums, &f->rescalers[v], how == RECTIFIED);
+    return rescale(sums, load(f->mantissas + v * VECTOR_BYTES),
+                   load(f->exponents + v * VECTOR_BYTES));
 }
 
 #include "kernels/vector/matrix_depthwise.h"

@@ -68,10 +68,10 @@ INLINE void store_real_tile(const elk_product *p, uint8_t *output, tile_shape sh
 
 /* Four vectors of sums narrow to one of bytes, so the rows of a narrow tile go together. */
 INLINE void store_quantized_tile(const elk_product *p, uint8_t *output, tile_shape shape,
-                                 tile_sums sums, const finisher *f, bool rectified)
+                                 tile_sums sums, const finisher *f, rescaling how)
 {
     UNROLLED (v, shape.vectors) {
-        UNROLLED (r, shape.rows) sums[r][v] = rescale(sums[r][v], &f->rescalers[v], rectified);
+        UNROLLED (r, shape.rows) sums[r][v] = rescale_vector(sums[r][v], f, v, how);
     }
     const int together = 4 / shape.vectors, row_vectors = 4 / together;
     UNROLLED (set, (shape.rows + together - 1) / together) {
@@ -81,7 +81,7 @@ INLINE void store_quantized_tile(const elk_product *p, uint8_t *output, tile_sha
             const int r = first + i / row_vectors, v = i % row_vectors;
             four[i] = r < shape.rows && v < shape.vectors ? sums[r][v] : sums[first][0];
         }
-        const vector bytes = in_order(narrow(four, &f->bounds, rectified));
+        const vector bytes = in_order(narrow(four, &f->bounds, how == RECTIFIED));
         UNROLLED (i, together) {
             if (first + i < shape.rows)
                 store_part(output + (first + i) * p->output_stride, bytes, i, together, p->columns);
@@ -97,18 +97,14 @@ INLINE size_t multiply_tiles(const elk_product *p, size_t row, tile_shape shape,
         start_tile(p, row, shape, sums);
         accumulate_tile(p, row, shape, sums);
         uint8_t *output = p->output + row * p->output_stride;
-        if (shape.is_real) {
+        if (shape.is_real)
             store_real_tile(p, output, shape, sums);
-        } else if (f->rectified && !f->scales_up) {
-            store_quantized_tile(p, output, shape, sums, f, true);
-        } else {
-            if (__builtin_expect(f->scales_up, false)) {
-                UNROLLED (v, shape.vectors) {
-                    UNROLLED (r, shape.rows) sums[r][v] = scale_up(sums[r][v], &f->rescalers[v]);
-                }
-            }
-            store_quantized_tile(p, output, shape, sums, f, false);
-        }
+        else if (__builtin_expect(f->rescaling == UNUSUAL, false))
+            store_quantized_tile(p, output, shape, sums, f, UNUSUAL);
+        else if (f->rescaling == RECTIFIED)
+            store_quantized_tile(p, output, shape, sums, f, RECTIFIED);
+        else
+            store_quantized_tile(p, output, shape, sums, f, SIGNED);
     }
     return row;
 }

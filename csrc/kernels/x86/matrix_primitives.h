@@ -15,17 +15,10 @@ typedef __m512i vector;
 #define MM(name) _mm512_##name
 #define MM_WHOLE(name) _mm512_##name##_si512
 #define AS_FLOATS _mm512_castsi512_ps
-#define splat_64 _mm512_set1_epi64
 
 INLINE __m256i load_half(const uint8_t *bytes)
 {
     return _mm256_loadu_si256((const __m256i *)bytes);
-}
-
-/* The high halves of the 64-bit lanes of both, alternating. */
-INLINE vector high_halves(vector even, vector odd)
-{
-    return _mm512_mask_shuffle_epi32(odd, 0x5555, even, 0xf5);
 }
 
 INLINE vector in_order(vector bytes)
@@ -58,16 +51,10 @@ typedef __m256i vector;
 #define MM(name) _mm256_##name
 #define MM_WHOLE(name) _mm256_##name##_si256
 #define AS_FLOATS _mm256_castsi256_ps
-#define splat_64 _mm256_set1_epi64x
 
 INLINE __m128i load_half(const uint8_t *bytes)
 {
     return _mm_loadu_si128((const __m128i *)bytes);
-}
-
-INLINE vector high_halves(vector even, vector odd)
-{
-    return _mm256_blend_epi32(odd, _mm256_shuffle_epi32(even, 0xf5), 0x55);
 }
 
 INLINE vector in_order(vector bytes)
@@ -217,63 +204,7 @@ INLINE vector widen_bytes(const uint8_t *input, uint8_t flip, uint8_t zero)
 #define add_first_products add_products
 #define add_real_step add_real_products
 
-/* Both roundings of a rescale with a right shift of n > 0 are one addition to the 64-bit product:
- *
- *     (sum * mantissa + 2^30 + 2^(30 + n) - (sum < 0 ? 2^31 : 0)) >> (31 + n)
- *
- * With n = 0 it is (2 * sum * mantissa + 2^31) >> 32, and scale_up() does the doubling. Either way
- * only the high half is needed. Products come in two vectors: the even lanes' and the odd lanes'.
- */
-typedef struct rescaler {
-    vector mantissas[2], roundings[2], sign_bits[2];
-    vector last_shifts, exponents;
-} rescaler;
-
-INLINE vector odd_lanes(vector values)
-{
-    return MM(srli_epi64)(values, 32);
-}
-
-INLINE rescaler make_rescaler(vector mantissas, vector exponents)
-{
-    const vector shifts_right = MM(srai_epi32)(exponents, 31), low_half = splat_64(UINT32_MAX);
-    const vector last_shifts = MM_WHOLE(andnot)(exponents, shifts_right); /* n - 1, or 0 */
-    const vector sign_bits = MM(slli_epi32)(shifts_right, 31);
-    rescaler r;
-    r.mantissas[0] = mantissas;
-    r.mantissas[1] = odd_lanes(mantissas);
-    r.sign_bits[0] = MM_WHOLE (and)(sign_bits, low_half);
-    r.sign_bits[1] = odd_lanes(sign_bits);
-    UNROLLED (i, 2) {
-        const vector shifts = i ? odd_lanes(last_shifts) : MM_WHOLE (and)(last_shifts, low_half);
-        r.roundings[i] = MM(add_epi64)(MM(sllv_epi64)(splat_64(INT64_C(1) << 31), shifts),
-                                       MM(srli_epi64)(r.sign_bits[i], 1));
-    }
-    r.last_shifts = last_shifts;
-    r.exponents = exponents;
-    return r;
-}
-
-INLINE vector scale_up(vector sums, const rescaler *r)
-{
-    const vector shifted = MM(sllv_epi32)(sums, MM(max_epi32)(r->exponents, splat_32(0)));
-    const vector doublings = MM_WHOLE(andnot)(MM(srai_epi32)(r->exponents, 31), splat_32(1));
-    const vector highest = MM(srlv_epi32)(splat_32(INT32_MAX), doublings);
-    const vector lowest = exclusive_or(highest, splat_32(-1));
-    return MM(sllv_epi32)(MM(max_epi32)(MM(min_epi32)(shifted, highest), lowest), doublings);
-}
-
-INLINE vector rescale(vector sums, const rescaler *r, bool rectified)
-{
-    vector products[2];
-    UNROLLED (i, 2) {
-        const vector values = i ? odd_lanes(sums) : sums;
-        products[i] = MM(add_epi64)(MM(mul_epi32)(values, r->mantissas[i]), r->roundings[i]);
-        if (!rectified)
-            products[i] = MM(sub_epi64)(products[i], MM_WHOLE (and)(values, r->sign_bits[i]));
-    }
-    return MM(srav_epi32)(high_halves(products[0], products[1]), r->last_shifts);
-}
+#include "kernels/x86/matrix_rescale.h"
 
 /* Results are clamped as distances above the lowest, which serves both 8-bit types. */
 typedef struct bounds {

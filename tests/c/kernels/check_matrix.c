@@ -63,7 +63,6 @@ static void randomize_rescaling(harness *h, problem *p, size_t depth, bool wild)
             one_in(h, 4) ? 1 << 30 : random_between(&h->random, 1 << 30, INT32_MAX);
         multipliers[i].exponent = wild ? random_between(&h->random, -31, 31) : usual - one_in(h, 2);
         if (wild && one_in(h, 8)) multipliers[i] = (elk_multiplier){0, 0};
-        p->layer.stage.scales_up |= multipliers[i].mantissa && multipliers[i].exponent >= 0;
     }
     p->filter.biases = biases;
     p->filter.multipliers = multipliers;
@@ -244,11 +243,10 @@ static void normalize_zeros(const problem *p, uint8_t *output)
     for (size_t i = 0; i < p->output_bytes / sizeof(float); i++) ((float *)output)[i] += 0.0f;
 }
 
-static void check_layer(harness *h, int number)
+/* Runs and frees the problem. */
+static void check_problem(harness *h, problem p, const char *kind, int number)
 {
-    const elk_layer l = random_layer(h);
-    const bool may_have_gaps = l.groups != l.output_channels;
-    problem p = make_problem(h, &l, may_have_gaps && one_in(h, 3) ? 5 : 0, one_in(h, 5));
+    const elk_layer l = p.layer;
     prepared tested, wanted;
     prepare(&p, &h->tested, random_between(&h->random, 1, 4), &tested);
     prepare(&p, &h->reference, 1, &wanted);
@@ -260,12 +258,45 @@ static void check_layer(harness *h, int number)
     normalize_zeros(&p, tested.call.output);
     normalize_zeros(&p, wanted.call.output);
     harness_compare(h, tested.call.output, wanted.call.output, p.output_bytes,
-                    "layer %d: type %d, %zux%zux%zu to %zux%zux%zu, %zux%zu taps, %zu groups",
+                    "%s %d: type %d, %zux%zux%zu to %zux%zux%zu, %zux%zu taps, %zu groups", kind,
                     number, l.dtype, l.y.input, l.x.input, l.input_channels, l.y.output, l.x.output,
                     l.output_channels, l.y.taps, l.x.taps, l.groups);
     free_prepared(&wanted);
     free_prepared(&tested);
     free_problem(&p);
+}
+
+static void check_layer(harness *h, int number)
+{
+    const elk_layer layer = random_layer(h);
+    const size_t gap = layer.groups != layer.output_channels && one_in(h, 3) ? 5 : 0;
+    check_problem(h, make_problem(h, &layer, gap, one_in(h, 5)), "layer", number);
+}
+
+/* Random sums almost never land on the edge between two results. Here each channel has a sum that
+ * is as near to one as any mantissa can bring it, and the sums on either side. */
+static void check_rounding(harness *h, int number)
+{
+    enum { CHANNELS = 256, SUMS = 3 };
+    const elk_axis point = {1, 1, 1, 1, 1, 0};
+    const int32_t zero = one_in(h, 2) ? INT8_MAX : INT8_MIN + one_in(h, 2);
+    const elk_layer layer = {ELK_INT8, SUMS,     point, point,
+                             1,        CHANNELS, 1,     .stage = {zero, INT8_MIN, INT8_MAX, 0, 0}};
+    problem p = make_problem(h, &layer, 0, false);
+    memset((void *)p.filter.weights, 1, CHANNELS);
+    for (int i = 0; i < SUMS; i++) p.input[i] = (uint8_t)(i - 1);
+    const int shift = number % 20, sign = zero < 0 ? 1 : -1;
+    for (size_t i = 0; i < CHANNELS; i++) {
+        const double edge =
+            sign * (random_between(&h->random, 1, 255) - 0.5 - (shift ? ldexp(0.5, -shift) : 0));
+        const double sum =
+            round(ldexp(edge, shift + 31) / random_between(&h->random, 1 << 30, INT32_MAX));
+        const double mantissa = sum == 0 ? 0 : floor(ldexp(edge, shift + 31) / sum) + one_in(h, 2);
+        ((int32_t *)p.filter.biases)[i] = (int32_t)sum;
+        ((elk_multiplier *)p.filter.multipliers)[i] =
+            (elk_multiplier){elk_clamp((int64_t)mantissa, 1 << 30, INT32_MAX), -shift};
+    }
+    check_problem(h, p, "rounding", number);
 }
 
 typedef struct timed_layer {
@@ -286,7 +317,7 @@ static void time_layer(harness *h, const timed_layer *t, elk_dtype dtype, const 
         .output_channels = t->outputs ? t->outputs : t->inputs,
         .groups = t->outputs ? 1 : t->inputs,
         .weight_zero_point = dtype == ELK_UINT8 ? 120 : 0,
-        .stage = {lowest, lowest, lowest + 255, 0, 6, false},
+        .stage = {lowest, lowest, lowest + 255, 0, 6},
     };
     problem p = make_problem(h, &layer, 0, false);
     prepared timed;
@@ -304,6 +335,7 @@ static void time_layer(harness *h, const timed_layer *t, elk_dtype dtype, const 
 void check_matrix(harness *h)
 {
     for (int i = 0; i < CASES; i++) check_layer(h, i);
+    for (int i = 0; i < CASES; i++) check_rounding(h, i);
     if (!h->timing) return;
     static const timed_layer layers[] = {
         {112, 3, 2, 3, 32},  {112, 1, 1, 32, 16}, {112, 1, 1, 16, 96},   {56, 1, 1, 144, 24},
