@@ -51,14 +51,6 @@ static inline simde__m512i emulated_load_bytes(uint64_t mask, const void *input)
     return simde_mm512_loadu_si512(lanes);
 }
 
-static inline int32_t emulated_total(simde__m512i values)
-{
-    uint32_t lanes[16], total = 0;
-    memcpy(lanes, &values, sizeof lanes);
-    for (size_t i = 0; i < 16; i++) total += lanes[i];
-    return (int32_t)total;
-}
-
 /* Volatile keeps the arithmetic between the changes of mode. */
 static inline simde__m512 emulated_fmadd_down(simde__m512 a, simde__m512 b, simde__m512 c)
 {
@@ -72,9 +64,6 @@ static inline simde__m512 emulated_fmadd_down(simde__m512 a, simde__m512 b, simd
     return z.whole;
 }
 
-#define __mmask16 simde__mmask16
-#define __mmask32 simde__mmask32
-#define __mmask64 simde__mmask64
 #ifndef _MM_FROUND_NO_EXC
 #define _MM_FROUND_NO_EXC SIMDE_MM_FROUND_NO_EXC
 #endif
@@ -102,7 +91,6 @@ static inline simde__m512 emulated_fmadd_down(simde__m512 a, simde__m512 b, simd
 #undef _mm512_cvt_roundps_epi32
 #undef _mm512_fmadd_round_ps
 #undef _mm512_maskz_loadu_epi8
-#undef _mm512_reduce_add_epi32
 #define _mm512_cvtepu8_epi32(a) EMULATED_UNARY(cvtepu8_epi32, _mm512_castsi128_si512(a))
 #define _mm512_cvtepi32_epi8(a) _mm512_castsi512_si128(EMULATED_UNARY(cvtepi32_epi8, a))
 #define _mm512_cvtepi32_ps(a) _mm512_castsi512_ps(EMULATED_UNARY(cvtepi32_ps, a))
@@ -110,7 +98,6 @@ static inline simde__m512 emulated_fmadd_down(simde__m512 a, simde__m512 b, simd
     ROUNDED_DOWN(mode, EMULATED_UNARY(floor_ps, _mm512_castps_si512(a)))
 #define _mm512_fmadd_round_ps(a, b, c, mode) ROUNDED_DOWN(mode, emulated_fmadd_down(a, b, c))
 #define _mm512_maskz_loadu_epi8 emulated_load_bytes
-#define _mm512_reduce_add_epi32 emulated_total
 #define _mm512_srav_epi32(a, b) emulated_srav_epi32(a, b, 0)
 #define _mm512_srai_epi32(a, count) _mm512_srav_epi32(a, _mm512_set1_epi32(count))
 #define _mm512_cvtepu8_epi16(a) EMULATED_UNARY(cvtepu8_epi16, _mm512_castsi256_si512(a))
