@@ -11,6 +11,7 @@
 #include "elkhorn/device.h"
 #include "elkhorn/package.h"
 #include "elkhorn/request.h"
+#include "elkhorn/sim.h"
 #include "elkhorn/types.h"
 
 #endif

@@ -1,0 +1,230 @@
+/* Finding a compiled model's twin, and computing an accelerator step with it. */
+#include "backends/edgetpu/sim/twin.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "backends/edgetpu/convert.h"
+#include "base/file.h"
+
+#define COMPILED_SUFFIX "_edgetpu.tflite"
+
+/* The length of the "m" in "m_edgetpu.tflite", or 0. */
+static int stem_length(const char *name)
+{
+    const size_t length = strlen(name), suffix = strlen(COMPILED_SUFFIX);
+    const bool fits = length > suffix && !strcmp(name + length - suffix, COMPILED_SUFFIX);
+    return fits ? (int)(length - suffix) : 0;
+}
+
+static bool holds_model(const char *path, const elk_model_source *source)
+{
+    uint8_t *data;
+    size_t size;
+    if (elk_read_file(path, source->size, &data, &size) != ELK_OK) return false;
+    const bool same = size == source->size && !memcmp(data, source->data, size);
+    free(data);
+    return same;
+}
+
+/* A model that has no telling name goes by that of its copy in the folder, if there is one. */
+static bool name_twin(const char *folder, const elk_model_source *source, char path[PATH_MAX])
+{
+    const char *name = source->path ? basename(source->path) : "";
+    DIR *listing = stem_length(name) ? NULL : opendir(folder);
+    for (const struct dirent *entry; listing && !stem_length(name) && (entry = readdir(listing));) {
+        snprintf(path, PATH_MAX, "%s/%s", folder, entry->d_name);
+        if (stem_length(entry->d_name) && holds_model(path, source)) name = entry->d_name;
+    }
+    const int stem = stem_length(name);
+    snprintf(path, PATH_MAX, "%s/%.*s.tflite", folder, stem, name);
+    if (listing) closedir(listing);
+    return stem > 0;
+}
+
+static elk_status read_from_folder(elk_twin *twin, const elk_model_source *source, size_t *out_size)
+{
+    const char *folder = getenv("ELKHORN_TWINS");
+    char path[PATH_MAX];
+    if (!folder || !folder[0])
+        elk_set_error("none was given");
+    else if (!name_twin(folder, source, path))
+        elk_set_error("it is not called NAME" COMPILED_SUFFIX ", nor is a copy in '%.200s'",
+                      folder);
+    else if (elk_read_file(path, ELK_MAX_MODEL_BYTES, &twin->file, out_size) == ELK_OK)
+        return ELK_OK;
+    return elk_fail(ELK_INVALID_ARGUMENT,
+                    "sim cannot execute Edge TPU instructions, so a compiled model needs its twin, "
+                    "the uncompiled model, and %s. Pass twin=, or keep NAME.tflite for "
+                    "NAME" COMPILED_SUFFIX " in the folder $ELKHORN_TWINS. For meaningless outputs "
+                    "instead, pass pattern_outputs=True or set ELKHORN_SIM_PATTERN=1",
+                    elk_last_error());
+}
+
+elk_status elk_twin_find(elk_twin *twin, const elk_model_source *source, bool wants_pattern)
+{
+    const elk_load_options *options = source->options;
+    size_t size = options->twin_size;
+    if (options->twin) {
+        twin->file = elk_allocate_aligned(size);
+        if (!twin->file) return elk_out_of_memory();
+        memcpy(twin->file, options->twin, size);
+    } else if (options->twin_path) {
+        ELK_TRY(elk_read_file(options->twin_path, ELK_MAX_MODEL_BYTES, &twin->file, &size));
+    } else if (wants_pattern || options->pattern_outputs) {
+        return ELK_OK;
+    } else {
+        ELK_TRY(read_from_folder(twin, source, &size));
+    }
+    if (elk_model_is_compiled(twin->file, size))
+        return elk_fail(ELK_INVALID_ARGUMENT, "the twin must be the uncompiled model");
+    const elk_status status = elk_model_parse(twin->file, size, &twin->model);
+    return status == ELK_OK ? ELK_OK
+                            : elk_fail(status, "cannot use the twin: %s", elk_last_error());
+}
+
+void elk_twin_free(elk_twin *twin)
+{
+    elk_model_destroy(twin->model);
+    free(twin->file);
+}
+
+static size_t input_count(const elk_twin_step *part)
+{
+    return part->step->package.main->input_count;
+}
+
+static size_t port_count(const elk_twin_step *part)
+{
+    return input_count(part) + part->step->package.main->output_count;
+}
+
+static const elk_tpu_port *port_at(const elk_twin_step *part, size_t index)
+{
+    const size_t inputs = input_count(part);
+    return index < inputs ? &part->step->inputs[index] : &part->step->outputs[index - inputs];
+}
+
+/* The first tensor decides the part's `rows`. */
+static elk_status check_match(elk_twin_step *part, const elk_tensor *wanted, size_t row_bytes,
+                              elk_dtype dtype, size_t bytes)
+{
+    if (part->rows == 0) part->rows = bytes / row_bytes;
+    if (dtype == wanted->dtype && bytes > 0 && bytes == part->rows * row_bytes) return ELK_OK;
+    return elk_fail(ELK_INVALID_ARGUMENT,
+                    "the twin does not match: its tensor '%.200s' has %zu bytes of %s, and the "
+                    "compiled model's is %s %s",
+                    wanted->name, bytes, elk_dtype_name(dtype), elk_dtype_name(wanted->dtype),
+                    elk_shape_text(&wanted->shape).text);
+}
+
+/* Sizes come from the graph, since those in the file may be stale. */
+static elk_status allocate_buffers(elk_twin_step *part, const elk_model *model,
+                                   const elk_description *description)
+{
+    for (size_t i = 0, next = 0; i < port_count(part); i++) {
+        const elk_tpu_port *port = port_at(part, i);
+        const elk_tensor *tensor = &model->tensors[part->tensors[i]];
+        if (tensor->is_variable) {
+            ELK_TRY(check_match(part, port->tensor, port->row_bytes, tensor->dtype, tensor->bytes));
+            continue;
+        }
+        const elk_tensor_info *info = i < input_count(part)
+                                          ? &description->inputs[next]
+                                          : &description->outputs[next - part->graph_input_count];
+        ELK_TRY(check_match(part, port->tensor, port->row_bytes, info->dtype, info->bytes));
+        part->buffers[i] = elk_region_allocate(&part->memory, info->bytes, 1);
+        if (!part->buffers[i]) return elk_out_of_memory();
+        part->graph_buffers[next++] = part->buffers[i];
+    }
+    return ELK_OK;
+}
+
+static elk_status create_graph(elk_twin_step *part, const elk_model *model, int32_t *ends)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < port_count(part); i++) {
+        const elk_tensor *wanted = port_at(part, i)->tensor;
+        part->tensors[i] = elk_model_find_tensor(model, wanted->name);
+        if (part->tensors[i] == ELK_NO_TENSOR)
+            return elk_fail(
+                ELK_INVALID_ARGUMENT,
+                "the twin does not match: it has no tensor '%.200s'. It must be the very "
+                "file that was compiled",
+                wanted->name);
+        if (model->tensors[part->tensors[i]].is_variable) continue;
+        ends[count++] = part->tensors[i];
+        part->graph_input_count += i < input_count(part);
+    }
+    const elk_graph_options options = {.threads = 1,
+                                       .inputs = ends,
+                                       .input_count = part->graph_input_count,
+                                       .outputs = ends + part->graph_input_count,
+                                       .output_count = count - part->graph_input_count};
+    const elk_status status = elk_graph_create(model, &options, &part->graph);
+    return status == ELK_OK ? ELK_OK
+                            : elk_fail(status, "cannot use the twin: %s", elk_last_error());
+}
+
+elk_status elk_twin_step_init(elk_twin_step *part, const elk_twin *twin, const elk_tpu_step *step)
+{
+    part->step = step;
+    const size_t ports = port_count(part);
+    part->tensors = elk_region_allocate(&part->memory, ports, sizeof *part->tensors);
+    part->buffers = elk_region_allocate(&part->memory, ports, sizeof *part->buffers);
+    part->graph_buffers = elk_region_allocate(&part->memory, ports, sizeof *part->graph_buffers);
+    int32_t *ends = elk_region_allocate(&part->memory, ports, sizeof *ends);
+    if (!part->tensors || !part->buffers || !part->graph_buffers || !ends)
+        return elk_out_of_memory();
+    ELK_TRY(create_graph(part, twin->model, ends));
+
+    elk_description *description;
+    ELK_TRY(elk_graph_describe(part->graph, &description));
+    const elk_status status = allocate_buffers(part, twin->model, description);
+    elk_description_free(description);
+    return status == ELK_OK ? elk_frame_create(part->graph, &part->frame) : status;
+}
+
+void elk_twin_step_free(elk_twin_step *part)
+{
+    elk_frame_destroy(part->frame);
+    elk_graph_destroy(part->graph);
+    elk_region_free(&part->memory);
+}
+
+/* Between the slots from `first_slot` on and the rows of the twin's tensors. */
+static void convert_ports(elk_twin_step *part, elk_tpu_run *memory, uint32_t first_slot,
+                          elk_dma_buffer_kind kind)
+{
+    const bool inputs = kind == ELK_DMA_INPUT;
+    const size_t first = inputs ? 0 : input_count(part);
+    const size_t rows = elk_min_size(part->rows, memory->executable->batch - first_slot);
+    for (size_t i = first; i < (inputs ? input_count(part) : port_count(part)); i++) {
+        const elk_tpu_port *port = port_at(part, i);
+        uint8_t *dense =
+            part->buffers[i] ? part->buffers[i] : elk_frame_tensor(part->frame, part->tensors[i]);
+        for (uint32_t row = 0; dense && row < rows; row++) {
+            const elk_dma_buffer buffer = {kind, (uint32_t)(i - first), first_slot + row};
+            uint8_t *raw = elk_tpu_run_buffer(memory, buffer);
+            if (inputs)
+                elk_tpu_decode(port, raw, dense + row * port->row_bytes);
+            else
+                elk_tpu_encode(port, dense + row * port->row_bytes, raw);
+        }
+    }
+}
+
+elk_status elk_twin_step_compute(elk_twin_step *part, elk_tpu_run *memory,
+                                 const elk_run_context *context)
+{
+    for (size_t slot = 0; slot < memory->executable->batch; slot += part->rows) {
+        const elk_operator *external;
+        elk_frame_begin(part->frame, (const void *const *)part->graph_buffers,
+                        part->graph_buffers + part->graph_input_count, 0, NULL);
+        convert_ports(part, memory, (uint32_t)slot, ELK_DMA_INPUT);
+        ELK_TRY(elk_frame_advance(part->frame, context, &external));
+        convert_ports(part, memory, (uint32_t)slot, ELK_DMA_OUTPUT);
+    }
+    return ELK_OK;
+}

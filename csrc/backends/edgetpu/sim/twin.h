@@ -1,0 +1,38 @@
+/* Twins: the uncompiled models that stand in for instructions the simulator cannot execute. */
+#ifndef ELK_SIM_TWIN_H
+#define ELK_SIM_TWIN_H
+
+#include "backends/edgetpu/bus.h"
+
+typedef struct elk_twin {
+    uint8_t *file;
+    elk_model *model; /* NULL for pattern outputs */
+} elk_twin;
+
+/* The part of a twin that computes one accelerator step. */
+typedef struct elk_twin_step {
+    const elk_tpu_step *step;
+    elk_graph *graph;
+    elk_frame *frame;
+    size_t rows;          /* items of the layers in each of the twin's tensors */
+    int32_t *tensors;     /* the twin's, for each input layer and then each output layer */
+    uint8_t **buffers;    /* likewise; NULL for a variable, which lies in the frame */
+    void **graph_buffers; /* the graph's inputs, then its outputs */
+    size_t graph_input_count;
+    elk_region memory;
+} elk_twin_step;
+
+/* Finds the twin of `source`, unless pattern outputs are wanted. `twin` starts as {0}; free it
+ * even on failure. */
+elk_status elk_twin_find(elk_twin *twin, const elk_model_source *source, bool wants_pattern);
+void elk_twin_free(elk_twin *twin);
+
+/* Matches tensors by name. `part` starts as {0}; free it even on failure. */
+elk_status elk_twin_step_init(elk_twin_step *part, const elk_twin *twin, const elk_tpu_step *step);
+void elk_twin_step_free(elk_twin_step *part);
+
+/* Fills the outputs of `memory` from its inputs, both in the chip's layout. */
+elk_status elk_twin_step_compute(elk_twin_step *part, elk_tpu_run *memory,
+                                 const elk_run_context *context);
+
+#endif
