@@ -20,6 +20,15 @@ typedef struct elk_float_combination {
     float low, high;
 } elk_float_combination;
 
+/* (a * weights[0] + b * weights[1]) / 2^bits is within ELK_ESTIMATE_MARGIN / 2^bits of an 8-bit sum
+ * or difference before its last rounding. So unless it is that near to a tie, it rounds the same.
+ */
+enum { ELK_ESTIMATE_MARGIN = 512 };
+typedef struct elk_sum_estimate {
+    int32_t weights[2];
+    int bits; /* 0 if there is no estimate */
+} elk_sum_estimate;
+
 /* Sums and differences first bring both operands, less their zero points, to one scale: each is
  * shifted left by `headroom` bits and multiplied by a factor of at most a half. */
 typedef struct elk_quantized_combination {
@@ -30,6 +39,7 @@ typedef struct elk_quantized_combination {
     elk_multiplier output_factor;
     elk_multiplier positive_factor; /* instead, for ELK_PRELU where a is not negative */
     int32_t output_zero_point, low, high;
+    elk_sum_estimate estimate; /* may be left zero */
 } elk_quantized_combination;
 
 /* Leaves NaN as it is. */
@@ -86,6 +96,31 @@ static inline int32_t elk_combine_quantized(const elk_quantized_combination *how
     const int64_t result =
         elk_combine_centred(how, a - how->zero_points[0], b - how->zero_points[1]);
     return elk_clamp(result + how->output_zero_point, how->low, how->high);
+}
+
+static inline double elk_multiplier_real(elk_multiplier multiplier)
+{
+    return ldexp(multiplier.mantissa, multiplier.exponent - 31);
+}
+
+/* For an 8-bit combination whose other fields are set. */
+static inline elk_sum_estimate elk_estimate_sum(const elk_quantized_combination *how)
+{
+    const elk_sum_estimate none = {0};
+    if (how->operation != ELK_ADD && how->operation != ELK_SUBTRACT) return none;
+    const double step = elk_multiplier_real(how->output_factor);
+    const double a = ldexp(elk_multiplier_real(how->factors[0]) * step, how->headroom);
+    const double b = ldexp(elk_multiplier_real(how->factors[1]) * step, how->headroom);
+
+    /* As many bits as leave the estimate under 2^30, and enough that few are near a tie. */
+    const int bits = 29 - ilogb(fmax((a + b) * UINT8_MAX, 1));
+    if (bits < 16) return none;
+
+    /* Each weight is off by up to a half, and each of the three rescalings by up to one step. */
+    if (UINT8_MAX + ldexp(3 * step, bits) >= ELK_ESTIMATE_MARGIN) return none;
+    return (elk_sum_estimate){{(int32_t)round(ldexp(a, bits)),
+                               (int32_t)round(ldexp(how->operation == ELK_ADD ? b : -b, bits))},
+                              bits};
 }
 
 #endif

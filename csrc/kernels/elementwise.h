@@ -141,11 +141,19 @@ typedef struct elk_elementwise_kernels {
 
     elk_interpolate interpolate_uint8, interpolate_int8, interpolate_floats;
 
-    /* Neither works in place. `scratch` holds a row, and 64 bytes more. */
+    /* Neither works in place. `scratch` holds elk_softmax_scratch_bytes(). */
     void (*softmax_bytes)(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,
                           size_t rows, int32_t *scratch);
     void (*softmax_floats)(float beta, const float *input, float *output, size_t length);
 } elk_elementwise_kernels;
+
+/* Short rows are taken several at a time, up to this many values in all. */
+enum { ELK_SOFTMAX_BATCH = 1024 };
+
+static inline size_t elk_softmax_scratch_bytes(size_t length)
+{
+    return (length + ELK_SOFTMAX_BATCH) * sizeof(int32_t);
+}
 
 void elk_elementwise_init_c(elk_elementwise_kernels *kernels);
 void elk_elementwise_init_avx2(elk_elementwise_kernels *kernels);

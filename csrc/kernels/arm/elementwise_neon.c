@@ -73,6 +73,11 @@ static inline floats max_floats(floats a, floats b)
     return CHOOSE(a > b, a, b);
 }
 
+static inline bool any_lacks(ints value, ints bits)
+{
+    return vminvq_u32((uint32x4_t)(value & bits)) == 0;
+}
+
 static inline unsigned smallest_word(words value)
 {
     return vminvq_u16((uint16x8_t)value);

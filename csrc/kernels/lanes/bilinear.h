@@ -5,26 +5,41 @@
 
 #include "kernels/lanes/lanes.h"
 
-/* From two weighted rows, end to end, in the reference's order of additions. */
-SPECIALIZED void blend_real_rows(elk_interpolation shape, const float *rows, uint8_t *output,
+/* One vector of channels of every pixel, from two weighted rows that lie `length` apart. Where an
+ * image is enlarged, a run of pixels has the same neighbours, which then stay in registers. */
+SPECIALIZED void blend_channels(const elk_interpolation *shape, const float *rows, size_t length,
+                                uint8_t *output, size_t count, bool to_bytes)
+{
+    const elk_sample *column = shape->columns, *end = column + shape->width;
+    const size_t stride = shape->output_stride, channels = shape->channels;
+    while (column < end) {
+        const elk_sample first = *column;
+        const float *left = rows + (size_t)first.indices[0] * channels;
+        const float *right = rows + (size_t)first.indices[1] * channels;
+        const floats corners[ELK_CORNERS] = {load_floats(left), load_floats(left + length),
+                                             load_floats(right), load_floats(right + length)};
+        do {
+            const float *weights = column->weights;
+            const floats sum = corners[0] * weights[0] + corners[1] * weights[0] +
+                               corners[2] * weights[1] + corners[3] * weights[1];
+            if (to_bytes)
+                store_low_bytes(output, to_ints(sum + 0.5f), count);
+            else
+                store_floats((float *)output, sum, count);
+            output += stride;
+        } while (++column < end && !memcmp(column->indices, first.indices, sizeof first.indices));
+    }
+}
+
+SPECIALIZED void blend_real_rows(const elk_interpolation *shape, const float *rows, uint8_t *output,
                                  bool to_bytes)
 {
-    const size_t channels = shape.channels, length = shape.input_width * channels;
-    for (size_t x = 0; x < shape.width; x++, output += shape.output_stride) {
-        const elk_sample column = shape.columns[x];
-        const float *left = rows + (size_t)column.indices[0] * channels;
-        const float *right = rows + (size_t)column.indices[1] * channels;
-        for (size_t c = 0; c < channels; c += LANES) {
-            const floats sum = load_floats(left + c) * column.weights[0] +
-                               load_floats(left + length + c) * column.weights[0] +
-                               load_floats(right + c) * column.weights[1] +
-                               load_floats(right + length + c) * column.weights[1];
-            if (to_bytes)
-                store_low_bytes(output + c, to_ints(sum + 0.5f), channels - c);
-            else
-                store_floats((float *)output + c, sum, channels - c);
-        }
-    }
+    const size_t channels = shape->channels, length = shape->input_width * channels;
+    const size_t width = to_bytes ? 1 : sizeof(float), rest = channels % LANES;
+    size_t c = 0;
+    for (; c < channels - rest; c += LANES)
+        blend_channels(shape, rows + c, length, output + c * width, LANES, to_bytes);
+    if (rest) blend_channels(shape, rows + c, length, output + c * width, rest, to_bytes);
 }
 
 static void interpolate_uint8(const elk_interpolation *shape, const void *image,
@@ -38,7 +53,7 @@ static void interpolate_uint8(const elk_interpolation *shape, const void *image,
             store_floats((float *)scratch + k * length + i,
                          to_floats(widen_to_ints(from + i)) * weight, length - i);
     }
-    blend_real_rows(*shape, scratch, output, true);
+    blend_real_rows(shape, scratch, output, true);
 }
 
 static void interpolate_floats(const elk_interpolation *shape, const void *image,
@@ -52,7 +67,7 @@ static void interpolate_floats(const elk_interpolation *shape, const void *image
             store_floats((float *)scratch + k * length + i, load_floats(from + i) * weight,
                          length - i);
     }
-    blend_real_rows(*shape, scratch, output, false);
+    blend_real_rows(shape, scratch, output, false);
 }
 
 static inline ints widen_signed(const uint8_t *from)

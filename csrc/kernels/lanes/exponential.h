@@ -52,14 +52,12 @@ static void softmax_floats(float beta, const float *input, float *output, size_t
     for (size_t i = 0; i < length; i++) output[i] /= sum;
 }
 
-/* Stores the exponentials of one row, and returns the sum that they are divided by. */
-static inline uint64_t exponentiate_row(const elk_byte_softmax *softmax, const uint8_t *input,
-                                        int32_t *exponentials)
+/* Stores the exponentials of one row in whole vectors, and returns the sum to divide them by. */
+SPECIALIZED uint64_t exponentiate_row(const elk_byte_softmax *softmax, size_t length,
+                                      const uint8_t *input, int32_t largest, int32_t *exponentials)
 {
     enum { PART = 1 << (ELK_SOFTMAX_SUM_BITS - 1) }; /* whose sum fits an int32_t */
-    const size_t length = softmax->length;
     const int32_t flip = softmax->input_flip;
-    const int32_t largest = input[find_in_row(input, length, softmax->input_flip)] ^ flip;
     uint64_t sum = 0;
     for (size_t i = 0; i < length;) {
         ints sums = {0};
@@ -76,20 +74,52 @@ static inline uint64_t exponentiate_row(const elk_byte_softmax *softmax, const u
     return sum;
 }
 
-static void softmax_bytes(const elk_byte_softmax *softmax, const uint8_t *input,
-                          uint8_t *restrict output, size_t rows, int32_t *restrict scratch)
+SPECIALIZED void scale_row(const int32_t *exponentials, size_t length, elk_multiplier factor,
+                           int32_t flip, uint8_t *output)
 {
-    const size_t length = softmax->length;
-    for (size_t row = 0; row < rows; row++, input += length, output += length) {
-        const elk_multiplier factor = elk_softmax_factor(exponentiate_row(softmax, input, scratch));
-        for (size_t i = 0; i < length; i += LANES) {
-            const ints high =
-                high_multiply((ints)load_bytes(scratch + i), all_ints(factor.mantissa));
-            const ints share = ((high >> (-factor.exponent - 1)) + 1) >> 1;
-            store_low_bytes(output + i, min_ints(share, all_ints(UINT8_MAX)) ^ softmax->output_flip,
-                            length - i);
-        }
+    for (size_t i = 0; i < length; i += LANES) {
+        const ints high =
+            high_multiply((ints)load_bytes(exponentials + i), all_ints(factor.mantissa));
+        const ints share = ((high >> (-factor.exponent - 1)) + 1) >> 1;
+        store_low_bytes(output + i, min_ints(share, all_ints(UINT8_MAX)) ^ flip, length - i);
     }
+}
+
+/* Each stage of a row waits for the one before, so a stage is done for several rows in turn. */
+SPECIALIZED void softmax_rows(const elk_byte_softmax *softmax, size_t length, const uint8_t *input,
+                              uint8_t *restrict output, size_t rows, int32_t *restrict scratch)
+{
+    enum { BATCH_ROWS = 16 };
+    const size_t stride = (length + LANES - 1) / LANES * LANES;
+    const size_t most = stride * BATCH_ROWS <= ELK_SOFTMAX_BATCH ? BATCH_ROWS : 1;
+    const uint8_t flip = softmax->input_flip;
+    for (size_t first = 0; first < rows; first += most) {
+        const size_t count = rows - first < most ? rows - first : most;
+        const uint8_t *from = input + first * length;
+        int32_t largest[BATCH_ROWS];
+        uint64_t sums[BATCH_ROWS];
+        elk_multiplier factors[BATCH_ROWS];
+        for (size_t i = 0; i < count; i++)
+            largest[i] = from[i * length + find_in_row(from + i * length, length, flip)] ^ flip;
+        for (size_t i = 0; i < count; i++)
+            sums[i] = exponentiate_row(softmax, length, from + i * length, largest[i],
+                                       scratch + i * stride);
+        for (size_t i = 0; i < count; i++) factors[i] = elk_softmax_factor(sums[i]);
+        for (size_t i = 0; i < count; i++)
+            scale_row(scratch + i * stride, length, factors[i], softmax->output_flip,
+                      output + (first + i) * length);
+    }
+}
+
+static void softmax_bytes(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,
+                          size_t rows, int32_t *scratch)
+{
+    /* Detectors of the YOLO family decode each edge of each box from this many bins. */
+    enum { BOX_BINS = 16 };
+    if (softmax->length == BOX_BINS)
+        softmax_rows(softmax, BOX_BINS, input, output, rows, scratch);
+    else
+        softmax_rows(softmax, softmax->length, input, output, rows, scratch);
 }
 
 /* The rest follows fixed_functions.h step by step, for 15 bits. */

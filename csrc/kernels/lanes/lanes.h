@@ -46,6 +46,9 @@ static inline ints max_ints(ints a, ints b);
 static inline floats min_floats(floats a, floats b);
 static inline floats max_floats(floats a, floats b);
 
+/* Whether some lane of `value` has none of these `bits`. */
+static inline bool any_lacks(ints value, ints bits);
+
 static inline unsigned smallest_word(words value);
 static inline int32_t sum_of_lanes(ints value);
 

@@ -97,9 +97,10 @@ SPECIALIZED ints combine_centred(elk_operation operation, const lane_factors *fa
                    &factors->output);
 }
 
-SPECIALIZED void combine_bytes_by(elk_operation operation, const elk_quantized_combination *how,
-                                  int32_t flip, const uint8_t *a, const uint8_t *b, uint8_t *output,
-                                  size_t count)
+/* If `estimates`, only vectors with a lane near a tie are computed the long way. */
+SPECIALIZED void combine_bytes_by(elk_operation operation, bool estimates,
+                                  const elk_quantized_combination *how, int32_t flip,
+                                  const uint8_t *a, const uint8_t *b, uint8_t *output, size_t count)
 {
     lane_factors factors = {
         {spread_multiplier(how->factors[0]), spread_multiplier(how->factors[1])},
@@ -109,10 +110,18 @@ SPECIALIZED void combine_bytes_by(elk_operation operation, const elk_quantized_c
     const int32_t a_zero = how->zero_points[0] + flip, b_zero = how->zero_points[1] + flip;
     const int32_t zero = how->output_zero_point;
     const ints low = all_ints(how->low - zero), high = all_ints(how->high - zero);
+
+    const elk_sum_estimate estimate = how->estimate;
+    const int32_t one = 1 << estimate.bits;
+    const int32_t offset =
+        one / 2 + ELK_ESTIMATE_MARGIN - a_zero * estimate.weights[0] - b_zero * estimate.weights[1];
+    const ints clear_of_tie = all_ints(one - 2 * ELK_ESTIMATE_MARGIN);
     for (size_t i = 0; i < count; i += LANES) {
-        const ints result =
-            combine_centred(operation, &factors, (widen_to_ints(a + i) ^ flip) - a_zero,
-                            (widen_to_ints(b + i) ^ flip) - b_zero);
+        const ints x = widen_to_ints(a + i) ^ flip, y = widen_to_ints(b + i) ^ flip;
+        const ints guess = x * estimate.weights[0] + y * estimate.weights[1] + offset;
+        const ints result = estimates && __builtin_expect(!any_lacks(guess, clear_of_tie), true)
+                                ? guess >> estimate.bits
+                                : combine_centred(operation, &factors, x - a_zero, y - b_zero);
         store_low_bytes(output + i, min_ints(max_ints(result, low), high) + zero, count - i);
     }
 }
@@ -120,12 +129,14 @@ SPECIALIZED void combine_bytes_by(elk_operation operation, const elk_quantized_c
 static void combine_bytes(const elk_quantized_combination *how, uint8_t flip, const uint8_t *a,
                           const uint8_t *b, uint8_t *output, size_t count)
 {
-    switch (how->operation) {
-    case ELK_ADD: combine_bytes_by(ELK_ADD, how, flip, a, b, output, count); break;
-    case ELK_MULTIPLY: combine_bytes_by(ELK_MULTIPLY, how, flip, a, b, output, count); break;
-    case ELK_PRELU: combine_bytes_by(ELK_PRELU, how, flip, a, b, output, count); break;
-    default: combine_bytes_by(how->operation, how, flip, a, b, output, count); break;
-    }
+    const elk_operation operation = how->operation;
+    if (how->estimate.bits)
+        combine_bytes_by(operation == ELK_ADD ? ELK_ADD : ELK_SUBTRACT, true, how, flip, a, b,
+                         output, count);
+    else if (operation == ELK_MULTIPLY)
+        combine_bytes_by(ELK_MULTIPLY, false, how, flip, a, b, output, count);
+    else
+        combine_bytes_by(operation, false, how, flip, a, b, output, count);
 }
 
 #endif

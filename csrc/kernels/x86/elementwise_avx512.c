@@ -87,6 +87,11 @@ static inline floats max_floats(floats a, floats b)
     return (floats)_mm512_max_ps((__m512)a, (__m512)b);
 }
 
+static inline bool any_lacks(ints value, ints bits)
+{
+    return _mm512_test_epi32_mask((__m512i)value, (__m512i)bits) != UINT16_MAX;
+}
+
 static inline unsigned smallest_word(words value)
 {
     const __m256i half = _mm256_min_epu16(_mm512_castsi512_si256((__m512i)value),

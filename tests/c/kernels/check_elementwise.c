@@ -156,6 +156,7 @@ static void make_bytes(harness *h, call *c)
         .high = low + UINT8_MAX - pick(h, 0, 20)};
     c->bytes.factors[larger] = elk_multiplier_from_real(0.5);
     c->bytes.factors[!larger] = elk_multiplier_from_real(pick_scale(h, -2 - spread, -2));
+    c->bytes.estimate = elk_estimate_sum(&c->bytes);
     c->a = some_bytes(h, c->count);
     c->b = some_bytes(h, c->count);
     c->output_bytes = c->count;
@@ -256,7 +257,11 @@ static void make_interpolate(harness *h, call *c)
     shape->channels = pick_size(h, c, 21, 40);
     shape->output_stride = (shape->channels + pick_size(h, c, 1, 3) - 1) * width;
     elk_sample *columns = c->b = harness_random_bytes(h, shape->width * sizeof *columns);
-    for (size_t x = 0; x < shape->width; x++) columns[x] = pick_sample(h, c, shape->input_width);
+    const size_t run = pick_size(h, c, 16, 3);
+    for (size_t x = 0; x < shape->width; x++) {
+        columns[x] = pick_sample(h, c, shape->input_width);
+        if (x % run) memcpy(columns[x].indices, columns[x - 1].indices, sizeof columns->indices);
+    }
     shape->columns = columns;
     c->row = pick_sample(h, c, 2);
     const size_t count = 2 * shape->input_width * shape->channels;
@@ -283,16 +288,16 @@ static void make_softmax(harness *h, call *c)
         c->is_approximate = true;
         return;
     }
-    const size_t length = pick_size(h, c, 16, pick(h, 0, 7) ? 70 : 9000);
+    const size_t length = pick(h, 0, 7) ? pick_size(h, c, 16, pick(h, 0, 7) ? 70 : 9000) : 16;
     const double step = pick_scale(h, -9, 0);
-    c->count = pick_size(h, c, 256, 3);
+    c->count = pick_size(h, c, 256, length > 70 ? 2 : 40);
     c->softmax =
         (elk_byte_softmax){.length = length, .input_flip = c->flip, .output_flip = c->flip};
     for (int i = 0; i <= UINT8_MAX; i++)
         c->softmax.exponentials[i] = (int32_t)(INT32_MAX * exp(-i * step));
     c->elements = c->output_bytes = c->count * length;
     c->a = some_bytes(h, c->elements);
-    c->scratch = some_floats(h, length, 1);
+    c->scratch = harness_random_bytes(h, elk_softmax_scratch_bytes(length) + SLACK);
 }
 
 static const struct check {

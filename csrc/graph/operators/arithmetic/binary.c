@@ -221,6 +221,7 @@ static elk_status prepare_quantized(elk_step *step, elk_quantized_combination *h
     how->zero_points[1] = tensors[1]->zero_point;
     how->output_zero_point = tensors[2]->zero_point;
     choose_factors(step, how);
+    if (elk_is_8_bit(dtype)) how->estimate = elk_estimate_sum(how);
     const bool has_kernel = elk_is_8_bit(dtype) && how->operation != ELK_DIVIDE;
     return elk_map(step, dtype, has_kernel ? combine_bytes : combine_quantized_singly, how,
                    sizeof *how);

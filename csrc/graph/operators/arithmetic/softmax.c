@@ -71,7 +71,7 @@ static elk_status prepare_bytes(elk_step *step, softmax *plan)
     bytes->input_flip = elk_flip(input->dtype);
     bytes->output_flip = elk_flip(output->dtype);
     plan->bytes = bytes;
-    step->worker_scratch_bytes = plan->length * sizeof(int32_t) + ELK_ALIGNMENT;
+    step->worker_scratch_bytes = elk_softmax_scratch_bytes(plan->length);
     return ELK_OK;
 }
 
