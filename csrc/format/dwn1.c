@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "format/dwn1_parser.h"
 #include "format/flexbuffer.h"
+#include "format/text.h"
 
 /* Field ids and values from schema/dwn1.fbs. */
 enum { PACKAGE_VERSION = 0, PACKAGE_LIST = 1, PACKAGE_COMPILER = 4, PACKAGE_CHIP = 5 };
@@ -43,13 +44,9 @@ elk_status elk_dwn1_allocate(elk_dwn1_parser *parser, size_t count, size_t size,
 
 elk_status elk_dwn1_text(elk_dwn1_parser *parser, elk_bytes bytes, const char **out_text)
 {
-    void *memory;
-    ELK_TRY(elk_dwn1_allocate(parser, bytes.size + 1, 1, &memory));
-    char *text = memory;
-    for (size_t i = 0; i < bytes.size; i++)
-        text[i] = bytes.data[i] && bytes.data[i] < 0x80 ? (char)bytes.data[i] : '?';
-    *out_text = text;
-    return ELK_OK;
+    ELK_TRY(elk_dwn1_spend(parser, bytes.size + ALLOCATION_OVERHEAD));
+    *out_text = elk_text_copy(parser->memory, bytes);
+    return *out_text ? ELK_OK : elk_out_of_memory();
 }
 
 size_t elk_dma_buffer_bytes(const elk_executable *executable, elk_dma_buffer buffer)

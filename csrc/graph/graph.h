@@ -68,8 +68,8 @@ typedef struct elk_run_context {
 elk_status elk_frame_advance(elk_frame *frame, const elk_run_context *context,
                              const elk_operator **out_external);
 
-/* The dense bytes of an input or output of the current external step. May be the caller's buffer.
- */
+/* The dense bytes of an input or output of the current external step, which may be the caller's
+ * buffer; or of a variable, at any time after elk_frame_begin(). */
 void *elk_frame_tensor(elk_frame *frame, int32_t tensor_index);
 
 /* After a run that succeeded, makes its variables the state for the next. NULL is ignored. */

@@ -87,8 +87,7 @@ static elk_status tpu_run_inline(elk_backend *backend, elk_job *job)
 static elk_status tpu_reset_state(elk_backend *backend, elk_program *loaded)
 {
     (void)backend;
-    elk_graph_state *state = ELK_CONTAINER(loaded, elk_tpu_program, base)->state;
-    if (state) elk_graph_state_reset(state);
+    elk_graph_state_reset(ELK_CONTAINER(loaded, elk_tpu_program, base)->state);
     return ELK_OK;
 }
 

@@ -92,8 +92,7 @@ static elk_status extend_plan(const elk_tpu_model *model, elk_description *descr
     for (size_t i = 0, next = 0; i < graph_steps; i++) {
         elk_plan_entry *entry = &plan.entries[plan.length++];
         *entry = description->plan[i];
-        if (next == model->step_count || strcmp(entry->name, ELK_EDGETPU_OPERATOR) != 0) continue;
-        entry->kind = ELK_PLAN_ACCELERATOR_STEP;
+        if (next == model->step_count || entry->kind != ELK_PLAN_ACCELERATOR_STEP) continue;
         const elk_dwn1 *package = &model->steps[next++].package;
         ELK_TRY(add_executable(&plan, package->caching, "parameter upload"));
         ELK_TRY(add_executable(&plan, package->main, "inference"));
@@ -124,7 +123,6 @@ elk_status elk_tpu_model_describe(const elk_tpu_model *model, elk_description *d
 {
     if (model->step_count == 0) return ELK_OK;
     elk_summary *summary = &description->summary;
-    summary->compiled = true;
     summary->native_batch = (int32_t)model->native_batch;
     summary->identifier = keep(description, model->steps[0].package.identifier);
     summary->compiler_version = keep(description, model->steps[0].package.compiler_version);

@@ -13,6 +13,18 @@
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static elk_link open_devices = {&open_devices, &open_devices};
 
+/* A forked child has none of its parent's devices. */
+static void start_afresh(void)
+{
+    pthread_mutex_init(&list_lock, NULL);
+    elk_list_init(&open_devices);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, start_afresh);
+}
+
 void elk_sim_unlist(elk_sim_device *sim)
 {
     pthread_mutex_lock(&list_lock);
