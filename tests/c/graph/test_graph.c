@@ -1,0 +1,142 @@
+/* What backends rely on: external steps, state, parts of a model and descriptions. */
+#include "graph/graph.h"
+#include "model_file.h"
+
+enum { LENGTH = 4, ZERO_POINT = 3 };
+
+static elk_model *model;
+static const elk_graph_options with_outside = {.external_operator = "outside"};
+
+typedef struct results {
+    int32_t y[LENGTH];
+    int8_t old_total[LENGTH];
+} results;
+
+/* Performs the external step as: total += 1; after = before * total. */
+static results run_once(elk_frame *frame, const elk_graph_state *state)
+{
+    const int32_t x[LENGTH] = {1, 2, 3, 4};
+    results out;
+    const elk_run_context context = {0};
+    const elk_operator *external;
+    elk_frame_begin(frame, (const void *[]){x}, (void *[]){out.y, out.old_total}, 0, state);
+    CHECK_OK(elk_frame_advance(frame, &context, &external));
+    CHECK(external && elk_operator_is_custom(external, "outside"));
+    const int32_t *before = elk_frame_tensor(frame, external->inputs[0]);
+    int8_t *total = elk_frame_tensor(frame, external->inputs[1]);
+    int32_t *after = elk_frame_tensor(frame, external->outputs[0]);
+    for (int i = 0; i < LENGTH; i++) after[i] = before[i] * ++total[i];
+    CHECK_OK(elk_frame_advance(frame, &context, &external));
+    CHECK(!external);
+    return out;
+}
+
+static void test_state_changes_only_when_it_is_committed(void)
+{
+    elk_graph *graph;
+    elk_frame *frame;
+    elk_graph_state *state;
+    CHECK_OK(elk_graph_create(model, &with_outside, &graph));
+    CHECK_OK(elk_frame_create(graph, &frame));
+    CHECK_OK(elk_graph_state_create(graph, &state));
+
+    CHECK_EQUAL(run_once(frame, state).y[1], 2 * (ZERO_POINT + 1));
+    CHECK_EQUAL(run_once(frame, state).old_total[1], ZERO_POINT);
+    elk_frame_commit(frame, state);
+    CHECK_EQUAL(run_once(frame, state).y[3], 4 * (ZERO_POINT + 2));
+    CHECK_EQUAL(run_once(frame, NULL).old_total[0], ZERO_POINT);
+    elk_graph_state_reset(state);
+    CHECK_EQUAL(run_once(frame, state).old_total[0], ZERO_POINT);
+
+    elk_graph_state_destroy(state);
+    elk_frame_destroy(frame);
+    elk_graph_destroy(graph);
+}
+
+static elk_status stop(void *user_data, size_t step)
+{
+    *(size_t *)user_data = step;
+    return elk_fail(ELK_CANCELLED, "stopped");
+}
+
+static void test_a_part_runs_without_the_operators_around_it(void)
+{
+    const int32_t after = elk_model_find_tensor(model, "after");
+    const int32_t y = elk_model_find_tensor(model, "y");
+    const elk_graph_options part = {
+        .inputs = &after, .input_count = 1, .outputs = &y, .output_count = 1};
+    elk_graph *graph;
+    elk_frame *frame;
+    elk_graph_state *state;
+    CHECK_OK(elk_graph_create(model, &part, &graph));
+    CHECK_OK(elk_frame_create(graph, &frame));
+    CHECK_OK(elk_graph_state_create(graph, &state));
+    CHECK(!state);
+
+    const int32_t items[2][LENGTH] = {{1, 2, 3, 4}, {5, 6, 7, 8}};
+    int32_t negated[2][LENGTH] = {{0}};
+    const elk_operator *external;
+    elk_frame_begin(frame, (const void *[]){items}, (void *[]){negated}, 1, NULL);
+    CHECK_OK(elk_frame_advance(frame, &(elk_run_context){0}, &external));
+    CHECK(!external && negated[0][0] == 0 && negated[1][0] == -5 && negated[1][3] == -8);
+
+    size_t last_step = SIZE_MAX;
+    const elk_run_context stopping = {.after_step = stop, .user_data = &last_step};
+    elk_frame_begin(frame, (const void *[]){items}, (void *[]){negated}, 0, NULL);
+    CHECK_FAILS(elk_frame_advance(frame, &stopping, &external), ELK_CANCELLED, "stopped");
+    CHECK_EQUAL(last_step, 0);
+
+    elk_frame_destroy(frame);
+    elk_graph_destroy(graph);
+}
+
+static void test_a_part_must_be_given_all_that_it_reads(void)
+{
+    const int32_t before = elk_model_find_tensor(model, "before");
+    elk_graph *graph;
+    CHECK_FAILS(
+        elk_graph_create(model, &(elk_graph_options){.outputs = &before, .output_count = 1}, &graph),
+        ELK_INVALID_MODEL, "'x' is read before anything computes it");
+}
+
+static void test_a_description_shows_external_steps_and_state(void)
+{
+    elk_graph *graph;
+    elk_description *description;
+    CHECK_OK(elk_graph_create(model, &with_outside, &graph));
+    CHECK_OK(elk_graph_describe(graph, &description));
+    elk_graph_destroy(graph);
+    CHECK(description->summary.stateful);
+    CHECK_EQUAL(description->summary.plan_length, 4);
+    CHECK_EQUAL(description->plan[1].kind, ELK_PLAN_HOST_STEP);
+    CHECK_EQUAL(description->plan[2].kind, ELK_PLAN_ACCELERATOR_STEP);
+    CHECK_EQUAL(description->outputs[1].rank, 2);
+    elk_description_free(description);
+}
+
+static void test_a_model_with_a_missing_operator_can_still_be_described(void)
+{
+    elk_graph *graph;
+    elk_description *description;
+    CHECK_FAILS(elk_graph_create(model, &(elk_graph_options){0}, &graph), ELK_UNSUPPORTED,
+                "lacks: outside.");
+    CHECK_OK(elk_graph_describe_unsupported(model, &(elk_graph_options){0}, &description));
+    CHECK(!strcmp(description->summary.unsupported, "outside"));
+    CHECK(!strcmp(description->inputs[0].name, "x"));
+    elk_description_free(description);
+}
+
+int main(void)
+{
+    size_t size;
+    uint8_t *file = read_whole_file("external.tflite", &size);
+    CHECK_OK(elk_model_parse(file, size, &model));
+    RUN(test_state_changes_only_when_it_is_committed);
+    RUN(test_a_part_runs_without_the_operators_around_it);
+    RUN(test_a_part_must_be_given_all_that_it_reads);
+    RUN(test_a_description_shows_external_steps_and_state);
+    RUN(test_a_model_with_a_missing_operator_can_still_be_described);
+    elk_model_destroy(model);
+    free(file);
+    return 0;
+}

@@ -1,0 +1,227 @@
+"""Files that are not sound models get a message that says what is wrong and what to do."""
+
+import gzip
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+import elkhorn
+from support.data import shared_file
+from support.random_graph import random_graph
+from support.tflite_writer import Model
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 3577760\n"
+
+
+def load(data):
+    return elkhorn.open("cpu", threads=1).load(data)
+
+
+def zipped(data):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.tflite"), data)
+    return stream.getvalue()
+
+
+def negation():
+    """A sound model to spoil. Tensor 0 is its input, and tensor 1 its output."""
+    model = Model()
+    model.operator("NEG", [model.input((2, 3), "float32")], [model.tensor((), "float32")])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "empty: download"),
+        (b"\x1c\0\0\0TF", "truncated: download"),
+        (b"<!DOCTYPE html>\n<html><body>Not found</body></html>", "HTML page.*Raw"),
+        (b"\xef\xbb\xbf\r\n\n  <HTML lang='en'>", "HTML page"),
+        (b"<?xml version='1.0'?><Error>AccessDenied</Error>", "XML document"),
+        (LFS_POINTER, "Git LFS pointer.*git lfs pull"),
+        (zipped(b"model"), "zip archive.*unpack"),
+        (gzip.compress(b"model", mtime=0), "gzip archive.*unpack"),
+        (b"\x08\x07\x12\x07pytorch\x1a\x032.1", "ONNX.*convert"),
+        (b"\x89HDF\r\n\x1a\n\0\0", "Keras.*convert"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF\0", "an image.*order of the arguments"),
+        (b"0 background\n1 tench\n", "text, not a model"),
+        (bytes(4096), "damaged, or not a .tflite model"),
+        (b"\0\0\0\0TFL3" + bytes(64), "damaged: it has an impossible offset"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_no_model_is_named_for_what_it_is(data, message):
+    with pytest.raises(elkhorn.InvalidModelError, match=message):
+        load(data)
+
+
+@pytest.mark.parametrize(
+    "name", ["mobilenet_v1_0.25_128_quant", "vww_96_int8", "keras_lstm_mnist_ptq", "split_concat"]
+)
+def test_a_truncated_model_says_so(name):
+    data = shared_file(f"models/{name}.tflite").read_bytes()
+    cuts = np.random.default_rng(0).integers(8, len(data) - 16, 60)
+    for length in [8, len(data) - 16, *cuts]:
+        with pytest.raises(elkhorn.InvalidModelError, match=r"truncated.*again"):
+            load(data[:length])
+
+
+def test_a_model_with_changed_bytes_runs_or_is_refused():
+    rng, outcomes = np.random.default_rng(0), set()
+    for seed in range(20):
+        sound, inputs = random_graph(seed)
+        for _ in range(50):
+            data = bytearray(sound)
+            data[rng.integers(len(data))] = rng.integers(256)
+            try:
+                load(bytes(data)).run(inputs)
+                outcomes.add(None)
+            except elkhorn.Error as error:
+                outcomes.add(type(error))
+    refusals = {elkhorn.InvalidModelError, elkhorn.UnsupportedError, elkhorn.InvalidArgumentError}
+    assert {None, elkhorn.InvalidModelError} <= outcomes <= {None, *refusals}
+
+
+def test_every_missing_operator_is_listed_once():
+    model = negation()
+    for name in ["MyOp", "Op", "MyOp"]:
+        model.custom(name, [1], [model.tensor((), "float32")])
+    model.operator("RFFT2D", [1], [model.tensor((), "complex64")])
+    with pytest.raises(elkhorn.UnsupportedError, match=r"lacks: MyOp, Op, RFFT2D\. Convert"):
+        load(model.build([1]))
+
+
+def test_an_endless_list_of_missing_operators_is_cut_and_keeps_its_advice():
+    model = negation()
+    for number in range(200):
+        model.custom(f"Operator{number}", [1], [model.tensor((), "float32")])
+    with pytest.raises(elkhorn.UnsupportedError, match=r"Operator1, .*, \.\.\.\. Convert.*lists"):
+        load(model.build([1]))
+
+
+def test_a_real_unknown_operator_is_named():
+    with pytest.raises(elkhorn.UnsupportedError, match="fake-op-double"):
+        load(shared_file("models/model_invoking_error.tflite"))
+
+
+def test_compiled_models_need_an_edge_tpu():
+    model = negation()
+    model.custom("edgetpu-custom-op", [1], [model.tensor((2,), "uint8")])
+    for data in [model.build([2]), b"\x10\0\0\0DWN1" + bytes(32)]:
+        with pytest.raises(elkhorn.UnsupportedError, match="needs an Edge TPU"):
+            load(data)
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "value", "message"),
+    [
+        ("input", "shape", [2, -3], "negative"),
+        ("input", "shape", [2**16] * 4, "over 1073741824 bytes"),
+        ("input", "shape", [0, 2**30, 2**30], "over 1073741824 bytes"),
+        ("input", "buffer", 9, "buffer 9 of 1"),
+        ("input", "name", "x" * (2**16 + 1), "the limit is 65536"),
+        ("output", "type", 2, "is int32, and must be float32"),
+        ("operator", "inputs", [1], "cycle"),
+        ("operator", "inputs", [2], "tensor 2 of 2"),
+        ("operator", "inputs", [-1], "input 0 is left out"),
+        ("operator", "inputs", [], "0 inputs, and needs 1"),
+        ("operator", "inputs", [0] * 4097, "the limit is 4096"),
+        ("operator", "outputs", [0], "already has a value"),
+        ("operator", "outputs", [], "no output"),
+        ("operator", "opcodeIndex", 1, "code number 1 of 1"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_model_that_contradicts_itself_is_invalid(part, field, value, message):
+    model = negation()
+    parts = {"input": model.tensors[0], "output": model.tensors[1], "operator": model.operators[0]}
+    setattr(parts[part], field, value)
+    with pytest.raises(elkhorn.InvalidModelError, match=message):
+        load(model.build([1]))
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        ("shape", [1] * 9, "more than 8 dimensions"),
+        ("shape", [2, 0], "no elements"),
+        ("type", 5, "the type string"),
+        ("type", 99, "unknown type"),
+    ],
+)
+def test_a_tensor_that_elkhorn_cannot_hold_is_unsupported(field, value, message):
+    model = negation()
+    setattr(model.tensors[0], field, value)
+    with pytest.raises(elkhorn.UnsupportedError, match=message):
+        load(model.build([1]))
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero_point", "message"),
+    [
+        *[(scale, 0, "finite and positive") for scale in (0.0, -1.0, np.nan, np.inf)],
+        (None, 0, "has no scale"),
+        ([1.0, 2.0, 3.0], 0, "3 scales for dimension 0"),
+        (1.0, 128, "zero point 128"),
+    ],
+)
+def test_bad_quantization_is_invalid(scale, zero_point, message):
+    model = Model()
+    x, y = model.input((2, 3), "int8", scale, zero_point), model.tensor((), "int8", 1.0)
+    model.operator("ADD", [x, x], [y])
+    with pytest.raises(elkhorn.InvalidModelError, match=message):
+        load(model.build([y]))
+
+
+def test_a_constant_must_have_all_its_data():
+    model = negation()
+    model.tensors[model.constant([1.0, 2.0])].shape = [3]
+    with pytest.raises(elkhorn.InvalidModelError, match="takes 12 bytes, but its data has 8"):
+        load(model.build([1]))
+
+
+def test_a_shape_that_is_known_only_at_run_time_is_unsupported():
+    model = negation()
+    model.operator("RESHAPE", [1, model.input((1,), "int32")], [model.tensor((), "float32")])
+    with pytest.raises(elkhorn.UnsupportedError, match="fixed shapes"):
+        load(model.build([3]))
+
+
+def test_a_model_that_needs_too_much_memory_is_refused_before_any_is_taken():
+    model = Model()
+    x, shape = model.input((), "uint8"), model.constant([2**30])
+    filled = [model.tensor((), "uint8") for _ in range(3)]
+    for tensor in filled:
+        model.operator("FILL", [shape, x], [tensor])
+    ends = [model.tensor((), "uint8") for _ in filled]
+    for tensor, end in zip(filled, ends, strict=True):
+        model.operator("GATHER", [tensor, model.constant(0)], [end])
+    with pytest.raises(elkhorn.UnsupportedError, match="to work in, and the limit is 2147483647"):
+        load(model.build(ends))
+
+
+def test_a_model_that_needs_too_much_arithmetic_is_refused():
+    model = Model()
+    x, y = model.input((2**15, 2**15), "int8", 1.0), model.tensor((), "int8", 1.0)
+    model.operator("BATCH_MATMUL", [x, x], [y])
+    with pytest.raises(elkhorn.UnsupportedError, match="limit"):
+        load(model.build([y]))
+
+
+def test_a_small_file_cannot_ask_for_unbounded_copies():
+    model = negation()
+    weights = model.constant(np.zeros(100_000, np.uint8))
+    # Data that ends the file has no slack after it, so each tensor needs a copy.
+    model.tensors += [model.tensors[weights]] * 100
+    data = model.build([1])
+    with pytest.raises(elkhorn.InvalidModelError, match="too many times"):
+        load(data)
+
+
+def test_names_come_back_as_printable_text():
+    model = negation()
+    model.tensors[0].name = "größe\x1b[2J\0".encode() + b"\xff\xed\xa0\x80\xc0\x80!"
+    assert load(model.build([1])).inputs[0].name == "größe?[2J???????!"
