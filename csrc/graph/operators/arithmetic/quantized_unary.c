@@ -32,11 +32,12 @@ static int64_t through_reals(const void *data, int32_t value)
                               c->output->dtype);
 }
 
+/* Alone among these, the reference truncates it. */
 static int64_t square_root(const void *data, int32_t value)
 {
     const context *c = data;
-    return elk_quantize_steps(real_result(c, value) / c->output->scale, c->output->zero_point,
-                              c->output->dtype);
+    return elk_quantize_steps(truncf(real_result(c, value) / c->output->scale),
+                              c->output->zero_point, c->output->dtype);
 }
 
 static int64_t clamp(const void *data, int32_t value)

@@ -1,0 +1,144 @@
+"""Reductions, pools, resizes and normalizations agree with LiteRT's reference kernels."""
+
+import numpy as np
+import pytest
+
+from support.arithmetic import (
+    ACTIVATIONS,
+    Operand,
+    check,
+    constant,
+    generators,
+    operand,
+    pairs,
+    pick,
+    random_coding,
+    random_shape,
+    result,
+    result_like,
+)
+from support.oracle import assert_matches_reference, random_array
+from support.tflite_writer import Model
+
+
+def random_image(rng, dtype, largest=12):
+    height, width = rng.integers(1, largest + 1, 2)
+    return operand(rng, (rng.integers(1, 3), height, width, pick(rng, [1, 3, 16, 21, 70])), dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    pairs(
+        {
+            "MEAN SUM REDUCE_MAX REDUCE_MIN": "float32 uint8 int8 int16 int32 int64",
+            "REDUCE_PROD": "float32 int32 int64",
+            "REDUCE_ANY REDUCE_ALL": "bool",
+        }
+    ),
+)
+def test_reductions(name, dtype):
+    for rng in generators(30):
+        x = operand(rng, random_shape(rng, 1, 5), dtype)
+        if name == "REDUCE_PROD":
+            x = Operand(rng.choice([1, 1, 1, -1, 2], rng.integers(1, 4, 3)).astype(dtype))
+        rank = x.values.ndim
+        axes = constant(rng.integers(-rank, rank, pick(rng, [(), 0, 1, 2, 2, 3, 4])))
+        rescales = name in ("MEAN", "SUM") and rng.random() < 0.7
+        output = result(dtype, *random_coding(rng, dtype)) if rescales else result_like(x)
+        check(name, [x, axes], output, keep_dims=rng.random() < 0.5)
+
+
+@pytest.mark.parametrize("axes", [[1, 2], [3], [0, 2]])
+def test_a_large_mean_is_shared_among_threads(axes):
+    rng = np.random.default_rng(0)
+    x = operand(rng, (2, 9, 9, 700), "int8", (0.1, -3))
+    check("MEAN", [x, constant(axes)], result("int8", 0.01, 5), keep_dims=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), pairs({"ARG_MAX ARG_MIN": "float32 uint8 int8 int32 bool"})
+)
+def test_the_first_extreme_is_found(name, dtype):
+    for rng in generators():
+        shape = pick(rng, [random_shape(rng, 1), random_shape(rng, 1), (150, 600)])
+        few_values = rng.choice(random_array(rng, 20, dtype), shape)
+        axis = np.asarray([rng.integers(-len(shape), len(shape))], pick(rng, ["int32", "int64"]))
+        position = pick(rng, ["int32", "int64"])
+        operands = [Operand(few_values), Operand(axis, constant=True)]
+        check(name, operands, result(position), output_type=position)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    pairs({"AVERAGE_POOL_2D MAX_POOL_2D": "float32 uint8 int8 int16", "L2_POOL_2D": "float32"}),
+)
+def test_pools(name, dtype):
+    for rng in generators(30):
+        x = random_image(rng, dtype, pick(rng, [5, 30]))
+        padding = pick(rng, ["SAME", "VALID"])
+        height, width = x.values.shape[1:3] if padding == "VALID" else (7, 7)
+        check(
+            name,
+            [x],
+            result_like(x),
+            padding=padding,
+            stride_h=rng.integers(1, 4),
+            stride_w=rng.integers(1, 4),
+            filter_height=rng.integers(1, height + 1),
+            filter_width=rng.integers(1, width + 1),
+            fused_activation_function=pick(rng, ACTIVATIONS),
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    pairs({"RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": "float32 uint8 int8 int16"}),
+)
+def test_resizes(name, dtype):
+    flags = [(False, False), (True, False), (False, True)]
+    if name == "RESIZE_NEAREST_NEIGHBOR":
+        flags.append((True, True))
+    for rng in generators(40):
+        x, size = random_image(rng, dtype), constant(rng.integers(1, 40, 2))
+        corners, centres = pick(rng, flags)
+        check(name, [x, size], result_like(x), align_corners=corners, half_pixel_centers=centres)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
+def test_images_are_written_straight_into_a_concatenation(dtype):
+    for rng in generators(8):
+        image = random_image(rng, dtype)
+        shape, coding = image.values.shape, random_coding(rng, dtype)
+        model = Model()
+        x = model.input(shape, dtype, *coding)
+        nearest, *parts, y = (model.tensor((), dtype, *coding) for _ in range(5))
+        size = model.constant(list(shape[1:3]))
+        window = {"stride_h": 1, "stride_w": 1, "filter_height": 3, "filter_width": 2}
+        model.operator("RESIZE_NEAREST_NEIGHBOR", [x, size], [nearest], half_pixel_centers=True)
+        model.operator("RELU", [nearest], [parts[0]])
+        model.operator("RESIZE_BILINEAR", [x, size], [parts[1]], align_corners=True)
+        model.operator("MAX_POOL_2D", [x], [parts[2]], padding="SAME", **window)
+        model.operator("CONCATENATION", parts, [y], axis=3)
+        assert_matches_reference(model.build([y]), [image.values])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "coding"),
+    [("float32", (None, 0)), ("uint8", (1 / 256, 0)), ("int8", (1 / 256, -128))],
+)
+def test_softmax(dtype, coding):
+    for rng in generators(40):
+        shape = pick(rng, [random_shape(rng, 1), random_shape(rng, 1), (700, 16), (3, 400)])
+        beta = pick(rng, [1.0, 1.0, rng.uniform(0.2, 8)])
+        check("SOFTMAX", [operand(rng, shape, dtype)], result(dtype, *coding), beta=beta)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "coding"), [("float32", (None, 0)), ("uint8", (1 / 128, 128)), ("int8", (1 / 128, 0))]
+)
+def test_l2_normalization(dtype, coding):
+    for rng in generators(40):
+        x = operand(rng, random_shape(rng, 1), dtype)
+        if x.values.ndim > 1:
+            x.values[0] = x.zero_point
+        check("L2_NORMALIZATION", [x], result(dtype, *coding), fused_activation_function="NONE")
