@@ -43,7 +43,10 @@ def test_an_unsound_scale_is_refused(name, scale):
 @pytest.mark.parametrize("name", SCALED)
 def test_extreme_scales_load_and_map_zero_as_ordinary_ones_do(name):
     zeros = np.zeros(4, "int8")
-    others = [x._replace(values=zeros) if name in ("ADD", "SQUARED_DIFFERENCE") else x for x in SCALED[name]]
+    others = [
+        x._replace(values=zeros) if name in ("ADD", "SQUARED_DIFFERENCE") else x
+        for x in SCALED[name]
+    ]
     for first, last in [(1e-38, 3e38), (3e38, 1e-38), (1e-45, 1e-45), (3e38, 3e38)]:
         got = run(name, [Operand(zeros, first), *others], result("int8", last, 7))
         if name in ("LOGISTIC", "EXP", "RSQRT"):
@@ -97,7 +100,13 @@ HUGE_WINDOW = WINDOW | {"filter_height": 2**31 - 1, "filter_width": 2**31 - 1, "
         ("ADD", [ones(3), ones(3)], REAL, {"fused_activation_function": "TANH"}, "activation"),
         ("MEAN", [IMAGE, ones(1, "int32")], REAL, {}, "must be a constant"),
         ("SUM", [ones(2**23 + 1, "int8", 1), constant([0])], result("int8", 1), {}, "the limit is"),
-        ("MAX_POOL_2D", [ones((1, 1500, 1500, 1), "int8")], result("int8"), HUGE_WINDOW, "too much"),
+        (
+            "MAX_POOL_2D",
+            [ones((1, 1500, 1500, 1), "int8")],
+            result("int8"),
+            HUGE_WINDOW,
+            "too much",
+        ),
     ],
 )
 def test_what_is_not_supported_is_named(name, operands, output, options, message):

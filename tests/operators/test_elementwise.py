@@ -1,5 +1,7 @@
 """The element-wise operators agree with LiteRT's reference kernels."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -17,14 +19,29 @@ from support.arithmetic import (
     result,
     result_like,
 )
-from support.oracle import assert_matches_reference, assert_outputs, random_array, run_elkhorn, run_reference
+from support.oracle import (
+    assert_matches_reference,
+    assert_outputs,
+    random_array,
+    run_elkhorn,
+    run_reference,
+)
 from support.tflite_writer import Model
 
 FUSING = ("ADD", "SUB", "MUL", "DIV")
 
 # TensorFlow Lite 2.19, which elkhorn follows, rounds the ratio of these operators' scales to float32,
 # and LiteRT no longer does. So they are compared on scales whose ratio needs no rounding.
-RATIO_IN_FLOAT32 = ("MUL", "PRELU", "ABS", "LEAKY_RELU", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")
+RATIO_IN_FLOAT32 = (
+    "MUL",
+    "PRELU",
+    "ABS",
+    "LEAKY_RELU",
+    "RELU",
+    "RELU6",
+    "RELU_0_TO_1",
+    "RELU_N1_TO_1",
+)
 
 
 def rounded_scale(x, bits):
@@ -48,7 +65,9 @@ def two_operands(rng, dtype):
 
 def without_zeros(x):
     one = x.zero_point + (1 if x.zero_point <= 0 else -1)
-    return x._replace(values=np.where(x.values == x.zero_point, one, x.values).astype(x.values.dtype))
+    return x._replace(
+        values=np.where(x.values == x.zero_point, one, x.values).astype(x.values.dtype)
+    )
 
 
 def all_values(dtype):
@@ -152,7 +171,9 @@ def test_prelu(dtype):
     for rng in generators():
         shape = random_shape(rng, 1)
         alpha = operand(rng, broadcast_from(rng, shape), dtype)._replace(constant=True)
-        check("PRELU", [operand(rng, shape, dtype), alpha], result(dtype, *random_coding(rng, dtype)))
+        check(
+            "PRELU", [operand(rng, shape, dtype), alpha], result(dtype, *random_coding(rng, dtype))
+        )
 
 
 @pytest.mark.parametrize(
@@ -325,18 +346,24 @@ def test_cast_to_float16_rounds_as_numpy_does():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-@pytest.mark.parametrize("other", [(), (37,), (61, 1), (45, 1, 37), (61, 37), (45, 61, 37)])
-def test_broadcasts_over_many_blocks(dtype, other):
+@pytest.mark.parametrize("shape", [(45, 61, 37), (3, 2, 9001), (2, 3, 700, 9)])
+def test_broadcasts_over_many_blocks(dtype, shape):
     rng = np.random.default_rng(0)
-    operands = [operand(rng, other, dtype), operand(rng, (45, 61, 37), dtype)]
-    output = result(dtype, *random_coding(rng, dtype))
-    check("SUB", operands, output, fused_activation_function="NONE")
+    for other in itertools.product(*((1, size) for size in shape)):
+        operands = [operand(rng, other, dtype), operand(rng, shape, dtype)]
+        output = result(dtype, *random_coding(rng, dtype))
+        check("SUB", operands, output, fused_activation_function="NONE")
+
+
+def test_an_empty_tensor_gives_an_empty_result():
+    operands = [Operand(np.zeros((0, 3), "float32")), Operand(np.ones(3, "float32"))]
+    assert_outputs(*build("ADD", operands, result("float32")), [np.zeros((0, 3), "float32")])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
 def test_results_go_in_place_through_tables_and_into_a_concatenation(dtype):
     for rng in generators(8):
-        shape = (1, 40, 30, int(rng.integers(1, 70)))
+        shape = pick(rng, [(1, 40, 30, int(rng.integers(1, 70))), (1, 2, 3, 5000)])
         model, joined = Model(), random_coding(rng, dtype)
         x = model.input(shape, dtype, *random_coding(rng, dtype))
         square, total = (model.tensor((), dtype, *random_coding(rng, dtype)) for _ in range(2))

@@ -52,7 +52,9 @@ def build_lstm(rng, dtype, variants=(), change=None):
         weights((outputs, cells), "int8", 127) if projects else None,
         weights(outputs, "int32", 5000) if projects and rng.random() < 0.5 else None,
         model.tensor((batches, outputs), *hidden, variable=True),
-        model.tensor((batches, cells), *coded("int16", 2.0 ** rng.integers(-15, -8)), variable=True),
+        model.tensor(
+            (batches, cells), *coded("int16", 2.0 ** rng.integers(-15, -8)), variable=True
+        ),
         *per_gate(cells, "int16", 2000, "layer norm" in variants),
     ]
     intermediates = [model.tensor((), *coded("int16", rng.uniform(2e-4, 1e-3))) for _ in range(4)]

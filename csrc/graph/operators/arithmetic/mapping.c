@@ -1,66 +1,103 @@
 /* Runs an element-wise operator in dense blocks. */
 #include "graph/operators/arithmetic/mapping.h"
 
-#include <string.h>
-
 #include "graph/operators/arithmetic/split.h"
-#include "graph/operators/arithmetic/view.h"
+#include "graph/operators/movement/strided_copy.h"
 #include "kernels/kernels.h"
 
 /* The most of one operand that a block has, so that all stay in the first-level cache. */
 enum { BLOCK_BYTES = 4096, BUFFER_BYTES = BLOCK_BYTES + ELK_TENSOR_SLACK };
 
+typedef struct operand {
+    size_t width;
+    bool is_broadcast;
+    size_t strides[ELK_MAX_RANK]; /* in bytes, along the output's axes; 0 repeats */
+} operand;
+
+/* A block has one index on each axis before `axis`, up to `span` on it, and all of the rest. */
 typedef struct mapping {
     elk_block_function function;
-    const void *parameters;
-    elk_dtype input_type, output_type;
-    size_t input_count, count, block_length, row_bytes;
-    elk_view views[ELK_MAX_MAPPED_INPUTS];
-    size_t periods[ELK_MAX_MAPPED_INPUTS]; /* 0 for an input that is read where it lies */
+    elk_block blank; /* what every block has in common */
+    operand inputs[ELK_MAX_MAPPED_INPUTS];
+    size_t input_count, output_width;
+    elk_shape shape; /* of the output, with at least one axis */
+    int axis;
+    size_t span, inner, blocks_along_axis, block_count;
 } mapping;
 
-/* Copies `bytes` to where they belong, `offset` bytes into the output if it were dense. */
-static void scatter(const elk_run *run, size_t row_bytes, const uint8_t *from, size_t offset,
-                    size_t bytes)
+typedef struct place {
+    size_t outer; /* counts the indices on the axes before the mapping's, in order */
+    size_t first, span;
+} place;
+
+static size_t offset_in(const mapping *map, const operand *input, place at)
 {
-    uint8_t *row = (uint8_t *)run->outputs[0] + offset / row_bytes * run->output_stride;
-    for (size_t column = offset % row_bytes; bytes > 0; column = 0, row += run->output_stride) {
-        const size_t length = elk_min_size(bytes, row_bytes - column);
-        memcpy(row + column, from, length);
-        from += length;
-        bytes -= length;
+    size_t offset = at.first * input->strides[map->axis];
+    for (int axis = map->axis - 1; at.outer > 0; axis--) {
+        offset += at.outer % (size_t)map->shape.dims[axis] * input->strides[axis];
+        at.outer /= (size_t)map->shape.dims[axis];
     }
+    return offset;
+}
+
+/* Writes out a block of a broadcast input in full. */
+static void spread(const mapping *map, const operand *input, const uint8_t *from, size_t span,
+                   uint8_t *buffer)
+{
+    elk_copy copy = {.unit = input->width};
+    size_t stride = span * map->inner * input->width;
+    for (int axis = map->axis; axis < map->shape.rank; axis++) {
+        const size_t size = axis == map->axis ? span : (size_t)map->shape.dims[axis];
+        stride /= size;
+        elk_copy_add_axis(&copy, (int64_t)size, (int64_t)input->strides[axis], (int64_t)stride);
+    }
+    elk_copy_optimize(&copy);
+    elk_copy_run(&copy, from, buffer, NULL);
+}
+
+/* Moves a block, which is whole rows or part of one, to an output whose rows lie apart. */
+static void scatter(const elk_run *run, const elk_block *block, size_t start)
+{
+    const mapping *map = run->parameters;
+    const size_t row = (size_t)map->shape.dims[map->shape.rank - 1];
+    const size_t length = elk_min_size(block->count, row);
+    elk_copy copy = {.unit = length * map->output_width,
+                     .to_offset = (ptrdiff_t)(start / row * run->output_stride +
+                                              start % row * map->output_width)};
+    elk_copy_add_axis(&copy, (int64_t)(block->count / length), (int64_t)copy.unit,
+                      (int64_t)run->output_stride);
+    elk_copy_run(&copy, block->output, run->outputs[0], NULL);
 }
 
 static const char *map_blocks(const elk_run *run, size_t first, size_t end, int worker)
 {
     const mapping *map = run->parameters;
-    const size_t width = elk_dtype_size(map->output_type);
-    const bool is_dense = run->output_stride == map->row_bytes;
+    const size_t size = (size_t)map->shape.dims[map->axis];
+    const size_t row_bytes = (size_t)map->shape.dims[map->shape.rank - 1] * map->output_width;
+    const bool is_dense = run->output_stride == row_bytes;
     uint8_t *buffers = elk_run_scratch(run, worker);
-    elk_block block = {.parameters = map->parameters,
-                       .kernels = &run->kernels->elementwise,
-                       .input_type = map->input_type,
-                       .output_type = map->output_type};
+    const uint8_t *spread_from[ELK_MAX_MAPPED_INPUTS] = {NULL}; /* for a whole span */
+    elk_block block = map->blank;
     for (size_t index = first; index < end; index++) {
-        const size_t start = index * map->block_length;
-        block.count = elk_min_size(map->block_length, map->count - start);
+        place at = {index / map->blocks_along_axis, index % map->blocks_along_axis * map->span, 0};
+        at.span = elk_min_size(map->span, size - at.first);
+        const size_t start = (at.outer * size + at.first) * map->inner;
+        block.count = at.span * map->inner;
         for (size_t i = 0; i < map->input_count; i++) {
-            const elk_view *view = &map->views[i];
-            if (map->periods[i] == 0) {
-                block.inputs[i] = (const uint8_t *)run->inputs[i] + start * view->element_bytes;
-            } else if (index == first || map->block_length % map->periods[i] != 0) {
-                uint8_t *buffer = buffers + (i + 1) * BUFFER_BYTES;
-                elk_view_copy(view, run->inputs[i], start, block.count, buffer);
-                block.inputs[i] = buffer;
-            }
+            const operand *input = &map->inputs[i];
+            const uint8_t *from = (const uint8_t *)run->inputs[i] + offset_in(map, input, at);
+            uint8_t *buffer = buffers + (i + 1) * BUFFER_BYTES;
+            block.inputs[i] = input->is_broadcast ? buffer : from;
+            if (!input->is_broadcast || from == spread_from[i]) continue;
+            spread(map, input, from, at.span, buffer);
+            spread_from[i] = at.span == map->span ? from : NULL;
         }
-        block.output = is_dense ? (uint8_t *)run->outputs[0] + start * width : buffers;
+        block.output = is_dense ? (uint8_t *)run->outputs[0] + start * map->output_width : buffers;
         const char *problem = map->function(&block);
         if (problem) return problem;
         if (run->output_table)
             block.kernels->lookup(block.output, block.output, block.count, run->output_table);
-        if (!is_dense) scatter(run, map->row_bytes, buffers, start * width, block.count * width);
+        if (!is_dense) scatter(run, &block, start);
     }
     return NULL;
 }
@@ -68,32 +105,34 @@ static const char *map_blocks(const elk_run *run, size_t first, size_t end, int 
 static elk_status run_mapping(const elk_run *run)
 {
     const mapping *map = run->parameters;
-    return elk_split(run, elk_divide_up(map->count, map->block_length), map->block_length,
-                     map_blocks);
+    return elk_split(run, map->block_count, map->span * map->inner, map_blocks);
 }
 
-static elk_view broadcast_view(const elk_shape *shape, elk_dtype dtype, const elk_shape *result)
+static operand describe_input(const elk_shape *shape, elk_dtype dtype, const elk_shape *result)
 {
-    elk_view view = {.element_bytes = elk_dtype_size(dtype)};
-    size_t stride = 1;
+    operand input = {.width = elk_dtype_size(dtype)};
+    size_t stride = input.width;
     for (int back = 1; back <= result->rank; back++) {
-        const size_t size = back <= shape->rank ? (size_t)shape->dims[shape->rank - back] : 1;
-        elk_view_add_axis(&view, (size_t)result->dims[result->rank - back], size == 1 ? 0 : stride);
-        stride *= size;
+        const int32_t size = back <= shape->rank ? shape->dims[shape->rank - back] : 1;
+        input.is_broadcast |= size != result->dims[result->rank - back];
+        input.strides[result->rank - back] = size == 1 ? 0 : stride;
+        stride *= (size_t)size;
     }
-    return view;
+    return input;
 }
 
-/* A multiple of a short period where there is one, so that such an input is spread only once. */
-static size_t choose_block_length(const mapping *map)
+static void cut_into_blocks(mapping *map)
 {
-    size_t widest = elk_dtype_size(map->output_type), unit = 1;
+    const elk_shape *shape = &map->shape;
+    size_t widest = map->output_width;
     for (size_t i = 0; i < map->input_count; i++)
-        widest = elk_max_size(widest, map->views[i].element_bytes);
-    const size_t longest = BLOCK_BYTES / widest;
-    for (size_t i = 0; i < map->input_count; i++)
-        if (map->periods[i] <= longest) unit = elk_max_size(unit, map->periods[i]);
-    return longest / unit * unit;
+        widest = elk_max_size(widest, map->inputs[i].width);
+    while (elk_shape_product(shape, map->axis + 1, shape->rank) * widest > BLOCK_BYTES) map->axis++;
+    const size_t size = (size_t)shape->dims[map->axis];
+    map->inner = elk_shape_product(shape, map->axis + 1, shape->rank);
+    map->span = elk_min_size(size, BLOCK_BYTES / widest / map->inner);
+    map->blocks_along_axis = elk_divide_up(size, map->span);
+    map->block_count = elk_shape_product(shape, 0, map->axis) * map->blocks_along_axis;
 }
 
 elk_status elk_map_as(elk_step *step, const elk_shape *shapes, elk_dtype dtype,
@@ -103,24 +142,23 @@ elk_status elk_map_as(elk_step *step, const elk_shape *shapes, elk_dtype dtype,
     for (size_t i = 1; i < step->input_count; i++)
         ELK_TRY(elk_broadcast_shapes(&shape, &shapes[i], &shape));
     ELK_TRY(elk_step_output(step, 0, dtype, &shape));
-    ELK_TRY(elk_step_finish(step, run_mapping, parameters, size));
 
-    const size_t width = elk_dtype_size(dtype);
+    /* The first call only copies the blocks' parameters. */
+    ELK_TRY(elk_step_finish(step, run_mapping, parameters, size));
     mapping map = {.function = function,
-                   .parameters = step->parameters,
-                   .input_type = step->inputs[step->input_count - 1]->dtype,
-                   .output_type = dtype,
+                   .blank = {.parameters = step->parameters,
+                             .kernels = &step->kernels->elementwise,
+                             .input_type = step->inputs[step->input_count - 1]->dtype,
+                             .output_type = dtype},
                    .input_count = step->input_count,
-                   .count = step->outputs[0]->count,
-                   .row_bytes = width * (shape.rank ? (size_t)shape.dims[shape.rank - 1] : 1)};
+                   .output_width = elk_dtype_size(dtype),
+                   .shape = shape.rank ? shape : (elk_shape){1, {1}}};
     for (size_t i = 0; i < step->input_count; i++) {
-        map.views[i] = broadcast_view(&shapes[i], step->inputs[i]->dtype, &shape);
-        if (!elk_view_is_dense(&map.views[i]))
-            map.periods[i] = elk_view_period(&map.views[i]);
-        else if (map.views[i].element_bytes == width)
+        map.inputs[i] = describe_input(&shapes[i], step->inputs[i]->dtype, &map.shape);
+        if (!map.inputs[i].is_broadcast && map.inputs[i].width == map.output_width)
             step->in_place_inputs |= 1U << i;
     }
-    map.block_length = choose_block_length(&map);
+    if (step->outputs[0]->count > 0) cut_into_blocks(&map);
     step->worker_scratch_bytes = (step->input_count + 1) * BUFFER_BYTES;
     step->accepts_output_table = elk_is_8_bit(dtype);
     step->accepts_output_stride = true;

@@ -57,7 +57,8 @@ static int64_t leaky_relu(const void *data, int32_t value)
     const context *c = data;
     const int32_t x = centred(c, value);
     if (x >= 0) return rescaled(c, x, c->factor);
-    return rescaled(c, c->function->kernel.slope < 0 ? -x : x, c->slope_factor);
+    const int64_t steps = elk_rescale(x, c->slope_factor);
+    return (c->function->kernel.slope < 0 ? -steps : steps) + c->output->zero_point;
 }
 
 /* The reference fails on a negative value, which a table cannot: it gives what zero does. */

@@ -2,7 +2,7 @@
 #include "graph/operators/arithmetic/prepare.h"
 #include "graph/operators/arithmetic/reducer.h"
 #include "graph/operators/arithmetic/split.h"
-#include "graph/operators/arithmetic/view.h"
+#include "graph/operators/movement/strided_copy.h"
 #include "kernels/kernels.h"
 
 enum { FIELD_KEEP_DIMS = 0 };
@@ -17,16 +17,16 @@ enum { SLICE_CHANNELS = 256 };
 typedef struct reduction {
     elk_reducer reducer;
     size_t outer, length, inner;
-    elk_view order; /* if not dense, the input is first copied in this order */
+    elk_copy gathering; /* if it has any axes, the input is first copied by it */
 } reduction;
 
 static const char *reduce_slices(const elk_run *run, size_t first, size_t end, int worker)
 {
     (void)worker;
     const reduction *plan = run->parameters;
-    const size_t width = plan->order.element_bytes;
+    const size_t width = elk_dtype_size(plan->reducer.dtype);
     const size_t slices = elk_divide_up(plan->inner, SLICE_CHANNELS);
-    const uint8_t *input = elk_view_is_dense(&plan->order) ? run->inputs[0] : run->shared_scratch;
+    const uint8_t *input = plan->gathering.rank ? run->shared_scratch : run->inputs[0];
     elk_area area = {.rows = 1, .columns = plan->length, .column_stride = plan->inner};
     for (size_t index = first; index < end; index++) {
         const size_t row = index / slices, channel = index % slices * SLICE_CHANNELS;
@@ -41,9 +41,8 @@ static const char *reduce_slices(const elk_run *run, size_t first, size_t end, i
 static elk_status run_reduction(const elk_run *run)
 {
     const reduction *plan = run->parameters;
-    if (!elk_view_is_dense(&plan->order))
-        elk_view_copy(&plan->order, run->inputs[0], 0, plan->outer * plan->length * plan->inner,
-                      run->shared_scratch);
+    if (plan->gathering.rank)
+        elk_copy_run(&plan->gathering, run->inputs[0], run->shared_scratch, run->pool);
     return elk_split(run, plan->outer * elk_divide_up(plan->inner, SLICE_CHANNELS),
                      plan->length * elk_min_size(plan->inner, SLICE_CHANNELS), reduce_slices);
 }
@@ -61,30 +60,34 @@ static elk_status read_axes(const elk_step *step, bool reduced[ELK_MAX_RANK])
     return ELK_OK;
 }
 
-/* Adds, last first, those axes before `end` that are reduced, or those that are not. Returns the
- * product of their sizes. */
-static size_t add_axes(elk_view *order, const elk_shape *shape, int end, const bool *reduced,
-                       bool wanted)
+/* Adds to `gathering` those axes before `end` that are reduced, or those that are not. Each comes
+ * inside the last, which filled `*bytes` of the copy. Returns the product of their sizes. */
+static size_t add_axes(elk_copy *gathering, const elk_shape *shape, int end, const bool *reduced,
+                       bool wanted, size_t *bytes)
 {
     size_t count = 1;
-    for (int axis = end - 1; axis >= 0; axis--) {
+    for (int axis = 0; axis < end; axis++) {
         if (reduced[axis] != wanted) continue;
-        elk_view_add_axis(order, (size_t)shape->dims[axis],
-                          elk_shape_product(shape, axis + 1, shape->rank));
+        const size_t from_stride = elk_shape_product(shape, axis + 1, end) * gathering->unit;
+        *bytes /= (size_t)shape->dims[axis];
+        elk_copy_add_axis(gathering, shape->dims[axis], (int64_t)from_stride, (int64_t)*bytes);
         count *= (size_t)shape->dims[axis];
     }
     return count;
 }
 
 /* Brings the reduced axes together. Where they are neighbours already, nothing moves. */
-static void arrange(reduction *plan, const elk_shape *shape, const bool *reduced)
+static void arrange(reduction *plan, const elk_tensor *input, const bool *reduced)
 {
+    const elk_shape *shape = &input->shape;
     int end = shape->rank;
     while (end > 0 && (!reduced[end - 1] || shape->dims[end - 1] == 1)) end--;
     plan->inner = elk_shape_product(shape, end, shape->rank);
-    elk_view_add_axis(&plan->order, plan->inner, 1);
-    plan->length = add_axes(&plan->order, shape, end, reduced, true);
-    plan->outer = add_axes(&plan->order, shape, end, reduced, false);
+    plan->gathering.unit = plan->inner * elk_dtype_size(input->dtype);
+    size_t bytes = input->bytes;
+    plan->outer = add_axes(&plan->gathering, shape, end, reduced, false, &bytes);
+    plan->length = add_axes(&plan->gathering, shape, end, reduced, true, &bytes);
+    elk_copy_optimize(&plan->gathering);
 }
 
 static elk_multiplier divide_multiplier(elk_multiplier factor, size_t divisor)
@@ -138,10 +141,10 @@ elk_status elk_prepare_reduction(elk_step *step)
             shape.dims[shape.rank++] = reduced[axis] ? 1 : input->shape.dims[axis];
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
 
-    reduction plan = {.order.element_bytes = elk_dtype_size(input->dtype)};
-    arrange(&plan, &input->shape, reduced);
+    reduction plan = {0};
+    arrange(&plan, input, reduced);
     ELK_TRY(choose_reducer(step, plan.length, &plan.reducer));
     ELK_TRY(elk_reducer_check(&plan.reducer, plan.length, step->outputs[0]->count));
-    if (!elk_view_is_dense(&plan.order)) step->shared_scratch_bytes = input->bytes;
+    if (plan.gathering.rank) step->shared_scratch_bytes = input->bytes;
     return elk_step_finish(step, run_reduction, &plan, sizeof plan);
 }
