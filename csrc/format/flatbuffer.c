@@ -68,7 +68,12 @@ elk_table elk_flatbuffer_table_at(elk_reader *reader, size_t position)
         elk_reader_mark(reader, ELK_DAMAGE_MALFORMED);
         return (elk_table){0};
     }
-    if (!elk_reader_bytes(reader, (uint64_t)vtable, bytes).data) return (elk_table){0};
+    /* Checking the table's own size shows truncation even in a field that nobody reads. */
+    const uint64_t table_bytes =
+        elk_reader_unsigned(reader, (uint64_t)vtable + VTABLE_ENTRY_BYTES, VTABLE_ENTRY_BYTES);
+    if (!elk_reader_bytes(reader, (uint64_t)vtable, bytes).data ||
+        !elk_reader_bytes(reader, position, table_bytes).data)
+        return (elk_table){0};
     return (elk_table){reader, position, (size_t)vtable, bytes};
 }
 

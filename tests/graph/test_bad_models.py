@@ -59,12 +59,13 @@ def test_a_file_that_is_no_model_is_named_for_what_it_is(data, message):
 
 
 @pytest.mark.parametrize(
-    "name", ["mobilenet_v1_0.25_128_quant", "vww_96_int8", "keras_lstm_mnist_ptq", "split_concat"]
+    "name", ["mobilenet_v1_0.25_128_quant", "kws_ref_model", "keras_lstm_mnist_ptq", "split_concat"]
 )
 def test_a_truncated_model_says_so(name):
     data = shared_file(f"models/{name}.tflite").read_bytes()
-    cuts = np.random.default_rng(0).integers(8, len(data) - 16, 60)
-    for length in [8, len(data) - 16, *cuts]:
+    # Some files end with a zip archive of labels, which is no part of the model.
+    end = data.rindex(b"PK\3\4") if zipfile.is_zipfile(io.BytesIO(data)) else len(data)
+    for length in [8, end - 1, *np.random.default_rng(0).integers(8, end, 60)]:
         with pytest.raises(elkhorn.InvalidModelError, match=r"truncated.*again"):
             load(data[:length])
 
@@ -123,7 +124,6 @@ def test_compiled_models_need_an_edge_tpu():
         ("input", "shape", [0, 2**30, 2**30], "over 1073741824 bytes"),
         ("input", "buffer", 9, "buffer 9 of 1"),
         ("input", "name", "x" * (2**16 + 1), "the limit is 65536"),
-        ("output", "type", 2, "is int32, and must be float32"),
         ("operator", "inputs", [1], "cycle"),
         ("operator", "inputs", [2], "tensor 2 of 2"),
         ("operator", "inputs", [-1], "input 0 is left out"),
@@ -137,8 +137,7 @@ def test_compiled_models_need_an_edge_tpu():
 )
 def test_a_model_that_contradicts_itself_is_invalid(part, field, value, message):
     model = negation()
-    parts = {"input": model.tensors[0], "output": model.tensors[1], "operator": model.operators[0]}
-    setattr(parts[part], field, value)
+    setattr(model.tensors[0] if part == "input" else model.operators[0], field, value)
     with pytest.raises(elkhorn.InvalidModelError, match=message):
         load(model.build([1]))
 
@@ -147,7 +146,6 @@ def test_a_model_that_contradicts_itself_is_invalid(part, field, value, message)
     ("field", "value", "message"),
     [
         ("shape", [1] * 9, "more than 8 dimensions"),
-        ("shape", [2, 0], "no elements"),
         ("type", 5, "the type string"),
         ("type", 99, "unknown type"),
     ],
@@ -174,6 +172,21 @@ def test_bad_quantization_is_invalid(scale, zero_point, message):
     model.operator("ADD", [x, x], [y])
     with pytest.raises(elkhorn.InvalidModelError, match=message):
         load(model.build([y]))
+
+
+def test_an_image_with_no_pixels_is_refused_by_an_operator_that_needs_some():
+    model = Model()
+    x, y = model.input((1, 0, 4, 2), "float32"), model.tensor((), "float32")
+    model.operator("CONV_2D", [x, model.constant(np.ones((1, 1, 1, 2), np.float32))], [y])
+    with pytest.raises(elkhorn.UnsupportedError, match=r"\(1, 0, 4, 2\), with no elements"):
+        load(model.build([y]))
+
+
+def test_an_output_must_have_the_type_that_its_operator_gives():
+    model = Model()
+    model.operator("SQUEEZE", [model.input((1, 2), "float32")], [model.tensor((), "int32")])
+    with pytest.raises(elkhorn.InvalidModelError, match="is int32, and must be float32"):
+        load(model.build([1]))
 
 
 def test_a_constant_must_have_all_its_data():
@@ -213,10 +226,10 @@ def test_a_model_that_needs_too_much_arithmetic_is_refused():
 
 def test_a_small_file_cannot_ask_for_unbounded_copies():
     model = negation()
-    weights = model.constant(np.zeros(100_000, np.uint8))
-    # Data that ends the file has no slack after it, so each tensor needs a copy.
-    model.tensors += [model.tensors[weights]] * 100
-    data = model.build([1])
+    model.tensors += [model.tensors[model.constant(np.zeros(50_000, np.int16))]] * 100
+    # At an odd address, the data must be copied for each tensor.
+    model.buffers[1].data, model.buffers[1].offset, model.buffers[1].size = None, 3, 100_000
+    data = model.build([1]) + bytes(100_000)
     with pytest.raises(elkhorn.InvalidModelError, match="too many times"):
         load(data)
 

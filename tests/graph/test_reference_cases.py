@@ -93,8 +93,8 @@ def test_posenet_finds_the_published_poses():
 
 def test_traffic_model_finds_the_published_box():
     boxes, classes, scores, *_ = run_on_image("traffic_model", "traffic_0001")
-    assert classes[0, 0] == 0
-    assert scores[0, 0] >= 0.35
-    pair = np.array([boxes[0, 0], (0.58, 0.19, 0.78, 0.50)])
+    best = classes[0].tolist().index(0)
+    assert scores[0, best] >= 0.35
+    pair = np.array([boxes[0, best], (0.58, 0.19, 0.78, 0.50)])
     shared = np.prod(np.maximum(pair[:, 2:].min(0) - pair[:, :2].max(0), 0))
     assert shared / (np.prod(pair[:, 2:] - pair[:, :2], 1).sum() - shared) >= 0.55

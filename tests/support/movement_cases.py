@@ -195,7 +195,7 @@ def strided_slice(case):
 def strided_slice_with_offset(case):
     x, array = case.data(case.shape())
     begin = [case.between(0, size - 1) for size in array.shape]
-    lengths = [case.between(1, 4) for _ in begin]
+    lengths = [case.between(1, n - b) for n, b in zip(array.shape, begin, strict=True)]
     index = tuple(slice(b, b + n) for b, n in zip(begin, lengths, strict=True))
     case.operator(
         "STRIDED_SLICE", [x, begin, lengths, [1] * array.ndim], [array[index]], offset=True
