@@ -34,6 +34,16 @@ char *elk_region_string(elk_region *region, const char *text, size_t length)
     return copy;
 }
 
+void elk_region_move(elk_region *from, elk_region *to)
+{
+    while (from->blocks) {
+        struct elk_region_block *block = from->blocks;
+        from->blocks = block->next;
+        block->next = to->blocks;
+        to->blocks = block;
+    }
+}
+
 void elk_region_free(elk_region *region)
 {
     while (region->blocks) {

@@ -43,6 +43,9 @@ void *elk_region_allocate(elk_region *region, size_t count, size_t size);
 /* A NUL-terminated copy of `length` bytes. */
 char *elk_region_string(elk_region *region, const char *text, size_t length);
 
+/* Leaves `from` empty; what it held now lives as long as `to`. */
+void elk_region_move(elk_region *from, elk_region *to);
+
 void elk_region_free(elk_region *region);
 
 #endif

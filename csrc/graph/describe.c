@@ -91,8 +91,10 @@ static elk_plan_entry describe_step(writer *out, const elk_operator *op, bool is
 
 static elk_plan_entry describe_node(writer *out, const elk_graph *graph, const elk_node *node)
 {
+    static const char *const chained[] = {"", ", with the layer before",
+                                          ", with the two layers before"};
     char remarks[DETAIL_BYTES];
-    snprintf(remarks, sizeof remarks, "%s%s%s%s%s",
+    snprintf(remarks, sizeof remarks, "%s%s%s%s%s%s", chained[node->chained_layers],
              elk_pads_image(node->step.padding) ? ", with its padding" : "",
              node->kind == ELK_NODE_TABLE ? ", as a table" : "",
              node->output_table ? ", through a table" : "",

@@ -165,6 +165,7 @@ static elk_status build(elk_graph *graph, const elk_graph_options *options)
     ELK_TRY(elk_graph_prepare(graph));
     elk_graph_prune(graph);
     elk_graph_fuse_tables(graph);
+    ELK_TRY(elk_graph_chain_layers(graph));
     ELK_TRY(elk_graph_place(graph));
     drop_removed_nodes(graph);
     return ELK_OK;

@@ -21,7 +21,8 @@
 #include "base/thread_pool.h"
 #include "format/tflite.h"
 
-struct elk_kernels; /* kernels/kernels.h */
+struct elk_kernels;      /* kernels/kernels.h */
+struct elk_packed_layer; /* kernels/convolution_chain.h */
 
 /* Everything that the operators of one graph allocate at load; and, apart, one frame's memory. */
 #define ELK_MAX_GRAPH_BYTES ((size_t)INT32_MAX)
@@ -95,6 +96,9 @@ typedef struct elk_step {
 
     /* Output 0 is the image of input 0 with these real zeros around it, if any is not 0. */
     elk_image_padding adds_padding;
+
+    /* `run` only computes this layer from input 0, so the graph may chain it to its neighbours. */
+    const struct elk_packed_layer *layer;
 
     struct elk_step_owner *owner; /* the graph's own */
 } elk_step;

@@ -75,6 +75,7 @@ typedef struct elk_node {
     const uint8_t *output_table;
     size_t output_stride;
     size_t scratch_offset; /* in the arena: the shared scratch, then each worker's */
+    size_t chained_layers; /* that it runs before its own */
     bool works_in_place, writes_into_join;
 } elk_node;
 
@@ -102,6 +103,9 @@ elk_status elk_graph_prepare(elk_graph *graph);
 
 /* Removes the nodes whose results are not needed, and counts each value's readers. */
 void elk_graph_prune(elk_graph *graph);
+
+/* After the tables are fused, makes one step of each depthwise convolution and its neighbours. */
+elk_status elk_graph_chain_layers(elk_graph *graph);
 
 /* Gives each value and each node's scratch memory a place. */
 elk_status elk_graph_place(elk_graph *graph);

@@ -18,6 +18,12 @@ typedef struct elk_axis {
     size_t input, output, taps, stride, dilation, padding;
 } elk_axis;
 
+/* The inputs that `outputs` adjacent outputs span. */
+static inline uint64_t elk_axis_span(const elk_axis *axis, size_t outputs)
+{
+    return (uint64_t)(outputs - 1) * axis->stride + (uint64_t)(axis->taps - 1) * axis->dilation + 1;
+}
+
 /* Images are NHWC. No size is 0 or above INT32_MAX, nor is the padding of an axis. */
 typedef struct elk_layer {
     elk_dtype dtype; /* uint8, int8 or float32: of the input, the weights and the output */
@@ -89,31 +95,5 @@ typedef struct elk_convolution_call {
 
 /* Tasks may run in any order, and at once if their scratch memory differs. */
 void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch);
-
-/* The inputs that one output spans. */
-static inline uint64_t elk_axis_extent(const elk_axis *axis)
-{
-    return (uint64_t)(axis->taps - 1) * axis->dilation + 1;
-}
-
-/* The inputs that `outputs` adjacent outputs span. */
-static inline uint64_t elk_axis_span(const elk_axis *axis, size_t outputs)
-{
-    return (uint64_t)(outputs - 1) * axis->stride + elk_axis_extent(axis);
-}
-
-/* Where a panel is, in a plan's packed weights and among its group's columns. */
-typedef struct elk_panel_place {
-    size_t offset, group, first, columns;
-} elk_panel_place;
-
-static inline elk_panel_place elk_convolution_panel(const elk_convolution *plan, size_t index)
-{
-    const size_t group = index / plan->group_panels;
-    const size_t first = index % plan->group_panels * plan->panel_columns;
-    const size_t rest = plan->group_columns - first;
-    return (elk_panel_place){group * plan->group_bytes + first * plan->column_bytes, group, first,
-                             rest < plan->panel_columns ? rest : plan->panel_columns};
-}
 
 #endif

@@ -1,9 +1,7 @@
 /* Rearranges a layer's weights into panels. */
-#include "kernels/convolution.h"
+#include "kernels/convolution_parts.h"
 
 #include <string.h>
-
-#include "base/memory.h"
 
 /* Any would do, and every level is quick with this one. */
 enum { EXPONENT_OF_ZERO = -1 };

@@ -1,14 +1,12 @@
 /* Decides how a convolution is staged, packed and cut into tasks. */
-#include "kernels/convolution.h"
-
-#include "base/memory.h"
+#include "kernels/convolution_parts.h"
 
 enum {
     /* A band's input and output should stay near the first-level cache... */
     BAND_BYTES = 32 << 10,
     /* ...but be enough to repay fetching the weights, or starting down a depthwise column. */
     MIN_BAND_PIXELS = 96,
-    MIN_DEPTHWISE_ROWS = 8,
+    MIN_DEPTHWISE_ROWS = 14,
 
     /* In vector instructions: a task of a few microseconds repays handing it to a thread. */
     MIN_TASK_COST = 12000,
@@ -133,7 +131,7 @@ static elk_status lay_out_lines(elk_convolution *plan)
     return ELK_OK;
 }
 
-static size_t rows_for_cache(const elk_convolution *plan)
+size_t elk_convolution_cached_rows(const elk_convolution *plan)
 {
     const elk_layer *layer = &plan->layer;
     const uint64_t row_bytes = (uint64_t)layer->y.stride * plan->line_bytes +
@@ -146,26 +144,31 @@ static size_t rows_for_cache(const elk_convolution *plan)
     return elk_max_size(elk_max_size(least, shared), BAND_BYTES / row_bytes);
 }
 
-static size_t tasks_for_threads(const elk_convolution *plan, size_t threads)
+double elk_convolution_worth(const elk_convolution *plan)
 {
-    if (threads == 1) return 1;
     const elk_layer *layer = &plan->layer;
     const size_t steps = plan->runs * plan->run_steps;
     const double vectors =
         (double)(layer->batches * layer->y.output * layer->x.output) *
         (double)elk_divide_up(layer->output_channels, plan->routines.format.lanes);
     const size_t cost = OUTPUT_COST + steps * (plan->is_depthwise ? DEPTHWISE_STEP_COST : 1);
-    const double worthwhile = vectors * (double)cost / MIN_TASK_COST;
-    if (worthwhile >= (double)(threads * TASKS_PER_THREAD)) return threads * TASKS_PER_THREAD;
-    return elk_max_size(1, elk_min_size(threads, (size_t)worthwhile));
+    return vectors * (double)cost / MIN_TASK_COST;
 }
 
-static void cut_into_tasks(elk_convolution *plan, size_t threads)
+static size_t tasks_for_threads(const elk_convolution *plan, size_t threads)
+{
+    const double worth = elk_convolution_worth(plan);
+    if (threads > 1 && worth >= (double)(threads * TASKS_PER_THREAD))
+        return threads * TASKS_PER_THREAD;
+    return (size_t)fmax(1, fmin(worth, (double)threads));
+}
+
+static elk_status cut_into_tasks(elk_convolution *plan, size_t threads)
 {
     const elk_layer *layer = &plan->layer;
     const size_t height = layer->y.output;
     const size_t wanted = elk_divide_up(tasks_for_threads(plan, threads), layer->batches);
-    size_t bands = elk_divide_up(height, rows_for_cache(plan));
+    size_t bands = elk_divide_up(height, elk_convolution_cached_rows(plan));
 
     /* Threads that share out the panels each read all the input; those that share out the rows each
      * read all the weights. */
@@ -178,11 +181,12 @@ static void cut_into_tasks(elk_convolution *plan, size_t threads)
     if (wanted > 1 && plan->panel_parts == 1)
         bands = elk_round_up(bands, elk_min_size(threads, wanted));
 
-    plan->band_rows = elk_divide_up(height, bands);
-    if (plan->is_pointwise && plan->band_rows > 2 * ELK_ROW_MULTIPLE)
-        plan->band_rows = elk_min_size(height, elk_round_up(plan->band_rows, ELK_ROW_MULTIPLE));
-    plan->image_bands = elk_divide_up(height, plan->band_rows);
+    size_t rows = elk_divide_up(height, bands);
+    if (plan->is_pointwise && rows > (size_t)2 * ELK_ROW_MULTIPLE)
+        rows = elk_min_size(height, elk_round_up(rows, ELK_ROW_MULTIPLE));
+    plan->image_bands = elk_divide_up(height, rows);
     plan->task_count = layer->batches * plan->image_bands * plan->panel_parts;
+    return elk_convolution_set_band(plan, rows);
 }
 
 static size_t run_offset_count(const elk_convolution *plan)
@@ -191,13 +195,14 @@ static size_t run_offset_count(const elk_convolution *plan)
     return plan->is_depthwise ? plan->runs * plan->run_steps * step_taps : plan->runs;
 }
 
-static elk_status size_memory(elk_convolution *plan)
+elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows)
 {
+    plan->band_rows = rows;
     const uint64_t lines = elk_axis_span(&plan->layer.y, plan->band_rows);
     ELK_TRY(check_size((double)lines * (double)plan->line_bytes, "padded input"));
-    if (plan->is_staged)
-        plan->staged_bytes =
-            elk_round_up(lines * plan->line_bytes + ELK_STAGING_SLACK, ELK_ALIGNMENT);
+    plan->staged_bytes =
+        plan->is_staged ? elk_round_up(lines * plan->line_bytes + ELK_STAGING_SLACK, ELK_ALIGNMENT)
+                        : 0;
     const size_t pixels = plan->is_depthwise ? 0 : plan->band_rows * plan->layer.x.output;
     plan->offset_count = run_offset_count(plan) + pixels;
     plan->scratch_bytes = plan->staged_bytes;
@@ -218,17 +223,14 @@ elk_status elk_convolution_plan(const elk_layer *layer, const elk_kernels *kerne
     choose_encoding(out_plan);
     ELK_TRY(lay_out_weights(out_plan));
     ELK_TRY(lay_out_lines(out_plan));
-    cut_into_tasks(out_plan, (size_t)threads);
-    return size_memory(out_plan);
+    return cut_into_tasks(out_plan, (size_t)threads);
 }
 
 static uint32_t tap_offset(const elk_convolution *plan, size_t tap)
 {
     const elk_axis *x = &plan->layer.x;
-    const size_t line = tap / x->taps * plan->layer.y.dilation, pixel = tap % x->taps * x->dilation;
-    const size_t step = plan->is_depthwise ? x->stride : 1;
-    return (uint32_t)(line * plan->line_bytes + pixel % step * plan->phase_bytes +
-                      pixel / step * plan->pixel_bytes);
+    return (uint32_t)(tap / x->taps * plan->layer.y.dilation * plan->line_bytes +
+                      elk_staged_offset(plan, tap % x->taps * x->dilation));
 }
 
 void elk_convolution_set_offsets(elk_convolution *plan, uint32_t *offsets)

@@ -1,16 +1,7 @@
 /* Runs one task of a convolution: stages a band of the input, and calls the kernels on it. */
-#include "kernels/convolution.h"
+#include "kernels/convolution_parts.h"
 
 #include <string.h>
-
-#include "base/memory.h"
-
-typedef struct band {
-    const uint8_t *image;
-    size_t first_row, rows; /* of the output */
-    uint8_t *output;
-    size_t first_panel, end_panel;
-} band;
 
 static size_t input_pixel_bytes(const elk_convolution *plan)
 {
@@ -46,45 +37,46 @@ static size_t count_below(size_t start, size_t step, size_t limit, size_t most)
 }
 
 /* Works strictly forwards, because the kernels write beyond what they stage. */
-static void stage_line(const elk_convolution_call *call, uint8_t *staged, const uint8_t *line)
+void elk_stage_line(const elk_convolution_call *call, const uint8_t *image, size_t padded,
+                    uint8_t *staged)
 {
     const elk_convolution *plan = call->plan;
-    const elk_axis *x = &plan->layer.x;
+    const elk_axis *x = &plan->layer.x, *y = &plan->layer.y;
+    if (padded < y->padding || padded - y->padding >= y->input) {
+        stage_zeros(plan, staged, plan->line_bytes);
+        return;
+    }
+    const size_t line = (padded - y->padding) * x->input;
     const size_t step = plan->is_depthwise ? x->stride : 1;
     for (size_t phase = 0; phase < plan->phases; phase++, staged += plan->phase_bytes) {
         const size_t first = count_below(phase, step, x->padding, plan->phase_pixels);
         const size_t end = count_below(phase, step, x->padding + x->input, plan->phase_pixels);
         stage_zeros(plan, staged, first * plan->pixel_bytes);
-        if (first < end)
+        if (image && first < end)
             stage_pixels(call, staged + first * plan->pixel_bytes,
-                         line + (phase + first * step - x->padding) * input_pixel_bytes(plan),
+                         image +
+                             (line + phase + first * step - x->padding) * input_pixel_bytes(plan),
                          end - first, step);
         stage_zeros(plan, staged + end * plan->pixel_bytes,
                     (plan->phase_pixels - end) * plan->pixel_bytes);
     }
 }
 
-/* Returns the band's input, as the kernels read it. */
-static const uint8_t *stage_band(const elk_convolution_call *call, const band *b, uint8_t *scratch)
+const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *band,
+                              uint8_t *scratch)
 {
     const elk_convolution *plan = call->plan;
-    const elk_axis *y = &plan->layer.y;
-    const size_t input_line_bytes = plan->layer.x.input * input_pixel_bytes(plan);
     if (plan->is_pointwise) {
-        const uint8_t *pixels = b->image + b->first_row * input_line_bytes;
+        const uint8_t *pixels = band->image + band->first_row * input_pixel_bytes(plan);
         if (!plan->is_staged) return pixels;
-        stage_pixels(call, scratch, pixels, b->rows, 1);
+        stage_pixels(call, scratch, pixels, band->rows, 1);
         return scratch;
     }
-    const size_t lines = elk_axis_span(y, b->rows);
-    for (size_t i = 0; i < lines; i++) {
-        const size_t padded = b->first_row * y->stride + i;
-        uint8_t *staged = scratch + i * plan->line_bytes;
-        if (padded < y->padding || padded - y->padding >= y->input)
-            stage_zeros(plan, staged, plan->line_bytes);
-        else
-            stage_line(call, staged, b->image + (padded - y->padding) * input_line_bytes);
-    }
+    const elk_axis *y = &plan->layer.y;
+    const size_t lines = elk_axis_span(y, band->rows);
+    for (size_t i = 0; i < lines; i++)
+        elk_stage_line(call, band->image, band->first_row * y->stride + i,
+                       scratch + i * plan->line_bytes);
     return scratch;
 }
 
@@ -100,36 +92,39 @@ static void apply_table(const elk_convolution_call *call, uint8_t *output, size_
         call->kernels->elementwise.lookup(output, output, channels, call->output_table);
 }
 
-static void run_products(const elk_convolution_call *call, const band *b, const uint8_t *input,
-                         int32_t *row_terms)
+static void run_products(const elk_convolution_call *call, const elk_band *band,
+                         const uint8_t *input, int32_t *row_terms)
 {
     const elk_convolution *plan = call->plan;
     elk_product product = {
         .row_offsets = plan->row_offsets,
         .run_offsets = plan->run_offsets,
-        .rows = b->rows * plan->layer.x.output,
+        .rows = band->rows * plan->layer.x.output,
         .runs = plan->runs,
         .run_bytes = plan->run_steps * ELK_STEP_BYTES,
         .row_terms = row_terms,
         .stage = plan->layer.stage,
         .output_stride = call->output_stride,
+        .output_offsets = band->output_offsets,
+        .output_table = plan->routines.applies_tables ? call->output_table : NULL,
     };
     const size_t group_input_bytes = plan->pixel_bytes / plan->layer.groups;
     size_t channels = 0;
-    for (size_t index = b->first_panel; index < b->end_panel; index++) {
+    for (size_t index = band->first_panel; index < band->end_panel; index++) {
         const elk_panel_place place = elk_convolution_panel(plan, index);
         product.input = input + place.group * group_input_bytes;
-        if (row_terms && (index == b->first_panel || place.first == 0))
+        if (row_terms && (index == band->first_panel || place.first == 0))
             call->kernels->matrix.sum_rows(&product, plan->weight_offset, row_terms);
         product.panel = call->packed + place.offset;
         product.columns = place.columns;
         product.output =
-            b->output + (place.group * plan->group_columns + place.first) * plan->element_bytes;
+            band->output + (place.group * plan->group_columns + place.first) * plan->element_bytes;
         plan->routines.product(&product);
         channels += place.columns;
     }
-    const elk_panel_place start = elk_convolution_panel(plan, b->first_panel);
-    apply_table(call, b->output + start.group * plan->group_columns + start.first, product.rows,
+    if (product.output_table) return;
+    const elk_panel_place start = elk_convolution_panel(plan, band->first_panel);
+    apply_table(call, band->output + start.group * plan->group_columns + start.first, product.rows,
                 channels);
 }
 
@@ -148,24 +143,25 @@ static void roll_depthwise(const elk_convolution *plan, const elk_depthwise *who
     }
 }
 
-static void run_depthwise(const elk_convolution_call *call, const band *b, const uint8_t *input)
+static void run_depthwise(const elk_convolution_call *call, const elk_band *band,
+                          const uint8_t *input)
 {
     const elk_convolution *plan = call->plan;
     const elk_layer *layer = &plan->layer;
     elk_depthwise depthwise = {
         .input = input,
         .input_stride = layer->y.stride * plan->line_bytes,
-        .rows = b->rows,
+        .rows = band->rows,
         .tap_offsets = plan->run_offsets,
         .steps = plan->runs * plan->run_steps,
         .period = plan->group_columns,
         .length = layer->x.output * layer->output_channels,
         .weight_offset = plan->weight_offset,
         .stage = layer->stage,
-        .output = b->output,
+        .output = band->output,
         .output_stride = layer->x.output * call->output_stride,
     };
-    for (size_t index = b->first_panel; index < b->end_panel; index++) {
+    for (size_t index = band->first_panel; index < band->end_panel; index++) {
         const elk_panel_place place = elk_convolution_panel(plan, index);
         depthwise.panel = call->packed + place.offset;
         depthwise.first = place.first;
@@ -175,7 +171,18 @@ static void run_depthwise(const elk_convolution_call *call, const band *b, const
         else
             plan->routines.depthwise(&depthwise);
     }
-    apply_table(call, b->output, b->rows * layer->x.output, layer->output_channels);
+    apply_table(call, band->output, band->rows * layer->x.output, layer->output_channels);
+}
+
+void elk_compute_band(const elk_convolution_call *call, const elk_band *band, const uint8_t *staged,
+                      uint8_t *scratch)
+{
+    const elk_convolution *plan = call->plan;
+    if (plan->is_depthwise)
+        run_depthwise(call, band, staged);
+    else
+        run_products(call, band, staged,
+                     plan->weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL);
 }
 
 void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch)
@@ -185,7 +192,7 @@ void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t 
     const size_t bands = layer->batches * plan->image_bands;
     const size_t part = task / bands, image = task % bands / plan->image_bands;
     const size_t first_row = task % plan->image_bands * plan->band_rows;
-    const band b = {
+    const elk_band band = {
         .image = call->input + image * layer->y.input * layer->x.input * input_pixel_bytes(plan),
         .first_row = first_row,
         .rows = elk_min_size(plan->band_rows, layer->y.output - first_row),
@@ -194,10 +201,5 @@ void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t 
         .first_panel = plan->panel_count * part / plan->panel_parts,
         .end_panel = plan->panel_count * (part + 1) / plan->panel_parts,
     };
-    const uint8_t *input = stage_band(call, &b, scratch);
-    if (plan->is_depthwise)
-        run_depthwise(call, &b, input);
-    else
-        run_products(call, &b, input,
-                     plan->weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL);
+    elk_compute_band(call, &band, elk_stage_band(call, &band, scratch), scratch);
 }

@@ -158,6 +158,7 @@ static inline size_t elk_softmax_scratch_bytes(size_t length)
 void elk_elementwise_init_c(elk_elementwise_kernels *kernels);
 void elk_elementwise_init_avx2(elk_elementwise_kernels *kernels);
 void elk_elementwise_init_avx512(elk_elementwise_kernels *kernels);
+void elk_elementwise_init_avx512vnni(elk_elementwise_kernels *kernels);
 void elk_elementwise_init_neon(elk_elementwise_kernels *kernels);
 
 #endif

@@ -17,7 +17,7 @@ static const struct {
 #if defined(__x86_64__)
     {"avx2", elk_matrix_init_avx2, elk_elementwise_init_avx2},
     {"avx512", elk_matrix_init_avx512, elk_elementwise_init_avx512},
-    {"avx512vnni", elk_matrix_init_avx512vnni, NULL},
+    {"avx512vnni", elk_matrix_init_avx512vnni, elk_elementwise_init_avx512vnni},
 #elif defined(__aarch64__)
     {"neon", elk_matrix_init_neon, elk_elementwise_init_neon},
     {"neondot", elk_matrix_init_neondot, NULL},

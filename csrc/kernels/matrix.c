@@ -48,8 +48,7 @@ static void product_quantized(const elk_product *p)
                 for (size_t i = 0; i < LANES; i++) sums[i] += (uint32_t)(x[k] * weights[i]);
             }
         }
-        store_quantized(p->output + row * p->output_stride, sums, p->columns, p->panel, LANES,
-                        &p->stage);
+        store_quantized(elk_product_output(p, row), sums, p->columns, p->panel, LANES, &p->stage);
     }
 }
 
@@ -66,7 +65,7 @@ static void product_real(const elk_product *p)
                 for (size_t i = 0; i < LANES; i++) sums[i] += x[k] * weights[i];
             }
         }
-        store_real((float *)(p->output + row * p->output_stride), sums, p->columns, &p->stage);
+        store_real((float *)elk_product_output(p, row), sums, p->columns, &p->stage);
     }
 }
 

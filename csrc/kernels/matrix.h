@@ -57,7 +57,14 @@ typedef struct elk_product {
     elk_output_stage stage;
     uint8_t *output;
     size_t output_stride;
+    const uint32_t *output_offsets; /* NULL, or where each row goes instead */
+    const uint8_t *output_table;    /* only for `applies_tables`: NULL, or a byte for each result */
 } elk_product;
+
+static inline uint8_t *elk_product_output(const elk_product *p, size_t row)
+{
+    return p->output + (p->output_offsets ? p->output_offsets[row] : row * p->output_stride);
+}
 
 /* Rows of a depthwise convolution, each seen as one flat array of pixels' channels, so that narrow
  * layers fill whole vectors. The panel serves `columns` elements at `first`, and again after every
@@ -83,6 +90,7 @@ typedef struct elk_depthwise {
 typedef struct elk_matrix_routines {
     elk_panel_format format;
     void (*product)(const elk_product *product);
+    bool applies_tables; /* of `product` */
     void (*depthwise)(const elk_depthwise *depthwise);
 
     /* Optional, and faster for three lines of three taps, each line padded to four, where a row

@@ -120,8 +120,8 @@ enum { TRANSPOSE_SHAPE, TRANSPOSE_INPUT = 2, TRANSPOSE_BIASES };
 static elk_status run_transposed(const elk_run *run)
 {
     const transposed *t = run->parameters;
-    const elk_layer *layer = &t->blocks.plan.layer;
-    elk_linear_run(run, &t->blocks, t->blocks.packed, run->inputs[TRANSPOSE_INPUT],
+    const elk_layer *layer = &t->blocks.layer.plan.layer;
+    elk_linear_run(run, &t->blocks, t->blocks.layer.packed, run->inputs[TRANSPOSE_INPUT],
                    run->shared_scratch);
 
     const size_t block_line = t->x.stride * t->pixel_bytes, block_bytes = t->y.stride * block_line;

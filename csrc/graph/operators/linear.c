@@ -109,7 +109,8 @@ static elk_status pack_constants(elk_step *step, const elk_linear_request *reque
 {
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
                      *biases = biases_of(step, request);
-    const size_t count = elk_max_size(1, request->filter_count), bytes = linear->plan.packed_bytes;
+    const size_t count = elk_max_size(1, request->filter_count),
+                 bytes = linear->layer.plan.packed_bytes;
     linear->filter_bytes = weights->bytes / count;
     elk_filter filter = linear->filter;
     filter.weights = request->rearranged_weights ? request->rearranged_weights : weights->data;
@@ -123,10 +124,10 @@ static elk_status pack_constants(elk_step *step, const elk_linear_request *reque
     uint8_t *packed = elk_step_allocate(step, count, bytes);
     if (!packed) return elk_out_of_memory();
     for (size_t i = 0; i < count; i++) {
-        elk_convolution_pack(&linear->plan, &filter, packed + i * bytes);
+        elk_convolution_pack(&linear->layer.plan, &filter, packed + i * bytes);
         filter.weights = (const uint8_t *)filter.weights + linear->filter_bytes;
     }
-    linear->packed = packed;
+    linear->layer.packed = packed;
     step->packed_inputs |= 1U << ELK_LINEAR_WEIGHTS | (biases ? 1U << request->biases : 0);
     return ELK_OK;
 }
@@ -160,7 +161,7 @@ elk_status elk_linear_prepare(elk_step *step, const elk_linear_request *request,
     if (layer.dtype != ELK_FLOAT32)
         ELK_TRY(describe_quantization(step, request, &layer, &out_linear->filter));
 
-    elk_convolution *plan = &out_linear->plan;
+    elk_convolution *plan = &out_linear->layer.plan;
     ELK_TRY(elk_convolution_plan(&layer, step->kernels, step->threads, plan));
     uint32_t *offsets = elk_step_allocate(step, plan->offset_count, sizeof *offsets);
     if (!offsets) return elk_out_of_memory();
@@ -172,12 +173,12 @@ elk_status elk_linear_prepare(elk_step *step, const elk_linear_request *request,
 
 const uint8_t *elk_linear_filter(const elk_run *run, const elk_linear *linear, size_t index)
 {
-    if (linear->packed) return linear->packed + index * linear->plan.packed_bytes;
+    if (linear->layer.packed) return linear->layer.packed + index * linear->layer.plan.packed_bytes;
     elk_filter filter = linear->filter;
     filter.weights =
         (const uint8_t *)run->inputs[ELK_LINEAR_WEIGHTS] + index * linear->filter_bytes;
     filter.biases = linear->biases == ELK_LINEAR_NO_BIASES ? NULL : run->inputs[linear->biases];
-    elk_convolution_pack(&linear->plan, &filter, run->shared_scratch);
+    elk_convolution_pack(&linear->layer.plan, &filter, run->shared_scratch);
     return run->shared_scratch;
 }
 
@@ -209,15 +210,15 @@ static size_t dense_stride(const elk_convolution *plan)
 void elk_linear_run(const elk_run *run, const elk_linear *linear, const uint8_t *packed,
                     const void *input, void *output)
 {
-    run_layer(run, &linear->plan, packed, input, output, dense_stride(&linear->plan));
+    run_layer(run, &linear->layer.plan, packed, input, output, dense_stride(&linear->layer.plan));
 }
 
 static elk_status run_whole_operator(const elk_run *run)
 {
     const elk_linear *linear = run->parameters;
-    const elk_convolution *plan = &linear->plan;
+    const elk_convolution *plan = &linear->layer.plan;
     run_layer(run, plan, elk_linear_filter(run, linear, 0), run->inputs[0], run->outputs[0],
-              plan->is_depthwise ? dense_stride(plan) : run->output_stride);
+              run->output_stride);
     return ELK_OK;
 }
 
@@ -225,8 +226,10 @@ elk_status elk_linear_finish(elk_step *step, const elk_linear_request *request)
 {
     elk_linear linear;
     ELK_TRY(elk_linear_prepare(step, request, &linear));
-    step->accepts_output_stride = !linear.plan.is_depthwise;
-    return elk_step_finish(step, run_whole_operator, &linear, sizeof linear);
+    step->accepts_output_stride = !linear.layer.plan.is_depthwise;
+    ELK_TRY(elk_step_finish(step, run_whole_operator, &linear, sizeof linear));
+    if (linear.layer.packed) step->layer = &((const elk_linear *)step->parameters)->layer;
+    return ELK_OK;
 }
 
 elk_layer elk_linear_product(size_t rows, size_t depth, size_t columns)

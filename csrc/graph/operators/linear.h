@@ -3,7 +3,7 @@
 #define ELK_GRAPH_OPERATORS_LINEAR_H
 
 #include "graph/operator.h"
-#include "kernels/convolution.h"
+#include "kernels/convolution_chain.h"
 
 #define ELK_TYPES_LINEAR (ELK_TYPES_8_BIT | ELK_TYPE(ELK_FLOAT32))
 
@@ -28,14 +28,12 @@ typedef struct elk_linear_request {
 } elk_linear_request;
 
 typedef struct elk_linear {
-    elk_convolution plan;
+    /* `packed` is every filter; or NULL if the one in use is packed into the start of the shared
+     * scratch on each run. */
+    elk_packed_layer layer;
     elk_filter filter; /* with the pointers that are known at load */
     int biases;
     size_t filter_bytes;
-
-    /* Every filter, packed; or NULL if the one in use is packed into the start of the shared
-     * scratch on each run. */
-    const uint8_t *packed;
 } elk_linear;
 
 /* Checks the types and scales, packs what is constant, and fills in the step but for `run`. */

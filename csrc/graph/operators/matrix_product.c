@@ -60,7 +60,7 @@ static const uint8_t *transpose_left(const elk_run *run, const batched *b, const
     for (size_t row = 0; row < b->rows; row++) {
         for (size_t k = 0; k < b->depth; k++) {
             const size_t to = row * b->depth + k, from = k * b->rows + row;
-            if (b->product.plan.element_bytes == 1)
+            if (b->product.layer.plan.element_bytes == 1)
                 transposed[to] = left[from];
             else
                 memcpy(transposed + to * sizeof(float), left + from * sizeof(float), sizeof(float));
@@ -72,7 +72,7 @@ static const uint8_t *transpose_left(const elk_run *run, const batched *b, const
 static elk_status run_batched(const elk_run *run)
 {
     const batched *b = run->parameters;
-    const size_t element_bytes = b->product.plan.element_bytes;
+    const size_t element_bytes = b->product.layer.plan.element_bytes;
     const size_t count = elk_shape_product(&b->batches, 0, b->batches.rank);
     const uint8_t *packed = NULL;
     size_t packed_index = SIZE_MAX;
@@ -133,7 +133,7 @@ static elk_status prepare_batched(elk_step *step)
     step->multiply_adds *= elk_shape_product(&b.batches, 0, b.batches.rank);
     b.transposed_offset = step->shared_scratch_bytes;
     if (b.transposes_left)
-        step->shared_scratch_bytes += b.rows * b.depth * b.product.plan.element_bytes;
+        step->shared_scratch_bytes += b.rows * b.depth * b.product.layer.plan.element_bytes;
     return elk_step_finish(step, run_batched, &b, sizeof b);
 }
 

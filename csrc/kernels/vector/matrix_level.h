@@ -15,6 +15,7 @@
  *                                          LOWEST_QUICK_EXPONENT to HIGHEST_QUICK_EXPONENT
  *   bounds, make_bounds, narrow            four vectors to clamped bytes, undoing `interleave`
  *   in_order                               after `narrow`, for vectors that were not interleaved
+ *   look_up                                optional, as a macro: bytes through a table
  *   widen_bytes                            with 2-byte weights: half a vector of bytes as int16
  *   store_lane_sums                        with 1-byte weights: the totals of four vectors */
 #ifndef ELK_KERNELS_VECTOR_MATRIX_LEVEL_H

@@ -54,21 +54,21 @@ INLINE void accumulate_tile(const elk_product *p, size_t row, tile_shape shape, 
     }
 }
 
-INLINE void store_real_tile(const elk_product *p, uint8_t *output, tile_shape shape, tile_sums sums)
+INLINE void store_real_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums)
 {
     const size_t last_bytes =
         p->columns * sizeof(float) - (size_t)(shape.vectors - 1) * VECTOR_BYTES;
     UNROLLED (r, shape.rows) {
         UNROLLED (v, shape.vectors)
-            store_part(output + r * p->output_stride + v * VECTOR_BYTES,
+            store_part(elk_product_output(p, row + r) + v * VECTOR_BYTES,
                        clamp_real(sums[r][v], &p->stage), 0, 1,
                        v == shape.vectors - 1 ? last_bytes : VECTOR_BYTES);
     }
 }
 
 /* Four vectors of sums narrow to one of bytes, so the rows of a narrow tile go together. */
-INLINE void store_quantized_tile(const elk_product *p, uint8_t *output, tile_shape shape,
-                                 tile_sums sums, const finisher *f, rescaling how)
+INLINE void store_quantized_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums,
+                                 const finisher *f, rescaling how)
 {
     UNROLLED (v, shape.vectors) {
         UNROLLED (r, shape.rows) sums[r][v] = rescale_vector(sums[r][v], f, v, how);
@@ -81,10 +81,13 @@ INLINE void store_quantized_tile(const elk_product *p, uint8_t *output, tile_sha
             const int r = first + i / row_vectors, v = i % row_vectors;
             four[i] = r < shape.rows && v < shape.vectors ? sums[r][v] : sums[first][0];
         }
-        const vector bytes = in_order(narrow(four, &f->bounds, how == RECTIFIED));
+        vector bytes = in_order(narrow(four, &f->bounds, how == RECTIFIED));
+#ifdef look_up
+        if (p->output_table) bytes = look_up(bytes, p->output_table);
+#endif
         UNROLLED (i, together) {
             if (first + i < shape.rows)
-                store_part(output + (first + i) * p->output_stride, bytes, i, together, p->columns);
+                store_part(elk_product_output(p, row + first + i), bytes, i, together, p->columns);
         }
     }
 }
@@ -96,15 +99,14 @@ INLINE size_t multiply_tiles(const elk_product *p, size_t row, tile_shape shape,
         tile_sums sums;
         start_tile(p, row, shape, sums);
         accumulate_tile(p, row, shape, sums);
-        uint8_t *output = p->output + row * p->output_stride;
         if (shape.is_real)
-            store_real_tile(p, output, shape, sums);
+            store_real_tile(p, row, shape, sums);
         else if (__builtin_expect(f->rescaling == UNUSUAL, false))
-            store_quantized_tile(p, output, shape, sums, f, UNUSUAL);
+            store_quantized_tile(p, row, shape, sums, f, UNUSUAL);
         else if (f->rescaling == RECTIFIED)
-            store_quantized_tile(p, output, shape, sums, f, RECTIFIED);
+            store_quantized_tile(p, row, shape, sums, f, RECTIFIED);
         else
-            store_quantized_tile(p, output, shape, sums, f, SIGNED);
+            store_quantized_tile(p, row, shape, sums, f, SIGNED);
     }
     return row;
 }

@@ -4,14 +4,14 @@
 
 #include "base/memory.h"
 #include "harness.h"
-#include "kernels/convolution.h"
+#include "kernels/convolution_chain.h"
 
-enum { CASES = 400, INPUT_SLACK = 64 };
+enum { CASES = 300, CHAINS = 40, INPUT_SLACK = 64 };
 
 typedef struct problem {
     elk_layer layer;
     elk_filter filter;
-    uint8_t *input;
+    uint8_t *input, *table;
     size_t element_bytes, output_stride, output_bytes;
 } problem;
 
@@ -94,6 +94,7 @@ static void free_problem(problem *p)
     free((void *)p->filter.multipliers);
     free((void *)p->filter.biases);
     free((void *)p->filter.weights);
+    free(p->table);
     free(p->input);
 }
 
@@ -109,7 +110,7 @@ static void prepare(const problem *p, const elk_kernels *kernels, int threads, p
     elk_convolution_set_offsets(&out->plan, out->offsets);
     elk_convolution_pack(&out->plan, &p->filter, out->packed);
     out->call = (elk_convolution_call){&out->plan, kernels,          out->packed, p->input,
-                                       output,     p->output_stride, NULL};
+                                       output,     p->output_stride, p->table};
 }
 
 static void free_prepared(prepared *p)
@@ -172,6 +173,7 @@ static void run_definition(const problem *p, uint8_t *output)
             const uint32_t biased = (uint32_t)sum + ((const uint32_t *)p->filter.biases)[c];
             const int64_t value = elk_rescale((int32_t)biased, p->filter.multipliers[c]);
             output[c] = (uint8_t)elk_clamp(value + stage->zero_point, stage->low, stage->high);
+            if (p->table) output[c] = p->table[output[c]];
         }
     }
 }
@@ -270,7 +272,9 @@ static void check_layer(harness *h, int number)
 {
     const elk_layer layer = random_layer(h);
     const size_t gap = layer.groups != layer.output_channels && one_in(h, 3) ? 5 : 0;
-    check_problem(h, make_problem(h, &layer, gap, one_in(h, 5)), "layer", number);
+    problem p = make_problem(h, &layer, gap, one_in(h, 5));
+    if (layer.dtype != ELK_FLOAT32 && one_in(h, 4)) p.table = harness_random_bytes(h, 256);
+    check_problem(h, p, "layer", number);
 }
 
 /* Random sums almost never land on the edge between two results. Here each channel has a sum that
@@ -297,6 +301,87 @@ static void check_rounding(harness *h, int number)
             (elk_multiplier){elk_clamp((int64_t)mantissa, 1 << 30, INT32_MAX), -shift};
     }
     check_problem(h, p, "rounding", number);
+}
+
+static elk_axis same_size_axis(size_t size, size_t taps)
+{
+    return (elk_axis){size, size, taps, 1, 1, taps / 2};
+}
+
+static void random_chain(harness *h, elk_layer layers[ELK_CHAIN_LINKS])
+{
+    const elk_dtype dtype = random_layer(h).dtype;
+    const size_t taps = one_in(h, 4) ? random_size(h, 1, 5) : 3, first_taps = one_in(h, 3) ? 3 : 1;
+    const elk_axis y = random_axis(h, taps, 40), x = random_axis(h, taps, 14);
+    const size_t channels = random_size(h, 2, one_in(h, 4) ? 200 : 40);
+    layers[ELK_CHAIN_BEFORE] = (elk_layer){dtype,
+                                           1,
+                                           same_size_axis(y.input, first_taps),
+                                           same_size_axis(x.input, first_taps),
+                                           random_size(h, 1, 6),
+                                           channels,
+                                           .groups = 1};
+    layers[ELK_CHAIN_DEPTHWISE] =
+        (elk_layer){dtype, 1, y, x, channels, channels, .groups = channels};
+    layers[ELK_CHAIN_AFTER] = (elk_layer){dtype,
+                                          1,
+                                          same_size_axis(y.output, 1),
+                                          same_size_axis(x.output, 1),
+                                          channels,
+                                          random_size(h, 1, 20),
+                                          .groups = 1};
+    for (int i = 0; i < ELK_CHAIN_LINKS; i++) {
+        layers[i].input_zero_point = random_zero_point(h, dtype);
+        layers[i].weight_zero_point = dtype == ELK_UINT8 ? random_between(&h->random, 110, 140) : 0;
+        layers[i].stage = random_stage(h, dtype);
+    }
+}
+
+/* Returns whether the layers made a chain. Its results are those of the layers one by one. */
+static bool check_chain(harness *h, int number)
+{
+    elk_layer layers[ELK_CHAIN_LINKS];
+    random_chain(h, layers);
+    problem problems[ELK_CHAIN_LINKS];
+    prepared links[ELK_CHAIN_LINKS];
+    elk_packed_layer packed[ELK_CHAIN_LINKS];
+    const elk_packed_layer *offered[ELK_CHAIN_LINKS];
+    for (int i = 0; i < ELK_CHAIN_LINKS; i++) {
+        problems[i] = make_problem(h, &layers[i], 0, false);
+        if (i > 0)
+            memcpy(problems[i].input, links[i - 1].call.output, problems[i - 1].output_bytes);
+        prepare(&problems[i], &h->tested, 1, &links[i]);
+        run(NULL, &links[i]);
+        packed[i] = (elk_packed_layer){links[i].plan, links[i].packed};
+        offered[i] = i != ELK_CHAIN_DEPTHWISE && one_in(h, 4) ? NULL : &packed[i];
+    }
+    elk_chain chain;
+    const bool is_chained = elk_chain_plan(offered, random_between(&h->random, 1, 3), &chain);
+    if (is_chained) {
+        const int first =
+            chain.links[ELK_CHAIN_BEFORE].packed ? ELK_CHAIN_BEFORE : ELK_CHAIN_DEPTHWISE;
+        const int last =
+            chain.links[ELK_CHAIN_AFTER].packed ? ELK_CHAIN_AFTER : ELK_CHAIN_DEPTHWISE;
+        uint32_t *offsets = harness_random_bytes(h, chain.offset_count * sizeof *offsets);
+        uint8_t *scratch = elk_allocate_aligned(chain.scratch_bytes);
+        CHECK(scratch);
+        elk_convolution_call call = links[last].call;
+        call.input = problems[first].input;
+        call.output = harness_random_bytes(h, problems[last].output_bytes);
+        elk_chain_set_offsets(&chain, offsets);
+        for (size_t task = chain.task_count; task-- > 0;)
+            elk_chain_run(&chain, &call, task, scratch);
+        harness_compare(h, call.output, links[last].call.output, problems[last].output_bytes,
+                        "chain %d", number);
+        free(call.output);
+        free(scratch);
+        free(offsets);
+    }
+    for (int i = 0; i < ELK_CHAIN_LINKS; i++) {
+        free_prepared(&links[i]);
+        free_problem(&problems[i]);
+    }
+    return is_chained;
 }
 
 typedef struct timed_layer {
@@ -336,6 +421,9 @@ void check_matrix(harness *h)
 {
     for (int i = 0; i < CASES; i++) check_layer(h, i);
     for (int i = 0; i < CASES; i++) check_rounding(h, i);
+    int chained = 0;
+    for (int i = 0; i < CHAINS; i++) chained += check_chain(h, i);
+    CHECK(chained > CHAINS / 2);
     if (!h->timing) return;
     static const timed_layer layers[] = {
         {112, 3, 2, 3, 32},  {112, 1, 1, 32, 16}, {112, 1, 1, 16, 96},   {56, 1, 1, 144, 24},
