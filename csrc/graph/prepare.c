@@ -2,8 +2,8 @@
 #include "graph/tables.h"
 #include "graph/trial.h"
 
-/* Heavier arithmetic on constants is left to the run, which can be interrupted. */
-#define MAX_FOLDED_MULTIPLY_ADDS (UINT64_C(1) << 30)
+/* In multiply-adds and elements read. More is left to the run, which can be interrupted. */
+#define MAX_FOLDED_WORK (UINT64_C(1) << 31)
 
 static elk_status expect_supported(const elk_tensor *tensor)
 {
@@ -95,15 +95,23 @@ static void absorb_padding(const elk_graph *graph, elk_node *node, elk_trial *tr
     node->inputs[0] = image->home;
 }
 
-static bool can_fold(const elk_graph *graph, const elk_trial *trial)
+/* Whether to run the step now. If so, its cost is counted. */
+static bool agree_to_fold(elk_graph *graph, const elk_trial *trial)
 {
     const elk_step *step = &trial->step;
     bool has_elements = false;
     for (size_t i = 0; i < step->output_count; i++) has_elements |= trial->outputs[i].count > 0;
     if (!has_elements) return true;
-    for (size_t i = 0; i < step->input_count; i++)
-        if (elk_trial_reads(trial, i) && !trial->inputs[i].data) return false;
-    return step->multiply_adds <= MAX_FOLDED_MULTIPLY_ADDS - graph->folded_multiply_adds;
+    uint64_t work = step->multiply_adds;
+    for (size_t i = 0; i < step->input_count; i++) {
+        if (!elk_trial_reads(trial, i)) continue;
+        if (!trial->inputs[i].data) return false;
+        work += trial->inputs[i].count;
+    }
+    if (step->is_alias) return true;
+    if (work > MAX_FOLDED_WORK - graph->folded_work) return false;
+    graph->folded_work += work;
+    return true;
 }
 
 static elk_status fold(elk_graph *graph, elk_node *node, elk_trial *trial)
@@ -123,7 +131,6 @@ static elk_status fold(elk_graph *graph, elk_node *node, elk_trial *trial)
         value->origin = ELK_ORIGIN_CONSTANT;
         value->producer = NULL;
     }
-    graph->folded_multiply_adds += trial->step.multiply_adds;
     node->kind = ELK_NODE_REMOVED;
     elk_region_free(&node->memory);
     return ELK_OK;
@@ -146,7 +153,7 @@ static elk_status prepare_host_node(elk_graph *graph, elk_node *node, elk_trial 
         ELK_TRY(expect_scale_for_each_channel(&trial->outputs[i]));
         graph->values[op->outputs[i]].tensor = trial->outputs[i];
     }
-    if (can_fold(graph, trial)) return fold(graph, node, trial);
+    if (agree_to_fold(graph, trial)) return fold(graph, node, trial);
 
     ELK_SUPPORT(step->multiply_adds <= ELK_MAX_MULTIPLY_ADDS - graph->multiply_adds,
                 "the model needs more than the limit of %llu multiply-adds for one run",

@@ -129,6 +129,14 @@ def test_shapes_and_float16_weights_are_computed_at_load():
     assert steps_of(model.build([y])) == ["FULLY_CONNECTED"]
 
 
+def test_heavy_work_on_constants_is_left_to_the_run():
+    model = Model()
+    square, y = model.tensor((), "float32"), model.tensor((), "float32")
+    model.operator("FILL", [model.constant([1300, 1300]), model.constant(1.0)], [square])
+    model.operator("BATCH_MATMUL", [square, square], [y])
+    assert steps_of(model.build([y])) == ["BATCH_MATMUL"]
+
+
 def test_an_output_may_be_an_input_a_constant_or_listed_twice():
     model = Model()
     x, fixed, y = model.input((3,), "int32"), model.constant([4, 5]), model.tensor((), "int32")

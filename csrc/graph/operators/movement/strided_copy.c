@@ -5,7 +5,7 @@
 
 enum {
     TASK_BYTES = 64 << 10, /* less takes no longer than waking a thread */
-    TILE = 8,              /* a row of a tile of bytes fills one word */
+    TILE = 16, /* rows and columns of bytes that are transposed in registers */
     STRIP = 64,            /* columns transposed at a time, so that their lines stay in the cache */
 };
 
@@ -81,26 +81,35 @@ static void copy_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows, elk
         copy_units(from, to, rows, columns, unit, unit);
 }
 
-/* Exchanges the off-diagonal squares, `size` bytes wide, of each square twice as wide. */
-ALWAYS_INLINE void exchange_squares(uint64_t *words, int size, uint64_t low_squares)
+/* Every target has a register of this size, and one instruction for each of these shuffles. */
+typedef uint8_t tile_row __attribute__((vector_size(TILE)));
+#define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#ifdef __clang__
+#define INTERLEAVE(a, b, halves) __builtin_shufflevector(a, b, halves)
+#else
+#define INTERLEAVE(a, b, halves) __builtin_shuffle(a, b, (tile_row){halves})
+#endif
+
+/* Rotates the eight bits of each byte's (row, column) by one, so four of these transpose. */
+ALWAYS_INLINE void interleave_rows(const tile_row *from, tile_row *to)
 {
-    for (int i = 0; i < TILE; i++) {
-        if (i & size) continue;
-        const uint64_t difference = ((words[i] >> (8 * size)) ^ words[i + size]) & low_squares;
-        words[i + size] ^= difference;
-        words[i] ^= difference << (8 * size);
+    for (int i = 0; i < TILE / 2; i++) {
+        to[2 * i] = INTERLEAVE(from[i], from[i + TILE / 2], LOW_HALVES);
+        to[2 * i + 1] = INTERLEAVE(from[i], from[i + TILE / 2], HIGH_HALVES);
     }
 }
 
 ALWAYS_INLINE void transpose_tile(const uint8_t *from, ptrdiff_t from_stride, uint8_t *to,
                                   ptrdiff_t to_stride)
 {
-    uint64_t words[TILE];
-    for (int i = 0; i < TILE; i++) memcpy(&words[i], from + i * from_stride, sizeof words[i]);
-    exchange_squares(words, 4, UINT64_C(0x00000000ffffffff));
-    exchange_squares(words, 2, UINT64_C(0x0000ffff0000ffff));
-    exchange_squares(words, 1, UINT64_C(0x00ff00ff00ff00ff));
-    for (int i = 0; i < TILE; i++) memcpy(to + i * to_stride, &words[i], sizeof words[i]);
+    tile_row rows[TILE], mixed[TILE];
+    for (int i = 0; i < TILE; i++) memcpy(&rows[i], from + i * from_stride, sizeof rows[i]);
+    interleave_rows(rows, mixed);
+    interleave_rows(mixed, rows);
+    interleave_rows(rows, mixed);
+    interleave_rows(mixed, rows);
+    for (int i = 0; i < TILE; i++) memcpy(to + i * to_stride, &rows[i], sizeof rows[i]);
 }
 
 /* Both counts are at least TILE. The last tile in each direction overlaps the one before. */
