@@ -54,7 +54,7 @@ typedef struct elk_convolution {
     size_t element_bytes;
     bool is_pointwise; /* then the layer is reshaped to one image, one pixel wide */
     bool is_depthwise;
-    size_t rolling_stride; /* for `depthwise_3x3`, or 0 */
+    size_t rolling_stride; /* for `depthwise_rolling`, or 0 */
 
     /* The staged input. A depthwise layer deals each line's pixels into one phase for each step of
      * its stride, so that the inputs of adjacent outputs are adjacent too. */

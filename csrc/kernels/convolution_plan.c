@@ -2,8 +2,8 @@
 #include "kernels/convolution_parts.h"
 
 enum {
-    /* A band's input and output should stay near the first-level cache... */
-    BAND_BYTES = 32 << 10,
+    /* A band's input and output should stay well within the second-level cache... */
+    BAND_BYTES = 64 << 10,
     /* ...but be enough to repay fetching the weights, or starting down a depthwise column. */
     MIN_BAND_PIXELS = 96,
     MIN_DEPTHWISE_ROWS = 14,
@@ -40,7 +40,8 @@ static void choose_method(elk_convolution *plan)
         layer->batches = layer->x.input = layer->x.output = 1;
     }
     const elk_axis *y = &layer->y;
-    if (plan->is_depthwise && plan->routines.depthwise_3x3 && y->taps == 3 && layer->x.taps == 3 &&
+    if (plan->is_depthwise && y->taps == layer->x.taps && y->taps % 2 && y->taps >= 3 &&
+        y->taps <= plan->routines.most_rolled_side &&
         (y->stride == 1 || (y->stride == 2 && y->dilation == 1)))
         plan->rolling_stride = y->stride;
 }

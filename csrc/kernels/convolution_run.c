@@ -139,7 +139,7 @@ static void roll_depthwise(const elk_convolution *plan, const elk_depthwise *who
         part.input_stride *= sets;
         part.output_stride *= sets;
         part.rows = count_below(set, sets, whole->rows, whole->rows);
-        plan->routines.depthwise_3x3(&part, plan->rolling_stride);
+        plan->routines.depthwise_rolling(&part, plan->layer.y.taps, plan->rolling_stride);
     }
 }
 

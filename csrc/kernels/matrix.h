@@ -93,9 +93,11 @@ typedef struct elk_matrix_routines {
     bool applies_tables; /* of `product` */
     void (*depthwise)(const elk_depthwise *depthwise);
 
-    /* Optional, and faster for three lines of three taps, each line padded to four, where a row
-     * shares two lines with the next (`stride` is 1) or one (2). */
-    void (*depthwise_3x3)(const elk_depthwise *depthwise, size_t stride);
+    /* Faster for square windows with an odd `side` from 3 to the most, which may be 0. Their lines
+     * are each padded to whole steps, and each row's window starts `stride` of them, 1 or 2, below
+     * the last. */
+    void (*depthwise_rolling)(const elk_depthwise *depthwise, size_t side, size_t stride);
+    size_t most_rolled_side;
 } elk_matrix_routines;
 
 typedef struct elk_matrix_kernels {

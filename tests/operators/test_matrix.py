@@ -96,7 +96,11 @@ def random_operands(rng, dtype, x_shape, w_shape, axis=0, *, per_channel=True):
 
 def random_window(rng):
     """Options, a filter's height and width, and an image's that it fits."""
-    taps = [3, 3] if rng.random() < 0.4 else [between(rng, 1, 5), between(rng, 1, 5)]
+    taps = (
+        [int(rng.choice([3, 5]))] * 2
+        if rng.random() < 0.5
+        else [between(rng, 1, 5), between(rng, 1, 5)]
+    )
     dilations = [int(rng.choice([1, 1, 1, 2, 3])) for _ in taps]
     options = {
         "padding": str(rng.choice(["SAME", "VALID"])),

@@ -6,7 +6,10 @@
 enum {
     WIDTH = ELK_DEPTHWISE_VECTORS,
     STEP_TAPS = ELK_STEP_BYTES / WEIGHT_BYTES,
-    LINE_STEPS = 4 / STEP_TAPS, /* in a line of three taps */
+
+    /* Of a window that is rolled. With two taps to a step, 5 has more sums than registers. */
+    MOST_SIDE = WEIGHT_BYTES == 1 ? 5 : 3,
+    MOST_LINE_STEPS = (MOST_SIDE + STEP_TAPS - 1) / STEP_TAPS,
 };
 
 INLINE vector depthwise_weights(const elk_depthwise *d, size_t step, int v)
@@ -74,99 +77,124 @@ static void depthwise_quantized(const elk_depthwise *shared)
         convolve_any_taps(&d, &f, false);
 }
 
-/* What stays the same all the way down the columns of a 3 by 3 layer. */
-typedef struct roller {
-    const elk_depthwise *d;
-    size_t tap_offsets[3], line_bytes;
-    vector biases[WIDTH], weights[3][LINE_STEPS][WIDTH];
+/* Rolling down a column of square windows. Each line of input is loaded and interleaved once, and
+ * added to all the windows that hold it. The shape is constant once these functions are inlined. */
+typedef struct roll_shape {
+    int side, stride;
     bool has_offset;
+} roll_shape;
+
+typedef struct roller {
+    size_t tap_offsets[MOST_SIDE], line_bytes;
+    vector biases[WIDTH], weights[MOST_SIDE][MOST_LINE_STEPS][WIDTH], weight_offset;
+    vector windows[MOST_SIDE][WIDTH]; /* the sums of those that are open, oldest first */
 } roller;
 
-typedef struct line {
-    vector taps[4];
-} line;
-
-INLINE line load_line(const roller *r, const uint8_t *input)
+INLINE int line_steps(roll_shape shape)
 {
-    line l;
-    UNROLLED (t, 3) l.taps[t] = load(input + r->tap_offsets[t]);
-    l.taps[3] = l.taps[2];
-    return l;
+    return (shape.side + STEP_TAPS - 1) / STEP_TAPS;
 }
 
-/* Adds vector `v` of a line of input, as line `number` of a window. */
-INLINE vector add_line(const roller *r, vector sums, const line *l, int number, int v)
+INLINE int open_windows(roll_shape shape)
 {
-    UNROLLED (s, LINE_STEPS) {
-        const vector taps = interleave(&l->taps[s * STEP_TAPS], v);
-        sums = s == 0 ? add_taps(r->d, sums, taps, r->weights[number][s][v], r->has_offset)
-                      : add_first_products(sums, taps, r->weights[number][s][v]);
-    }
-    return sums;
+    return (shape.side + shape.stride - 1) / shape.stride;
 }
 
-/* Each line is loaded and interleaved once, and added to all the windows that hold it: it ends
- * one, starts another, and with a stride of 1 is the middle of a third. */
-INLINE void roll_column(const roller *r, size_t at, size_t stride, const finisher *f)
+/* Adds a line to the windows from `oldest` on. It is line `number` of window 0. */
+INLINE void add_line(roller *r, roll_shape shape, const uint8_t *line, int number, int oldest)
 {
-    const elk_depthwise *d = r->d;
-    const size_t count = elk_min_size(d->columns, d->length - at);
-    const uint8_t *input = d->input + at;
-    uint8_t *output = d->output + at;
-    vector one_line[WIDTH], two_lines[WIDTH], sums[WIDTH];
-    line l = load_line(r, input);
-    UNROLLED (v, WIDTH) one_line[v] = add_line(r, r->biases[v], &l, 0, v);
-    if (stride == 1) {
-        l = load_line(r, input += r->line_bytes);
-        UNROLLED (v, WIDTH) {
-            two_lines[v] = add_line(r, one_line[v], &l, 1, v);
-            one_line[v] = add_line(r, r->biases[v], &l, 0, v);
+    const int steps = line_steps(shape);
+    vector taps[MOST_LINE_STEPS * STEP_TAPS];
+    UNROLLED (t, steps * STEP_TAPS)
+        taps[t] = load(line + r->tap_offsets[t < shape.side ? t : shape.side - 1]);
+    UNROLLED (v, WIDTH) {
+        vector inputs[MOST_LINE_STEPS], offset_sums = splat_32(0);
+        UNROLLED (s, steps) {
+            inputs[s] = interleave(&taps[s * STEP_TAPS], v);
+            if (shape.has_offset)
+                offset_sums = add_products(offset_sums, inputs[s], r->weight_offset);
         }
-    }
-    for (size_t rows = d->rows; rows > 0; rows--, output += d->output_stride) {
-        if (stride == 2) {
-            l = load_line(r, input += r->line_bytes);
-            UNROLLED (v, WIDTH) two_lines[v] = add_line(r, one_line[v], &l, 1, v);
+        UNROLLED (w, open_windows(shape)) {
+            const int own_number = number - w * shape.stride;
+            if (w < oldest || own_number < 0) continue;
+            vector sums = own_number == 0 ? r->biases[v] : r->windows[w][v];
+            if (shape.has_offset) sums = add_32(sums, offset_sums);
+            UNROLLED (s, steps) {
+                const vector weights = r->weights[own_number][s][v];
+                sums = s * STEP_TAPS + 1 == shape.side
+                           ? add_first_products(sums, inputs[s], weights)
+                           : add_products(sums, inputs[s], weights);
+            }
+            r->windows[w][v] = sums;
         }
-        l = load_line(r, input += r->line_bytes);
-        UNROLLED (v, WIDTH) {
-            sums[v] = add_line(r, two_lines[v], &l, 2, v);
-            if (stride == 1) two_lines[v] = add_line(r, one_line[v], &l, 1, v);
-            one_line[v] = add_line(r, r->biases[v], &l, 0, v);
-        }
-        store_depthwise(output, sums, count, f);
     }
 }
 
-INLINE void roll_columns(const elk_depthwise *shared, size_t stride, bool has_offset)
+/* Takes the lines that end window 0, and returns the next. Windows before `oldest` start above the
+ * band, and are skipped along with lines that only they hold. */
+INLINE const uint8_t *add_lines(roller *r, roll_shape shape, const uint8_t *line, int oldest)
+{
+    UNROLLED (w, open_windows(shape) - 1) {
+        UNROLLED (v, WIDTH) r->windows[w][v] = r->windows[w + 1][v];
+    }
+    UNROLLED (i, shape.stride) {
+        const int number = shape.side - shape.stride + i;
+        if (number < oldest * shape.stride) continue;
+        add_line(r, shape, line, number, oldest);
+        line += r->line_bytes;
+    }
+    return line;
+}
+
+INLINE void roll_columns(const elk_depthwise *shared, roll_shape shape)
 {
     const elk_depthwise d = *shared;
     finisher f;
     prepare_finisher(d.panel, WIDTH, &d.stage, &f);
     roller r;
-    r.d = &d;
-    r.line_bytes = d.input_stride / stride;
-    r.has_offset = has_offset;
-    UNROLLED (t, 3) r.tap_offsets[t] = d.tap_offsets[t];
+    r.line_bytes = d.input_stride / (size_t)shape.stride;
+    r.weight_offset = splat_8((uint8_t)d.weight_offset);
+    UNROLLED (t, shape.side) r.tap_offsets[t] = d.tap_offsets[t];
     UNROLLED (v, WIDTH) {
         r.biases[v] = depthwise_biases(&d, v);
-        UNROLLED (s, 3 * LINE_STEPS)
-            r.weights[s / LINE_STEPS][s % LINE_STEPS][v] = depthwise_weights(&d, (size_t)s, v);
+        UNROLLED (number, shape.side) {
+            r.windows[number][v] = r.biases[v];
+            UNROLLED (s, line_steps(shape))
+                r.weights[number][s][v] =
+                    depthwise_weights(&d, (size_t)number * line_steps(shape) + s, v);
+        }
     }
-    for (size_t at = d.first; at < d.length; at += d.period) roll_column(&r, at, stride, &f);
+    for (size_t at = d.first; at < d.length; at += d.period) {
+        const size_t count = elk_min_size(d.columns, d.length - at);
+        const uint8_t *line = d.input + at;
+        UNROLLED (i, open_windows(shape) - 1)
+            line = add_lines(&r, shape, line, open_windows(shape) - 1 - i);
+        for (size_t row = 0; row < d.rows; row++) {
+            line = add_lines(&r, shape, line, 0);
+            store_depthwise(d.output + row * d.output_stride + at, r.windows[0], count, &f);
+        }
+    }
 }
 
-static void depthwise_3x3(const elk_depthwise *d, size_t stride)
+INLINE void roll(const elk_depthwise *d, int side, int stride)
 {
-    const bool has_offset = WEIGHT_BYTES == 1 && d->weight_offset;
-    if (stride == 1 && has_offset)
-        roll_columns(d, 1, true);
-    else if (stride == 1)
-        roll_columns(d, 1, false);
-    else if (has_offset)
-        roll_columns(d, 2, true);
+    if (WEIGHT_BYTES == 1 && d->weight_offset)
+        roll_columns(d, (roll_shape){side, stride, true});
     else
-        roll_columns(d, 2, false);
+        roll_columns(d, (roll_shape){side, stride, false});
+}
+
+static void depthwise_rolling(const elk_depthwise *d, size_t side, size_t stride)
+{
+    const bool is_large = MOST_SIDE > 3 && side > 3;
+    if (is_large && stride == 1)
+        roll(d, MOST_SIDE, 1);
+    else if (is_large)
+        roll(d, MOST_SIDE, 2);
+    else if (stride == 1)
+        roll(d, 3, 1);
+    else
+        roll(d, 3, 2);
 }
 
 INLINE void depthwise_real(const elk_depthwise *shared)

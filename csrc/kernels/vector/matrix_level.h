@@ -133,7 +133,8 @@ static void init_level(elk_matrix_kernels *kernels)
         .format = {LANES, PANEL_VECTORS, WEIGHT_BYTES, SIGNED_BYTES, PLANAR},
         .product = product_quantized,
         .depthwise = depthwise_quantized,
-        .depthwise_3x3 = depthwise_3x3,
+        .depthwise_rolling = depthwise_rolling,
+        .most_rolled_side = MOST_SIDE,
     };
     kernels->gather = gather;
 #if WEIGHT_BYTES == 1

@@ -214,10 +214,10 @@ static elk_layer random_layer(harness *h)
     elk_layer layer = {
         .dtype = dtypes[random_size(h, 0, 4)], .batches = 1 + one_in(h, 6), .groups = 1};
     const int kind = random_between(&h->random, 0, 4);
-    const bool is_3x3 = one_in(h, 2);
+    const size_t square = one_in(h, 3) ? 0 : one_in(h, 3) ? 5 : 3;
     const int side = kind < 2 ? 11 : 6;
-    layer.y = random_axis(h, is_3x3 ? 3 : random_size(h, 1, 5), side);
-    layer.x = random_axis(h, is_3x3 ? 3 : random_size(h, 1, 5), side);
+    layer.y = random_axis(h, square ? square : random_size(h, 1, 5), side);
+    layer.x = random_axis(h, square ? square : random_size(h, 1, 5), side);
     if (kind < 2) {
         layer.groups = one_in(h, 2) ? 8 * random_size(h, 1, 18) : random_size(h, 1, 70);
         layer.input_channels = layer.output_channels = layer.groups;
