@@ -1,12 +1,12 @@
 """Convolutions and matrix products against LiteRT's reference kernels, at each kernel level."""
 
-import platform
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import elkhorn
+from support.kernels import KERNEL_LEVELS
 from support.oracle import (
     assert_matches_reference,
     assert_outputs,
@@ -16,14 +16,13 @@ from support.oracle import (
 )
 from support.tflite_writer import Model
 
-VECTOR_LEVELS = {"x86_64": ["avx2", "avx512", "avx512vnni"], "aarch64": ["neon", "neondot"]}
 ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
 CASES = 25
 
 every_type = pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
 
 
-@pytest.fixture(params=["c", *VECTOR_LEVELS.get(platform.machine(), [])])
+@pytest.fixture(params=KERNEL_LEVELS)
 def rng(request, monkeypatch):
     """Caps the kernel level, and gives each level cases of its own."""
     monkeypatch.setenv("ELKHORN_KERNELS", request.param)

@@ -258,12 +258,16 @@ def depth_to_space(case):
 
 
 def _blocks(case):
-    """A block, margins, a whole space, the index of its part inside the margins, and its batches."""
+    """A block, margins, and views of one space: the part inside the margins, and the batches."""
     block = case.shape(1, 2, 3)
     lengths = [size * case.between(1, 4) for size in block]
     before = [case.between(0, length - 1) for length in lengths]
     margins = [[b, case.between(0, n - b - 1)] for b, n in zip(before, lengths, strict=True)]
-    inside = (..., *(slice(b, n - a) for (b, a), n in zip(margins, lengths, strict=True)), slice(None))
+    inside = (
+        ...,
+        *(slice(b, n - a) for (b, a), n in zip(margins, lengths, strict=True)),
+        slice(None),
+    )
     space = np.full((case.between(1, 2), *lengths, case.between(1, 5)), case.zero, case.dtype)
     batches = [
         space[:, *(slice(i, None, size) for i, size in zip(place, block, strict=True))]

@@ -20,7 +20,7 @@ class Network:
         if quantization is None:
             quantization = self.rng.uniform(0.02, 0.06), self.lowest + self.rng.integers(96, 160)
         index = self.model.tensor(shape, self.dtype, *quantization)
-        self.shapes[index], self.quantization[index] = tuple(shape), quantization
+        self.shapes[index], self.quantization[index] = tuple(map(int, shape)), quantization
         return index
 
     def _apply(self, name, inputs, shape, quantization=None, **options):
@@ -84,6 +84,20 @@ class Network:
     def reshape(self, x, shape):
         return self._apply("RESHAPE", [x, self.model.constant(shape)], shape, self.quantization[x])
 
+    def pool(self, name, x):
+        window = {"filter_width": 3, "filter_height": 2, "stride_w": 1, "stride_h": 1}
+        return self._apply(name, [x], self.shapes[x], self.quantization[x], **window)
+
+    def resize(self, name, x, height, width):
+        n, _, _, c = self.shapes[x]
+        inputs = [x, self.model.constant([height, width])]
+        return self._apply(name, inputs, (n, height, width, c), self.quantization[x])
+
+    def last_channels(self, x, count):
+        *others, c = self.shapes[x]
+        inputs = [x, self.model.constant([0, 0, 0, c - count]), self.model.constant([-1] * 4)]
+        return self._apply("SLICE", inputs, (*others, count), self.quantization[x])
+
     def concatenate(self, parts, axis):
         first = parts[0]
         parts = [
@@ -106,12 +120,19 @@ class Network:
 
         def partner(free_axis=None):
             fixed = [axis for axis in range(4) if axis != free_axis]
-            alike = [t for t, s in self.shapes.items() if all(s[a] == (n, h, w, c)[a] for a in fixed)]
+            alike = [
+                t for t, s in self.shapes.items() if all(s[a] == (n, h, w, c)[a] for a in fixed)
+            ]
             return self._pick(alike)
 
         axis, channels = int(rng.integers(4)), int(rng.choice([c, 3, 8, 20]))
         binary = str(rng.choice(["ADD", "SUB", "MUL"]))
+        pool = str(rng.choice(["MAX_POOL_2D", "AVERAGE_POOL_2D"]))
+        resize = str(rng.choice(["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"]))
         choices = [
+            lambda: self.pool(pool, x),
+            lambda: self.resize(resize, x, *self.shapes[self._pick(list(self.shapes))][1:3]),
+            lambda: self.last_channels(x, min(c, channels)),
             lambda: self.convolve(x, channels, int(rng.choice([1, 3]))),
             lambda: self.convolve(self.pad(x), rng.choice([channels, None]), 3, "VALID"),
             lambda: self.convolve(self.pad(x, (0, 2), (1, 0)), rng.choice([channels, None]), 3),

@@ -90,7 +90,8 @@ static elk_status load_and_run(const uint8_t *data, size_t size, uint64_t *seed)
     return status;
 }
 
-/* Most of a file is offsets, whose damage shows at once. Small integers are what reach operators. */
+/* Most of a file is offsets, whose damage shows at once. Small integers are what reach operators.
+ */
 static void mutate(uint8_t *data, size_t size, uint64_t *seed)
 {
     static const int32_t extremes[] = {-1, INT32_MAX, INT32_MIN, 1 << 30, 1 << 16, 0x7f800000};

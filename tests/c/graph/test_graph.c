@@ -94,9 +94,9 @@ static void test_a_part_must_be_given_all_that_it_reads(void)
 {
     const int32_t before = elk_model_find_tensor(model, "before");
     elk_graph *graph;
-    CHECK_FAILS(
-        elk_graph_create(model, &(elk_graph_options){.outputs = &before, .output_count = 1}, &graph),
-        ELK_INVALID_MODEL, "'x' is read before anything computes it");
+    CHECK_FAILS(elk_graph_create(model, &(elk_graph_options){.outputs = &before, .output_count = 1},
+                                 &graph),
+                ELK_INVALID_MODEL, "'x' is read before anything computes it");
 }
 
 static void test_a_description_shows_external_steps_and_state(void)

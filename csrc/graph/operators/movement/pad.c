@@ -100,7 +100,7 @@ static elk_status prepare_mirror_pad(elk_step *step)
     elk_moves *moves;
     ELK_TRY(begin_padding(step, borders, &moves));
     /* Last axis first, since each border mirrors those of the later axes. */
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    for (int axis = shape->rank; axis-- > 0;) {
         const border added = borders[axis];
         const int32_t size = shape->dims[axis], widest = size - skipped_edge;
         ELK_REQUIRE(added.before <= widest && added.after <= widest,

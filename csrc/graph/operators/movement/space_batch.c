@@ -42,7 +42,7 @@ static elk_copy place_copy(const blocking *blocks, int32_t place, const elk_tens
 {
     elk_copy copy = elk_box_copy(space, batches, &space->shape);
     copy.to_offset = (ptrdiff_t)(elk_stride(batches, 0) * space->shape.dims[0] * place);
-    for (int i = blocks->axes - 1; i >= 0; i--) {
+    for (int i = blocks->axes; i-- > 0;) {
         const int64_t size = blocks->sizes[i], length = space->shape.dims[i + 1];
         /* Block b holds index b * size - shift of the space. */
         const int64_t shift = blocks->margins[2 * i] - place % size;

@@ -5,7 +5,7 @@
 
 enum {
     TASK_BYTES = 64 << 10, /* less takes no longer than waking a thread */
-    TILE = 16, /* rows and columns of bytes that are transposed in registers */
+    TILE = 16,             /* rows and columns of bytes that are transposed in registers */
     STRIP = 64,            /* columns transposed at a time, so that their lines stay in the cache */
 };
 
