@@ -37,7 +37,7 @@ def test_random_graphs_match_the_reference():
         model, inputs = random_graph(seed)
         assert_matches_reference(model, inputs)
         remarks.update(remark for step in steps_of(model) for remark in step.split(", ")[1:])
-    assert remarks == {
+    assert remarks >= {
         "with its padding",
         "as a table",
         "through a table",

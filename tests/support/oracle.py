@@ -22,7 +22,10 @@ def random_array(rng, shape, dtype):
 def run_reference(model, inputs):
     """The outputs of LiteRT's reference kernels for the bytes of a model."""
     interpreter = Interpreter(
-        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+        model_content=model,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        # Otherwise LiteRT may work in place on a tensor whose RESHAPE is still needed.
+        experimental_preserve_all_tensors=True,
     )
     interpreter.allocate_tensors()
     for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
