@@ -59,10 +59,11 @@ test-c: $(VENV)/test.stamp
 # The kernel harness on the levels that `test-c` cannot be sure to reach: NEON under qemu, and x86's
 # through SIMDe, which is how it tests those that a processor lacks.
 KERNEL_BUILD = cmake -S . -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) --log-level=ERROR
+ARM_BUILD = $(KERNEL_BUILD) -B build/arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+            -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static
 
 test-kernels: $(VENV)/test.stamp
-	$(KERNEL_BUILD) -B build/arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-	    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static
+	$(ARM_BUILD)
 	cmake --build build/arm --target kernel_harness
 	qemu-aarch64 -cpu max build/arm/bin/kernel_harness
 	$(KERNEL_BUILD) -B build/emulated -DELKHORN_HAS_avx512=OFF
@@ -88,11 +89,13 @@ lint: $(VENV)/lint.stamp
 
 # `make tidy FILES=...` checks only those.
 FILES = $(call SOURCES,'*.c')
+ARM_FILES = $(filter csrc/kernels/arm/%,$(FILES))
 
 .PHONY: tidy
 tidy: $(VENV)/lint.stamp
 	cmake -S . -B build/lint -G Ninja -DELKHORN_TESTS=ON -DELKHORN_PYTHON=ON --log-level=WARNING
-	echo $(FILES) | xargs -n 4 -P 2 clang-tidy --quiet -p build/lint
+	echo $(filter-out $(ARM_FILES),$(FILES)) | xargs -r -n 4 -P 2 clang-tidy --quiet -p build/lint
+	$(if $(ARM_FILES),$(ARM_BUILD) && clang-tidy --quiet -p build/arm $(ARM_FILES))
 
 format: $(VENV)/lint.stamp
 	ruff check --fix-only --quiet

@@ -92,7 +92,7 @@ INLINE vector add_products(vector sums, vector inputs, vector weights)
     return vdotq_s32(sums, AS_BYTES(inputs), AS_BYTES(weights));
 }
 
-#define add_first_products add_products
+#define add_some_products(sums, inputs, weights, count) add_products(sums, inputs, weights)
 
 INLINE int16x8_t interleave_pair(const vector taps[2], int v)
 {
@@ -120,16 +120,13 @@ INLINE vector add_step(vector sums, vector step, vector weights)
     return vmlal_high_laneq_s16(sums, AS_HALVES(weights), AS_HALVES(step), 1);
 }
 
-INLINE vector add_first_products(vector sums, vector inputs, vector weights)
+INLINE vector add_some_products(vector sums, vector inputs, vector weights, int count)
 {
-    return vmlal_s16(sums, vget_low_s16(AS_HALVES(inputs)), vget_low_s16(AS_HALVES(weights)));
+    sums = vmlal_s16(sums, vget_low_s16(AS_HALVES(inputs)), vget_low_s16(AS_HALVES(weights)));
+    return count == 1 ? sums : vmlal_high_s16(sums, AS_HALVES(inputs), AS_HALVES(weights));
 }
 
-INLINE vector add_products(vector sums, vector inputs, vector weights)
-{
-    return vmlal_high_s16(add_first_products(sums, inputs, weights), AS_HALVES(inputs),
-                          AS_HALVES(weights));
-}
+#define add_products(sums, inputs, weights) add_some_products(sums, inputs, weights, 2)
 
 INLINE vector interleave(const vector taps[2], int v)
 {

@@ -12,12 +12,17 @@
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                               \
     defined(ELK_EMULATED_INTRINSICS)
 #define INLINE static inline
-#define UNROLLED(index, count) for (int index = 0; (index) < (count); (index)++)
+#define UNROLL
+#elif defined(__clang__)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED(index, count)                                                                     \
-    _Pragma("GCC unroll 8") for (int index = 0; (index) < (count); (index)++)
+#define UNROLL _Pragma("GCC unroll 8")
 #endif
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is being declared. */
+#define UNROLLED(index, count) UNROLL for (int index = 0; index < (count); index++)
 
 /* Copies from 1 to 32 bytes without a call, which would spill every vector register. */
 INLINE void copy_few_bytes(uint8_t *output, const uint8_t *input, size_t count)

@@ -121,9 +121,7 @@ INLINE void add_line(roller *r, roll_shape shape, const uint8_t *line, int numbe
             if (shape.has_offset) sums = add_32(sums, offset_sums);
             UNROLLED (s, steps) {
                 const vector weights = r->weights[own_number][s][v];
-                sums = s * STEP_TAPS + 1 == shape.side
-                           ? add_first_products(sums, inputs[s], weights)
-                           : add_products(sums, inputs[s], weights);
+                sums = add_some_products(sums, inputs[s], weights, shape.side - s * STEP_TAPS);
             }
             r->windows[w][v] = sums;
         }

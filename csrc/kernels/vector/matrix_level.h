@@ -9,7 +9,7 @@
  *   load_step, add_step, add_real_step     one step of a row, times a vector of weights
  *   interleave(taps, v)                    vector v of a depthwise step's inputs
  *   add_products, add_real_products        lane by lane
- *   add_first_products                     the same, where only a lane's first weight is not zero
+ *   add_some_products(..., n)              the same, where only the first n weights of a lane count
  *   rescale                                elk_rescale()
  *   make_rescaler, rescale_quickly         the same but for results that are then clamped, from
  *                                          LOWEST_QUICK_EXPONENT to HIGHEST_QUICK_EXPONENT

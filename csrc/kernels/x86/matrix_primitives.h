@@ -201,7 +201,7 @@ INLINE vector widen_bytes(const uint8_t *input, uint8_t flip, uint8_t zero)
 #endif
 
 #define add_step add_products
-#define add_first_products add_products
+#define add_some_products(sums, inputs, weights, count) add_products(sums, inputs, weights)
 #define add_real_step add_real_products
 
 #include "kernels/x86/matrix_rescale.h"
