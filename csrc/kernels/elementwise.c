@@ -196,19 +196,26 @@ static void interpolate_floats(const elk_interpolation *shape, const void *image
     }
 }
 
+uint64_t elk_softmax_exponentiate(const elk_byte_softmax *softmax, const uint8_t *input,
+                                  int32_t *exponentials)
+{
+    const uint8_t flip = softmax->input_flip;
+    const int largest = input[find(input, softmax->length, 1, flip)] ^ flip;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < softmax->length; i++) {
+        exponentials[i] = softmax->exponentials[largest - (input[i] ^ flip)];
+        sum += (uint64_t)elk_rounding_shift(exponentials[i], ELK_SOFTMAX_SUM_BITS);
+    }
+    return sum;
+}
+
 static void softmax_bytes(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,
                           size_t rows, int32_t *scratch)
 {
     const size_t length = softmax->length;
-    const uint8_t flip = softmax->input_flip;
     for (size_t row = 0; row < rows; row++, input += length, output += length) {
-        const int largest = input[find(input, length, 1, flip)] ^ flip;
-        uint64_t sum = 0;
-        for (size_t i = 0; i < length; i++) {
-            scratch[i] = softmax->exponentials[largest - (input[i] ^ flip)];
-            sum += (uint64_t)elk_rounding_shift(scratch[i], ELK_SOFTMAX_SUM_BITS);
-        }
-        const elk_multiplier factor = elk_softmax_factor(sum);
+        const elk_multiplier factor =
+            elk_softmax_factor(elk_softmax_exponentiate(softmax, input, scratch), 8);
         for (size_t i = 0; i < length; i++)
             output[i] = (uint8_t)(elk_clamp(elk_rescale(scratch[i], factor), 0, UINT8_MAX) ^
                                   softmax->output_flip);

@@ -98,6 +98,10 @@ typedef struct elk_byte_softmax {
     uint8_t input_flip, output_flip;
 } elk_byte_softmax;
 
+/* Stores the exponentials of one row, and returns their sum for elk_softmax_factor(). */
+uint64_t elk_softmax_exponentiate(const elk_byte_softmax *softmax, const uint8_t *input,
+                                  int32_t *exponentials);
+
 typedef struct elk_elementwise_kernels {
     /* output[i] = table[input[i]], with 256 entries. Works in place, and touches no byte beyond
      * `count`. */

@@ -126,13 +126,14 @@ static inline elk_multiplier elk_fixed_reciprocal_root(int32_t value)
 /* SOFTMAX sums exponentials after shifting each right by this, with rounding. */
 enum { ELK_SOFTMAX_SUM_BITS = 12 };
 
-/* The factor that takes an exponential to its share of `sum`, in 256ths. */
-static inline elk_multiplier elk_softmax_factor(uint64_t sum)
+/* The factor that takes an exponential to its share of `sum`, with this many fraction bits. */
+static inline elk_multiplier elk_softmax_factor(uint64_t sum, int bits)
 {
     const int length = 64 - __builtin_clzll(sum | 1);
-    if (length + 3 > 31) return (elk_multiplier){0, -31}; /* every share is under 1/512 */
-    const int32_t fraction = (int32_t)((uint32_t)(sum << (32 - length)) & INT32_MAX);
-    return (elk_multiplier){elk_fixed_one_over_one_plus(fraction, 31), -(length + 3)};
+    const int shift = length + ELK_SOFTMAX_SUM_BITS - 1 - bits;
+    if (shift > 31) return (elk_multiplier){0, -31}; /* every share is under half a step */
+    const int32_t fraction = (int32_t)(sum << (64 - length) >> 32 & INT32_MAX);
+    return (elk_multiplier){elk_fixed_one_over_one_plus(fraction, 31), -shift};
 }
 
 #endif

@@ -30,8 +30,8 @@ from support.tflite_writer import Model
 
 FUSING = ("ADD", "SUB", "MUL", "DIV")
 
-# TensorFlow Lite 2.19, which elkhorn follows, rounds the ratio of these operators' scales to float32,
-# and LiteRT no longer does. So they are compared on scales whose ratio needs no rounding.
+# TensorFlow Lite 2.19, which elkhorn follows, rounds the ratio of these operators' scales to
+# float32, and LiteRT no longer does. So they are compared on scales whose ratio needs no rounding.
 RATIO_IN_FLOAT32 = (
     "MUL",
     "PRELU",
@@ -243,20 +243,22 @@ def test_functions_of_plain_values(name, dtype):
     ("name", "dtype"),
     pairs(
         {
-            "RELU RELU6 LEAKY_RELU": "uint8 int8 int16",
-            "RELU_0_TO_1 RELU_N1_TO_1 HARD_SWISH GELU LOGISTIC TANH": "uint8 int8",
-            "ABS SQRT": "int8 int16",
-            "ELU EXP LOG RSQRT": "int8",
+            "RELU RELU6 LEAKY_RELU LOGISTIC TANH": "uint8 int8 int16",
+            "RELU_0_TO_1 RELU_N1_TO_1 HARD_SWISH GELU": "uint8 int8",
+            "ABS EXP LOG SQRT RSQRT": "int8 int16",
+            "ELU": "int8",
         }
     ),
 )
 def test_functions_of_every_quantized_value(name, dtype):
-    for rng in generators(4 if dtype == "int16" else 40):
+    for rng in generators(10 if dtype == "int16" else 40):
         x = Operand(all_values(dtype), *random_coding(rng, dtype))
         output = result(dtype, *random_coding(rng, dtype))
         if name in ("SQRT", "RSQRT"):
             x = x._replace(values=x.values[x.values >= x.zero_point])
-        if name == "LOGISTIC":
+        if dtype == "int16" and name in ("LOGISTIC", "TANH"):
+            output = result(dtype, 1 / 32768)
+        elif name == "LOGISTIC":
             output = result(dtype, 1 / 256, np.iinfo(dtype).min)
         check(name, [x], output, **unary_options(rng, name))
 

@@ -123,14 +123,21 @@ def test_images_are_written_straight_into_a_concatenation(dtype):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "coding"),
-    [("float32", (None, 0)), ("uint8", (1 / 256, 0)), ("int8", (1 / 256, -128))],
+    ("source", "target", "coding"),
+    [
+        ("float32", "float32", (None, 0)),
+        ("uint8", "uint8", (1 / 256, 0)),
+        ("int8", "int8", (1 / 256, -128)),
+        ("uint8", "int16", (1 / 65536, -32768)),
+        ("int8", "int16", (1 / 65536, -32768)),
+        ("int16", "int16", (1 / 32768, 0)),
+    ],
 )
-def test_softmax(dtype, coding):
+def test_softmax(source, target, coding):
     for rng in generators(40):
         shape = pick(rng, [random_shape(rng, 1), random_shape(rng, 1), (700, 16), (3, 400)])
         beta = pick(rng, [1.0, 1.0, rng.uniform(0.2, 8)])
-        check("SOFTMAX", [operand(rng, shape, dtype)], result(dtype, *coding), beta=beta)
+        check("SOFTMAX", [operand(rng, shape, source)], result(target, *coding), beta=beta)
 
 
 @pytest.mark.parametrize(

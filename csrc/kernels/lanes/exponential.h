@@ -104,7 +104,7 @@ SPECIALIZED void softmax_rows(const elk_byte_softmax *softmax, size_t length, co
         for (size_t i = 0; i < count; i++)
             sums[i] = exponentiate_row(softmax, length, from + i * length, largest[i],
                                        scratch + i * stride);
-        for (size_t i = 0; i < count; i++) factors[i] = elk_softmax_factor(sums[i]);
+        for (size_t i = 0; i < count; i++) factors[i] = elk_softmax_factor(sums[i], 8);
         for (size_t i = 0; i < count; i++)
             scale_row(scratch + i * stride, length, factors[i], softmax->output_flip,
                       output + (first + i) * length);

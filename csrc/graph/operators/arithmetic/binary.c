@@ -213,9 +213,7 @@ static elk_status prepare_quantized(elk_step *step, elk_quantized_combination *h
     const elk_dtype dtype = tensors[0]->dtype;
     for (size_t i = 0; i < ELK_COUNT_OF(tensors); i++) {
         ELK_TRY(elk_expect_one_scale(tensors[i]));
-        ELK_REQUIRE(dtype != ELK_INT16 || tensors[i]->zero_point == 0,
-                    "tensor '%s' is int16 with the zero point %d, which must be 0",
-                    tensors[i]->name, tensors[i]->zero_point);
+        ELK_TRY(elk_expect_centred_words(tensors[i]));
     }
     how->zero_points[0] = tensors[0]->zero_point;
     how->zero_points[1] = tensors[1]->zero_point;

@@ -74,10 +74,7 @@ elk_status elk_prepare_l2_normalization(elk_step *step)
     ELK_TRY(elk_expect_rank(input, 1, ELK_MAX_RANK));
     ELK_TRY(elk_step_output(step, 0, input->dtype, shape));
     const int32_t middle = (1 << OUTPUT_BITS) - elk_flip(input->dtype);
-    ELK_REQUIRE(input->dtype == ELK_FLOAT32 ||
-                    (output->scale * (1 << OUTPUT_BITS) == 1 && output->zero_point == middle),
-                "output '%s' has the scale %g and zero point %d, and must have 1/128 and %d",
-                output->name, (double)output->scale, output->zero_point, middle);
+    if (input->dtype != ELK_FLOAT32) ELK_TRY(elk_expect_coding(output, 1 << OUTPUT_BITS, middle));
     const normalization plan = {.dtype = input->dtype,
                                 .zero_point = input->zero_point,
                                 .rows = elk_shape_product(shape, 0, shape->rank - 1),

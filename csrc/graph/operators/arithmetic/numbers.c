@@ -67,6 +67,23 @@ elk_status elk_expect_one_scale(const elk_tensor *tensor)
     return ELK_OK;
 }
 
+elk_status elk_expect_coding(const elk_tensor *tensor, int32_t steps, int32_t zero_point)
+{
+    ELK_REQUIRE(fabsf(tensor->scale * (float)steps - 1) <= 1e-3f &&
+                    tensor->zero_point == zero_point,
+                "tensor '%s' has the scale %g and zero point %d, and must have 1/%d and %d",
+                tensor->name, (double)tensor->scale, tensor->zero_point, steps, zero_point);
+    return ELK_OK;
+}
+
+elk_status elk_expect_centred_words(const elk_tensor *tensor)
+{
+    ELK_REQUIRE(tensor->dtype != ELK_INT16 || tensor->zero_point == 0,
+                "tensor '%s' is int16 with the zero point %d, which must be 0", tensor->name,
+                tensor->zero_point);
+    return ELK_OK;
+}
+
 bool elk_is_power_of_two(float scale, int *out_exponent)
 {
     const float exponent = log2f(scale);

@@ -1,9 +1,11 @@
 /* Activations and other functions of one quantized value, each rounded as the reference does. */
+#include "graph/operators/arithmetic/curve.h"
 #include "graph/operators/arithmetic/mapping.h"
 #include "graph/operators/arithmetic/unary.h"
 #include "kernels/fixed_functions.h"
 
 typedef struct context {
+    int32_t code;
     const elk_tensor *input, *output;
     const elk_unary *function;
     elk_multiplier factor, slope_factor; /* from the input's scale to the output's */
@@ -105,6 +107,47 @@ static int64_t hard_swish(const void *data, int32_t value)
            c->output->zero_point;
 }
 
+/* Outside their domains, LOG gives the lowest value and RSQRT the highest. */
+static double curve_height(const void *data, double x)
+{
+    const context *c = data;
+    if (x <= 0 && c->code == ELK_OP_LOG) return INT16_MIN * c->output->scale;
+    if (x <= 0 && c->code == ELK_OP_RSQRT) return INT16_MAX * c->output->scale;
+    return c->function->real((float)x);
+}
+
+static int64_t along_curve(const void *curve, int32_t value)
+{
+    return elk_curve_at(curve, value);
+}
+
+static elk_status tabulate_curve(elk_step *step, const context *c)
+{
+    elk_curve curve;
+    elk_curve_fit(&(elk_curve_source){curve_height, c, c->input->scale, c->output->scale, 0, true},
+                  &curve);
+    return elk_map_by_table(step, ELK_INT16, along_curve, &curve);
+}
+
+static int64_t logistic_of_word(const void *curve, int32_t value)
+{
+    return elk_sigmoid_curve_at(curve, ELK_SQUASH_LOGISTIC, value);
+}
+
+static int64_t tanh_of_word(const void *curve, int32_t value)
+{
+    return elk_sigmoid_curve_at(curve, ELK_SQUASH_TANH, value);
+}
+
+static elk_status tabulate_sigmoid(elk_step *step, const context *c)
+{
+    ELK_TRY(elk_expect_coding(c->output, INT16_MAX + 1, 0));
+    elk_sigmoid_curve curve;
+    elk_sigmoid_curve_fit(c->input->scale, &curve);
+    return elk_map_by_table(step, ELK_INT16,
+                            c->code == ELK_OP_TANH ? tanh_of_word : logistic_of_word, &curve);
+}
+
 static elk_value_function form_of(int32_t code, const elk_unary *function)
 {
     switch (code) {
@@ -120,11 +163,15 @@ static elk_value_function form_of(int32_t code, const elk_unary *function)
 elk_status elk_prepare_quantized_unary(elk_step *step, const elk_unary *function)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    const int32_t code = step->op->code;
     const elk_float_map *kernel = &function->kernel;
     ELK_TRY(elk_expect_one_scale(input));
     ELK_TRY(elk_expect_one_scale(output));
+    ELK_TRY(elk_expect_centred_words(input));
+    ELK_TRY(elk_expect_centred_words(output));
     ELK_REQUIRE(isfinite(kernel->slope), "alpha is %g, and must be finite", (double)kernel->slope);
     const context c = {
+        .code = code,
         .input = input,
         .output = output,
         .function = function,
@@ -133,5 +180,10 @@ elk_status elk_prepare_quantized_unary(elk_step *step, const elk_unary *function
             elk_multiplier_from_real(input->scale * fabsf(kernel->slope) / output->scale),
         .range = elk_range_in(output, (elk_real_range){kernel->low, kernel->high}),
     };
-    return elk_map_by_table(step, output->dtype, form_of(step->op->code, function), &c);
+    if (input->dtype == ELK_INT16 && (code == ELK_OP_LOGISTIC || code == ELK_OP_TANH))
+        return tabulate_sigmoid(step, &c);
+    if (input->dtype == ELK_INT16 &&
+        (code == ELK_OP_EXP || code == ELK_OP_LOG || code == ELK_OP_RSQRT))
+        return tabulate_curve(step, &c);
+    return elk_map_by_table(step, output->dtype, form_of(code, function), &c);
 }
