@@ -202,11 +202,12 @@ def test_comparisons(name, dtype):
 )
 def test_select(name, dtype):
     for rng in generators(10):
-        shape = random_shape(rng, 1)
+        shape = (*random_shape(rng, 0, 3), 3)
         if name == "SELECT":
             shapes = [pick(rng, [shape, shape[:1], ()]), shape, shape]
         else:
             shapes = [broadcast_from(rng, shape) for _ in range(3)]
+            shapes[rng.integers(3)] = shape
         coding = random_coding(rng, dtype)
         yes, no = (operand(rng, each, dtype, coding) for each in shapes[1:])
         check(name, [operand(rng, shapes[0], "bool"), yes, no], result_like(yes))

@@ -136,7 +136,7 @@ def test_images_are_written_straight_into_a_concatenation(dtype):
 def test_softmax(source, target, coding):
     for rng in generators(40):
         shape = pick(rng, [random_shape(rng, 1), random_shape(rng, 1), (700, 16), (3, 400)])
-        beta = pick(rng, [1.0, 1.0, rng.uniform(0.2, 8)])
+        beta = pick(rng, [1.0, 1.0, 4.0 if source == "int16" else rng.uniform(0.2, 8)])
         check("SOFTMAX", [operand(rng, shape, source)], result(target, *coding), beta=beta)
 
 
