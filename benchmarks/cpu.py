@@ -132,6 +132,14 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}"
 
 
+def run_c_program(name: str, folder: Path) -> str:
+    """What a program in this folder prints."""
+    source, program = Path(__file__).with_name(f"{name}.c"), folder / name
+    if not program.exists():
+        subprocess.run(["cc", "-O2", "-pthread", source, "-o", program], check=True)
+    return subprocess.run([program], capture_output=True, check=True, text=True, timeout=60).stdout
+
+
 def speed(bench: Bench) -> None:
     """One thread"""
     integer_peak, float_peak = list(bench.peaks.values())[-1]
@@ -168,13 +176,17 @@ def levels(bench: Bench) -> None:
 
 def threads(bench: Bench) -> None:
     """Two threads against one"""
+    if len(os.sched_getaffinity(0)) < 2:
+        print("Not measured: this process has one core.\n")
+        return
     rows = []
     for path in bench.models:
         package = load(path)
         if best_seconds(litert_call(path, random_inputs(package)), 0) > THREADED_SECONDS:
             one, two = bench.race(elkhorn_call(package), elkhorn_call(load(path, threads=2)))
-            rows.append([path.stem, milliseconds(one), milliseconds(two), f"{one / two:.2f}"])
-    print_table(["Model", "One, ms", "Two, ms", "Ratio"], rows)
+            times = [milliseconds(one), milliseconds(two), f"{one / two:.2f}"]
+            rows.append([path.stem, *times, run_c_program("handover", bench.folder).strip()])
+    print_table(["Model", "One, ms", "Two, ms", "Ratio", "Core to core, ns"], rows)
 
 
 def first_result(runtime: str, path: Path) -> tuple[float, float]:
@@ -242,9 +254,7 @@ def operators(bench: Bench) -> None:
 
 
 def measure_peaks(folder: Path) -> dict[str, tuple[float, float]]:
-    program = folder / "peak"
-    subprocess.run(["cc", "-O2", Path(__file__).with_name("peak.c"), "-o", program], check=True)
-    lines = subprocess.run([program], capture_output=True, check=True, text=True).stdout
+    lines = run_c_program("peak", folder)
     return {level: (float(a), float(b)) for level, a, b in map(str.split, lines.splitlines())}
 
 

@@ -86,30 +86,42 @@ static void gather(uint8_t *output, const uint8_t *input, size_t count, size_t b
 
 #if WEIGHT_BYTES == 1
 
-static void sum_rows(const elk_product *p, int32_t factor, int32_t *out_terms)
+/* Each run is `whole_bytes` of whole vectors, and then the bytes that are 1 in `last_ones`. */
+INLINE void sum_four_rows(const elk_product *p, const uint32_t row_offsets[4], size_t runs,
+                          size_t whole_bytes, vector last_ones, int32_t factor, int32_t *out_terms)
 {
-    const size_t last = (p->run_bytes - 1) / VECTOR_BYTES * VECTOR_BYTES;
-    uint8_t ones_then_zeros[2 * VECTOR_BYTES];
-    const vector ones = splat_8(1);
-    store(ones_then_zeros, ones);
-    store(ones_then_zeros + VECTOR_BYTES, splat_8(0));
-    const vector last_ones = load(ones_then_zeros + VECTOR_BYTES - (p->run_bytes - last));
-    for (size_t row = 0; row < p->rows; row += 4) {
-        const uint8_t *inputs[4];
-        vector sums[4];
-        UNROLLED (r, 4) {
-            inputs[r] = p->input + p->row_offsets[elk_min_size(row + r, p->rows - 1)];
-            sums[r] = splat_32(0);
+    vector sums[4];
+    UNROLLED (r, 4) sums[r] = splat_32(0);
+    for (size_t run = 0; run < runs; run++) {
+        const uint8_t *at = p->input + p->run_offsets[run];
+        for (const uint8_t *end = at + whole_bytes; at < end; at += VECTOR_BYTES) {
+            UNROLLED (r, 4) sums[r] = add_products(sums[r], load(at + row_offsets[r]), splat_8(1));
         }
-        for (size_t run = 0; run < p->runs; run++) {
-            size_t at = p->run_offsets[run];
-            for (const size_t end = at + last; at < end; at += VECTOR_BYTES) {
-                UNROLLED (r, 4) sums[r] = add_products(sums[r], load(inputs[r] + at), ones);
-            }
-            UNROLLED (r, 4) sums[r] = add_products(sums[r], load(inputs[r] + at), last_ones);
-        }
-        store_lane_sums(out_terms + row, sums, factor);
+        UNROLLED (r, 4) sums[r] = add_products(sums[r], load(at + row_offsets[r]), last_ones);
     }
+    UNROLLED (r, 4) sums[r] = pinned(sums[r]);
+    store_lane_sums(out_terms, sums, factor);
+}
+
+static void sum_rows(const elk_product *shared, int32_t factor, int32_t *out_terms)
+{
+    const elk_product p = *shared;
+    const size_t whole_bytes = (p.run_bytes - 1) / VECTOR_BYTES * VECTOR_BYTES;
+    uint8_t ones_then_zeros[2 * VECTOR_BYTES];
+    store(ones_then_zeros, splat_8(1));
+    store(ones_then_zeros + VECTOR_BYTES, splat_8(0));
+    const vector last_ones = load(ones_then_zeros + VECTOR_BYTES - (p.run_bytes - whole_bytes));
+    size_t row = 0;
+    /* For the short rows of a narrow pointwise layer, the inner loops are most of the cost. */
+    for (; p.runs == 1 && whole_bytes == 0 && row + 4 <= p.rows; row += 4)
+        sum_four_rows(&p, p.row_offsets + row, 1, 0, last_ones, factor, out_terms + row);
+    for (; row + 4 <= p.rows; row += 4)
+        sum_four_rows(&p, p.row_offsets + row, p.runs, whole_bytes, last_ones, factor,
+                      out_terms + row);
+    if (row == p.rows) return;
+    uint32_t rest[4];
+    UNROLLED (r, 4) rest[r] = p.row_offsets[elk_min_size(row + r, p.rows - 1)];
+    sum_four_rows(&p, rest, p.runs, whole_bytes, last_ones, factor, out_terms + row);
 }
 
 #else

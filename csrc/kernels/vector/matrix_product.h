@@ -14,6 +14,12 @@ typedef struct tile_shape {
 
 typedef vector tile_sums[MOST_TILE_ROWS][PANEL_VECTORS];
 
+/* Where a tile's rows go. Seeing only a table, the compiler keeps no pointer for each row. */
+typedef struct tile_output {
+    uint8_t *base;
+    const uint32_t *offsets;
+} tile_output;
+
 INLINE void start_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums)
 {
     UNROLLED (v, shape.vectors) {
@@ -54,21 +60,21 @@ INLINE void accumulate_tile(const elk_product *p, size_t row, tile_shape shape, 
     }
 }
 
-INLINE void store_real_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums)
+INLINE void store_real_tile(const elk_product *p, tile_output out, tile_shape shape, tile_sums sums)
 {
     const size_t last_bytes =
         p->columns * sizeof(float) - (size_t)(shape.vectors - 1) * VECTOR_BYTES;
     UNROLLED (r, shape.rows) {
         UNROLLED (v, shape.vectors)
-            store_part(elk_product_output(p, row + r) + v * VECTOR_BYTES,
+            store_part(out.base + out.offsets[r] + v * VECTOR_BYTES,
                        clamp_real(sums[r][v], &p->stage), 0, 1,
                        v == shape.vectors - 1 ? last_bytes : VECTOR_BYTES);
     }
 }
 
 /* Four vectors of sums narrow to one of bytes, so the rows of a narrow tile go together. */
-INLINE void store_quantized_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums,
-                                 const finisher *f, rescaling how)
+INLINE void store_quantized_tile(const elk_product *p, tile_output out, tile_shape shape,
+                                 tile_sums sums, const finisher *f, rescaling how)
 {
     UNROLLED (v, shape.vectors) {
         UNROLLED (r, shape.rows) sums[r][v] = rescale_vector(sums[r][v], f, v, how);
@@ -87,7 +93,7 @@ INLINE void store_quantized_tile(const elk_product *p, size_t row, tile_shape sh
 #endif
         UNROLLED (i, together) {
             if (first + i < shape.rows)
-                store_part(elk_product_output(p, row + first + i), bytes, i, together, p->columns);
+                store_part(out.base + out.offsets[first + i], bytes, i, together, p->columns);
         }
     }
 }
@@ -95,18 +101,23 @@ INLINE void store_quantized_tile(const elk_product *p, size_t row, tile_shape sh
 /* Does whole tiles from `row` on, and returns the row that it reached. */
 INLINE size_t multiply_tiles(const elk_product *p, size_t row, tile_shape shape, const finisher *f)
 {
+    uint32_t strides[MOST_TILE_ROWS];
+    UNROLLED (r, shape.rows) strides[r] = (uint32_t)(r * p->output_stride);
     for (; row + shape.rows <= p->rows; row += shape.rows) {
         tile_sums sums;
         start_tile(p, row, shape, sums);
         accumulate_tile(p, row, shape, sums);
+        const tile_output out = p->output_offsets
+                                    ? (tile_output){p->output, p->output_offsets + row}
+                                    : (tile_output){elk_product_output(p, row), strides};
         if (shape.is_real)
-            store_real_tile(p, row, shape, sums);
+            store_real_tile(p, out, shape, sums);
         else if (__builtin_expect(f->rescaling == UNUSUAL, false))
-            store_quantized_tile(p, row, shape, sums, f, UNUSUAL);
+            store_quantized_tile(p, out, shape, sums, f, UNUSUAL);
         else if (f->rescaling == RECTIFIED)
-            store_quantized_tile(p, row, shape, sums, f, RECTIFIED);
+            store_quantized_tile(p, out, shape, sums, f, RECTIFIED);
         else
-            store_quantized_tile(p, row, shape, sums, f, SIGNED);
+            store_quantized_tile(p, out, shape, sums, f, SIGNED);
     }
     return row;
 }
