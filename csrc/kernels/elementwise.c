@@ -82,7 +82,7 @@ static void sum_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, 
 
 static void average_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, uint8_t *output)
 {
-    const int32_t count = (int32_t)(area->rows * area->columns);
+    const int32_t count = elk_area_pixels(area);
     for (size_t c = 0; c < area->channels; c++) {
         const int32_t sum = sum_channel(area, flip, input + c) - flip * count;
         output[c] = (uint8_t)((sum > 0 ? sum + count / 2 : sum - count / 2) / count);
@@ -115,8 +115,7 @@ static void reduce_floats(const elk_area *area, elk_float_reduction reduction, c
             for (size_t x = 0; x < area->columns; x++)
                 total = elk_combine_floats(
                     step, input[y * area->row_stride + x * area->column_stride + c], total);
-        output[c] =
-            reduction == ELK_REDUCE_MEAN ? total / (float)(area->rows * area->columns) : total;
+        output[c] = reduction == ELK_REDUCE_MEAN ? total / (float)elk_area_pixels(area) : total;
     }
 }
 

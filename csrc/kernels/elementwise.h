@@ -42,6 +42,13 @@ typedef struct elk_area {
     size_t rows, row_stride, columns, column_stride, channels;
 } elk_area;
 
+/* Says to an analyzer, too, that an area is never empty. */
+static inline int32_t elk_area_pixels(const elk_area *area)
+{
+    const int32_t pixels = (int32_t)(area->rows * area->columns);
+    return pixels > 1 ? pixels : 1;
+}
+
 /* The most pixels in an area of bytes, so that a rounded sum fits an int32_t. */
 enum { ELK_MAX_SUMMED_BYTES = 1 << 23 };
 

@@ -48,6 +48,15 @@ def test_reductions(name, dtype):
         check(name, [x, axes], output, keep_dims=rng.random() < 0.5)
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype"), pairs({"MEAN SUM REDUCE_MAX REDUCE_MIN": "float32 uint8 int8"})
+)
+def test_reductions_of_long_rows(name, dtype):
+    for rng in generators(8):
+        x = operand(rng, (40, rng.integers(40, 130)), dtype)
+        check(name, [x, constant([-1])], result_like(x), keep_dims=False)
+
+
 @pytest.mark.parametrize("axes", [[1, 2], [3], [0, 2]])
 def test_a_large_mean_is_shared_among_threads(axes):
     rng = np.random.default_rng(0)

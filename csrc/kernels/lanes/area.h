@@ -22,7 +22,7 @@ static void sum_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, 
 static void average_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, uint8_t *output)
 {
     typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
-    const int32_t count = (int32_t)(area->rows * area->columns);
+    const int32_t count = elk_area_pixels(area);
     for (size_t c = 0; c < area->channels; c += LANES) {
         const ints sum = sum_channels(area, flip, input + c) - flip * count;
         const ints biased = CHOOSE(sum > 0, sum + count / 2, sum - count / 2);
@@ -59,7 +59,7 @@ static void reduce_floats(const elk_area *area, elk_float_reduction reduction, c
                                                       : value + total;
             }
         }
-        if (reduction == ELK_REDUCE_MEAN) total /= (float)(area->rows * area->columns);
+        if (reduction == ELK_REDUCE_MEAN) total /= (float)elk_area_pixels(area);
         store_floats(output + c, total, area->channels - c);
     }
 }

@@ -27,7 +27,8 @@ SPECIALIZED void blend_channels(const elk_interpolation *shape, const float *row
             else
                 store_floats((float *)output, sum, count);
             output += stride;
-        } while (++column < end && !memcmp(column->indices, first.indices, sizeof first.indices));
+            column++;
+        } while (column < end && !memcmp(column->indices, first.indices, sizeof first.indices));
     }
 }
 

@@ -111,7 +111,9 @@ static elk_status align_condition(elk_shape *condition, const elk_shape *yes, co
                     (condition->rank == 0 || chooses_rows || elk_shape_equal(condition, yes)),
                 "a condition of the shape %s cannot choose between %s and %s",
                 elk_shape_text(condition).text, elk_shape_text(yes).text, elk_shape_text(no).text);
-    while (condition->rank < yes->rank) condition->dims[condition->rank++] = 1;
+    for (int axis = 0; axis < yes->rank; axis++)
+        if (axis >= condition->rank) condition->dims[axis] = 1;
+    condition->rank = yes->rank;
     return ELK_OK;
 }
 

@@ -63,9 +63,11 @@ void elk_sigmoid_curve_fit(float input_scale, elk_sigmoid_curve *out_curve)
     out_curve->knots[ELK_SIGMOID_KNOTS - 1] = UINT16_MAX;
 
     double multiplier = (double)input_scale * (KNOTS_PER_UNIT << POSITION_BITS);
-    for (out_curve->shift = 0; multiplier <= INT16_MAX / 2.0 && out_curve->shift < 31;
-         multiplier *= 2)
+    out_curve->shift = 0;
+    while (multiplier <= INT16_MAX / 2.0 && out_curve->shift < 31) {
+        multiplier *= 2;
         out_curve->shift++;
+    }
     out_curve->multiplier = elk_truncate(multiplier, elk_range_of(ELK_INT32));
 }
 

@@ -57,8 +57,8 @@ static int64_t multiply_row(const product *p, size_t row, const int16_t *values)
 static void normalize(const integer_gate *gate, int16_t *values, size_t count)
 {
     const int64_t one = 1 << NORM_BITS;
-    int64_t sum = 0, squares = 0;
-    for (size_t i = 0; i < count; i++) {
+    int64_t sum = values[0], squares = sum * sum;
+    for (size_t i = 1; i < count; i++) {
         sum += values[i];
         squares += values[i] * values[i];
     }

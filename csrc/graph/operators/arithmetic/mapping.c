@@ -130,7 +130,7 @@ static void cut_into_blocks(mapping *map)
     while (elk_shape_product(shape, map->axis + 1, shape->rank) * widest > BLOCK_BYTES) map->axis++;
     const size_t size = (size_t)shape->dims[map->axis];
     map->inner = elk_shape_product(shape, map->axis + 1, shape->rank);
-    map->span = elk_min_size(size, BLOCK_BYTES / widest / map->inner);
+    map->span = elk_max_size(1, elk_min_size(size, BLOCK_BYTES / widest / map->inner));
     map->blocks_along_axis = elk_divide_up(size, map->span);
     map->block_count = elk_shape_product(shape, 0, map->axis) * map->blocks_along_axis;
 }

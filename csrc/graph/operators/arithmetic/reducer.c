@@ -1,7 +1,12 @@
 /* Reduces a rectangle of pixels to one, in any type. */
 #include "graph/operators/arithmetic/reducer.h"
 
+#include <string.h>
+
 enum { CHANNELS_AT_ONCE = 256 };
+
+/* Kernels work across channels, so a long row of one channel is first folded into this many. */
+enum { FOLD = 16, SHORTEST_FOLDED = 3 * FOLD };
 
 elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels, size_t outputs)
 {
@@ -16,6 +21,12 @@ elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels, size_t o
     return ELK_OK;
 }
 
+/* Whether the area is neighbouring values of one channel. */
+static bool is_one_row(const elk_area *area)
+{
+    return area->rows == 1 && area->column_stride == 1;
+}
+
 static float reduce_float_channel(elk_statistic statistic, const elk_area *area, const float *input)
 {
     const bool multiplies = statistic == ELK_STATISTIC_PRODUCT;
@@ -25,7 +36,7 @@ static float reduce_float_channel(elk_statistic statistic, const elk_area *area,
             const float value = input[y * area->row_stride + x * area->column_stride];
             total = multiplies ? total * value : total + value * value;
         }
-    return multiplies ? total : sqrtf(total / (float)(area->rows * area->columns));
+    return multiplies ? total : sqrtf(total / (float)elk_area_pixels(area));
 }
 
 static void reduce_floats(elk_statistic statistic, const elk_elementwise_kernels *kernels,
@@ -60,7 +71,14 @@ static void sum_and_rescale_bytes(const elk_reducer *reducer,
 {
     const elk_integer_range range = elk_range_of(reducer->dtype);
     const uint8_t flip = elk_flip(reducer->dtype);
-    const int64_t count = (int64_t)(area->rows * area->columns);
+    const int64_t count = elk_area_pixels(area);
+    if (is_one_row(area)) {
+        const size_t length = area->columns;
+        uint32_t sum = 0;
+        for (size_t i = 0; i < length; i++) sum += (uint8_t)(input[i] ^ flip);
+        output[0] = (uint8_t)rescale_sum(reducer, sum - count * flip, count, range);
+        return;
+    }
     elk_area part = *area;
     for (size_t first = 0; first < area->channels; first += CHANNELS_AT_ONCE) {
         int32_t sums[CHANNELS_AT_ONCE];
@@ -85,7 +103,7 @@ static int64_t accumulate(elk_statistic statistic, int64_t total, int64_t value)
 static int64_t reduce_integer_channel(const elk_reducer *reducer, const elk_area *area,
                                       const void *input, size_t channel)
 {
-    const int64_t count = (int64_t)(area->rows * area->columns);
+    const int64_t count = elk_area_pixels(area);
     int64_t total = elk_integer_at(input, reducer->dtype, channel);
     for (size_t y = 0; y < area->rows; y++)
         for (size_t x = y == 0 ? 1 : 0; x < area->columns; x++) {
@@ -102,8 +120,8 @@ static int64_t reduce_integer_channel(const elk_reducer *reducer, const elk_area
     }
 }
 
-void elk_reduce(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
-                const elk_area *area, const void *input, void *output)
+static void reduce_channels(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
+                            const elk_area *area, const void *input, void *output)
 {
     const elk_dtype dtype = reducer->dtype;
     const elk_statistic statistic = reducer->statistic;
@@ -119,4 +137,41 @@ void elk_reduce(const elk_reducer *reducer, const elk_elementwise_kernels *kerne
     else
         for (size_t c = 0; c < area->channels; c++)
             elk_set_integer(output, dtype, c, reduce_integer_channel(reducer, area, input, c));
+}
+
+/* For a statistic that can be taken of partial results, with MEAN as a sum. */
+static void reduce_folded(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
+                          size_t length, const uint8_t *input, void *output)
+{
+    const bool is_mean = reducer->statistic == ELK_STATISTIC_MEAN;
+    const elk_reducer step = {.statistic = is_mean ? ELK_STATISTIC_SUM : reducer->statistic,
+                              .dtype = reducer->dtype};
+    const size_t width = elk_dtype_size(reducer->dtype), rest = length % FOLD;
+    const elk_area folded = {1, 0, length / FOLD, FOLD, FOLD},
+                   remaining = {1, 0, FOLD + rest, 1, 1};
+    float partial[2 * (size_t)FOLD + ELK_TENSOR_SLACK / sizeof(float)] = {0};
+    reduce_channels(&step, kernels, &folded, input, partial);
+    memcpy((uint8_t *)partial + FOLD * width, input + (length - rest) * width, rest * width);
+    reduce_channels(&step, kernels, &remaining, partial, output);
+    if (is_mean) *(float *)output /= (float)length;
+}
+
+static bool can_fold(const elk_reducer *reducer)
+{
+    switch (reducer->statistic) {
+    case ELK_STATISTIC_MAX:
+    case ELK_STATISTIC_MIN: return reducer->dtype == ELK_FLOAT32 || elk_is_8_bit(reducer->dtype);
+    case ELK_STATISTIC_SUM:
+    case ELK_STATISTIC_MEAN: return reducer->dtype == ELK_FLOAT32;
+    default: return false;
+    }
+}
+
+void elk_reduce(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
+                const elk_area *area, const void *input, void *output)
+{
+    if (is_one_row(area) && area->columns >= SHORTEST_FOLDED && can_fold(reducer))
+        reduce_folded(reducer, kernels, area->columns, input, output);
+    else
+        reduce_channels(reducer, kernels, area, input, output);
 }
