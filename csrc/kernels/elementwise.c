@@ -23,22 +23,10 @@ static void dequantize(const elk_byte_coding *coding, const uint8_t *input, floa
         output[i] = from.scale * (float)((input[i] ^ from.flip) - from.zero_point);
 }
 
-static inline float map_float(const elk_float_map *map, float x)
-{
-    switch (map->function) {
-    case ELK_FLOAT_CLAMP: return elk_clamp_float(x, map->low, map->high);
-    case ELK_FLOAT_LEAKY_RELU: return x > 0 ? x : x * map->slope;
-    case ELK_FLOAT_HARD_SWISH: return x * elk_clamp_float(x + 3, 0, 6) / 6;
-    case ELK_FLOAT_EXP: return expf(x);
-    case ELK_FLOAT_LOGISTIC: return 1 / (1 + expf(-x));
-    default: return tanhf(x);
-    }
-}
-
 static void map_floats(const elk_float_map *map, const float *input, float *output, size_t count)
 {
     const elk_float_map local = *map;
-    for (size_t i = 0; i < count; i++) output[i] = map_float(&local, input[i]);
+    for (size_t i = 0; i < count; i++) output[i] = elk_map_float(&local, input[i]);
 }
 
 static void combine_floats(const elk_float_combination *how, const float *a, const float *b,

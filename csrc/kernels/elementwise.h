@@ -11,6 +11,7 @@
 
 #include "kernels/combination.h"
 #include "kernels/fixed_functions.h"
+#include "kernels/float_functions.h"
 
 /* The XOR that maps int8 to uint8 in the same order. A `flip` is this for int8, and 0 for uint8. */
 enum { ELK_SIGN_FLIP = 0x80 };
@@ -21,21 +22,6 @@ typedef struct elk_byte_coding {
     int32_t zero_point; /* from 0 to 255 */
     uint8_t flip;
 } elk_byte_coding;
-
-typedef enum elk_float_function {
-    ELK_FLOAT_CLAMP,
-    ELK_FLOAT_LEAKY_RELU,
-    ELK_FLOAT_HARD_SWISH,
-    ELK_FLOAT_EXP,
-    ELK_FLOAT_LOGISTIC,
-    ELK_FLOAT_TANH,
-} elk_float_function;
-
-typedef struct elk_float_map {
-    elk_float_function function;
-    float low, high; /* for ELK_FLOAT_CLAMP */
-    float slope;     /* for ELK_FLOAT_LEAKY_RELU */
-} elk_float_map;
 
 /* A rectangle of at least one pixel, to be reduced to one pixel. Strides count elements. */
 typedef struct elk_area {

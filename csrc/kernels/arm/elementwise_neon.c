@@ -73,6 +73,11 @@ static inline floats max_floats(floats a, floats b)
     return CHOOSE(a > b, a, b);
 }
 
+static inline floats square_roots(floats value)
+{
+    return (floats)vsqrtq_f32((float32x4_t)value);
+}
+
 static inline bool any_lacks(ints value, ints bits)
 {
     return vminvq_u32((uint32x4_t)(value & bits)) == 0;

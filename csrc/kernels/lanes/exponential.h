@@ -34,6 +34,18 @@ static inline floats tanh_floats(floats x)
     return CHOOSE(square < 1.0f / 64, series, 1 - 2 / (exp_floats(x + x) + 1));
 }
 
+/* The probability that a standard normal value is below x, within 2 parts in 10^7 of 1: formula
+ * 26.2.17 of Abramowitz and Stegun. */
+static inline floats normal_distribution(floats x)
+{
+    const floats t = 1 / (1 + 0.2316419f * (floats)((ints)x & INT32_MAX));
+    const floats series =
+        t *
+        (0.31938153f + t * (-0.35656378f + t * (1.7814779f + t * (-1.821256f + t * 1.3302744f))));
+    const floats tail = exp_floats(-0.5f * x * x) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2) * series;
+    return CHOOSE(x < 0, tail, 1 - tail);
+}
+
 static void softmax_floats(float beta, const float *input, float *output, size_t length)
 {
     floats tops = all_floats(-FLT_MAX), sums = {0};

@@ -46,6 +46,8 @@ static inline ints max_ints(ints a, ints b);
 static inline floats min_floats(floats a, floats b);
 static inline floats max_floats(floats a, floats b);
 
+static inline floats square_roots(floats value);
+
 /* Whether some lane of `value` has none of these `bits`. */
 static inline bool any_lacks(ints value, ints bits);
 

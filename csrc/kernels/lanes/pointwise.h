@@ -29,15 +29,23 @@ static void dequantize(const elk_byte_coding *coding, const uint8_t *input, floa
     }
 }
 
-static inline floats map_float_lanes(const elk_float_map *map, floats x)
+SPECIALIZED floats map_float_lanes(const elk_float_map *map, floats x)
 {
     switch (map->function) {
     case ELK_FLOAT_CLAMP: return clamp_floats(x, map->low, map->high);
     case ELK_FLOAT_LEAKY_RELU: return CHOOSE(x > 0, x, x * map->slope);
     case ELK_FLOAT_HARD_SWISH: return x * clamp_floats(x + 3, 0, 6) / 6;
+    case ELK_FLOAT_ABS: return (floats)((ints)x & INT32_MAX);
+    case ELK_FLOAT_NEGATE: return -x;
+    case ELK_FLOAT_SQUARE: return x * x;
+    case ELK_FLOAT_SQRT: return square_roots(x);
+    case ELK_FLOAT_RSQRT: return 1 / square_roots(x);
     case ELK_FLOAT_EXP: return exp_floats(x);
     case ELK_FLOAT_LOGISTIC: return 1 / (1 + exp_floats(-x));
-    default: return tanh_floats(x);
+    case ELK_FLOAT_TANH: return tanh_floats(x);
+    case ELK_FLOAT_ELU: return CHOOSE(x < 0, exp_floats(x) - 1, x);
+    case ELK_FLOAT_GELU: return x * normal_distribution(x);
+    default: return x / (1 + exp_floats(-2 * ELK_GELU_ARGUMENT(x)));
     }
 }
 

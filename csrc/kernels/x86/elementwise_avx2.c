@@ -76,6 +76,11 @@ static inline floats max_floats(floats a, floats b)
     return (floats)_mm256_max_ps((__m256)a, (__m256)b);
 }
 
+static inline floats square_roots(floats value)
+{
+    return (floats)_mm256_sqrt_ps((__m256)value);
+}
+
 static inline bool any_lacks(ints value, ints bits)
 {
     return _mm256_movemask_epi8((__m256i)((value & bits) == 0)) != 0;

@@ -87,6 +87,11 @@ static inline floats max_floats(floats a, floats b)
     return (floats)_mm512_max_ps((__m512)a, (__m512)b);
 }
 
+static inline floats square_roots(floats value)
+{
+    return (floats)_mm512_sqrt_ps((__m512)value);
+}
+
 static inline bool any_lacks(ints value, ints bits)
 {
     return _mm512_test_epi32_mask((__m512i)value, (__m512i)bits) != UINT16_MAX;

@@ -11,6 +11,7 @@ typedef struct call {
     void *a, *b, *scratch, *output;
     size_t count, length, output_bytes, elements;
     bool is_approximate;
+    float absolute_error; /* that is then allowed, besides a relative one */
     uint8_t flip;
     int variant;
     union {
@@ -115,6 +116,7 @@ static void make_map(harness *h, call *c)
     c->a = awkward_floats(h, c, c->count == TIMED_SIZE ? 8 : pick_scale(h, -4, 7));
     c->output_bytes = c->count * sizeof(float);
     c->is_approximate = true;
+    c->absolute_error = c->variant >= ELK_FLOAT_ELU ? 1e-6f : FLT_MIN;
 }
 
 static void run_floats(const elk_elementwise_kernels *kernels, const call *c)
@@ -314,6 +316,14 @@ static const struct check {
     {"exp of floats", make_map, ELK_FLOAT_EXP},
     {"logistic of floats", make_map, ELK_FLOAT_LOGISTIC},
     {"tanh of floats", make_map, ELK_FLOAT_TANH},
+    {"abs of floats", make_map, ELK_FLOAT_ABS},
+    {"negative of floats", make_map, ELK_FLOAT_NEGATE},
+    {"square of floats", make_map, ELK_FLOAT_SQUARE},
+    {"sqrt of floats", make_map, ELK_FLOAT_SQRT},
+    {"rsqrt of floats", make_map, ELK_FLOAT_RSQRT},
+    {"ELU of floats", make_map, ELK_FLOAT_ELU},
+    {"GELU of floats", make_map, ELK_FLOAT_GELU},
+    {"GELU by tanh of floats", make_map, ELK_FLOAT_GELU_BY_TANH},
     {"add floats", make_floats, ELK_ADD},
     {"subtract floats", make_floats, ELK_SUBTRACT},
     {"multiply floats", make_floats, ELK_MULTIPLY},
@@ -367,10 +377,11 @@ static void free_call(call *c)
 }
 
 /* Makes each of `got` that is close enough to `wanted` equal to it. */
-static void forgive_rounding(float *got, const float *wanted, size_t count)
+static void forgive_rounding(float *got, const float *wanted, size_t count, float absolute_error)
 {
     for (size_t i = 0; i < count; i++)
-        if (fabsf(got[i] - wanted[i]) <= 4e-6f * fabsf(wanted[i]) + FLT_MIN ||
+        if ((isfinite(wanted[i]) &&
+             fabsf(got[i] - wanted[i]) <= 4e-6f * fabsf(wanted[i]) + absolute_error) ||
             (isnan(got[i]) && isnan(wanted[i])))
             got[i] = wanted[i];
 }
@@ -382,7 +393,7 @@ static void compare_levels(harness *h, const struct check *check)
     memcpy(reference.output, c.output, c.output_bytes);
     c.run(&h->tested.elementwise, &c);
     c.run(&h->reference.elementwise, &reference);
-    if (c.is_approximate) forgive_rounding(c.output, reference.output, c.count);
+    if (c.is_approximate) forgive_rounding(c.output, reference.output, c.count, c.absolute_error);
     harness_compare(h, c.output, reference.output, c.output_bytes, "%s, of %zu elements",
                     check->name, c.elements);
     free(reference.output);

@@ -13,21 +13,30 @@ typedef struct search {
     size_t count, length, inner;
 } search;
 
-static bool beats(const search *plan, const void *input, size_t challenger, size_t holder)
+static int32_t find_float(const search *plan, const float *input)
 {
-    const size_t high = plan->largest ? challenger : holder;
-    const size_t low = plan->largest ? holder : challenger;
-    if (plan->dtype == ELK_FLOAT32)
-        return ((const float *)input)[high] > ((const float *)input)[low];
-    return elk_integer_at(input, plan->dtype, high) > elk_integer_at(input, plan->dtype, low);
+    const float sign = plan->largest ? 1 : -1;
+    float best = input[0] * sign;
+    int32_t position = 0;
+    for (size_t i = 1; i < plan->length; i++) {
+        const float value = input[i * plan->inner] * sign;
+        position ^= (position ^ (int32_t)i) & -(value > best); /* a branch would be mispredicted */
+        best = value > best ? value : best;
+    }
+    return position;
 }
 
-static int32_t find_singly(const search *plan, const void *input, size_t start)
+static int32_t find_integer(const search *plan, const void *input, size_t start)
 {
-    size_t best = 0;
-    for (size_t i = 1; i < plan->length; i++)
-        if (beats(plan, input, start + i * plan->inner, start + best * plan->inner)) best = i;
-    return (int32_t)best;
+    int64_t best = elk_integer_at(input, plan->dtype, start);
+    size_t position = 0;
+    for (size_t i = 1; i < plan->length; i++) {
+        const int64_t value = elk_integer_at(input, plan->dtype, start + i * plan->inner);
+        if (plan->largest ? value <= best : value >= best) continue;
+        best = value;
+        position = i;
+    }
+    return (int32_t)position;
 }
 
 /* Finds some of the `wanted` results from number `first` on, and returns how many. */
@@ -37,7 +46,9 @@ static size_t find_some(const elk_run *run, size_t first, size_t wanted, int32_t
     const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
     const size_t column = first % plan->inner, start = (first - column) * plan->length + column;
     if (!elk_is_8_bit(plan->dtype)) {
-        positions[0] = find_singly(plan, run->inputs[0], start);
+        positions[0] = plan->dtype == ELK_FLOAT32
+                           ? find_float(plan, (const float *)run->inputs[0] + start)
+                           : find_integer(plan, run->inputs[0], start);
         return 1;
     }
     const uint8_t *input = (const uint8_t *)run->inputs[0] + start;

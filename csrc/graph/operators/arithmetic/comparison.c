@@ -15,28 +15,37 @@ typedef struct comparison {
     const int32_t *reals[2]; /* for each byte of each input; NULL if it is not quantized */
 } comparison;
 
-static int relate(const comparison *how, const elk_block *block, size_t i)
+/* Without branches, so that loops of it vectorize. */
+static inline uint8_t holds(int relations, bool less, bool equal, bool greater)
 {
-    if (block->input_type == ELK_FLOAT32) {
-        const float a = ((const float *)block->inputs[0])[i];
-        const float b = ((const float *)block->inputs[1])[i];
-        return a < b ? LESS : a > b ? GREATER : a == b ? EQUAL : UNORDERED;
-    }
-    int64_t a = elk_integer_at(block->inputs[0], block->input_type, i);
-    int64_t b = elk_integer_at(block->inputs[1], block->input_type, i);
-    if (how->reals[0]) {
-        a = how->reals[0][(uint8_t)a];
-        b = how->reals[1][(uint8_t)b];
-    }
-    return a < b ? LESS : a > b ? GREATER : EQUAL;
+    const int relation = less * LESS | equal * EQUAL | greater * GREATER;
+    return ((relation | (relation == 0) * UNORDERED) & relations) != 0;
 }
 
-static const char *compare(const elk_block *block)
+static const char *compare_floats(const elk_block *block)
 {
-    const comparison *how = block->parameters;
+    const int relations = ((const comparison *)block->parameters)->relations;
+    const float *a = block->inputs[0], *b = block->inputs[1];
     uint8_t *output = block->output;
-    for (size_t i = 0; i < block->count; i++)
-        output[i] = !!(relate(how, block, i) & how->relations);
+    for (size_t i = 0, count = block->count; i < count; i++)
+        output[i] = holds(relations, (a[i] < b[i]), a[i] == b[i], (a[i] > b[i]));
+    return NULL;
+}
+
+static const char *compare_integers(const elk_block *shared_block)
+{
+    const elk_block block = *shared_block;
+    const comparison how = *(const comparison *)block.parameters;
+    uint8_t *output = block.output;
+    for (size_t i = 0; i < block.count; i++) {
+        int64_t a = elk_integer_at(block.inputs[0], block.input_type, i);
+        int64_t b = elk_integer_at(block.inputs[1], block.input_type, i);
+        if (how.reals[0]) {
+            a = how.reals[0][(uint8_t)a];
+            b = how.reals[1][(uint8_t)b];
+        }
+        output[i] = holds(how.relations, (a < b), a == b, (a > b));
+    }
     return NULL;
 }
 
@@ -75,7 +84,8 @@ elk_status elk_prepare_comparison(elk_step *step)
         ELK_TRY(tabulate_reals(step, a, &how.reals[0]));
         ELK_TRY(tabulate_reals(step, b, &how.reals[1]));
     }
-    return elk_map(step, ELK_BOOL, compare, &how, sizeof how);
+    return elk_map(step, ELK_BOOL, a->dtype == ELK_FLOAT32 ? compare_floats : compare_integers,
+                   &how, sizeof how);
 }
 
 /* Inlined with a constant `width`, so that each copy is one move. */

@@ -22,9 +22,14 @@ static int64_t rescaled(const context *c, int32_t steps, elk_multiplier factor)
     return (int64_t)elk_rescale(steps, factor) + c->output->zero_point;
 }
 
+static float apply(const elk_unary *function, float x)
+{
+    return function->real ? function->real(x) : elk_map_float(&function->kernel, x);
+}
+
 static float real_result(const context *c, int32_t value)
 {
-    return c->function->real(c->input->scale * (float)centred(c, value));
+    return apply(c->function, c->input->scale * (float)centred(c, value));
 }
 
 static int64_t through_reals(const void *data, int32_t value)
@@ -113,7 +118,7 @@ static double curve_height(const void *data, double x)
     const context *c = data;
     if (x <= 0 && c->code == ELK_OP_LOG) return INT16_MIN * c->output->scale;
     if (x <= 0 && c->code == ELK_OP_RSQRT) return INT16_MAX * c->output->scale;
-    return c->function->real((float)x);
+    return apply(c->function, (float)x);
 }
 
 static int64_t along_curve(const void *curve, int32_t value)
@@ -156,7 +161,9 @@ static elk_value_function form_of(int32_t code, const elk_unary *function)
     case ELK_OP_LEAKY_RELU: return leaky_relu;
     case ELK_OP_RSQRT: return reciprocal_root;
     case ELK_OP_SQRT: return square_root;
-    default: return function->real ? through_reals : clamp;
+    default:
+        return !function->real && function->kernel.function == ELK_FLOAT_CLAMP ? clamp
+                                                                               : through_reals;
     }
 }
 

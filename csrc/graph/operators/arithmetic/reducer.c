@@ -1,12 +1,7 @@
 /* Reduces a rectangle of pixels to one, in any type. */
 #include "graph/operators/arithmetic/reducer.h"
 
-#include <string.h>
-
 enum { CHANNELS_AT_ONCE = 256 };
-
-/* Kernels work across channels, so a long row of one channel is first folded into this many. */
-enum { FOLD = 16, SHORTEST_FOLDED = 3 * FOLD };
 
 elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels, size_t outputs)
 {
@@ -19,12 +14,6 @@ elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels, size_t o
                 "it reads %zu values for each of %zu results, which is too much work", pixels,
                 outputs);
     return ELK_OK;
-}
-
-/* Whether the area is neighbouring values of one channel. */
-static bool is_one_row(const elk_area *area)
-{
-    return area->rows == 1 && area->column_stride == 1;
 }
 
 static float reduce_float_channel(elk_statistic statistic, const elk_area *area, const float *input)
@@ -72,13 +61,6 @@ static void sum_and_rescale_bytes(const elk_reducer *reducer,
     const elk_integer_range range = elk_range_of(reducer->dtype);
     const uint8_t flip = elk_flip(reducer->dtype);
     const int64_t count = elk_area_pixels(area);
-    if (is_one_row(area)) {
-        const size_t length = area->columns;
-        uint32_t sum = 0;
-        for (size_t i = 0; i < length; i++) sum += (uint8_t)(input[i] ^ flip);
-        output[0] = (uint8_t)rescale_sum(reducer, sum - count * flip, count, range);
-        return;
-    }
     elk_area part = *area;
     for (size_t first = 0; first < area->channels; first += CHANNELS_AT_ONCE) {
         int32_t sums[CHANNELS_AT_ONCE];
@@ -139,39 +121,71 @@ static void reduce_channels(const elk_reducer *reducer, const elk_elementwise_ke
             elk_set_integer(output, dtype, c, reduce_integer_channel(reducer, area, input, c));
 }
 
-/* For a statistic that can be taken of partial results, with MEAN as a sum. */
-static void reduce_folded(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
-                          size_t length, const uint8_t *input, void *output)
+/* The kernels work across channels. One channel's row is left to loops that compilers vectorize. */
+
+static inline float reduce_float_row(elk_operation step, elk_float_reduction reduction,
+                                     const float *input, size_t length)
 {
-    const bool is_mean = reducer->statistic == ELK_STATISTIC_MEAN;
-    const elk_reducer step = {.statistic = is_mean ? ELK_STATISTIC_SUM : reducer->statistic,
-                              .dtype = reducer->dtype};
-    const size_t width = elk_dtype_size(reducer->dtype), rest = length % FOLD;
-    const elk_area folded = {1, 0, length / FOLD, FOLD, FOLD},
-                   remaining = {1, 0, FOLD + rest, 1, 1};
-    float partial[2 * (size_t)FOLD + ELK_TENSOR_SLACK / sizeof(float)] = {0};
-    reduce_channels(&step, kernels, &folded, input, partial);
-    memcpy((uint8_t *)partial + FOLD * width, input + (length - rest) * width, rest * width);
-    reduce_channels(&step, kernels, &remaining, partial, output);
-    if (is_mean) *(float *)output /= (float)length;
+    enum { PARTS = 8 };
+    float total = elk_float_reduction_start(reduction), parts[PARTS];
+    for (size_t part = 0; part < PARTS; part++) parts[part] = total;
+    size_t i = 0;
+    for (; i + PARTS <= length; i += PARTS)
+#pragma GCC unroll 1
+        for (size_t part = 0; part < PARTS; part++)
+            parts[part] = elk_combine_floats(step, input[i + part], parts[part]);
+    for (size_t part = 0; part < PARTS; part++)
+        total = elk_combine_floats(step, parts[part], total);
+    for (; i < length; i++) total = elk_combine_floats(step, input[i], total);
+    return total;
 }
 
-static bool can_fold(const elk_reducer *reducer)
+static bool try_float_row(elk_statistic statistic, const float *input, size_t length, float *output)
 {
-    switch (reducer->statistic) {
-    case ELK_STATISTIC_MAX:
-    case ELK_STATISTIC_MIN: return reducer->dtype == ELK_FLOAT32 || elk_is_8_bit(reducer->dtype);
-    case ELK_STATISTIC_SUM:
-    case ELK_STATISTIC_MEAN: return reducer->dtype == ELK_FLOAT32;
-    default: return false;
+    if (statistic == ELK_STATISTIC_MAX)
+        *output = reduce_float_row(ELK_MAXIMUM, ELK_REDUCE_MAX, input, length);
+    else if (statistic == ELK_STATISTIC_MIN)
+        *output = reduce_float_row(ELK_MINIMUM, ELK_REDUCE_MIN, input, length);
+    else if (statistic == ELK_STATISTIC_SUM || statistic == ELK_STATISTIC_MEAN)
+        *output = reduce_float_row(ELK_ADD, ELK_REDUCE_SUM, input, length) /
+                  (statistic == ELK_STATISTIC_MEAN ? (float)length : 1);
+    else
+        return false;
+    return true;
+}
+
+static bool try_byte_row(const elk_reducer *reducer, const uint8_t *input, size_t length,
+                         uint8_t *output)
+{
+    const bool is_max = reducer->statistic == ELK_STATISTIC_MAX;
+    if (is_max || reducer->statistic == ELK_STATISTIC_MIN) {
+        const uint8_t order = elk_byte_order(reducer->dtype, is_max);
+        uint8_t best = 0;
+        for (size_t i = 0; i < length; i++) {
+            const uint8_t key = input[i] ^ order;
+            best = key > best ? key : best;
+        }
+        *output = best ^ order;
+        return true;
     }
+    if (reducer->statistic != ELK_STATISTIC_RESCALED_SUM) return false;
+    const uint8_t flip = elk_flip(reducer->dtype);
+    int32_t sum = 0;
+    for (size_t i = 0; i < length; i++) sum += (uint8_t)(input[i] ^ flip);
+    *output = (uint8_t)rescale_sum(reducer, sum - (int64_t)length * flip, (int64_t)length,
+                                   elk_range_of(reducer->dtype));
+    return true;
 }
 
 void elk_reduce(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
                 const elk_area *area, const void *input, void *output)
 {
-    if (is_one_row(area) && area->columns >= SHORTEST_FOLDED && can_fold(reducer))
-        reduce_folded(reducer, kernels, area->columns, input, output);
-    else
-        reduce_channels(reducer, kernels, area, input, output);
+    if (area->rows == 1 && area->column_stride == 1) {
+        if (reducer->dtype == ELK_FLOAT32 &&
+            try_float_row(reducer->statistic, input, area->columns, output))
+            return;
+        if (elk_is_8_bit(reducer->dtype) && try_byte_row(reducer, input, area->columns, output))
+            return;
+    }
+    reduce_channels(reducer, kernels, area, input, output);
 }

@@ -6,57 +6,22 @@
 
 enum { LEAKY_RELU_FIELD_ALPHA = 0, GELU_FIELD_APPROXIMATE = 0 };
 
-static float logistic(float x)
-{
-    return 1 / (1 + expf(-x));
-}
-
-static float negate(float x)
-{
-    return -x;
-}
-
-static float square(float x)
-{
-    return x * x;
-}
-
-static float reciprocal_root(float x)
-{
-    return 1 / sqrtf(x);
-}
-
 static float sign(float x)
 {
     return (float)((x > 0) - (x < 0));
 }
 
-static float elu(float x)
-{
-    return x < 0 ? expm1f(x) : x;
-}
-
-static float gelu(float x)
-{
-    return 0.5f * x * erfcf(x * (float)-M_SQRT1_2);
-}
-
-static float approximate_gelu(float x)
-{
-    return 0.5f * x * (1 + tanhf((float)(M_2_SQRTPI * M_SQRT1_2) * (x + 0.044715f * x * x * x)));
-}
-
 static elk_unary clamp(float low, float high)
 {
-    return (elk_unary){true, {ELK_FLOAT_CLAMP, .low = low, .high = high}, NULL};
+    return (elk_unary){.kernel = {ELK_FLOAT_CLAMP, .low = low, .high = high}};
 }
 
-static elk_unary with_kernel(elk_float_function kernel, float (*real)(float))
+static elk_unary by_kernel(elk_float_function function)
 {
-    return (elk_unary){true, {.function = kernel}, real};
+    return (elk_unary){.kernel.function = function};
 }
 
-static elk_unary plain(float (*real)(float))
+static elk_unary one_by_one(float (*real)(float))
 {
     return (elk_unary){.real = real};
 }
@@ -69,30 +34,31 @@ static elk_unary function_of(const elk_step *step)
     case ELK_OP_RELU_0_TO_1: return clamp(0, 1);
     case ELK_OP_RELU_N1_TO_1: return clamp(-1, 1);
     case ELK_OP_LEAKY_RELU: {
-        elk_unary leaky = with_kernel(ELK_FLOAT_LEAKY_RELU, NULL);
+        elk_unary leaky = by_kernel(ELK_FLOAT_LEAKY_RELU);
         leaky.kernel.slope = elk_table_float(step->options, LEAKY_RELU_FIELD_ALPHA, 0);
         return leaky;
     }
-    case ELK_OP_HARD_SWISH: return with_kernel(ELK_FLOAT_HARD_SWISH, NULL);
-    case ELK_OP_EXP: return with_kernel(ELK_FLOAT_EXP, expf);
-    case ELK_OP_LOGISTIC: return with_kernel(ELK_FLOAT_LOGISTIC, logistic);
-    case ELK_OP_TANH: return with_kernel(ELK_FLOAT_TANH, tanhf);
-    case ELK_OP_ABS: return plain(fabsf);
-    case ELK_OP_NEG: return plain(negate);
-    case ELK_OP_SIGN: return plain(sign);
-    case ELK_OP_SQUARE: return plain(square);
-    case ELK_OP_SQRT: return plain(sqrtf);
-    case ELK_OP_RSQRT: return plain(reciprocal_root);
-    case ELK_OP_LOG: return plain(logf);
-    case ELK_OP_SIN: return plain(sinf);
-    case ELK_OP_COS: return plain(cosf);
-    case ELK_OP_FLOOR: return plain(floorf);
-    case ELK_OP_CEIL: return plain(ceilf);
-    case ELK_OP_ROUND: return plain(rintf);
-    case ELK_OP_ELU: return plain(elu);
-    default:
-        return plain(elk_table_bool(step->options, GELU_FIELD_APPROXIMATE, false) ? approximate_gelu
-                                                                                  : gelu);
+    case ELK_OP_GELU: {
+        const bool approximates = elk_table_bool(step->options, GELU_FIELD_APPROXIMATE, false);
+        return by_kernel(approximates ? ELK_FLOAT_GELU_BY_TANH : ELK_FLOAT_GELU);
+    }
+    case ELK_OP_HARD_SWISH: return by_kernel(ELK_FLOAT_HARD_SWISH);
+    case ELK_OP_ABS: return by_kernel(ELK_FLOAT_ABS);
+    case ELK_OP_NEG: return by_kernel(ELK_FLOAT_NEGATE);
+    case ELK_OP_SQUARE: return by_kernel(ELK_FLOAT_SQUARE);
+    case ELK_OP_SQRT: return by_kernel(ELK_FLOAT_SQRT);
+    case ELK_OP_RSQRT: return by_kernel(ELK_FLOAT_RSQRT);
+    case ELK_OP_EXP: return by_kernel(ELK_FLOAT_EXP);
+    case ELK_OP_LOGISTIC: return by_kernel(ELK_FLOAT_LOGISTIC);
+    case ELK_OP_TANH: return by_kernel(ELK_FLOAT_TANH);
+    case ELK_OP_ELU: return by_kernel(ELK_FLOAT_ELU);
+    case ELK_OP_LOG: return one_by_one(logf);
+    case ELK_OP_SIN: return one_by_one(sinf);
+    case ELK_OP_COS: return one_by_one(cosf);
+    case ELK_OP_FLOOR: return one_by_one(floorf);
+    case ELK_OP_CEIL: return one_by_one(ceilf);
+    case ELK_OP_ROUND: return one_by_one(rintf);
+    default: return one_by_one(sign);
     }
 }
 
@@ -101,7 +67,7 @@ static const char *map_floats(const elk_block *block)
     const elk_unary *function = block->parameters;
     const float *input = block->inputs[0];
     float *output = block->output;
-    if (function->has_kernel)
+    if (!function->real)
         block->kernels->map_floats(&function->kernel, input, output, block->count);
     else
         for (size_t i = 0; i < block->count; i++) output[i] = function->real(input[i]);

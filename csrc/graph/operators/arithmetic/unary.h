@@ -5,9 +5,8 @@
 #include "graph/operators/arithmetic/numbers.h"
 
 typedef struct elk_unary {
-    bool has_kernel;
     elk_float_map kernel;
-    float (*real)(float); /* NULL for a clamp, LEAKY_RELU and HARD_SWISH */
+    float (*real)(float); /* instead, unless it is NULL */
 } elk_unary;
 
 /* Finishes a step whose input is quantized, with a table of all its results. */

@@ -141,6 +141,13 @@ static void transpose_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows
     }
 }
 
+static void fill_words(uint8_t *to, const uint8_t *from, size_t count)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    for (size_t i = 0; i < count; i++) memcpy(to + i * sizeof word, &word, sizeof word);
+}
+
 static void run_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows, elk_copy_axis columns,
                       size_t unit)
 {
@@ -148,6 +155,9 @@ static void run_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows, elk_
     if (is_dense && unit == 1 && columns.from_stride == 0) {
         for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++)
             memset(to + row * rows.to_stride, from[row * rows.from_stride], columns.count);
+    } else if (is_dense && unit == sizeof(float) && columns.from_stride == 0) {
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++)
+            fill_words(to + row * rows.to_stride, from + row * rows.from_stride, columns.count);
     } else if (is_dense && rows.from_stride == (ptrdiff_t)unit) {
         transpose_plane(from, to, rows, columns, unit);
     } else {
