@@ -28,7 +28,7 @@ typedef struct elk_area {
     size_t rows, row_stride, columns, column_stride, channels;
 } elk_area;
 
-/* Says to an analyzer, too, that an area is never empty. */
+/* Never 0, so it is safe to divide by. */
 static inline int32_t elk_area_pixels(const elk_area *area)
 {
     const int32_t pixels = (int32_t)(area->rows * area->columns);

@@ -57,8 +57,8 @@ static int64_t multiply_row(const product *p, size_t row, const int16_t *values)
 static void normalize(const integer_gate *gate, int16_t *values, size_t count)
 {
     const int64_t one = 1 << NORM_BITS;
-    int64_t sum = values[0], squares = sum * sum;
-    for (size_t i = 1; i < count; i++) {
+    int64_t sum = 0, squares = 0;
+    for (size_t i = 0; i < count; i++) {
         sum += values[i];
         squares += values[i] * values[i];
     }
@@ -88,7 +88,7 @@ static void compute_gate(const elk_lstm_cell *cell, int index, const elk_lstm_fr
             values[i] = saturate((int64_t)values[i] +
                                  elk_rescale(gate->peephole[i] * state[i], gate->peephole_factor));
     }
-    if (gate->norm) normalize(gate, values, cell->cells);
+    if (gate->norm) normalize(gate, values, elk_max_size(cell->cells, 1));
     frame->kernels->squash_words(index == ELK_GATE_CELL ? ELK_SQUASH_TANH : ELK_SQUASH_LOGISTIC,
                                  GATE_INTEGER_BITS, values, values, cell->cells);
 }
