@@ -1,0 +1,1 @@
+target_sources(elkhorn_core PRIVATE drivers.c cpu/cpu.c cpu/program.c)

@@ -12,6 +12,10 @@ typedef struct elk_link {
 #define ELK_CONTAINER(pointer, type, member)                                                       \
     ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
+/* Declares `link`. The body must not remove it. */
+#define ELK_FOR_EACH(link, head)                                                                   \
+    for (elk_link * (link) = (head)->next; (link) != (head); (link) = (link)->next)
+
 static inline void elk_list_init(elk_link *head)
 {
     head->previous = head->next = head;

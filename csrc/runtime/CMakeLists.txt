@@ -1,0 +1,18 @@
+target_sources(elkhorn_core PRIVATE
+  admission.c binding.c buffer.c client.c device.c dispatch.c engine.c estimate.c job.c
+  known_answer.c load.c manager.c package.c request.c scheduler.c selftest.c signature.c sized.c
+  statistics.c submit.c timer.c uri.c waiting.c)
+set_source_files_properties(device.c TARGET_DIRECTORY elkhorn_core PROPERTIES
+                            COMPILE_DEFINITIONS ELK_VERSION="${PROJECT_VERSION}")
+
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(SODIUM QUIET IMPORTED_TARGET GLOBAL libsodium)
+endif()
+if(SODIUM_FOUND)
+  target_link_libraries(elkhorn_core PUBLIC PkgConfig::SODIUM)
+  set_source_files_properties(signature.c TARGET_DIRECTORY elkhorn_core PROPERTIES
+                              COMPILE_DEFINITIONS ELK_HAVE_SODIUM)
+else()
+  elkhorn_leave_out("signatures" libsodium-dev)
+endif()

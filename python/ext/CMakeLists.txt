@@ -1,0 +1,15 @@
+# elkhorn._core, on the limited API of Python 3.11.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT ELKHORN_NUMPY_INCLUDE)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
+                  OUTPUT_VARIABLE ELKHORN_NUMPY_INCLUDE OUTPUT_STRIP_TRAILING_WHITESPACE
+                  COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
+add_library(_core MODULE arrays.c binding.c buffer.c calls.c description.c device.c module.c
+                         notices.c package.c request.c)
+target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
+target_include_directories(_core SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${ELKHORN_NUMPY_INCLUDE})
+target_link_libraries(_core PRIVATE elkhorn Threads::Threads)
+set_target_properties(_core PROPERTIES PREFIX "" SUFFIX ".abi3.so" INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _core LIBRARY DESTINATION .)

@@ -93,6 +93,9 @@ typedef enum elk_capability {
 /* A set of elk_capability bits. */
 ELK_API uint32_t elk_device_capabilities(const elk_device *device);
 
+/* How many requests the device works on at once: keep more than that pending to keep it busy. */
+ELK_API int32_t elk_device_capacity(const elk_device *device);
+
 /* Visits this handle's open packages, oldest first. Retain one to keep it past the call. */
 ELK_API elk_status elk_device_list_packages(elk_device *device,
                                             void (*visit)(void *user_data, elk_package *package),

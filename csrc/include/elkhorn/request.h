@@ -19,6 +19,8 @@ typedef enum elk_request_flags {
     /* The driver fills its own output buffers with `prefill` first, and fails the request if
      * the device wrote outside them. */
     ELK_REQUEST_GUARD = 1 << 3,
+    /* No later request of its priority overtakes it to save a parameter upload. */
+    ELK_REQUEST_IN_TURN = 1 << 4,
 } elk_request_flags;
 
 typedef struct elk_request_options {

@@ -1,0 +1,180 @@
+/* The CPU backend: one job at a time, on the caller's thread or on a worker. */
+#include "backends/cpu/cpu.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "backends/cpu/program.h"
+#include "base/thread.h"
+#include "kernels/kernels.h"
+
+/* What estimates assume until times have been measured. */
+#define NOMINAL_CLOCK_HZ 2e9
+
+typedef struct cpu_backend {
+    elk_backend base;
+    int threads;
+    elk_thread_pool *pool;
+    atomic_uint resets;
+
+    pthread_t worker;
+    bool has_worker; /* only `start` sets it */
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    elk_job *next_job; /* guarded by lock */
+    bool closing;      /* guarded by lock */
+} cpu_backend;
+
+static cpu_backend *cpu_of(elk_backend *backend)
+{
+    return ELK_CONTAINER(backend, cpu_backend, base);
+}
+
+static elk_status cpu_run_inline(elk_backend *backend, elk_job *job)
+{
+    elk_status status = elk_job_pin(job);
+    if (status == ELK_OK) status = elk_cpu_run_job(job, cpu_of(backend)->pool);
+    elk_job_complete(job, status);
+    return ELK_OK;
+}
+
+static void *work(void *argument)
+{
+    cpu_backend *cpu = argument;
+    for (;;) {
+        pthread_mutex_lock(&cpu->lock);
+        while (!cpu->next_job && !cpu->closing) pthread_cond_wait(&cpu->wake, &cpu->lock);
+        elk_job *job = cpu->next_job;
+        cpu->next_job = NULL;
+        pthread_mutex_unlock(&cpu->lock);
+        if (!job) return NULL;
+        cpu_run_inline(&cpu->base, job);
+    }
+}
+
+static elk_status cpu_start(elk_backend *backend, elk_job *job)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (!cpu->has_worker) ELK_TRY(elk_thread_start("elk-cpu", work, cpu, &cpu->worker));
+    cpu->has_worker = true;
+    pthread_mutex_lock(&cpu->lock);
+    cpu->next_job = job;
+    pthread_mutex_unlock(&cpu->lock);
+    pthread_cond_signal(&cpu->wake);
+    return ELK_OK;
+}
+
+static void cpu_close(elk_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    pthread_mutex_lock(&cpu->lock);
+    cpu->closing = true;
+    pthread_mutex_unlock(&cpu->lock);
+    pthread_cond_signal(&cpu->wake);
+    if (cpu->has_worker) pthread_join(cpu->worker, NULL);
+    elk_thread_pool_destroy(cpu->pool);
+    pthread_cond_destroy(&cpu->wake);
+    pthread_mutex_destroy(&cpu->lock);
+    free(cpu);
+}
+
+static elk_status cpu_load(elk_backend *backend, const elk_model_source *source,
+                           elk_program **out_program)
+{
+    elk_cpu_program *program;
+    ELK_TRY(elk_cpu_program_create(source->data, source->size, cpu_of(backend)->threads, &program));
+    *out_program = &program->base;
+    return ELK_OK;
+}
+
+static void cpu_unload(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    elk_cpu_program_destroy(ELK_CONTAINER(program, elk_cpu_program, base));
+}
+
+static elk_status cpu_reset_state(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    elk_graph_state_reset(ELK_CONTAINER(program, elk_cpu_program, base)->state);
+    return ELK_OK;
+}
+
+/* Nothing is cached, so waiting for the work, which the runtime has done, is all there is to it. */
+static elk_status cpu_reset(elk_backend *backend)
+{
+    cpu_of(backend)->resets++;
+    return ELK_OK;
+}
+
+static void cpu_prefer(elk_backend *backend, elk_preference preference)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    elk_thread_pool_limit(cpu->pool, preference == ELK_PREFER_LOW_POWER ? 1 : cpu->threads,
+                          preference == ELK_PREFER_FAST);
+}
+
+static void cpu_read_stats(elk_backend *backend, elk_device_stats *stats)
+{
+    stats->resets = cpu_of(backend)->resets;
+    stats->threads = elk_thread_pool_width(cpu_of(backend)->pool);
+}
+
+static const elk_backend_ops cpu_ops = {
+    .close = cpu_close,
+    .load = cpu_load,
+    .unload = cpu_unload,
+    .start = cpu_start,
+    .run_inline = cpu_run_inline,
+    .reset_state = cpu_reset_state,
+    .reset = cpu_reset,
+    .prefer = cpu_prefer,
+    .read_stats = cpu_read_stats,
+};
+
+static elk_status cpu_open(const elk_device_info *info, const elk_open_options *options,
+                           elk_engine *engine, elk_backend **out_backend)
+{
+    (void)info, (void)engine;
+    const int cores = (int)elk_min_size((size_t)elk_available_cores(), ELK_MAX_THREADS);
+    cpu_backend *cpu = malloc(sizeof *cpu);
+    if (!cpu) return elk_out_of_memory();
+    *cpu = (cpu_backend){
+        .base = {.ops = &cpu_ops,
+                 .capabilities = ELK_CAN_RESET | ELK_CAN_SELFTEST | ELK_CAN_PREFER |
+                                 ELK_CAN_WATCHDOG | ELK_CAN_REALTIME | ELK_CAN_RAW_LAYOUT |
+                                 ELK_CAN_GUARD,
+                 .capacity = 1,
+                 .clock_hz = NOMINAL_CLOCK_HZ},
+        .threads = options->threads ? options->threads : cores,
+    };
+    const elk_status status = elk_thread_pool_create(cpu->threads, &cpu->pool);
+    if (status != ELK_OK) {
+        free(cpu);
+        return status;
+    }
+    pthread_mutex_init(&cpu->lock, NULL);
+    pthread_cond_init(&cpu->wake, NULL);
+    *out_backend = &cpu->base;
+    return ELK_OK;
+}
+
+static elk_status cpu_find(const char *address, elk_device_visitor visit, void *user_data)
+{
+    if (address[0])
+        return elk_fail(ELK_INVALID_ARGUMENT, "'cpu:%s' is not a device URI: write 'cpu'", address);
+    elk_kernels kernels;
+    ELK_TRY(elk_kernels_init(&kernels));
+    elk_device_info info = {.uri = "cpu", .kind = "cpu"};
+    snprintf(info.name, sizeof info.name, "CPU (%s kernels)", elk_kernels_level_name(kernels.level));
+    visit(user_data, &info);
+    return ELK_OK;
+}
+
+const elk_driver elk_cpu_driver = {
+    .scheme = "cpu",
+    .private_backends = true,
+    .attached = true,
+    .find = cpu_find,
+    .open = cpu_open,
+};

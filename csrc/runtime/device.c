@@ -1,0 +1,322 @@
+/* Device handles. */
+#include "runtime/device.h"
+
+#include <math.h>
+
+#include "base/thread_pool.h"
+#include "runtime/dispatch.h"
+#include "runtime/manager.h"
+#include "runtime/selftest.h"
+#include "runtime/sized.h"
+#include "runtime/uri.h"
+#include "runtime/waiting.h"
+
+const char *elk_version(void)
+{
+    return ELK_VERSION;
+}
+
+static elk_status check_options(const elk_open_options *options)
+{
+    if (options->max_pending) ELK_TRY(elk_check_max_pending(options->max_pending));
+    if (options->threads < 0 || options->threads > ELK_MAX_THREADS)
+        return elk_fail(ELK_INVALID_ARGUMENT, "threads is %d, and must be from 1 to %d",
+                        options->threads, ELK_MAX_THREADS);
+    if (options->read_queue < 0)
+        return elk_fail(ELK_INVALID_ARGUMENT, "read_queue is %d, and must be positive",
+                        options->read_queue);
+    if ((unsigned)options->performance > ELK_PERFORMANCE_MAX)
+        return elk_fail(ELK_INVALID_ARGUMENT, "%d is not an elk_performance", options->performance);
+    return ELK_OK;
+}
+
+elk_status elk_device_open(const char *uri, const elk_open_options *options,
+                           elk_device **out_device)
+{
+    elk_open_options wanted;
+    ELK_TRY(ELK_READ_SIZED(elk_open_options, &wanted, options));
+    ELK_TRY(check_options(&wanted));
+    ELK_TRY(elk_check_may_wait("open a device"));
+    elk_device *device = malloc(sizeof *device);
+    if (!device) return elk_out_of_memory();
+    *device = (elk_device){.references = 1, .open = true};
+    const elk_status status = elk_uri_acquire(uri, &wanted, &device->engine);
+    if (status != ELK_OK) {
+        free(device);
+        return status;
+    }
+    pthread_mutex_init(&device->closing, NULL);
+    pthread_mutex_lock(&device->engine->notify_lock);
+    elk_list_insert_before(&device->engine->listeners, &device->listener.link);
+    pthread_mutex_unlock(&device->engine->notify_lock);
+    *out_device = device;
+    return ELK_OK;
+}
+
+elk_status elk_device_lock(elk_device *device)
+{
+    ELK_TRY(elk_engine_lock(device->engine));
+    if (device->open) return ELK_OK;
+    pthread_mutex_unlock(&device->engine->lock);
+    return elk_fail(ELK_CLOSED, "this handle on %s is closed: open the device again",
+                    device->engine->info.uri);
+}
+
+elk_status elk_device_enter(elk_device *device)
+{
+    ELK_TRY(elk_device_lock(device));
+    device->calls++;
+    pthread_mutex_unlock(&device->engine->lock);
+    return ELK_OK;
+}
+
+void elk_device_leave(elk_device *device)
+{
+    pthread_mutex_lock(&device->engine->lock);
+    if (--device->calls == 0) pthread_cond_broadcast(&device->engine->changed);
+    pthread_mutex_unlock(&device->engine->lock);
+}
+
+/* The handle's package after `package`, or its first for NULL. The engine's lock is held. */
+static elk_package *next_package(const elk_device *device, const elk_package *package)
+{
+    const elk_link *head = &device->engine->packages;
+    for (elk_link *link = package ? package->link.next : head->next; link != head;
+         link = link->next)
+        if (ELK_CONTAINER(link, elk_package, link)->device == device)
+            return ELK_CONTAINER(link, elk_package, link);
+    return NULL;
+}
+
+/* Waits for the handle's work, unloads its packages and gives up its share of the device. */
+static void finish_closing(elk_device *device)
+{
+    elk_engine *engine = device->engine;
+    pthread_mutex_lock(&device->closing);
+    pthread_mutex_lock(&engine->lock);
+    while (device->calls) pthread_cond_wait(&engine->changed, &engine->lock);
+    for (elk_package *package; (package = next_package(device, NULL));) {
+        elk_package_reference(package);
+        pthread_mutex_unlock(&engine->lock);
+        elk_package_unload(package);
+        elk_package_unreference(package);
+        pthread_mutex_lock(&engine->lock);
+    }
+    pthread_mutex_unlock(&engine->lock);
+
+    if (!device->released_engine) {
+        pthread_mutex_lock(&engine->notify_lock);
+        elk_list_remove(&device->listener.link);
+        pthread_mutex_unlock(&engine->notify_lock);
+        elk_manager_relinquish(engine);
+        device->released_engine = true;
+    }
+    pthread_mutex_unlock(&device->closing);
+}
+
+static void *finish_closing_and_release(void *device)
+{
+    finish_closing(device);
+    elk_device_release(device);
+    return NULL;
+}
+
+elk_status elk_device_close(elk_device *device, bool cancel)
+{
+    elk_engine *engine = device->engine;
+    if (elk_engine_lock(engine) != ELK_OK) return ELK_OK;
+    device->open = false;
+    for (elk_package *package = NULL; (package = next_package(device, package));) {
+        package->open = false;
+        if (cancel) elk_dispatch_cancel_queued(package);
+    }
+    pthread_cond_broadcast(&engine->changed);
+    elk_dispatch_and_unlock(engine);
+    elk_device_retain(device);
+    elk_call_where_waiting_is_allowed(finish_closing_and_release, device);
+    return ELK_OK;
+}
+
+void elk_device_retain(elk_device *device)
+{
+    if (device) elk_refcount_retain(&device->references);
+}
+
+static void *destroy(void *argument)
+{
+    elk_device *device = argument;
+    finish_closing(device);
+    elk_engine_release(device->engine);
+    pthread_mutex_destroy(&device->closing);
+    free(device);
+    return NULL;
+}
+
+void elk_device_release(elk_device *device)
+{
+    if (!device || !elk_refcount_release(&device->references)) return;
+    if (elk_engine_is_inherited(device->engine)) return;
+    elk_call_where_waiting_is_allowed(destroy, device);
+}
+
+const elk_device_info *elk_device_get_info(const elk_device *device)
+{
+    return &device->engine->info;
+}
+
+uint32_t elk_device_capabilities(const elk_device *device)
+{
+    return device->engine->capabilities;
+}
+
+int32_t elk_device_capacity(const elk_device *device)
+{
+    return device->engine->capacity;
+}
+
+bool elk_device_is_open(const elk_device *device)
+{
+    if (elk_engine_lock(device->engine) != ELK_OK) return false;
+    const bool open = device->open;
+    pthread_mutex_unlock(&device->engine->lock);
+    return open;
+}
+
+bool elk_device_is_healthy(const elk_device *device)
+{
+    elk_engine *engine = device->engine;
+    if (elk_engine_lock(engine) != ELK_OK) return false;
+    const bool healthy = device->open && !engine->faulted && !engine->failed_selftest;
+    pthread_mutex_unlock(&engine->lock);
+    return healthy;
+}
+
+/* Fails for a package whose last handle is being released. */
+static bool try_retain(elk_package *package)
+{
+    int handles = package->handles;
+    while (handles && !atomic_compare_exchange_weak(&package->handles, &handles, handles + 1)) {
+    }
+    return handles > 0;
+}
+
+elk_status elk_device_list_packages(elk_device *device,
+                                    void (*visit)(void *user_data, elk_package *package),
+                                    void *user_data)
+{
+    ELK_TRY(elk_engine_lock(device->engine));
+    size_t capacity = 1, count = 0;
+    for (elk_package *package = NULL; (package = next_package(device, package));) capacity++;
+    elk_package **packages = calloc(capacity, sizeof(elk_package *));
+    for (elk_package *package = NULL; packages && (package = next_package(device, package));)
+        if (package->open && try_retain(package)) packages[count++] = package;
+    pthread_mutex_unlock(&device->engine->lock);
+    if (!packages) return elk_out_of_memory();
+    for (size_t i = 0; i < count; i++) {
+        visit(user_data, packages[i]);
+        elk_package_release(packages[i]);
+    }
+    free(packages);
+    return ELK_OK;
+}
+
+elk_status elk_device_cancel_all(elk_device *device, size_t *out_count)
+{
+    ELK_TRY(elk_engine_lock(device->engine));
+    size_t count = 0;
+    for (elk_package *package = NULL; (package = next_package(device, package));)
+        count += elk_dispatch_cancel_queued(package);
+    elk_dispatch_and_unlock(device->engine);
+    if (out_count) *out_count = count;
+    return ELK_OK;
+}
+
+elk_status elk_device_reset(elk_device *device)
+{
+    elk_engine *engine = device->engine;
+    ELK_TRY(elk_engine_require(engine, ELK_CAN_RESET, "resets"));
+    ELK_TRY(elk_check_may_wait("reset a device"));
+    ELK_TRY(elk_device_enter(device));
+    pthread_mutex_lock(&engine->lock);
+    elk_dispatch_pause(engine);
+    pthread_mutex_unlock(&engine->lock);
+    elk_error result;
+    elk_error_save(&result, engine->backend->ops->reset(engine->backend));
+    pthread_mutex_lock(&engine->lock);
+    engine->scheduler.resident_token = 0;
+    elk_dispatch_resume_and_unlock(engine);
+    elk_device_leave(device);
+    return elk_error_restore(&result);
+}
+
+elk_status elk_device_get_settings(elk_device *device, elk_device_settings *out_settings)
+{
+    ELK_TRY(elk_engine_lock(device->engine));
+    const elk_device_settings settings = device->engine->settings;
+    pthread_mutex_unlock(&device->engine->lock);
+    return ELK_WRITE_SIZED(elk_device_settings, &settings, out_settings);
+}
+
+static elk_status check_settings(const elk_engine *engine, const elk_device_settings *settings)
+{
+    ELK_TRY(elk_check_max_pending(settings->max_pending));
+    if (settings->realtime) ELK_TRY(elk_engine_require(engine, ELK_CAN_REALTIME, "real-time mode"));
+    if ((unsigned)settings->selftest_policy > ELK_SELFTEST_AT_INTERVAL)
+        return elk_fail(ELK_INVALID_ARGUMENT, "%d is not an elk_selftest_policy",
+                        settings->selftest_policy);
+    if (settings->selftest_policy == ELK_SELFTEST_AT_INTERVAL &&
+        settings->selftest_interval_ns < ELK_MILLISECOND)
+        return elk_fail(ELK_INVALID_ARGUMENT, "the self-test interval must be 1 ms or more");
+    if (!isfinite(settings->clock_hz) || settings->clock_hz < 0 || !isfinite(settings->bandwidth) ||
+        settings->bandwidth < 0)
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "clock_hz is %g and bandwidth is %g: each must be a positive number",
+                        settings->clock_hz, settings->bandwidth);
+    return ELK_OK;
+}
+
+elk_status elk_device_set_settings(elk_device *device, const elk_device_settings *settings)
+{
+    elk_engine *engine = device->engine;
+    elk_device_settings wanted;
+    ELK_TRY(ELK_READ_SIZED(elk_device_settings, &wanted, settings));
+    ELK_TRY(check_settings(engine, &wanted));
+    ELK_TRY(elk_device_lock(device));
+    const elk_status status = elk_selftest_prepare(engine, wanted.selftest_policy);
+    if (status != ELK_OK) {
+        pthread_mutex_unlock(&engine->lock);
+        return status;
+    }
+    engine->settings = wanted;
+    engine->scheduler.rates = (elk_rates){wanted.clock_hz, wanted.bandwidth};
+    pthread_cond_broadcast(&engine->changed);
+    elk_dispatch_and_unlock(engine);
+    return ELK_OK;
+}
+
+elk_status elk_device_get_stats(elk_device *device, elk_device_stats *out_stats)
+{
+    elk_engine *engine = device->engine;
+    elk_device_stats stats = {.size = sizeof stats, .celsius = NAN};
+    ELK_TRY(elk_device_enter(device));
+    pthread_mutex_lock(&engine->lock);
+    elk_statistics_read(&engine->statistics, elk_now_ns(), &stats);
+    stats.queued = engine->scheduler.queued;
+    stats.active = engine->scheduler.active;
+    pthread_mutex_unlock(&engine->lock);
+    if (engine->backend->ops->read_stats) engine->backend->ops->read_stats(engine->backend, &stats);
+    elk_device_leave(device);
+    return ELK_WRITE_SIZED(elk_device_stats, &stats, out_stats);
+}
+
+elk_status elk_device_set_event_callback(elk_device *device, elk_event_callback callback,
+                                         void *user_data)
+{
+    ELK_TRY(elk_engine_lock(device->engine));
+    pthread_mutex_unlock(&device->engine->lock);
+    pthread_mutex_lock(&device->engine->notify_lock);
+    device->listener.callback = callback;
+    device->listener.user_data = user_data;
+    pthread_mutex_unlock(&device->engine->notify_lock);
+    return ELK_OK;
+}

@@ -1,0 +1,26 @@
+/* The inside of a device handle. */
+#ifndef ELK_RUNTIME_DEVICE_H
+#define ELK_RUNTIME_DEVICE_H
+
+#include "runtime/engine.h"
+
+struct elk_device {
+    elk_refcount references;
+    elk_engine *engine;
+    elk_listener listener;
+
+    bool open; /* guarded by the engine's lock */
+    int calls; /* into the backend on this handle's behalf; likewise */
+
+    pthread_mutex_t closing; /* held for the whole of a close; taken before any other lock */
+    bool released_engine;    /* guarded by closing */
+};
+
+/* Bracket a call into the backend, which a close then waits for. ELK_CLOSED once closed. */
+elk_status elk_device_enter(elk_device *device);
+void elk_device_leave(elk_device *device);
+
+/* Takes the engine's lock, or fails with ELK_CLOSED. */
+elk_status elk_device_lock(elk_device *device);
+
+#endif

@@ -1,0 +1,165 @@
+/* The life of an engine, and the events that it passes on. */
+#include "runtime/engine.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "runtime/timer.h"
+
+/* Written only in a child that has no other thread yet. */
+static unsigned forks;
+
+static void count_fork(void)
+{
+    forks++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+elk_engine *elk_engine_create(const elk_device_info *info)
+{
+    elk_engine *engine = calloc(1, sizeof *engine);
+    if (!engine) return NULL;
+    engine->references = 1;
+    engine->info = *info;
+    engine->forks = forks;
+    engine->deadlines.precedes = elk_deadline_precedes;
+    pthread_mutex_init(&engine->lock, NULL);
+    pthread_mutex_init(&engine->notify_lock, NULL);
+    elk_condition_init(&engine->changed);
+    elk_condition_init(&engine->timer.wake);
+    elk_condition_init(&engine->tester.wake);
+    elk_scheduler_init(&engine->scheduler);
+    elk_list_init(&engine->packages);
+    elk_list_init(&engine->finished);
+    elk_list_init(&engine->listeners);
+    return engine;
+}
+
+elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
+                           const elk_open_options *options)
+{
+    elk_backend *backend;
+    ELK_TRY(driver->open(&engine->info, options, engine, &backend));
+    pthread_mutex_lock(&engine->lock);
+    engine->backend = backend;
+    engine->capabilities = backend->capabilities;
+    engine->capacity = backend->capacity;
+    engine->settings = (elk_device_settings){
+        .max_pending = options->max_pending ? options->max_pending : ELK_DEFAULT_MAX_PENDING,
+        .clock_hz = backend->clock_hz,
+        .bandwidth = backend->bandwidth,
+    };
+    engine->scheduler.rates = (elk_rates){backend->clock_hz, backend->bandwidth};
+    engine->statistics.opened_ns = elk_now_ns();
+    pthread_mutex_unlock(&engine->lock);
+    elk_log(ELK_LOG_INFO, "opened %s (%s)", engine->info.uri, engine->info.name);
+    return ELK_OK;
+}
+
+void elk_engine_close(elk_engine *engine)
+{
+    elk_helper *helpers[] = {&engine->timer, &engine->tester};
+    pthread_mutex_lock(&engine->lock);
+    engine->stopping = true;
+    for (size_t i = 0; i < ELK_COUNT_OF(helpers); i++) pthread_cond_signal(&helpers[i]->wake);
+    pthread_mutex_unlock(&engine->lock);
+    for (size_t i = 0; i < ELK_COUNT_OF(helpers); i++)
+        if (helpers[i]->started) pthread_join(helpers[i]->thread, NULL);
+    engine->backend->ops->close(engine->backend);
+    elk_log(ELK_LOG_INFO, "closed %s", engine->info.uri);
+}
+
+void elk_engine_retain(elk_engine *engine)
+{
+    elk_refcount_retain(&engine->references);
+}
+
+void elk_engine_release(elk_engine *engine)
+{
+    if (!elk_refcount_release(&engine->references) || elk_engine_is_inherited(engine)) return;
+    pthread_cond_destroy(&engine->tester.wake);
+    pthread_cond_destroy(&engine->timer.wake);
+    pthread_cond_destroy(&engine->changed);
+    pthread_mutex_destroy(&engine->notify_lock);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
+}
+
+bool elk_engine_is_inherited(const elk_engine *engine)
+{
+    return engine->forks != forks;
+}
+
+elk_status elk_engine_lock(elk_engine *engine)
+{
+    if (elk_engine_is_inherited(engine))
+        return elk_fail(ELK_CLOSED,
+                        "%s was opened before this process was forked, and cannot be used here: "
+                        "open it again, or start processes with 'spawn'",
+                        engine->info.uri);
+    pthread_mutex_lock(&engine->lock);
+    return ELK_OK;
+}
+
+elk_status elk_engine_require(const elk_engine *engine, elk_capability capability, const char *what)
+{
+    if (engine->capabilities & capability) return ELK_OK;
+    return elk_fail(ELK_UNSUPPORTED, "%s does not support %s", engine->info.uri, what);
+}
+
+elk_status elk_engine_wake(elk_engine *engine, elk_helper *helper, const char *name,
+                           void *(*body)(void *))
+{
+    if (!helper->started) ELK_TRY(elk_thread_start(name, body, engine, &helper->thread));
+    helper->started = true;
+    pthread_cond_signal(&helper->wake);
+    return ELK_OK;
+}
+
+elk_status elk_check_max_pending(int32_t max_pending)
+{
+    if (max_pending >= 1 && max_pending <= ELK_MAX_PENDING) return ELK_OK;
+    return elk_fail(ELK_INVALID_ARGUMENT, "max_pending is %d, and must be from 1 to %d",
+                    max_pending, ELK_MAX_PENDING);
+}
+
+void elk_engine_notify(elk_engine *engine, const elk_event *event)
+{
+    elk_log(ELK_LOG_WARNING, "%s: %s", engine->info.uri, event->message);
+    pthread_mutex_lock(&engine->notify_lock);
+    ELK_FOR_EACH(link, &engine->listeners) {
+        const elk_listener *listener = ELK_CONTAINER(link, elk_listener, link);
+        if (listener->callback) listener->callback(listener->user_data, event);
+    }
+    pthread_mutex_unlock(&engine->notify_lock);
+}
+
+void elk_engine_fault(elk_engine *engine, elk_status status)
+{
+    pthread_mutex_lock(&engine->lock);
+    engine->faulted = true;
+    engine->scheduler.resident_token = 0;
+    pthread_mutex_unlock(&engine->lock);
+    elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_ERROR,
+                                           .status = status,
+                                           .message = elk_last_error(),
+                                           .celsius = NAN});
+}
+
+void elk_engine_recovered(elk_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+    engine->faulted = false;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void elk_engine_thermal_warning(elk_engine *engine, double celsius)
+{
+    elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_THERMAL,
+                                           .message = "the chip has raised a thermal warning",
+                                           .celsius = celsius});
+}

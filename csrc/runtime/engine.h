@@ -1,0 +1,91 @@
+/* An open device as the runtime holds it: one backend, one queue and one lock. */
+#ifndef ELK_RUNTIME_ENGINE_H
+#define ELK_RUNTIME_ENGINE_H
+
+#include "base/refcount.h"
+#include "base/thread.h"
+#include "runtime/scheduler.h"
+#include "runtime/statistics.h"
+
+enum { ELK_DEFAULT_MAX_PENDING = 256, ELK_MAX_PENDING = 1 << 20 };
+
+/* A thread that starts when first needed and sleeps on the engine's lock. */
+typedef struct elk_helper {
+    pthread_t thread;
+    pthread_cond_t wake;
+    bool started;
+} elk_helper;
+
+struct elk_engine {
+    elk_refcount references; /* keep this struct, not the device */
+    elk_device_info info;
+    uint32_t capabilities;
+    int32_t capacity;
+    unsigned forks; /* how many lay behind the process that opened it */
+    elk_backend *backend; /* until the last handle has closed */
+
+    pthread_mutex_t lock;   /* guards the fields from here to `notify_lock` */
+    pthread_cond_t changed; /* a count fell or a flag was cleared */
+    elk_device_settings settings;
+    elk_scheduler scheduler;
+    elk_statistics statistics;
+    elk_link packages; /* of every handle, oldest first */
+    elk_link finished; /* requests whose callbacks are due */
+    int32_t pending;   /* requests submitted and not complete */
+    bool dispatching;  /* a thread is starting jobs */
+    bool paused;       /* for a reset or a self-test */
+    bool faulted, failed_selftest;
+    bool stopping;
+
+    elk_helper timer;
+    elk_heap deadlines;
+
+    elk_helper tester;
+    int64_t last_test_ns;
+    bool test_wanted; /* by the next request */
+    bool has_verdict; /* for that request */
+    elk_error verdict;
+
+    /* Orders the calls to event callbacks and `prefer`. Taken before `lock`. */
+    pthread_mutex_t notify_lock;
+    elk_link listeners; /* guarded by notify_lock */
+};
+
+/* A handle's wish to hear of events. */
+typedef struct elk_listener {
+    elk_link link;
+    elk_event_callback callback; /* may be NULL */
+    void *user_data;
+} elk_listener;
+
+/* With one reference and no backend yet. NULL if there is no memory. */
+elk_engine *elk_engine_create(const elk_device_info *info);
+elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
+                           const elk_open_options *options);
+
+/* Joins the threads and closes the backend. Every package has been unloaded. */
+void elk_engine_close(elk_engine *engine);
+
+void elk_engine_retain(elk_engine *engine);
+void elk_engine_release(elk_engine *engine);
+
+/* Opened before a fork: its threads are gone and its locks may be held, so nothing may touch it. */
+bool elk_engine_is_inherited(const elk_engine *engine);
+
+/* Takes the lock, or fails with ELK_CLOSED if the engine is inherited. */
+elk_status elk_engine_lock(elk_engine *engine);
+
+/* ELK_UNSUPPORTED, naming `what`, if the device lacks `capability`. */
+elk_status elk_engine_require(const elk_engine *engine, elk_capability capability,
+                              const char *what);
+
+/* Starts `helper` with `body` if need be, and wakes it. The lock is held. */
+elk_status elk_engine_wake(elk_engine *engine, elk_helper *helper, const char *name,
+                           void *(*body)(void *));
+
+/* Tells every listener. The lock is not held. */
+void elk_engine_notify(elk_engine *engine, const elk_event *event);
+
+elk_status elk_check_max_pending(int32_t max_pending);
+
+#endif

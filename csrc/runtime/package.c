@@ -1,0 +1,254 @@
+/* An open package: its settings, its state and its end. */
+#include "runtime/package.h"
+
+#include "runtime/admission.h"
+#include "runtime/dispatch.h"
+#include "runtime/known_answer.h"
+#include "runtime/signature.h"
+#include "runtime/sized.h"
+#include "runtime/waiting.h"
+
+void elk_package_reference(elk_package *package)
+{
+    elk_refcount_retain(&package->references);
+}
+
+void elk_package_unreference(elk_package *package)
+{
+    if (!elk_refcount_release(&package->references)) return;
+    elk_engine *engine = package->engine;
+    elk_known_answers_free(package->known_answers);
+    elk_description_free(package->description);
+    pthread_mutex_destroy(&package->control);
+    free(package);
+    elk_engine_release(engine);
+}
+
+elk_status elk_package_check_open(const elk_package *package)
+{
+    if (package->open) return ELK_OK;
+    return elk_fail(ELK_CLOSED, "the package is closed, or its device is: load the model again");
+}
+
+elk_status elk_package_lock(elk_package *package)
+{
+    ELK_TRY(elk_engine_lock(package->engine));
+    const elk_status status = elk_package_check_open(package);
+    if (status != ELK_OK) pthread_mutex_unlock(&package->engine->lock);
+    return status;
+}
+
+elk_status elk_package_check_raw_layout(const elk_package *package)
+{
+    ELK_TRY(elk_engine_require(package->engine, ELK_CAN_RAW_LAYOUT, "the raw layout"));
+    if (package->has_raw_layout) return ELK_OK;
+    return elk_fail(ELK_UNSUPPORTED, "this model has no raw layout: its inputs or outputs pass "
+                                     "through operators on the host");
+}
+
+void elk_package_end_use(elk_package *package)
+{
+    if (--package->uses == 0 && !package->open) pthread_cond_broadcast(&package->engine->changed);
+}
+
+/* Bracket work on the program or the model's bytes, which an unload then waits for. */
+static elk_status enter(elk_package *package)
+{
+    ELK_TRY(elk_package_lock(package));
+    package->uses++;
+    pthread_mutex_unlock(&package->engine->lock);
+    return ELK_OK;
+}
+
+static void leave(elk_package *package)
+{
+    pthread_mutex_lock(&package->engine->lock);
+    elk_package_end_use(package);
+    pthread_mutex_unlock(&package->engine->lock);
+}
+
+void elk_apply_preferences(elk_engine *engine)
+{
+    if (!engine->backend->ops->prefer) return;
+    pthread_mutex_lock(&engine->notify_lock);
+    pthread_mutex_lock(&engine->lock);
+    elk_preference most_demanding = ELK_PREFER_LOW_POWER;
+    const bool any = !elk_list_empty(&engine->scheduler.flows);
+    ELK_FOR_EACH(link, &engine->scheduler.flows) {
+        const elk_preference preference = ELK_CONTAINER(link, elk_flow, link)->settings.preference;
+        if (preference < most_demanding) most_demanding = preference;
+    }
+    pthread_mutex_unlock(&engine->lock);
+    if (any) engine->backend->ops->prefer(engine->backend, most_demanding);
+    pthread_mutex_unlock(&engine->notify_lock);
+}
+
+void elk_package_unload(elk_package *package)
+{
+    elk_engine *engine = package->engine;
+    pthread_mutex_lock(&package->control);
+    if (package->program) {
+        pthread_mutex_lock(&engine->lock);
+        while (package->uses) pthread_cond_wait(&engine->changed, &engine->lock);
+        elk_scheduler_remove_flow(&package->flow);
+        pthread_mutex_unlock(&engine->lock);
+
+        engine->backend->ops->unload(engine->backend, package->program);
+        package->program = NULL;
+        free(package->model);
+        package->model = NULL;
+        elk_apply_preferences(engine);
+
+        /* Last, because the device closes its backend once it lists no package. */
+        pthread_mutex_lock(&engine->lock);
+        elk_list_remove(&package->link);
+        pthread_mutex_unlock(&engine->lock);
+    }
+    pthread_mutex_unlock(&package->control);
+}
+
+static void *unload_and_unreference(void *package)
+{
+    elk_package_unload(package);
+    elk_package_unreference(package);
+    return NULL;
+}
+
+static void refuse_requests(elk_package *package, bool cancel)
+{
+    pthread_mutex_lock(&package->engine->lock);
+    package->open = false;
+    if (cancel) elk_dispatch_cancel_queued(package);
+    pthread_cond_broadcast(&package->engine->changed);
+    elk_dispatch_and_unlock(package->engine);
+}
+
+elk_status elk_package_close(elk_package *package, bool cancel)
+{
+    if (elk_engine_is_inherited(package->engine)) return ELK_OK;
+    refuse_requests(package, cancel);
+    elk_package_reference(package);
+    elk_call_where_waiting_is_allowed(unload_and_unreference, package);
+    return ELK_OK;
+}
+
+void elk_package_retain(elk_package *package)
+{
+    if (package) elk_refcount_retain(&package->handles);
+}
+
+static void *drop_last_handle(void *argument)
+{
+    elk_package *package = argument;
+    elk_package_unload(package);
+    elk_device_release(package->device);
+    elk_package_unreference(package);
+    return NULL;
+}
+
+void elk_package_release(elk_package *package)
+{
+    if (!package || !elk_refcount_release(&package->handles)) return;
+    if (elk_engine_is_inherited(package->engine)) return;
+    refuse_requests(package, false);
+    elk_call_where_waiting_is_allowed(drop_last_handle, package);
+}
+
+uint64_t elk_package_id(const elk_package *package)
+{
+    return package->id;
+}
+
+bool elk_package_is_open(const elk_package *package)
+{
+    if (elk_engine_lock(package->engine) != ELK_OK) return false;
+    const bool open = package->open;
+    pthread_mutex_unlock(&package->engine->lock);
+    return open;
+}
+
+const elk_description *elk_package_description(const elk_package *package)
+{
+    return package->description;
+}
+
+/* Lets the requests submitted so far finish, and holds later ones back. The lock is held. */
+static void hold_after_submitted(elk_engine *engine, elk_flow *flow)
+{
+    flow->held_from = engine->scheduler.next_sequence;
+    for (;;) {
+        const elk_ticket *oldest = elk_flow_oldest(flow);
+        if (!flow->active_runs && (!oldest || oldest->sequence >= flow->held_from)) return;
+        pthread_cond_wait(&engine->changed, &engine->lock);
+    }
+}
+
+elk_status elk_package_reset_state(elk_package *package)
+{
+    elk_engine *engine = package->engine;
+    ELK_TRY(elk_check_may_wait("reset a package's state"));
+    ELK_TRY(elk_package_lock(package));
+    pthread_mutex_unlock(&engine->lock);
+    if (!package->description->summary.stateful) return ELK_OK;
+
+    pthread_mutex_lock(&package->control);
+    elk_error result;
+    elk_error_save(&result, elk_package_lock(package));
+    if (result.status == ELK_OK) {
+        hold_after_submitted(engine, &package->flow);
+        pthread_mutex_unlock(&engine->lock);
+        elk_error_save(&result,
+                       engine->backend->ops->reset_state(engine->backend, package->program));
+        pthread_mutex_lock(&engine->lock);
+        package->flow.held_from = UINT64_MAX;
+        elk_dispatch_and_unlock(engine);
+    }
+    pthread_mutex_unlock(&package->control);
+    return elk_error_restore(&result);
+}
+
+elk_status elk_package_verify_signature(elk_package *package, const char *public_key,
+                                        const char *signature)
+{
+    ELK_TRY(enter(package));
+    const elk_status status =
+        elk_verify_signature(package->model, package->model_size, public_key, signature);
+    leave(package);
+    return status;
+}
+
+elk_status elk_package_get_settings(elk_package *package, elk_package_settings *out_settings)
+{
+    ELK_TRY(elk_engine_lock(package->engine));
+    const elk_package_settings settings = package->flow.settings;
+    pthread_mutex_unlock(&package->engine->lock);
+    return ELK_WRITE_SIZED(elk_package_settings, &settings, out_settings);
+}
+
+static elk_status check_settings(const elk_engine *engine, const elk_package_settings *settings)
+{
+    ELK_TRY(elk_check_timing(settings));
+    if ((unsigned)settings->preference > ELK_PREFER_LOW_POWER)
+        return elk_fail(ELK_INVALID_ARGUMENT, "%d is not an elk_preference", settings->preference);
+    if (settings->preference != ELK_PREFER_FAST)
+        ELK_TRY(elk_engine_require(engine, ELK_CAN_PREFER, "execution preferences"));
+    if (settings->transfer_timeout_ns || settings->execution_timeout_ns)
+        ELK_TRY(elk_engine_require(engine, ELK_CAN_WATCHDOG, "watchdogs"));
+    if (settings->period_ns)
+        ELK_TRY(elk_engine_require(engine, ELK_CAN_REALTIME, "real-time mode"));
+    return ELK_OK;
+}
+
+elk_status elk_package_set_settings(elk_package *package, const elk_package_settings *settings)
+{
+    elk_package_settings wanted;
+    ELK_TRY(ELK_READ_SIZED(elk_package_settings, &wanted, settings));
+    ELK_TRY(check_settings(package->engine, &wanted));
+    ELK_TRY(enter(package));
+    pthread_mutex_lock(&package->engine->lock);
+    package->flow.settings = wanted;
+    elk_dispatch_and_unlock(package->engine);
+    elk_apply_preferences(package->engine);
+    leave(package);
+    return ELK_OK;
+}

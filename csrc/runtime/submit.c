@@ -1,0 +1,113 @@
+/* The two ways in: elk_submit() and elk_run(). */
+#include "runtime/admission.h"
+#include "runtime/dispatch.h"
+#include "runtime/timer.h"
+#include "runtime/waiting.h"
+
+static elk_status check_room(const elk_request *request)
+{
+    const elk_engine *engine = request->engine;
+    const elk_client *client = request->options.client;
+    if (client && client->pending >= client->max_pending)
+        return elk_fail(ELK_QUEUE_FULL, "this client already has its share of %d requests on %s",
+                        client->max_pending, engine->info.uri);
+    if (engine->pending >= engine->settings.max_pending)
+        return elk_fail(ELK_QUEUE_FULL,
+                        "%s already has %d pending requests: wait for some, use run or map, which "
+                        "wait for room, or raise max_pending",
+                        engine->info.uri, engine->pending);
+    return ELK_OK;
+}
+
+/* Sleeps on `condition` for a while, and returns why the submitter should give up, if it should.
+ * The lock is held, and dropped meanwhile. */
+static elk_status doze(elk_request *request, pthread_cond_t *condition)
+{
+    pthread_mutex_t *lock = &request->engine->lock;
+    elk_condition_wait(condition, lock, elk_request_next_check(request));
+    const int64_t now_ns = elk_now_ns();
+    if (now_ns >= request->job.deadline_ns) return ELK_DEADLINE_EXCEEDED;
+    if (now_ns < request->next_poll_ns) return ELK_OK;
+    pthread_mutex_unlock(lock);
+    const bool interrupted = elk_request_is_interrupted(request, now_ns);
+    pthread_mutex_lock(lock);
+    return interrupted ? ELK_CANCELLED : ELK_OK;
+}
+
+static elk_status find_room(elk_request *request, bool wait)
+{
+    for (;;) {
+        ELK_TRY(elk_package_check_open(request->package));
+        const elk_status room = check_room(request);
+        if (room == ELK_OK || !wait) return room;
+        ELK_TRY(elk_check_may_wait("wait for room"));
+        const elk_status reason = doze(request, &request->engine->changed);
+        if (reason != ELK_OK) return elk_request_explain(request, reason);
+    }
+}
+
+/* Admits and queues a request. One that is `attended` has a submitter who waits for it. The lock is
+ * held on success. */
+static elk_status enter(elk_request *request, bool attended)
+{
+    elk_engine *engine = request->engine;
+    ELK_TRY(elk_engine_lock(engine));
+    elk_status status =
+        find_room(request, attended || request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM);
+    const int64_t now_ns = elk_now_ns();
+    if (status == ELK_OK)
+        status = elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, now_ns);
+    if (status == ELK_OK && !attended) status = elk_timer_watch(request);
+    if (status == ELK_OK) {
+        elk_dispatch_enqueue(request, now_ns);
+        return ELK_OK;
+    }
+    if (status == ELK_QUEUE_FULL || status == ELK_DEADLINE_EXCEEDED) engine->statistics.refused++;
+    pthread_mutex_unlock(&engine->lock);
+    return status;
+}
+
+elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
+                      const elk_request_options *options, elk_request **out_request)
+{
+    elk_request *request;
+    ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
+    const elk_status status = enter(request, false);
+    if (status == ELK_OK) {
+        if (out_request) *out_request = request;
+        elk_dispatch_and_unlock(request->engine);
+    }
+    if (status != ELK_OK || !out_request) elk_request_release(request);
+    return status;
+}
+
+static elk_status attend(elk_request *request)
+{
+    elk_engine *engine = request->engine;
+    if (request->state != ELK_REQUEST_DONE) {
+        elk_status reason = ELK_OK;
+        pthread_mutex_lock(&engine->lock);
+        while (request->state != ELK_REQUEST_DONE && reason == ELK_OK)
+            reason = doze(request, &request->done);
+        pthread_mutex_unlock(&engine->lock);
+        if (reason != ELK_OK) elk_dispatch_abandon(request, reason);
+    }
+    return elk_request_result(request);
+}
+
+elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
+                   const elk_request_options *options)
+{
+    ELK_TRY(elk_check_may_wait("run a package"));
+    elk_request *request;
+    ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
+    elk_status status = enter(request, true);
+    if (status == ELK_OK) {
+        if (elk_dispatch_is_alone(request))
+            elk_dispatch_start(request, true, request->timing.submitted_ns);
+        elk_dispatch_and_unlock(request->engine);
+        status = attend(request);
+    }
+    elk_request_release(request);
+    return status;
+}

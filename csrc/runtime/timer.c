@@ -1,0 +1,46 @@
+/* The thread that expires requests. */
+#include "runtime/timer.h"
+
+#include "runtime/dispatch.h"
+
+static elk_request *request_of(const elk_heap_node *node)
+{
+    return ELK_CONTAINER(node, elk_request, deadline_node);
+}
+
+bool elk_deadline_precedes(const elk_heap_node *a, const elk_heap_node *b)
+{
+    return request_of(a)->job.deadline_ns < request_of(b)->job.deadline_ns;
+}
+
+static void *expire_requests(void *argument)
+{
+    elk_engine *engine = argument;
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        elk_request *first = engine->deadlines.first ? request_of(engine->deadlines.first) : NULL;
+        if (!first || elk_now_ns() < first->job.deadline_ns) {
+            elk_condition_wait(&engine->timer.wake, &engine->lock,
+                               first ? first->job.deadline_ns : ELK_FOREVER);
+            continue;
+        }
+        elk_request_retain(first);
+        pthread_mutex_unlock(&engine->lock);
+        elk_dispatch_abandon(first, ELK_DEADLINE_EXCEEDED);
+        elk_request_release(first);
+        pthread_mutex_lock(&engine->lock);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return NULL;
+}
+
+elk_status elk_timer_watch(elk_request *request)
+{
+    elk_engine *engine = request->engine;
+    if (request->job.deadline_ns == ELK_FOREVER) return ELK_OK;
+    const elk_heap_node *first = engine->deadlines.first;
+    if (!first || elk_deadline_precedes(&request->deadline_node, first))
+        ELK_TRY(elk_engine_wake(engine, &engine->timer, "elk-timer", expire_requests));
+    elk_heap_insert(&engine->deadlines, &request->deadline_node);
+    return ELK_OK;
+}

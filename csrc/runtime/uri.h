@@ -1,0 +1,11 @@
+/* From a URI, or from none, to an open device. */
+#ifndef ELK_RUNTIME_URI_H
+#define ELK_RUNTIME_URI_H
+
+#include "runtime/engine.h"
+
+/* Acquires, from the manager, the first available device that `uri` can mean. */
+elk_status elk_uri_acquire(const char *uri, const elk_open_options *options,
+                           elk_engine **out_engine);
+
+#endif

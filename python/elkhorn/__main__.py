@@ -1,0 +1,5 @@
+"""`python -m elkhorn`."""
+
+from .cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,112 @@
+"""Checks on what users pass, and its conversion to what the binding takes."""
+
+import numbers
+import os
+import stat
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from ._errors import InvalidArgumentError, InvalidModelError, file_error
+
+PathLike: TypeAlias = str | os.PathLike[str]
+ModelSource: TypeAlias = PathLike | bytes | bytearray | memoryview
+
+INT32_MAX = 2**31 - 1
+_LONGEST_NS = 2**62
+
+# Index 0 stands for an option that was left out.
+PERFORMANCE_LEVELS = (None, "low", "medium", "high", "max")
+
+
+def integer(name: str, value: object, lowest: int, highest: int = INT32_MAX) -> int:
+    if isinstance(value, int | numbers.Integral) and lowest <= int(value) <= highest:
+        return int(value)
+    raise InvalidArgumentError(
+        f"{name} is {value!r}, and must be a whole number from {lowest} to {highest}"
+    )
+
+
+def positive(name: str, value: object) -> float:
+    if isinstance(value, numbers.Real) and 0 < float(value) < float("inf"):
+        return float(value)
+    raise InvalidArgumentError(f"{name} is {value!r}, and must be a number above 0")
+
+
+def choice(name: str, value: object, choices: Sequence[str | None]) -> int:
+    if (value is None or isinstance(value, str)) and value in choices:
+        return choices.index(value)
+    listed = ", ".join(repr(option) for option in choices if option is not None)
+    raise InvalidArgumentError(f"{name} is {value!r}, and must be one of {listed}")
+
+
+def nanoseconds(name: str, seconds: object) -> int:
+    """0 for None, which the library reads as no limit; so no time at all becomes 1 ns."""
+    if seconds is None:
+        return 0
+    if isinstance(seconds, float | numbers.Real) and float(seconds) >= 0:
+        return max(1, round(min(float(seconds) * 1e9, _LONGEST_NS)))
+    raise InvalidArgumentError(f"{name} is {seconds!r}, and must be 0 or more seconds, or None")
+
+
+def seconds(nanoseconds: int) -> float | None:
+    return nanoseconds / 1e9 if nanoseconds else None
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def path_bytes(name: str, path: PathLike) -> bytes:
+    if not is_path(path) or b"\0" in os.fsencode(path):
+        raise InvalidArgumentError(f"{name} is {path!r:.80}, which is not a path")
+    return os.fsencode(os.path.expanduser(path))
+
+
+def source_options(name: str, source: ModelSource) -> dict[str, bytes]:
+    """The binding takes a model as NAME, its bytes, or as NAME_path."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return {name: bytes(source)}
+    if not is_path(source):
+        raise InvalidArgumentError(
+            f"{name} must be a path or a file's bytes, not {type(source).__name__}"
+        )
+    return {f"{name}_path": path_bytes(name, source)}
+
+
+def read_file(name: str, path: PathLike, limit: int) -> bytes:
+    encoded = path_bytes(name, path)
+    try:
+        found = os.stat(encoded)
+        if not stat.S_ISDIR(found.st_mode) and not stat.S_ISREG(found.st_mode):
+            raise OSError(None, "it is not a regular file")
+        if found.st_size > limit:
+            raise OSError(None, f"it has {found.st_size} bytes, and the limit is {limit}")
+        with open(encoded, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise file_error(f"cannot read {os.fspath(path)}: {error.strerror}", error.errno) from None
+
+
+def model_bytes(source: ModelSource) -> bytes:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    return read_file("model", source, INT32_MAX)
+
+
+def minisign_text(name: str, source: PathLike | bytes) -> bytes:
+    """A key or a signature, given as its text or as the path of its file."""
+    limit = 1 << 16
+    if isinstance(source, bytes):
+        text = source
+    elif isinstance(source, str) and _is_minisign_text(source) and not os.path.exists(source):
+        text = source.encode()
+    else:
+        text = read_file(name, source, limit)
+    if b"\0" in text:
+        error = InvalidModelError if name == "signature" else InvalidArgumentError
+        raise error(f"the {name} is not the UTF-8 text that minisign writes")
+    return text
+
+
+def _is_minisign_text(text: str) -> bool:
+    return "untrusted comment:" in text or (text.lstrip().startswith("RW") and "." not in text)

@@ -1,0 +1,56 @@
+"""Staged use of a package, through arrays that never move."""
+
+import threading
+from collections.abc import Callable
+
+from . import _core
+from ._arguments import nanoseconds
+from ._arrays import Array
+from ._description import ModelInfo, Named, TensorInfo
+from ._errors import InvalidArgumentError
+
+
+def _shaped(views: list[Array], tensors: Named[TensorInfo], raw: bool) -> Named[Array]:
+    if not raw:
+        views = [v.view(t.dtype).reshape(t.shape) for v, t in zip(views, tensors, strict=True)]
+    return Named._of(views, tensors.names)
+
+
+class Binding:
+    """From `Package.bind`: fill `inputs`, upload, execute, download and read `outputs`."""
+
+    def __init__(self, native: _core.Binding, model: ModelInfo, raw: bool) -> None:
+        self._native = native
+        self._in_use = threading.Lock()
+        self.inputs = _shaped(native.inputs(), model.inputs, raw)
+        self.outputs = _shaped(native.outputs(), model.outputs, raw)
+
+    def _call(self, stage: Callable[..., None], *arguments: int) -> None:
+        if not self._in_use.acquire(blocking=False):
+            raise InvalidArgumentError("another thread is using this binding: bind one for each")
+        try:
+            stage(*arguments)
+        finally:
+            self._in_use.release()
+
+    def upload(self) -> None:
+        """Takes `inputs` for the runs that follow, after which they may be refilled."""
+        self._call(self._native.upload)
+
+    def start(self) -> None:
+        """Starts a run on what was last uploaded."""
+        self._call(self._native.start)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Raises if the run failed. After `timeout` it raises too, but the run goes on."""
+        self._call(self._native.wait, nanoseconds("timeout", timeout))
+
+    def execute(self) -> None:
+        """Starts and waits."""
+        self.start()
+        self.wait()
+
+    def download(self) -> Named[Array]:
+        """Brings the last run's results into `outputs`, which nothing else changes."""
+        self._call(self._native.download)
+        return self.outputs

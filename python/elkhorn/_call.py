@@ -1,0 +1,72 @@
+"""The options that `run`, `submit` and `map` share, and the request that they make of arrays."""
+
+from collections.abc import Callable
+from enum import IntFlag
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+from . import _arrays
+from ._arguments import INT32_MAX, choice, integer, nanoseconds
+from ._arrays import Inputs, Outputs
+from ._description import ModelInfo
+from ._errors import InvalidArgumentError
+
+Layout: TypeAlias = Literal["nhwc", "nchw"] | None
+
+
+class Flags(IntFlag):
+    """elk_request_flags."""
+
+    NONE = 0
+    WAIT_FOR_ROOM = 1
+    PROFILE = 2
+    GUARD = 8
+    IN_TURN = 16
+
+
+class Call:
+    def __init__(
+        self,
+        model: ModelInfo,
+        *,
+        priority: int = 0,
+        timeout: float | None = None,
+        quantize: bool = False,
+        dequantize: bool = False,
+        layout: Layout = None,
+        copy: bool = False,
+        flags: Flags = Flags.NONE,
+        prefill: int = 0,
+    ) -> None:
+        self._model = model
+        self._quantize, self._dequantize, self._copy = quantize, dequantize, copy
+        self._nchw = choice("layout", layout, ("nchw", "nhwc", None)) == 0
+        if self._nchw and all(len(tensor.shape) != 4 for tensor in (*model.inputs, *model.outputs)):
+            raise InvalidArgumentError('layout="nchw" is for tensors of rank 4: this model has none')
+        self._options = (
+            integer("priority", priority, -INT32_MAX - 1),
+            nanoseconds("timeout", timeout),
+            int(flags),
+            prefill,
+        )
+
+    def prepare(
+        self, inputs: Inputs, out: Inputs | None = None
+    ) -> tuple[tuple[Any, ...], Callable[[], Outputs]]:
+        """The arguments for the binding, and what gives the results once it has succeeded."""
+        model = self._model
+        arrays, batch = _arrays.prepare_inputs(
+            model, inputs, convert=self._quantize, nchw=self._nchw, copy=self._copy
+        )
+        if out is None:
+            outputs = _arrays.new_outputs(model, batch)
+        elif self._dequantize or (self._nchw and any(len(t.shape) == 4 for t in model.outputs)):
+            raise InvalidArgumentError(
+                "out= takes the model's own outputs, which dequantize= and layout= would convert"
+            )
+        else:
+            outputs = _arrays.check_outputs(model, out, batch, arrays)
+        present = partial(
+            _arrays.present_outputs, model, outputs, convert=self._dequantize, nchw=self._nchw
+        )
+        return (arrays, outputs, batch, *self._options), present

@@ -1,0 +1,125 @@
+"""What a model takes, returns and does."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
+
+import numpy as np
+
+from . import _core
+from ._arguments import ModelSource, model_bytes
+from ._errors import InvalidModelError
+
+_Item = TypeVar("_Item")
+
+_LAYOUTS = ("dense", "tiled", "sliced")
+_PLAN_KINDS = ("host", "accelerator", "instructions", "transfer")
+
+
+class Named(tuple[_Item, ...]):
+    """A tuple with one item for each tensor, which can also be indexed by the tensor's name."""
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def _of(cls, items: Any, names: tuple[str, ...]) -> Self:
+        named = cls(items)
+        named.names = names
+        return named
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> _Item: ...
+    @overload
+    def __getitem__(self, key: slice) -> tuple[_Item, ...]: ...
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if key not in self.names:
+                raise KeyError(f"no tensor is named {key!r}: there are {list(self.names)}")
+            key = self.names.index(key)
+        return tuple.__getitem__(self, key)
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output. Its real values are `scale * (value - zero_point)`."""
+
+    name: str
+    index: int
+    """Among the inputs, or among the outputs."""
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    scale: float
+    """0 if the tensor is not quantized."""
+    zero_point: int
+    size: int = field(repr=False)
+    nbytes: int = field(repr=False)
+    tensor_index: int = field(repr=False)
+    """In the file's list of tensors."""
+    device_shape: tuple[int, ...] = field(repr=False)
+    padded_nbytes: int = field(repr=False)
+    device_layout: Literal["dense", "tiled", "sliced"] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class PlanEntry:
+    """A step of a model. An accelerator step is followed by its instructions and transfers."""
+
+    kind: Literal["host", "accelerator", "instructions", "transfer"]
+    name: str
+    detail: str
+    nbytes: int
+    multiply_adds: int
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """A model, as `inspect` finds it."""
+
+    inputs: Named[TensorInfo]
+    outputs: Named[TensorInfo]
+    plan: tuple[PlanEntry, ...] = field(repr=False)
+    compiled: bool
+    stateful: bool
+    native_batch: int
+    identifier: str
+    compiler_version: str
+    cached_parameter_bytes: int
+    streamed_parameter_bytes: int
+    unsupported: tuple[str, ...]
+    """The operators that elkhorn lacks."""
+
+
+def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:
+    for index, fields in enumerate(listed):
+        fields.update(
+            index=index,
+            shape=tuple(fields["shape"]),
+            dtype=np.dtype(fields["dtype"]),
+            device_shape=tuple(fields["device_shape"]),
+            device_layout=_LAYOUTS[fields["device_layout"]],
+        )
+    names = tuple(fields["name"] for fields in listed)
+    return Named._of((TensorInfo(**fields) for fields in listed), names)
+
+
+def model_info(fields: dict[str, Any]) -> ModelInfo:
+    plan: list[Any] = [(_PLAN_KINDS[kind], *rest) for kind, *rest in fields["plan"]]
+    fields.update(
+        inputs=_tensors(fields["inputs"]),
+        outputs=_tensors(fields["outputs"]),
+        plan=tuple(PlanEntry(*entry) for entry in plan),
+        unsupported=tuple(filter(None, fields["unsupported"].split(", "))),
+    )
+    return ModelInfo(**fields)
+
+
+def inspect(model: ModelSource) -> ModelInfo:
+    """Describes a plain or compiled model, given its path or its bytes. Needs no device."""
+    try:
+        return model_info(_core.inspect(model_bytes(model)))
+    except InvalidModelError as error:
+        if isinstance(model, str | os.PathLike):
+            raise InvalidModelError(f"{os.fspath(model)}: {error}") from None
+        raise

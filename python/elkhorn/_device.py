@@ -1,0 +1,243 @@
+"""A handle on a device."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import itertools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from numpy.typing import DTypeLike
+
+from . import _arguments, _core
+from ._arguments import ModelSource, PathLike
+from ._arrays import Inputs
+from ._buffer import Buffer, make_buffer
+from ._call import Call, Flags
+from ._dispatcher import dispatcher
+from ._errors import from_status
+from ._package import Package
+from ._request import Request
+from ._stats import Stats, make_stats, temperature
+
+# In the order of elk_capability's bits, elk_selftest_policy and elk_event_kind.
+_CAPABILITIES = (
+    "compiled_models",
+    "reset",
+    "selftest",
+    "preference",
+    "watchdog",
+    "realtime",
+    "raw_layout",
+    "guard",
+    "temperature",
+)
+_POLICIES = ("never", "on_load", "every_request")
+_AT_INTERVAL = len(_POLICIES)
+_ERROR, _THERMAL, _WATCHDOG = range(3)
+
+_event_keys = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device that is attached or open."""
+
+    uri: str
+    kind: str
+    path: str
+    name: str
+    accelerator: bool
+    """Whether it runs compiled models."""
+
+
+class Device:
+    """From `elkhorn.open`. Threads may share it, and a `with` block closes it."""
+
+    def __init__(self, native: _core.Device) -> None:
+        self._native = native
+        self._packages: WeakValueDictionary[int, Package] = WeakValueDictionary()
+        self.info = DeviceInfo(**native.info())
+        self.uri = self.info.uri
+        self.kind = self.info.kind
+        self.capabilities = frozenset(
+            name for bit, name in enumerate(_CAPABILITIES) if native.capabilities() >> bit & 1
+        )
+        self.alignment = _core.buffer_alignment()
+
+        self.on_error: Callable[[BaseException], object] | None = None
+        """Called with the error when the device fails, or fails a self-test."""
+        self.on_thermal: Callable[[float | None], object] | None = None
+        """Called with the temperature, where known, when the chip warns of it."""
+        self.on_watchdog: Callable[[Any], object] | None = None
+        """Called with the package's `context` when one of its watchdogs expires."""
+
+        key = next(_event_keys)
+        dispatcher.devices[key] = self
+        native.listen(key)
+
+    def load(
+        self,
+        model: ModelSource,
+        *,
+        twin: ModelSource | None = None,
+        pattern_outputs: bool = False,
+        public_key: PathLike | bytes | None = None,
+        signature: PathLike | bytes | None = None,
+    ) -> Package:
+        """Loads a .tflite file, plain or compiled, from its path or its bytes.
+
+        `twin` and `pattern_outputs` are for `sim`. With `public_key`, a model that minisign has not
+        signed with that key is refused; `signature` defaults to the path plus ".minisig".
+        """
+        options = _arguments.source_options("model", model)
+        if twin is not None:
+            options |= _arguments.source_options("twin", twin)
+        if public_key is not None:
+            options["public_key"] = _arguments.minisign_text("public key", public_key)
+        if signature is not None:
+            options["signature"] = _arguments.minisign_text("signature", signature)
+        native = self._native.load(pattern_outputs=pattern_outputs, **options)
+        path = options.get("model_path")
+        package = Package(self, native, os.path.abspath(os.fsdecode(path)) if path else None)
+        self._packages[native.id()] = package
+        return package
+
+    @property
+    def packages(self) -> list[Package]:
+        """This handle's open packages, oldest first. A package that is dropped closes."""
+        packages = [reference() for reference in self._packages.valuerefs()]
+        return [package for package in packages if package and package.is_open]
+
+    def run_all(
+        self, jobs: Iterable[tuple[Package, Inputs]], *, return_exceptions: bool = False
+    ) -> list[Any]:
+        """Runs each package on its inputs, in order, and waits for all even if one fails.
+
+        Then it raises the first error or, with `return_exceptions`, lists each in its job's place.
+        """
+        requests: list[Any] = []
+        for package, inputs in jobs:
+            call = Call(package._model, copy=True, flags=Flags.WAIT_FOR_ROOM | Flags.IN_TURN)
+            try:
+                requests.append(package._submit(call, inputs))
+            except Exception as error:
+                requests.append(error)
+        outcomes = [_outcome(r) if isinstance(r, Request) else r for r in requests]
+        errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+        if errors and not return_exceptions:
+            raise errors[0]
+        return outcomes
+
+    def cancel_all(self) -> int:
+        """Cancels what this handle's packages have queued, and returns how many that was."""
+        count = self._native.cancel_all()
+        dispatcher.flush()
+        return count
+
+    def buffer(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
+        """Zeroed memory at a multiple of `alignment`, which another process can map."""
+        return make_buffer(shape, dtype)
+
+    @property
+    def is_open(self) -> bool:
+        return self._native.is_open()
+
+    @property
+    def healthy(self) -> bool:
+        """False once closed, and from a fault or a failed self-test until it has recovered."""
+        return self._native.is_healthy()
+
+    @property
+    def stats(self) -> Stats:
+        return make_stats(self._native.stats())
+
+    @property
+    def max_pending(self) -> int:
+        """The most requests, queued or active, that the device takes."""
+        return int(self._native.settings()["max_pending"])
+
+    @max_pending.setter
+    def max_pending(self, count: int) -> None:
+        self._native.update(max_pending=_arguments.integer("max_pending", count, 1))
+
+    @property
+    def realtime(self) -> bool:
+        """Whether a request that would make a periodic package late is refused."""
+        return bool(self._native.settings()["realtime"])
+
+    @realtime.setter
+    def realtime(self, enabled: bool) -> None:
+        self._native.update(realtime=enabled)
+
+    def update_settings(
+        self, *, clock_hz: float | None = None, bandwidth: float | None = None
+    ) -> None:
+        """Tells the time estimates of a changed clock, or link speed in bytes a second."""
+        rates = {"clock_hz": clock_hz, "bandwidth": bandwidth}
+        self._native.update(
+            **{name: _arguments.positive(name, v) for name, v in rates.items() if v is not None}
+        )
+
+    def reset(self) -> None:
+        """Waits for the work on the hardware and resets it. Packages stay loaded."""
+        self._native.reset()
+
+    def selftest(self) -> None:
+        """Checks the device and each package's known answers, or raises `DeviceFaultError`."""
+        self._native.selftest()
+
+    @property
+    def selftest_policy(self) -> str | float:
+        """One of "never", "on_load" and "every_request", or the seconds between tests."""
+        settings = self._native.settings()
+        if settings["selftest_policy"] == _AT_INTERVAL:
+            return float(settings["selftest_interval"] / 1e9)
+        return _POLICIES[int(settings["selftest_policy"])]
+
+    @selftest_policy.setter
+    def selftest_policy(self, policy: str | float) -> None:
+        if isinstance(policy, str):
+            chosen = _arguments.choice("selftest_policy", policy, _POLICIES)
+            self._native.update(selftest_policy=chosen)
+        else:
+            interval = _arguments.nanoseconds("selftest_policy", policy)
+            self._native.update(selftest_policy=_AT_INTERVAL, selftest_interval=interval)
+
+    def _handle_event(
+        self, kind: int, status: int, message: str, celsius: float, package_id: int
+    ) -> None:
+        if kind == _ERROR and self.on_error:
+            self.on_error(from_status(status, message))
+        elif kind == _THERMAL and self.on_thermal:
+            self.on_thermal(temperature(celsius))
+        elif kind == _WATCHDOG and self.on_watchdog and (package := self._packages.get(package_id)):
+            self.on_watchdog(package.context)
+
+    def close(self, cancel: bool = False) -> None:
+        """Closes this handle's packages, as `Package.close` does. The last handle to close
+        releases the hardware."""
+        self._native.close(cancel)
+        dispatcher.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close(cancel=isinstance(error, KeyboardInterrupt))
+
+    def __repr__(self) -> str:
+        return f"<elkhorn.Device {self.uri}: {self.info.name if self.is_open else 'closed'}>"
+
+
+def _outcome(request: Request) -> Any:
+    try:
+        return request.exception() or request.result()
+    except concurrent.futures.CancelledError as error:
+        return error

@@ -1,0 +1,104 @@
+"""The one thread that completes futures, runs callbacks and passes on the library's log."""
+
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
+
+from . import _core
+from ._arguments import integer
+
+_logger = logging.getLogger("elkhorn")
+
+# How long a close or an exit waits for users' callbacks that were due before it.
+_CALLBACK_PATIENCE = 10.0
+
+
+class Listener(Protocol):
+    def _handle_event(
+        self, kind: int, status: int, message: str, celsius: float, package_id: int
+    ) -> None: ...
+    def close(self, cancel: bool = False) -> None: ...
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self.devices: WeakValueDictionary[int, Listener] = WeakValueDictionary()
+        self.pending: dict[_core.Request, None] = {}  # an ordered set
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """A forked child has one thread, which is now its main one."""
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._stopping = False
+        _core.set_main_thread(threading.main_thread().ident or 0)
+
+    def start(self) -> None:
+        with self._lock:
+            if self._thread is None:
+                self._stopping = False
+                thread = threading.Thread(target=self._run, name="elkhorn-dispatcher", daemon=True)
+                thread.start()
+                self._thread = thread
+
+    def is_current(self) -> bool:
+        return self._thread is threading.current_thread()
+
+    def flush(self) -> None:
+        """Waits until what has been posted so far has been handled."""
+        if self._thread is not None and not self.is_current():
+            handled = threading.Event()
+            _core.post(handled.set)
+            handled.wait(_CALLBACK_PATIENCE)
+
+    def _run(self) -> None:
+        while not self._stopping:
+            # In a call of its own, so that no variable keeps a request alive during the wait.
+            self._handle_all(_core.next_notices())
+
+    def _handle_all(self, notices: list[tuple[Any, ...]]) -> None:
+        handlers: dict[str, Callable[..., object]] = {
+            "call": lambda subject: subject(),
+            "log": _log,
+            "event": self._pass_on_event,
+        }
+        for kind, *details in notices:
+            try:
+                handlers[kind](*details)
+            except BaseException:
+                _logger.exception("a callback failed")
+
+    def _pass_on_event(self, key: int, *event: Any) -> None:
+        if device := self.devices.get(key):
+            device._handle_event(*event)
+
+    def _shut_down(self) -> None:
+        # Newest first, so that an aborted request does not make way for the next.
+        for request in reversed(list(self.pending)):
+            request.abort()
+        for device in reversed(list(self.devices.values())):
+            device.close(cancel=True)
+        if thread := self._thread:
+            _core.post(lambda: setattr(self, "_stopping", True))
+            thread.join(_CALLBACK_PATIENCE)
+            self._thread = None
+
+
+def _log(level: int, message: str) -> None:
+    names = (logging.ERROR, logging.WARNING, logging.INFO, logging.INFO, logging.INFO)
+    _logger.log(names[level] if level < len(names) else logging.DEBUG, "%s", message)
+
+
+def set_verbosity(verbosity: int) -> None:
+    """How much the C library tells the logger "elkhorn": 0 is errors only, and 10 everything."""
+    _core.set_verbosity(integer("verbosity", verbosity, 0, 10))
+    dispatcher.start()
+
+
+dispatcher = Dispatcher()
+os.register_at_fork(after_in_child=dispatcher._start_afresh)
+atexit.register(dispatcher._shut_down)

@@ -1,0 +1,140 @@
+"""The exceptions, and which status of the C library each one stands for."""
+
+import errno
+import queue
+from concurrent.futures import CancelledError
+from enum import IntEnum
+from typing import ClassVar, NoReturn
+
+from . import _core
+
+# Values of elk_status that have no class of their own.
+_CANCELLED = 1
+_FILE_ERROR = 15
+_INTERNAL = 16
+
+
+class Code(IntEnum):
+    """The canonical gRPC codes that errors carry."""
+
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    ABORTED = 10
+    UNIMPLEMENTED = 12
+    INTERNAL = 13
+    UNAVAILABLE = 14
+
+
+_CLASSES: dict[int, type["Error"]] = {}
+
+
+class Error(RuntimeError):
+    """The base of every error that elkhorn raises."""
+
+    code: ClassVar[Code] = Code(_core.grpc_code(_INTERNAL))
+
+    def __init_subclass__(cls, status: int | None = None) -> None:
+        if status is not None:
+            cls.code = Code(_core.grpc_code(status))
+            _CLASSES[status] = cls
+
+
+class InvalidArgumentError(Error, ValueError, status=2):
+    """An array, an option or a URI is not what was wanted."""
+
+
+class InvalidModelError(Error, ValueError, status=3):
+    """A model file is damaged, is something else, or fails its signature."""
+
+
+class UnsupportedError(Error, status=4):
+    """This device, or this build, cannot do that."""
+
+
+class DeviceNotFoundError(Error, status=5):
+    """No such device is attached."""
+
+
+class DeviceBusyError(Error, status=6):
+    """Another process holds the device, or another handle with conflicting options."""
+
+
+class DevicePermissionError(Error, PermissionError, status=7):
+    """This user may not use the device."""
+
+
+class DeviceLostError(Error, status=8):
+    """The device was unplugged, or no longer answers."""
+
+
+class DeviceFaultError(Error, status=9):
+    """The device misbehaved or failed a check. A later request may succeed."""
+
+
+class FirmwareMissingError(Error, status=10):
+    """A USB stick needs firmware, and there is no file to load."""
+
+
+class ClosedError(Error, status=11):
+    """The handle is closed, or was opened before this process was forked."""
+
+
+class QueueFullError(Error, queue.Full, status=12):
+    """The device already has `max_pending` requests."""
+
+
+class DeadlineExceededError(Error, TimeoutError, status=13):
+    """A timeout or a watchdog expired, or the request would have been late."""
+
+
+class _OutOfMemoryError(Error, MemoryError, status=14):
+    pass
+
+
+class _FileError(Error, OSError, status=_FILE_ERROR):
+    pass
+
+
+class _FileNotFoundError(_FileError, FileNotFoundError):
+    pass
+
+
+class _FilePermissionError(_FileError, PermissionError):
+    code = Code.PERMISSION_DENIED
+
+
+class _IsADirectoryError(_FileError, IsADirectoryError):
+    pass
+
+
+_FILE_CLASSES = {
+    errno.ENOENT: _FileNotFoundError,
+    errno.EACCES: _FilePermissionError,
+    errno.EISDIR: _IsADirectoryError,
+}
+
+
+def file_error(message: str, error_number: int | None) -> Error:
+    error = _FILE_CLASSES.get(error_number or 0, _FileError)(message)
+    error.errno = error_number
+    return error
+
+
+def from_status(status: int, message: str, error_number: int = 0) -> Error | CancelledError:
+    """The exception for a failure of the C library. The binding calls this."""
+    if status == _CANCELLED:
+        return CancelledError(message)
+    if status == _FILE_ERROR:
+        return file_error(message, error_number)
+    return _CLASSES.get(status, Error)(message)
+
+
+def refuse_to_block() -> NoReturn:
+    raise InvalidArgumentError(
+        "a callback cannot wait for a request, because its thread is the one that completes them: "
+        "use submit and add_done_callback, or hand the work to another thread"
+    )

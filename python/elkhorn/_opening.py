@@ -1,0 +1,86 @@
+"""Finding and opening devices, and loading a model on the one that suits it."""
+
+import os
+from typing import Any, Literal
+
+from . import _arguments, _core
+from ._arguments import ModelSource, PathLike
+from ._device import Device, DeviceInfo
+from ._dispatcher import dispatcher
+from ._errors import DeviceNotFoundError, InvalidArgumentError, UnsupportedError
+from ._package import Package
+
+
+def devices() -> list[DeviceInfo]:
+    """The attached Edge TPUs in order, and then the CPU. Opens nothing."""
+    return [DeviceInfo(**fields) for fields in _core.devices()]
+
+
+def opened_devices() -> list[DeviceInfo]:
+    """The devices that this process holds open."""
+    return [DeviceInfo(**fields) for fields in _core.opened_devices()]
+
+
+def _open(uri: str | None, **options: Any) -> Device:
+    if uri is not None and (not isinstance(uri, str) or not uri.isprintable()):
+        raise InvalidArgumentError(f"{uri!r} is not a device URI, such as 'cpu' or 'usb:0'")
+    dispatcher.start()
+    return Device(_core.open(uri, **options))
+
+
+def open(
+    uri: str | None = None,
+    *,
+    exclusive: bool = False,
+    max_pending: int | None = None,
+    threads: int | None = None,
+    performance: Literal["low", "medium", "high", "max"] | None = None,
+    firmware: PathLike | None = None,
+    reload_firmware: bool = False,
+    read_queue: int | None = None,
+    debug: bool = False,
+) -> Device:
+    """A new handle on a device: by default $ELKHORN_DEVICE, else an Edge TPU, else the CPU.
+
+    If the device is open already, an option that is left out is inherited, and one that conflicts
+    raises `DeviceBusyError`. A device ignores the options that mean nothing to it.
+    """
+    counts = {"max_pending": max_pending, "threads": threads, "read_queue": read_queue}
+    options: dict[str, Any] = {
+        name: _arguments.integer(name, count, 1) for name, count in counts.items() if count is not None
+    }
+    if firmware is not None:
+        options["firmware"] = _arguments.path_bytes("firmware", firmware)
+    return _open(
+        uri,
+        exclusive=exclusive,
+        performance=_arguments.choice("performance", performance, _arguments.PERFORMANCE_LEVELS),
+        reload_firmware=reload_firmware,
+        debug=debug,
+        **options,
+    )
+
+
+def load(model: ModelSource, device: Device | str | None = None, **options: Any) -> Package:
+    """Loads a model, with the options of `Device.load`, on a device or the one that a URI names.
+
+    By default that is $ELKHORN_DEVICE; else the CPU for a plain model and an Edge TPU for a
+    compiled one.
+    """
+    if isinstance(device, Device):
+        return device.load(model, **options)
+    if device is not None or os.environ.get("ELKHORN_DEVICE"):
+        return open(device).load(model, **options)
+    try:
+        return open("cpu").load(model, **options)
+    except UnsupportedError:
+        if not _core.is_compiled(_arguments.model_bytes(model)):
+            raise
+    try:
+        accelerator = _open(None, need_accelerator=True)
+    except DeviceNotFoundError as error:
+        raise DeviceNotFoundError(
+            f"the model is compiled and needs an Edge TPU, but {error}. "
+            "The uncompiled .tflite file runs on the CPU."
+        ) from None
+    return accelerator.load(model, **options)

@@ -1,0 +1,254 @@
+"""A model loaded on a device."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sized
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from . import _arrays, _core
+from ._arguments import PathLike, choice, minisign_text, nanoseconds, positive, seconds
+from ._arrays import Inputs, Outputs
+from ._binding import Binding
+from ._call import Call, Flags, Layout
+from ._description import Named, PlanEntry, model_info
+from ._dispatcher import dispatcher
+from ._errors import InvalidArgumentError
+from ._request import Request
+from ._stream import stream
+from ._timing import read_timing
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+_PREFERENCES: Any = ("fast", "sustained", "low_power")
+
+
+class _Seconds:
+    """A setting of a package that is a time, or None."""
+
+    def __init__(self, doc: str) -> None:
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, package: Package | None, owner: type) -> Any:
+        return self if package is None else seconds(package._native.settings()[self._name])
+
+    def __set__(self, package: Package, value: float | None) -> None:
+        package._native.update(**{self._name: nanoseconds(self._name, value)})
+
+
+class Package:
+    """A model on a device, from `elkhorn.load` or `Device.load`. Threads may share it."""
+
+    latency_tolerance = _Seconds("A request that is estimated to take longer is refused at once.")
+    transfer_timeout = _Seconds("The watchdog on each transfer; None for the device's default.")
+    execution_timeout = _Seconds("The watchdog on each run; None for the device's default.")
+
+    def __init__(self, device: Device, native: _core.Package, path: str | None) -> None:
+        self._native = native
+        self._model = model = model_info(native.description())
+        self._path = path
+        self._output_names = model.outputs.names
+        self.device = device
+        self.inputs = model.inputs
+        self.outputs = model.outputs
+        self.plan = model.plan
+        self.identifier = model.identifier
+        self.native_batch = model.native_batch
+        self.stateful = model.stateful
+        self.context: Any = None
+        """The user's own. `Device.on_watchdog` is called with it."""
+
+    def run(
+        self,
+        inputs: Inputs,
+        *,
+        priority: int = 0,
+        timeout: float | None = None,
+        quantize: bool = False,
+        dequantize: bool = False,
+        layout: Layout = None,
+        out: Inputs | None = None,
+    ) -> Outputs:
+        """Runs the model on one array, a list in input order or a dict by name.
+
+        Returns the outputs in the file's order; they can also be indexed by name. `timeout` covers
+        queueing and execution. Nothing is converted unless `quantize`, `dequantize` or `layout`
+        says so.
+        """
+        is_plain = priority == 0 and timeout is None and layout is None and out is None
+        if is_plain and not dequantize and (arrays := self._native.run_exact(inputs)):
+            outputs = Named(arrays)
+            outputs.names = self._output_names
+            return outputs
+        call = Call(
+            self._model,
+            priority=priority,
+            timeout=timeout,
+            quantize=quantize,
+            dequantize=dequantize,
+            layout=layout,
+        )
+        arguments, present = call.prepare(inputs, out)
+        self._native.run(*arguments)
+        return present()
+
+    def submit(
+        self,
+        inputs: Inputs,
+        *,
+        priority: int = 0,
+        timeout: float | None = None,
+        quantize: bool = False,
+        dequantize: bool = False,
+        layout: Layout = None,
+        out: Inputs | None = None,
+        copy: bool = True,
+        tag: Any = None,
+    ) -> Request:
+        """As `run`, but returns at once. Raises `QueueFullError` rather than wait for room.
+
+        With `copy=False`, the inputs must not change until the request is complete.
+        """
+        call = Call(
+            self._model,
+            priority=priority,
+            timeout=timeout,
+            quantize=quantize,
+            dequantize=dequantize,
+            layout=layout,
+            copy=copy,
+        )
+        return self._submit(call, inputs, out, tag)
+
+    def _submit(
+        self, call: Call, inputs: Inputs, out: Inputs | None = None, tag: Any = None
+    ) -> Request:
+        arguments, present = call.prepare(inputs, out)
+        return Request(self, self._native.prepare(*arguments), present, tag)
+
+    def map(
+        self,
+        frames: Iterable[Inputs],
+        *,
+        priority: int = 0,
+        timeout: float | None = None,
+        quantize: bool = False,
+        dequantize: bool = False,
+        layout: Layout = None,
+        copy: bool = True,
+        progress: bool = False,
+    ) -> Iterator[Outputs]:
+        """Yields each frame's outputs in order, reading just far enough ahead to stay busy."""
+        call = Call(
+            self._model,
+            priority=priority,
+            timeout=timeout,
+            quantize=quantize,
+            dequantize=dequantize,
+            layout=layout,
+            copy=copy,
+            flags=Flags.WAIT_FOR_ROOM,
+        )
+        results = stream(self, call, frames)
+        if not progress:
+            return results
+        from tqdm.auto import tqdm
+
+        return iter(tqdm(results, total=len(frames) if isinstance(frames, Sized) else None))
+
+    def profile(self, inputs: Inputs) -> list[tuple[PlanEntry, float]]:
+        """Runs the model once, and returns each step with the seconds that it took."""
+        call = Call(self._model, flags=Flags.PROFILE | Flags.WAIT_FOR_ROOM)
+        request = self._native.prepare(*call.prepare(inputs)[0])
+        request.submit(None)
+        request.result()
+        events = read_timing(request, self.plan).events
+        return [(event.step, event.end - event.start) for event in events if event.step]
+
+    def bind(self, *, raw: bool = False) -> Binding:
+        """Fixed input and output arrays. With `raw` they are bytes in the device's own layout."""
+        return Binding(self._native.bind(raw), self._model, raw)
+
+    def reset_state(self) -> None:
+        """Returns a stateful model to its initial state, after the requests submitted so far."""
+        self._native.reset_state()
+
+    def set_timing(
+        self, *, fps: float | None, max_execution: float | None = None, tolerance: float = 0.0
+    ) -> None:
+        """Declares the package periodic, for real-time mode. `fps=None` undoes that."""
+        self._native.update(
+            period=0 if fps is None else nanoseconds("the period", 1 / positive("fps", fps)),
+            max_execution=nanoseconds("max_execution", max_execution or None),
+            period_tolerance=nanoseconds("tolerance", tolerance or None),
+        )
+
+    @property
+    def preference(self) -> Literal["fast", "sustained", "low_power"]:
+        """The most demanding package on a device decides its clock, or its threads."""
+        return _PREFERENCES[self._native.settings()["preference"]]  # type: ignore[no-any-return]
+
+    @preference.setter
+    def preference(self, value: Literal["fast", "sustained", "low_power"]) -> None:
+        self._native.update(preference=choice("preference", value, _PREFERENCES))
+
+    @property
+    def selftest_enabled(self) -> bool:
+        """False exempts this package from the device's `selftest_policy`."""
+        return not self._native.settings()["skip_selftest"]
+
+    @selftest_enabled.setter
+    def selftest_enabled(self, enabled: bool) -> None:
+        self._native.update(skip_selftest=not enabled)
+
+    def add_known_answer(self, inputs: Inputs, outputs: Inputs, *, tolerance: float = 0) -> None:
+        """Has self-tests check that `inputs` give `outputs`, each element within `tolerance`."""
+        arrays, batch = _arrays.prepare_inputs(self._model, inputs)
+        if batch != 1:
+            raise InvalidArgumentError(f"a known answer is one item, got {batch}")
+        expected = _arrays.copy_outputs(self._model, outputs)
+        self._native.add_known_answer(arrays, expected, tolerance)
+
+    def verify_signature(
+        self, key: PathLike | bytes, signature: PathLike | bytes | None = None
+    ) -> None:
+        """Raises `InvalidModelError` unless minisign's `key` signed the bytes that were loaded.
+
+        Each is a path or a file's text. `signature` defaults to the model's path plus ".minisig".
+        """
+        if signature is None and self._path and os.path.exists(f"{self._path}.minisig"):
+            signature = f"{self._path}.minisig"
+        texts = [minisign_text("public key", key)]
+        if signature is not None:
+            texts.append(minisign_text("signature", signature))
+        self._native.verify_signature(*texts)
+
+    @property
+    def is_open(self) -> bool:
+        return self._native.is_open()
+
+    def close(self, cancel: bool = False) -> None:
+        """Waits for the pending requests, or cancels the queued ones, and unloads the model."""
+        self._native.close(cancel)
+        dispatcher.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close(cancel=isinstance(error, KeyboardInterrupt))
+
+    def __repr__(self) -> str:
+        def listed(tensors: Any) -> str:
+            return ", ".join(f"{tensor.dtype} {tensor.shape}" for tensor in tensors)
+
+        name = f" {os.path.basename(self._path)!r}" if self._path else ""
+        place = f"on {self.device.uri}" if self.is_open else "closed"
+        return f"<elkhorn.Package{name} {place}: {listed(self.inputs)} -> {listed(self.outputs)}>"

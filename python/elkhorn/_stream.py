@@ -1,0 +1,51 @@
+"""Runs a package over an iterable: in order, bounded, and with the device kept busy."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from . import _core
+from ._arrays import Inputs, Outputs
+from ._call import Call
+
+if TYPE_CHECKING:
+    from ._package import Package
+
+_DONE = 2  # ELK_REQUEST_DONE
+
+
+def stream(package: "Package", call: Call, frames: Iterable[Inputs]) -> Iterator[Outputs]:
+    # What the device holds, as much again behind it, and the one that the caller is looking at.
+    window = 2 * package.device._native.capacity() + 1
+    pending: deque[tuple[_core.Request, Callable[[], Outputs]]] = deque()
+
+    def take_oldest() -> Outputs:
+        request, present = pending[0]
+        request.result()
+        pending.popleft()
+        return present()
+
+    source = iter(frames)
+    failure = None
+    try:
+        while True:
+            try:
+                arguments, present = call.prepare(next(source))
+                request = package._native.prepare(*arguments)
+                request.submit(None)
+            except StopIteration:
+                break
+            except Exception as error:
+                # The frames before a bad one still get their results.
+                failure = error
+                break
+            pending.append((request, present))
+            while pending and (len(pending) >= window or pending[0][0].state() == _DONE):
+                yield take_oldest()
+        while pending:
+            yield take_oldest()
+        if failure:
+            raise failure
+    finally:
+        for request, _ in reversed(pending):
+            request.abort()

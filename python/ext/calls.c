@@ -1,0 +1,104 @@
+/* What every call into the library needs: errors, objects and Ctrl-C. */
+#include "core.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const int64_t WAIT_SLICE_NS = 50000000;
+
+/* The only thread on which Python runs signal handlers. */
+static unsigned long main_thread;
+
+PyObject *to_text(void *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+PyObject *raise_status(elk_status status)
+{
+    const int error_number = errno;
+    if (PyErr_Occurred()) return NULL;
+    PyObject *message = to_text((void *)elk_last_error());
+    PyObject *errors = message ? PyImport_ImportModule("elkhorn._errors") : NULL;
+    PyObject *error =
+        errors ? PyObject_CallMethod(errors, "from_status", "iOi", status, message, error_number)
+               : NULL;
+    if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(errors);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+PyObject *none_or_raise(elk_status status)
+{
+    return status == ELK_OK && !PyErr_Occurred() ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+void *new_object(PyTypeObject *type)
+{
+    return PyType_GenericAlloc(type, 0);
+}
+
+void free_object(void *object)
+{
+    PyTypeObject *type = Py_TYPE((PyObject *)object);
+    PyObject_Free(object);
+    Py_DECREF((PyObject *)type);
+}
+
+void append_or_clear(PyObject **list, PyObject *item)
+{
+    if (*list && (!item || PyList_Append(*list, item) < 0)) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+/* What a handler raises stays set, and raise_status() leaves it. */
+static bool signal_handler_raised(void *unused)
+{
+    (void)unused;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return raised;
+}
+
+void watch_signals(elk_request_options *options)
+{
+    if (PyThread_get_thread_ident() == main_thread) options->interrupted = signal_handler_raised;
+}
+
+bool wait_interruptibly(elk_status (*wait)(void *subject, int64_t timeout_ns),
+                        bool (*is_pending)(void *subject), void *subject, int64_t timeout_ns)
+{
+    if (!is_pending(subject)) return true;
+    if (!check_may_block()) return false;
+    const int64_t start_ns = elk_now_ns();
+    for (int64_t left_ns = timeout_ns; left_ns > 0;
+         left_ns = timeout_ns - (elk_now_ns() - start_ns)) {
+        elk_status status;
+        WITHOUT_GIL(status = wait(subject, left_ns < WAIT_SLICE_NS ? left_ns : WAIT_SLICE_NS));
+        if (!is_pending(subject)) break;
+        if (status != ELK_DEADLINE_EXCEEDED) return raise_status(status);
+        if (PyErr_CheckSignals() < 0) return false;
+    }
+    return true;
+}
+
+static PyObject *set_main_thread(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return PyArg_ParseTuple(args, "k", &main_thread) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *grpc_code(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int status;
+    if (!PyArg_ParseTuple(args, "i", &status)) return NULL;
+    return PyLong_FromLong(elk_status_grpc_code((elk_status)status));
+}
+
+PyMethodDef call_functions[] = {
+    {"set_main_thread", set_main_thread, METH_VARARGS, NULL},
+    {"grpc_code", grpc_code, METH_VARARGS, NULL},
+    {0},
+};

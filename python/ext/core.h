@@ -1,0 +1,126 @@
+/* What the files of elkhorn._core share. The binding converts and checks; it holds no policy. */
+#ifndef ELK_PYTHON_CORE_H
+#define ELK_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "elkhorn/elkhorn.h"
+
+/* For a method whose signature is not PyCFunction's. */
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Made only by the binding, and fixed. */
+#define NATIVE_TYPE_FLAGS                                                                          \
+    (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE)
+
+/* Any call into the library that can wait goes through this. */
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *saved_ = PyEval_SaveThread();                                               \
+        statement;                                                                                 \
+        PyEval_RestoreThread(saved_);                                                              \
+    } while (0)
+
+typedef struct device_object {
+    PyObject_HEAD
+    elk_device *device;
+} device_object;
+
+typedef struct package_object {
+    PyObject_HEAD
+    elk_package *package;
+} package_object;
+
+/* module.c creates each type from its specification, and adds each list of functions. */
+extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type;
+extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec;
+extern PyMethodDef call_functions[], device_functions[], description_functions[],
+    buffer_functions[], notice_functions[];
+
+/* calls.c */
+
+/* Raises for `status` with the library's last error, unless something has been raised already.
+ * Returns NULL. */
+PyObject *raise_status(elk_status status);
+PyObject *none_or_raise(elk_status status);
+
+/* A zeroed instance of `type`, and its counterpart. */
+void *new_object(PyTypeObject *type);
+void free_object(void *object);
+
+/* Text from a file or a device, which need not be valid UTF-8. Also a Py_BuildValue converter. */
+PyObject *to_text(void *text);
+
+/* Appends `item`, whose reference it takes over, to `*list`. Any failure leaves `*list` NULL. */
+void append_or_clear(PyObject **list, PyObject *item);
+
+/* Sets `options->interrupted`, so that Ctrl-C ends a wait on the thread that can receive it. */
+void watch_signals(elk_request_options *options);
+
+/* Calls `wait` in short slices, without the GIL, until `is_pending` is false or `timeout_ns` has
+ * passed. False, with an exception, if a signal handler raised or `wait` failed. */
+bool wait_interruptibly(elk_status (*wait)(void *subject, int64_t timeout_ns),
+                        bool (*is_pending)(void *subject), void *subject, int64_t timeout_ns);
+
+/* arrays.c */
+
+int import_numpy(void);
+
+/* Addresses of arrays, on the stack for all but unusual models. */
+typedef struct array_list {
+    void **data;
+    void *few[16];
+} array_list;
+
+/* The addresses of the tuples `inputs` and `outputs`, end to end, after checking that they can hold
+ * `batch` items of `package`. Release the list whether or not this succeeds. */
+bool array_list_init(array_list *list, const elk_package *package, PyObject *inputs,
+                     PyObject *outputs, uint32_t batch);
+void array_list_release(array_list *list);
+
+/* `given` as a tuple if it is, with no conversion, one item of inputs; else None. */
+PyObject *exact_inputs(const elk_description *description, PyObject *given);
+PyObject *new_outputs(const elk_description *description);
+
+/* A writable uint8 array over `data` that keeps `owner` alive. */
+PyObject *byte_view(void *data, size_t bytes, PyObject *owner);
+
+/* description.c */
+
+PyObject *description_to_dict(const elk_description *description);
+
+/* package.c, request.c and binding.c: methods that make an object of that file's type. */
+
+PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *package_prepare(PyObject *self, PyObject *args);
+PyObject *package_bind(PyObject *self, PyObject *args);
+
+/* Reads what `run` and `prepare` take: the two tuples, which are borrowed, and the options. */
+bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs,
+                   elk_request_options *out_options);
+
+/* notices.c: how the library's threads, which never take the GIL, reach the dispatcher. */
+
+typedef struct notice notice;
+
+void start_notices(void);
+
+/* A notice that hands `subject` to the dispatcher. Post it, without the GIL if need be, or else
+ * discard it. */
+notice *notice_create(PyObject *subject);
+void notice_post(notice *item);
+void notice_discard(notice *item);
+
+/* An elk_event_callback. `key` comes back with the event, to say whose it is. */
+void post_event(void *key, const elk_event *event);
+
+/* False, with an exception, on the dispatcher's thread. */
+bool check_may_block(void);
+
+/* Between these, the library's warnings on this thread become Python warnings. The second returns
+ * false if one was raised as an error. */
+void begin_warnings(void);
+bool end_warnings(void);
+
+#endif

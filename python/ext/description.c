@@ -1,0 +1,94 @@
+/* Descriptions of models, as dictionaries. */
+#include "core.h"
+
+static PyObject *shape_to_list(const int32_t *shape, int32_t rank)
+{
+    PyObject *list = PyList_New(0);
+    for (int32_t axis = 0; axis < rank; axis++) append_or_clear(&list, PyLong_FromLong(shape[axis]));
+    return list;
+}
+
+static PyObject *tensor_to_dict(const elk_tensor_info *tensor)
+{
+    // clang-format off
+    return Py_BuildValue("{sO& si sN ss sd si sn sn sN sn si}",
+        "name", to_text, tensor->name,
+        "tensor_index", tensor->tensor_index,
+        "shape", shape_to_list(tensor->shape, tensor->rank),
+        "dtype", elk_dtype_name(tensor->dtype),
+        "scale", (double)tensor->scale,
+        "zero_point", tensor->zero_point,
+        "size", (Py_ssize_t)tensor->element_count,
+        "nbytes", (Py_ssize_t)tensor->bytes,
+        "device_shape", shape_to_list(tensor->device_shape, tensor->device_rank),
+        "padded_nbytes", (Py_ssize_t)tensor->padded_bytes,
+        "device_layout", (int)tensor->device_layout);
+    // clang-format on
+}
+
+static PyObject *tensors_to_list(const elk_description *description,
+                                 const elk_tensor_info *(*get)(const elk_description *, size_t))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && get(description, i); i++)
+        append_or_clear(&list, tensor_to_dict(get(description, i)));
+    return list;
+}
+
+static PyObject *plan_to_list(const elk_description *description)
+{
+    PyObject *list = PyList_New(0);
+    const elk_plan_entry *entry;
+    for (size_t i = 0; list && (entry = elk_description_plan_entry(description, i)); i++)
+        append_or_clear(&list, Py_BuildValue("iO&O&KK", (int)entry->kind, to_text, entry->name,
+                                             to_text, entry->detail, (unsigned long long)entry->bytes,
+                                             (unsigned long long)entry->multiply_adds));
+    return list;
+}
+
+PyObject *description_to_dict(const elk_description *description)
+{
+    const elk_summary *summary = elk_description_summary(description);
+    // clang-format off
+    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK}",
+        "inputs", tensors_to_list(description, elk_description_input),
+        "outputs", tensors_to_list(description, elk_description_output),
+        "plan", plan_to_list(description),
+        "identifier", to_text, summary->identifier,
+        "compiler_version", to_text, summary->compiler_version,
+        "unsupported", to_text, summary->unsupported,
+        "native_batch", summary->native_batch,
+        "compiled", PyBool_FromLong(summary->compiled),
+        "stateful", PyBool_FromLong(summary->stateful),
+        "cached_parameter_bytes", (unsigned long long)summary->cached_parameter_bytes,
+        "streamed_parameter_bytes", (unsigned long long)summary->streamed_parameter_bytes);
+    // clang-format on
+}
+
+static PyObject *inspect(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *model;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &model, &size)) return NULL;
+    elk_description *description;
+    elk_status status;
+    WITHOUT_GIL(status = elk_inspect(model, (size_t)size, &description));
+    if (status != ELK_OK) return raise_status(status);
+    PyObject *fields = description_to_dict(description);
+    elk_description_free(description);
+    return fields;
+}
+
+static PyObject *is_compiled(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *model;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &model, &size)) return NULL;
+    return PyBool_FromLong(elk_model_is_compiled(model, (size_t)size));
+}
+
+PyMethodDef description_functions[] = {
+    {"inspect", inspect, METH_VARARGS, NULL},
+    {"is_compiled", is_compiled, METH_VARARGS, NULL},
+    {0},
+};

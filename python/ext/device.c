@@ -1,0 +1,239 @@
+/* _core.Device, and finding and opening devices. */
+#include "core.h"
+
+static elk_device *device_of(PyObject *self)
+{
+    return ((device_object *)self)->device;
+}
+
+static PyObject *info_to_dict(const elk_device_info *info)
+{
+    return Py_BuildValue("{sO& sO& sO& sO& sN}", "uri", to_text, info->uri, "kind", to_text,
+                         info->kind, "path", to_text, info->path, "name", to_text, info->name,
+                         "accelerator", PyBool_FromLong(info->accelerator));
+}
+
+static void append_info(void *list, const elk_device_info *info)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    if (*(PyObject **)list) append_or_clear(list, info_to_dict(info));
+    PyGILState_Release(state);
+}
+
+static PyObject *collect(elk_status (*list_devices)(elk_device_visitor, void *))
+{
+    PyObject *list = PyList_New(0);
+    elk_status status;
+    WITHOUT_GIL(status = list_devices(append_info, &list));
+    if (status == ELK_OK) return list;
+    Py_XDECREF(list);
+    return raise_status(status);
+}
+
+static PyObject *devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return collect(elk_list_devices);
+}
+
+static PyObject *opened_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return collect(elk_list_opened_devices);
+}
+
+static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"uri",         "exclusive", "need_accelerator", "reload_firmware",
+                            "debug",       "max_pending", "threads",        "read_queue",
+                            "performance", "firmware",  NULL};
+    elk_open_options options = {.size = sizeof options};
+    const char *uri;
+    int exclusive = 0, need_accelerator = 0, reload_firmware = 0, debug = 0, performance = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "z|$ppppiiiiy", names, &uri, &exclusive,
+                                     &need_accelerator, &reload_firmware, &debug,
+                                     &options.max_pending, &options.threads, &options.read_queue,
+                                     &performance, &options.firmware))
+        return NULL;
+    options.exclusive = exclusive;
+    options.need_accelerator = need_accelerator;
+    options.reload_firmware = reload_firmware;
+    options.debug = debug;
+    options.performance = (elk_performance)performance;
+
+    device_object *self = new_object(device_type);
+    if (!self) return NULL;
+    elk_status status;
+    begin_warnings();
+    WITHOUT_GIL(status = elk_device_open(uri, &options, &self->device));
+    if (status != ELK_OK) raise_status(status);
+    if (!end_warnings()) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void device_dealloc(PyObject *self)
+{
+    WITHOUT_GIL(elk_device_release(device_of(self)));
+    free_object(self);
+}
+
+static PyObject *device_info(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return info_to_dict(elk_device_get_info(device_of(self)));
+}
+
+static PyObject *device_capabilities(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromUnsignedLong(elk_device_capabilities(device_of(self)));
+}
+
+static PyObject *device_capacity(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLong(elk_device_capacity(device_of(self)));
+}
+
+static PyObject *device_is_open(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(elk_device_is_open(device_of(self)));
+}
+
+static PyObject *device_is_healthy(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(elk_device_is_healthy(device_of(self)));
+}
+
+static PyObject *device_close(PyObject *self, PyObject *args)
+{
+    int cancel;
+    if (!PyArg_ParseTuple(args, "p", &cancel)) return NULL;
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_close(device_of(self), cancel));
+    return none_or_raise(status);
+}
+
+static PyObject *device_cancel_all(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    size_t count;
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_cancel_all(device_of(self), &count));
+    return status == ELK_OK ? PyLong_FromSize_t(count) : raise_status(status);
+}
+
+static PyObject *device_reset(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_reset(device_of(self)));
+    return none_or_raise(status);
+}
+
+static PyObject *device_selftest(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_selftest(device_of(self)));
+    return none_or_raise(status);
+}
+
+static PyObject *device_settings(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_device_settings settings = {.size = sizeof settings};
+    const elk_status status = elk_device_get_settings(device_of(self), &settings);
+    if (status != ELK_OK) return raise_status(status);
+    // clang-format off
+    return Py_BuildValue("{si sN si sL sd sd}",
+        "max_pending", settings.max_pending,
+        "realtime", PyBool_FromLong(settings.realtime),
+        "selftest_policy", (int)settings.selftest_policy,
+        "selftest_interval", (long long)settings.selftest_interval_ns,
+        "clock_hz", settings.clock_hz,
+        "bandwidth", settings.bandwidth);
+    // clang-format on
+}
+
+/* Holding the GIL from the read to the write keeps two threads from undoing each other's change. */
+static PyObject *device_update(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"max_pending", "realtime", "selftest_policy", "selftest_interval",
+                            "clock_hz",    "bandwidth", NULL};
+    elk_device_settings settings = {.size = sizeof settings};
+    const elk_status status = elk_device_get_settings(device_of(self), &settings);
+    if (status != ELK_OK) return raise_status(status);
+    int realtime = settings.realtime, policy = (int)settings.selftest_policy;
+    long long interval_ns = settings.selftest_interval_ns;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$ipiLdd", names, &settings.max_pending,
+                                     &realtime, &policy, &interval_ns, &settings.clock_hz,
+                                     &settings.bandwidth))
+        return NULL;
+    settings.realtime = realtime;
+    settings.selftest_policy = (elk_selftest_policy)policy;
+    settings.selftest_interval_ns = interval_ns;
+    return none_or_raise(elk_device_set_settings(device_of(self), &settings));
+}
+
+static PyObject *stats_to_dict(const elk_device_stats *stats)
+{
+    typedef unsigned long long count;
+    // clang-format off
+    return Py_BuildValue("{sK sK sK sK sK sK sK sL sL sL sd sK sK sd sd si sN si}",
+        "succeeded", (count)stats->succeeded,
+        "failed", (count)stats->failed,
+        "cancelled", (count)stats->cancelled,
+        "expired", (count)stats->expired,
+        "refused", (count)stats->refused,
+        "queued", (count)stats->queued,
+        "active", (count)stats->active,
+        "latency_p50", (long long)stats->latency_p50_ns,
+        "latency_p90", (long long)stats->latency_p90_ns,
+        "latency_p99", (long long)stats->latency_p99_ns,
+        "utilisation", stats->utilisation,
+        "parameter_uploads", (count)stats->parameter_uploads,
+        "resets", (count)stats->resets,
+        "link_speed", stats->link_bits_per_second,
+        "temperature", stats->celsius,
+        "clock_level", (int)stats->clock_level,
+        "throttled", PyBool_FromLong(stats->throttled),
+        "threads", stats->threads);
+    // clang-format on
+}
+
+static PyObject *device_stats(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_device_stats stats = {.size = sizeof stats};
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_get_stats(device_of(self), &stats));
+    return status == ELK_OK ? stats_to_dict(&stats) : raise_status(status);
+}
+
+static PyObject *device_listen(PyObject *self, PyObject *key)
+{
+    void *user_data = PyLong_AsVoidPtr(key);
+    if (PyErr_Occurred()) return NULL;
+    return none_or_raise(elk_device_set_event_callback(device_of(self), post_event, user_data));
+}
+
+static PyMethodDef methods[] = {
+    {"info", device_info, METH_NOARGS, NULL},
+    {"capabilities", device_capabilities, METH_NOARGS, NULL},
+    {"capacity", device_capacity, METH_NOARGS, NULL},
+    {"is_open", device_is_open, METH_NOARGS, NULL},
+    {"is_healthy", device_is_healthy, METH_NOARGS, NULL},
+    {"load", AS_METHOD(device_load), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"close", device_close, METH_VARARGS, NULL},
+    {"cancel_all", device_cancel_all, METH_NOARGS, NULL},
+    {"reset", device_reset, METH_NOARGS, NULL},
+    {"selftest", device_selftest, METH_NOARGS, NULL},
+    {"settings", device_settings, METH_NOARGS, NULL},
+    {"update", AS_METHOD(device_update), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"stats", device_stats, METH_NOARGS, NULL},
+    {"listen", device_listen, METH_O, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, device_dealloc}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec device_spec = {"elkhorn._core.Device", sizeof(device_object), 0, NATIVE_TYPE_FLAGS,
+                           slots};
+
+PyMethodDef device_functions[] = {
+    {"devices", devices, METH_NOARGS, NULL},
+    {"opened_devices", opened_devices, METH_NOARGS, NULL},
+    {"open", AS_METHOD(open_device), METH_VARARGS | METH_KEYWORDS, NULL},
+    {0},
+};

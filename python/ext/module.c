@@ -1,0 +1,39 @@
+/* The module elkhorn._core. _core.pyi lists what it offers. */
+#include "core.h"
+
+PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type;
+
+static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_type)
+{
+    *out_type = (PyTypeObject *)PyType_FromSpec(spec);
+    return *out_type && PyModule_AddType(module, *out_type) == 0;
+}
+
+static bool fill(PyObject *module)
+{
+    PyMethodDef *functions[] = {call_functions, device_functions, description_functions,
+                                buffer_functions, notice_functions};
+    for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
+        if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
+    return add_type(module, &device_spec, &device_type) &&
+           add_type(module, &package_spec, &package_type) &&
+           add_type(module, &request_spec, &request_type) &&
+           add_type(module, &buffer_spec, &buffer_type) &&
+           add_type(module, &binding_spec, &binding_type) &&
+           PyModule_AddStringConstant(module, "version", elk_version()) == 0 &&
+           PyModule_AddIntConstant(module, "runtime_version", ELK_RUNTIME_VERSION) == 0 &&
+           PyModule_AddIntConstant(module, "max_batch", ELK_MAX_BATCH) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    /* One for the process, like the library's manager and its log sink. */
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "elkhorn._core", .m_size = -1};
+    if (import_numpy() < 0) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !fill(module)) Py_CLEAR(module);
+    if (module) start_notices();
+    return module;
+}

@@ -1,0 +1,191 @@
+/* _core.Request: a request, and the arrays that must outlive its work. */
+#include "core.h"
+
+typedef struct request_object {
+    PyObject_HEAD
+    PyObject *package, *inputs, *outputs;
+    elk_request_options options;
+    elk_request *request; /* NULL until submitted */
+} request_object;
+
+bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs,
+                   elk_request_options *out_options)
+{
+    long long timeout_ns = 0;
+    *out_options = (elk_request_options){.size = sizeof *out_options};
+    if (!PyArg_ParseTuple(args, "O!O!IiLIb", &PyTuple_Type, out_inputs, &PyTuple_Type, out_outputs,
+                          &out_options->batch, &out_options->priority, &timeout_ns,
+                          &out_options->flags, &out_options->prefill))
+        return false;
+    out_options->timeout_ns = timeout_ns;
+    if (out_options->batch == 0) out_options->batch = 1;
+    return true;
+}
+
+PyObject *package_prepare(PyObject *self, PyObject *args)
+{
+    PyObject *inputs, *outputs;
+    elk_request_options options;
+    if (!parse_request(args, &inputs, &outputs, &options)) return NULL;
+    request_object *prepared = new_object(request_type);
+    if (!prepared) return NULL;
+    prepared->package = Py_NewRef(self);
+    prepared->inputs = Py_NewRef(inputs);
+    prepared->outputs = Py_NewRef(outputs);
+    prepared->options = options;
+    return (PyObject *)prepared;
+}
+
+static elk_status wait_for(void *request, int64_t timeout_ns)
+{
+    return elk_request_wait(request, timeout_ns);
+}
+
+static bool is_pending(void *request)
+{
+    return elk_request_get_state(request) != ELK_REQUEST_DONE;
+}
+
+static void request_dealloc(PyObject *object)
+{
+    request_object *self = (request_object *)object;
+    if (self->request && is_pending(self->request))
+        WITHOUT_GIL(elk_request_abort(self->request); elk_request_wait(self->request, ELK_FOREVER));
+    /* Where this thread may not wait, a leak is better than a device writing to freed memory. */
+    if (!self->request || !is_pending(self->request)) {
+        elk_request_release(self->request);
+        Py_DECREF(self->outputs);
+        Py_DECREF(self->inputs);
+        Py_DECREF(self->package);
+    }
+    free_object(self);
+}
+
+static void post_completion(void *completion, elk_request *request)
+{
+    (void)request;
+    notice_post(completion);
+}
+
+static elk_status submit(request_object *self, const array_list *arrays, notice *completion)
+{
+    elk_package *package = ((package_object *)self->package)->package;
+    const size_t input_count = elk_description_summary(elk_package_description(package))->input_count;
+    elk_request_options options = self->options;
+    options.on_complete = completion ? post_completion : NULL;
+    options.user_data = completion;
+    watch_signals(&options);
+    elk_status status;
+    WITHOUT_GIL(status = elk_submit(package, (const void *const *)arrays->data,
+                                    arrays->data + input_count, &options, &self->request));
+    return status;
+}
+
+/* Unless `subject` is None, the dispatcher is handed it when the request is complete. */
+static PyObject *request_submit(PyObject *object, PyObject *subject)
+{
+    request_object *self = (request_object *)object;
+    if (self->request) return PyErr_Format(PyExc_ValueError, "submitted twice");
+    if (self->options.flags & ELK_REQUEST_WAIT_FOR_ROOM && !check_may_block()) return NULL;
+    array_list arrays;
+    if (array_list_init(&arrays, ((package_object *)self->package)->package, self->inputs,
+                        self->outputs, self->options.batch)) {
+        notice *completion = subject == Py_None ? NULL : notice_create(subject);
+        const elk_status status =
+            PyErr_Occurred() ? ELK_OUT_OF_MEMORY : submit(self, &arrays, completion);
+        if (status != ELK_OK) raise_status(status);
+        if (status != ELK_OK && completion) notice_discard(completion);
+    }
+    array_list_release(&arrays);
+    return none_or_raise(ELK_OK);
+}
+
+/* NULL, with an exception, before it has been submitted. */
+static elk_request *request_of(PyObject *self)
+{
+    elk_request *request = ((request_object *)self)->request;
+    if (!request) PyErr_SetString(PyExc_ValueError, "the request has not been submitted");
+    return request;
+}
+
+static PyObject *request_result(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_request *request = request_of(self);
+    if (!request || !wait_interruptibly(wait_for, is_pending, request, ELK_FOREVER)) return NULL;
+    return none_or_raise(elk_request_result(request));
+}
+
+static PyObject *request_cancel(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_request *request = request_of(self);
+    if (!request) return NULL;
+    bool cancelled;
+    WITHOUT_GIL(cancelled = elk_request_cancel(request));
+    if (!cancelled && !is_pending(request)) cancelled = elk_request_result(request) == ELK_CANCELLED;
+    return PyBool_FromLong(cancelled);
+}
+
+static PyObject *request_abort(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_request *request = ((request_object *)self)->request;
+    if (request) WITHOUT_GIL(elk_request_abort(request));
+    Py_RETURN_NONE;
+}
+
+/* Once the request is complete, a kept Request need not keep its inputs. */
+static PyObject *request_drop_inputs(PyObject *object, PyObject *Py_UNUSED(args))
+{
+    request_object *self = (request_object *)object;
+    if (self->request && !is_pending(self->request)) {
+        PyObject *inputs = self->inputs;
+        self->inputs = Py_NewRef(Py_None);
+        Py_DECREF(inputs);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *request_state(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const elk_request *request = request_of(self);
+    return request ? PyLong_FromLong(elk_request_get_state(request)) : NULL;
+}
+
+static PyObject *request_id(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const elk_request *request = request_of(self);
+    return request ? PyLong_FromUnsignedLongLong(elk_request_id(request)) : NULL;
+}
+
+static PyObject *request_timing(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_request *request = request_of(self);
+    if (!request) return NULL;
+    elk_timing timing = {.size = sizeof timing};
+    const elk_status status = elk_request_get_timing(request, &timing);
+    if (status != ELK_OK) return raise_status(status);
+    PyObject *events = PyList_New(0);
+    for (size_t i = 0; events && i < timing.event_count; i++) {
+        const elk_timing_event *event = elk_request_timing_event(request, i);
+        append_or_clear(&events, Py_BuildValue("iiLL", (int)event->kind, event->plan_index,
+                                               (long long)event->start_ns, (long long)event->end_ns));
+    }
+    return Py_BuildValue("LLLLN", (long long)timing.created_ns, (long long)timing.submitted_ns,
+                         (long long)timing.started_ns, (long long)timing.completed_ns, events);
+}
+
+static PyMethodDef methods[] = {
+    {"submit", request_submit, METH_O, NULL},
+    {"result", request_result, METH_NOARGS, NULL},
+    {"cancel", request_cancel, METH_NOARGS, NULL},
+    {"abort", request_abort, METH_NOARGS, NULL},
+    {"drop_inputs", request_drop_inputs, METH_NOARGS, NULL},
+    {"state", request_state, METH_NOARGS, NULL},
+    {"id", request_id, METH_NOARGS, NULL},
+    {"timing", request_timing, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, request_dealloc}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec request_spec = {"elkhorn._core.Request", sizeof(request_object), 0, NATIVE_TYPE_FLAGS,
+                            slots};
