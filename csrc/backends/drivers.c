@@ -1,7 +1,11 @@
 /* Every kind of device. With no URI, the attached ones are tried in this order. */
-#include "backends/cpu/cpu.h"
+#include "runtime/backend.h"
+
+extern const elk_driver elk_usb_driver, elk_cpu_driver, elk_sim_driver;
 
 const elk_driver *const elk_drivers[] = {
+    &elk_usb_driver,
     &elk_cpu_driver,
+    &elk_sim_driver,
     NULL,
 };

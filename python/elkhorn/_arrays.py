@@ -76,7 +76,9 @@ def _items(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
 
 
 def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> InvalidArgumentError:
-    message = f"input {tensor.name!r} wants {tensor.dtype} {wanted}, got {array.dtype} {array.shape}."
+    message = (
+        f"input {tensor.name!r} wants {tensor.dtype} {wanted}, got {array.dtype} {array.shape}."
+    )
     if array.dtype != tensor.dtype and tensor.scale and _can_quantize(array, tensor):
         message += (
             f"\nPass quantize=True to convert real values with scale {tensor.scale:.9g} "
@@ -115,7 +117,9 @@ def _check_batch(model: ModelInfo, counts: list[int]) -> int:
     if counts.count(batch) != len(counts):
         raise InvalidArgumentError(
             "the inputs of a batch must hold the same number of items, got "
-            + ", ".join(f"{n} in {name!r}" for n, name in zip(counts, model.inputs.names, strict=True))
+            + ", ".join(
+                f"{n} in {name!r}" for n, name in zip(counts, model.inputs.names, strict=True)
+            )
         )
     if not 1 <= batch <= _core.max_batch:
         raise InvalidArgumentError(f"a batch holds 1 to {_core.max_batch} items, got {batch}")
@@ -130,7 +134,12 @@ def _check_batch(model: ModelInfo, counts: list[int]) -> int:
 
 
 def prepare_inputs(
-    model: ModelInfo, given: Inputs, *, convert: bool = False, nchw: bool = False, copy: bool = False
+    model: ModelInfo,
+    given: Inputs,
+    *,
+    convert: bool = False,
+    nchw: bool = False,
+    copy: bool = False,
 ) -> tuple[Arrays, int]:
     """Contiguous arrays in input order, and the number of items that each one holds."""
     arrays, counts = [], []

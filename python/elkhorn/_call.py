@@ -42,7 +42,9 @@ class Call:
         self._quantize, self._dequantize, self._copy = quantize, dequantize, copy
         self._nchw = choice("layout", layout, ("nchw", "nhwc", None)) == 0
         if self._nchw and all(len(tensor.shape) != 4 for tensor in (*model.inputs, *model.outputs)):
-            raise InvalidArgumentError('layout="nchw" is for tensors of rank 4: this model has none')
+            raise InvalidArgumentError(
+                'layout="nchw" is for tensors of rank 4: this model has none'
+            )
         self._options = (
             integer("priority", priority, -INT32_MAX - 1),
             nanoseconds("timeout", timeout),

@@ -53,6 +53,8 @@ class TensorInfo:
     scale: float
     """0 if the tensor is not quantized."""
     zero_point: int
+    role: str = field(repr=False)
+    """For a detector's output: "boxes", "classes", "scores" or "count". Otherwise empty."""
     size: int = field(repr=False)
     nbytes: int = field(repr=False)
     tensor_index: int = field(repr=False)
@@ -89,6 +91,8 @@ class ModelInfo:
     streamed_parameter_bytes: int
     unsupported: tuple[str, ...]
     """The operators that elkhorn lacks."""
+    attachment: bytes = field(repr=False)
+    """The zip archive at the end of the file, which holds embedded labels; or nothing."""
 
 
 def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:

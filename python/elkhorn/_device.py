@@ -122,7 +122,7 @@ class Device:
         """
         requests: list[Any] = []
         for package, inputs in jobs:
-            call = Call(package._model, copy=True, flags=Flags.WAIT_FOR_ROOM | Flags.IN_TURN)
+            call = Call(package.info, copy=True, flags=Flags.WAIT_FOR_ROOM | Flags.IN_TURN)
             try:
                 requests.append(package._submit(call, inputs))
             except Exception as error:

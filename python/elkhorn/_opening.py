@@ -47,7 +47,9 @@ def open(
     """
     counts = {"max_pending": max_pending, "threads": threads, "read_queue": read_queue}
     options: dict[str, Any] = {
-        name: _arguments.integer(name, count, 1) for name, count in counts.items() if count is not None
+        name: _arguments.integer(name, count, 1)
+        for name, count in counts.items()
+        if count is not None
     }
     if firmware is not None:
         options["firmware"] = _arguments.path_bytes("firmware", firmware)

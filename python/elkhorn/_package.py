@@ -50,10 +50,11 @@ class Package:
 
     def __init__(self, device: Device, native: _core.Package, path: str | None) -> None:
         self._native = native
-        self._model = model = model_info(native.description())
+        model = model_info(native.description())
         self._path = path
         self._output_names = model.outputs.names
         self.device = device
+        self.info = model
         self.inputs = model.inputs
         self.outputs = model.outputs
         self.plan = model.plan
@@ -86,7 +87,7 @@ class Package:
             outputs.names = self._output_names
             return outputs
         call = Call(
-            self._model,
+            self.info,
             priority=priority,
             timeout=timeout,
             quantize=quantize,
@@ -115,7 +116,7 @@ class Package:
         With `copy=False`, the inputs must not change until the request is complete.
         """
         call = Call(
-            self._model,
+            self.info,
             priority=priority,
             timeout=timeout,
             quantize=quantize,
@@ -145,7 +146,7 @@ class Package:
     ) -> Iterator[Outputs]:
         """Yields each frame's outputs in order, reading just far enough ahead to stay busy."""
         call = Call(
-            self._model,
+            self.info,
             priority=priority,
             timeout=timeout,
             quantize=quantize,
@@ -163,7 +164,7 @@ class Package:
 
     def profile(self, inputs: Inputs) -> list[tuple[PlanEntry, float]]:
         """Runs the model once, and returns each step with the seconds that it took."""
-        call = Call(self._model, flags=Flags.PROFILE | Flags.WAIT_FOR_ROOM)
+        call = Call(self.info, flags=Flags.PROFILE | Flags.WAIT_FOR_ROOM)
         request = self._native.prepare(*call.prepare(inputs)[0])
         request.submit(None)
         request.result()
@@ -172,7 +173,7 @@ class Package:
 
     def bind(self, *, raw: bool = False) -> Binding:
         """Fixed input and output arrays. With `raw` they are bytes in the device's own layout."""
-        return Binding(self._native.bind(raw), self._model, raw)
+        return Binding(self._native.bind(raw), self.info, raw)
 
     def reset_state(self) -> None:
         """Returns a stateful model to its initial state, after the requests submitted so far."""
@@ -208,10 +209,10 @@ class Package:
 
     def add_known_answer(self, inputs: Inputs, outputs: Inputs, *, tolerance: float = 0) -> None:
         """Has self-tests check that `inputs` give `outputs`, each element within `tolerance`."""
-        arrays, batch = _arrays.prepare_inputs(self._model, inputs)
+        arrays, batch = _arrays.prepare_inputs(self.info, inputs)
         if batch != 1:
             raise InvalidArgumentError(f"a known answer is one item, got {batch}")
-        expected = _arrays.copy_outputs(self._model, outputs)
+        expected = _arrays.copy_outputs(self.info, outputs)
         self._native.add_known_answer(arrays, expected, tolerance)
 
     def verify_signature(

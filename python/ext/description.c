@@ -11,8 +11,9 @@ static PyObject *shape_to_list(const int32_t *shape, int32_t rank)
 static PyObject *tensor_to_dict(const elk_tensor_info *tensor)
 {
     // clang-format off
-    return Py_BuildValue("{sO& si sN ss sd si sn sn sN sn si}",
+    return Py_BuildValue("{sO& sO& si sN ss sd si sn sn sN sn si}",
         "name", to_text, tensor->name,
+        "role", to_text, tensor->role ? tensor->role : "",
         "tensor_index", tensor->tensor_index,
         "shape", shape_to_list(tensor->shape, tensor->rank),
         "dtype", elk_dtype_name(tensor->dtype),
@@ -50,7 +51,7 @@ PyObject *description_to_dict(const elk_description *description)
 {
     const elk_summary *summary = elk_description_summary(description);
     // clang-format off
-    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK}",
+    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN}",
         "inputs", tensors_to_list(description, elk_description_input),
         "outputs", tensors_to_list(description, elk_description_output),
         "plan", plan_to_list(description),
@@ -61,7 +62,9 @@ PyObject *description_to_dict(const elk_description *description)
         "compiled", PyBool_FromLong(summary->compiled),
         "stateful", PyBool_FromLong(summary->stateful),
         "cached_parameter_bytes", (unsigned long long)summary->cached_parameter_bytes,
-        "streamed_parameter_bytes", (unsigned long long)summary->streamed_parameter_bytes);
+        "streamed_parameter_bytes", (unsigned long long)summary->streamed_parameter_bytes,
+        "attachment", PyBytes_FromStringAndSize((const char *)summary->attachment,
+                                                (Py_ssize_t)summary->attachment_size));
     // clang-format on
 }
 

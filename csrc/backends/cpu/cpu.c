@@ -1,6 +1,4 @@
 /* The CPU backend: one job at a time, on the caller's thread or on a worker. */
-#include "backends/cpu/cpu.h"
-
 #include <stdatomic.h>
 #include <stdio.h>
 

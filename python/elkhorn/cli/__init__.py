@@ -21,7 +21,9 @@ def _parser() -> argparse.ArgumentParser:
     for name in _COMMANDS:
         module = importlib.import_module(f"._{name}", __name__)
         description = module.__doc__ or ""
-        command = commands.add_parser(name, help=description.split("\n")[0], description=description)
+        command = commands.add_parser(
+            name, help=description.split("\n")[0], description=description
+        )
         module.configure(command)
         command.set_defaults(execute=module.execute)
     return parser
