@@ -90,6 +90,10 @@ typedef struct elk_backend_ops {
 
     /* Optional. Fills in `resets` and the fields after it. May run beside jobs. */
     void (*read_stats)(elk_backend *backend, elk_device_stats *stats);
+
+    /* Optional, for a device that hands its work to others: visits the ones that finally run it.
+     * May run beside jobs. */
+    elk_status (*list_members)(elk_backend *backend, elk_device_visitor visit, void *user_data);
 } elk_backend_ops;
 
 /* An open device. A backend embeds this in a struct of its own and fills it in before `open`

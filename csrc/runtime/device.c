@@ -164,6 +164,19 @@ const elk_device_info *elk_device_get_info(const elk_device *device)
     return &device->engine->info;
 }
 
+elk_status elk_device_list_members(elk_device *device, elk_device_visitor visit, void *user_data)
+{
+    ELK_TRY(elk_device_enter(device));
+    elk_backend *backend = device->engine->backend;
+    elk_status status = ELK_OK;
+    if (backend->ops->list_members)
+        status = backend->ops->list_members(backend, visit, user_data);
+    else
+        visit(user_data, &device->engine->info);
+    elk_device_leave(device);
+    return status;
+}
+
 uint32_t elk_device_capabilities(const elk_device *device)
 {
     return device->engine->capabilities;

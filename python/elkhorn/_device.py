@@ -108,6 +108,11 @@ class Device:
         return package
 
     @property
+    def members(self) -> list[DeviceInfo]:
+        """The devices that do this one's work: a pool's, those behind a server, or itself."""
+        return [DeviceInfo(**fields) for fields in self._native.members()]
+
+    @property
     def packages(self) -> list[Package]:
         """This handle's open packages, oldest first. A package that is dropped closes."""
         packages = [reference() for reference in self._packages.valuerefs()]

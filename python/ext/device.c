@@ -20,14 +20,19 @@ static void append_info(void *list, const elk_device_info *info)
     PyGILState_Release(state);
 }
 
+static PyObject *list_or_raise(PyObject *list, elk_status status)
+{
+    if (status == ELK_OK) return list;
+    Py_XDECREF(list);
+    return raise_status(status);
+}
+
 static PyObject *collect(elk_status (*list_devices)(elk_device_visitor, void *))
 {
     PyObject *list = PyList_New(0);
     elk_status status;
     WITHOUT_GIL(status = list_devices(append_info, &list));
-    if (status == ELK_OK) return list;
-    Py_XDECREF(list);
-    return raise_status(status);
+    return list_or_raise(list, status);
 }
 
 static PyObject *devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
@@ -78,6 +83,14 @@ static void device_dealloc(PyObject *self)
 static PyObject *device_info(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return info_to_dict(elk_device_get_info(device_of(self)));
+}
+
+static PyObject *device_members(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_list_members(device_of(self), append_info, &list));
+    return list_or_raise(list, status);
 }
 
 static PyObject *device_capabilities(PyObject *self, PyObject *Py_UNUSED(args))
@@ -210,6 +223,7 @@ static PyObject *device_listen(PyObject *self, PyObject *key)
 
 static PyMethodDef methods[] = {
     {"info", device_info, METH_NOARGS, NULL},
+    {"members", device_members, METH_NOARGS, NULL},
     {"capabilities", device_capabilities, METH_NOARGS, NULL},
     {"capacity", device_capacity, METH_NOARGS, NULL},
     {"is_open", device_is_open, METH_NOARGS, NULL},

@@ -72,6 +72,11 @@ ELK_API void elk_device_release(elk_device *device);
 /* Lives as long as the handle. */
 ELK_API const elk_device_info *elk_device_get_info(const elk_device *device);
 
+/* Visits the devices that do this one's work: a pool's members, those behind a server, or else
+ * the device itself. */
+ELK_API elk_status elk_device_list_members(elk_device *device, elk_device_visitor visit,
+                                           void *user_data);
+
 ELK_API bool elk_device_is_open(const elk_device *device);
 
 /* False once closed, and from a fault or a failed self-test until the device has recovered. */
