@@ -33,3 +33,5 @@ target_include_directories(elkhorn_wire PUBLIC . ${PROJECT_SOURCE_DIR}/csrc/incl
 target_include_directories(elkhorn_wire SYSTEM PUBLIC ${generated} ${GRPC_INCLUDE_DIRS})
 target_compile_definitions(elkhorn_wire PUBLIC _GNU_SOURCE)
 target_link_libraries(elkhorn_wire PUBLIC PkgConfig::WIRE_LIBRARIES)
+
+add_subdirectory(server)

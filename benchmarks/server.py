@@ -1,0 +1,147 @@
+"""The CPU time that a server spends on a request, beside a Python grpcio server's; and its memory.
+
+python benchmarks/server.py [--rounds N] [--requests N]
+
+Both servers answer ModelInfer with the first 1,001 bytes of the input, so there is no inference to
+speak of. elkhorn's does that with a model on `cpu`, through its scheduler and the device's thread.
+The Python server only slices an array. Both have glibc's allocator tuned in the same way.
+"""
+
+import argparse
+import ctypes
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import grpc
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.protocol import Connection, infer_request, methods, outputs_of
+from support.server import PATIENCE, Server
+from support.tflite_writer import Model
+
+REQUESTS_A_ROUND = {150_528: 400, 1_228_800: 100}  # by the bytes of the input
+OUTPUT_BYTES = 1001
+MIB = 2**20
+TUNED_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(64 * MIB)}
+
+
+def serve_in_python() -> None:
+    path, request_type, response_type = methods()["ModelInfer"]
+
+    def infer(request: request_type, _: grpc.ServicerContext) -> response_type:
+        given = np.frombuffer(request.raw_input_contents[0], np.uint8)
+        result = given.reshape(request.inputs[0].shape)[:, :OUTPUT_BYTES]
+        response = response_type(model_name=request.model_name, id=request.id)
+        response.outputs.add(name="y", datatype="UINT8", shape=result.shape)
+        response.raw_output_contents.append(result.tobytes())
+        return response
+
+    _, service, name = path.split("/")
+    handler = grpc.unary_unary_rpc_method_handler(
+        infer, request_type.FromString, response_type.SerializeToString
+    )
+    server = grpc.server(ThreadPoolExecutor(4))
+    server.add_registered_method_handlers(service, {name: handler})
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    print(f"127.0.0.1:{port}", flush=True)
+    sys.stdin.read()
+
+
+@contextmanager
+def python_server() -> Iterator[tuple[int, str]]:
+    """Its process id and its address."""
+    command = [sys.executable, __file__, "--peer"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=TUNED_ALLOCATOR
+    ) as process:
+        yield process.pid, process.stdout.readline().strip()
+
+
+def head_model(size: int) -> bytes:
+    model = Model()
+    x = model.input((1, size), "uint8", name="x")
+    y = model.tensor((1, OUTPUT_BYTES), "uint8", name="y")
+    model.operator("SLICE", [x, model.constant([0, 0]), model.constant([1, OUTPUT_BYTES])], [y])
+    return model.build([y])
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all the threads of a process, in user space and in the kernel."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise ProcessLookupError(pid)
+    return time.clock_gettime(clock.value)
+
+
+def checked_call(connection: Connection, size: int) -> Callable[[], object]:
+    data = np.random.default_rng(0).integers(0, 256, (1, size), np.uint8)
+    request = infer_request(str(size), {"x": data}).SerializeToString()
+    method = connection.method("ModelInfer")
+    np.testing.assert_array_equal(outputs_of(method(request, PATIENCE))[0], data[:, :OUTPUT_BYTES])
+    return lambda: method(request, PATIENCE)
+
+
+def microseconds_each(pid: int, call: Callable[[], object], count: int) -> float:
+    before = cpu_seconds(pid)
+    for _ in range(count):
+        call()
+    return (cpu_seconds(pid) - before) / count * 1e6
+
+
+def compare_cpu(servers: list[tuple[int, Connection]], rounds: int) -> None:
+    print("| Input, bytes | elkhorn, µs | Python, µs | Ratio |\n| ---: | ---: | ---: | ---: |")
+    for size, count in REQUESTS_A_ROUND.items():
+        calls = [(pid, checked_call(connection, size)) for pid, connection in servers]
+        times = [[microseconds_each(*call, count) for call in calls] for _ in range(rounds)]
+        ours, theirs = np.median(times, axis=0)
+        ratio = statistics.median(a / b for a, b in times)
+        print(f"| {size:,} | {ours:.0f} | {theirs:.0f} | {ratio:.2f} |")
+
+
+def watch_memory(server: Server, connection: Connection, count: int) -> None:
+    call = checked_call(connection, min(REQUESTS_A_ROUND))
+    print("\n| Requests | Resident, MiB |\n| ---: | ---: |")
+    done = 0
+    for mark in count // 100, count // 10, count // 2, count:
+        for _ in range(mark - done):
+            call()
+        done = mark
+        print(f"| {done:,} | {server.memory() / MIB:.1f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rounds", type=int, default=11, help="interleaved; the median counts")
+    parser.add_argument("--requests", type=int, default=100_000, help="for the memory; 0 skips it")
+    parser.add_argument("--peer", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.peer:
+        serve_in_python()
+        return
+
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        options = ["--threads", "1"]
+        for size in REQUESTS_A_ROUND:
+            (directory / str(size)).write_bytes(head_model(size))
+            options += ["--model", f"{size}={directory / str(size)}"]
+        server = stack.enter_context(Server(*options))
+        peer_pid, peer_address = stack.enter_context(python_server())
+        ours = stack.enter_context(Connection(server.address))
+        theirs = stack.enter_context(Connection(peer_address))
+        compare_cpu([(server.process.pid, ours), (peer_pid, theirs)], arguments.rounds)
+        if arguments.requests:
+            watch_memory(server, ours, arguments.requests)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+/* One gRPC call, from its arrival to its last event. */
+#ifndef ELK_SERVER_CALL_H
+#define ELK_SERVER_CALL_H
+
+#include <stdatomic.h>
+
+#include "server/server.h"
+#include "wire/transport.h"
+
+struct call;
+
+/* Something that will happen to a call, which lives until all of its events have been handled. */
+struct event {
+    struct call *call;
+    void (*handle)(void *owner, bool success); /* may be NULL */
+    void *owner;
+};
+
+/* A decoded request. Its payloads are valid only while the method receives it. */
+struct request {
+    elk_decoded decoded;
+    elk_arena arena; /* for the reply too. To keep it, move it and leave {0}. */
+};
+
+/* A method's traits. */
+enum {
+    METHOD_PUBLIC = 1 << 0,  /* needs no token */
+    METHOD_LARGE = 1 << 1,   /* its requests may be large, and are charged to a client */
+    METHOD_TENSORS = 1 << 2, /* its requests are ModelInferRequests */
+    METHOD_STREAM = 1 << 3,  /* takes any number of requests */
+};
+
+struct method {
+    const char *path;
+    const ProtobufCMessageDescriptor *request_type;
+
+    /* Answers now or later, or returns false to have the call refused. */
+    bool (*receive)(struct call *call, struct request *request, struct problem *problem);
+
+    /* Optional. Does whatever the call's state now allows: it is called after each of its events,
+     * and now and then besides. */
+    void (*advance)(struct call *call);
+
+    unsigned traits;
+};
+
+struct call {
+    struct server *server;
+    const struct method *method; /* NULL unless it was admitted */
+    struct client *client;       /* with METHOD_LARGE */
+    int64_t deadline_ns;
+
+    bool receiving, sending;
+    bool input_ended;
+    bool finishing;   /* its status has been decided */
+    atomic_bool over; /* finished, cancelled or expired; the worker may read it */
+
+    /* For the methods. */
+    TAILQ_HEAD(, inference) inferences; /* in order of arrival */
+    int inference_count;
+    int watched_status; /* the last that Watch sent */
+
+    /* For call.c. */
+    grpc_call *grpc;
+    int pending_events;
+    int64_t waiting_since_ns; /* for the client to send or to read; 0 if it is not */
+    bool headers_sent;
+    grpc_call_details details;
+    grpc_metadata_array metadata;
+    grpc_byte_buffer *incoming, *outgoing;
+    grpc_metadata trailer;
+    int cancelled;
+    struct event arrived, closed, received, sent, finished;
+    LIST_ENTRY(call) link;
+};
+
+/* Every method, ending with one that has no path. */
+extern const struct method methods[];
+
+/* Makes ready for one more call. False if there is no memory. */
+bool call_await(struct server *server);
+
+/* Asks for a stream's next request. One at a time. */
+void call_receive(struct call *call);
+
+/* Sends one reply of a stream, and takes `reply`. One at a time. In both of these, a NULL reply
+ * stands for a lack of memory. */
+void call_send(struct call *call, grpc_byte_buffer *reply);
+
+/* Sends the only reply, and ends the call. */
+void call_reply(struct call *call, grpc_byte_buffer *reply);
+
+/* The same for a message built in `arena`, which may be NULL. True, for a method to return. */
+bool call_reply_message(struct call *call, const ProtobufCMessage *message, const elk_arena *arena);
+
+/* Ends the call, with success if `problem` is NULL. Does nothing if it has ended already. */
+void call_finish(struct call *call, const struct problem *problem);
+
+/* Ends a stream that would go on for ever, so that its client turns to another server. */
+void call_finish_for_shutdown(struct call *call);
+
+/* Logs a refusal, if the operator asked for that. */
+void call_log_problem(const struct call *call, const struct problem *problem);
+
+/* Cancels the call if its client has stalled, and advances it. */
+void call_review(struct call *call, int64_t now_ns);
+
+/* Prepares `event`, for which event_post() must follow once. */
+void event_expect(struct event *event, struct call *call, void (*handle)(void *, bool),
+                  void *owner);
+
+/* Has the event loop handle `event`. The only function here for any thread. */
+void event_post(struct event *event);
+
+void event_handle(struct event *event, bool success);
+
+#endif

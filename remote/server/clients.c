@@ -1,0 +1,94 @@
+/* Tells clients apart, and keeps their accounts. */
+#include "server/clients.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct client *find_or_add(const struct client *wanted, struct problem *problem)
+{
+    struct server *server = wanted->server;
+    struct client *client;
+    LIST_FOREACH (client, &server->clients, link)
+        if (client->connection == wanted->connection && !strcmp(client->name, wanted->name))
+            return client;
+
+    client = malloc(sizeof *client);
+    if (!client) return (void)fail_out_of_memory(problem), NULL;
+    *client = *wanted;
+    const int share = server->options->max_client_pending;
+    if (!succeeded(elk_client_create(server->device, share, &client->share), problem)) {
+        free(client);
+        return NULL;
+    }
+    LIST_INSERT_HEAD(&server->clients, client, link);
+    return client;
+}
+
+struct client *client_find(struct server *server, grpc_call *call, const grpc_slice *name,
+                           struct problem *problem)
+{
+    struct client wanted = {.server = server};
+    const size_t length = name ? GRPC_SLICE_LENGTH(*name) : 0;
+    if (length > ELK_MAX_CLIENT_NAME_BYTES) {
+        (void)fail_invalid(problem, "'" ELK_METADATA_CLIENT "' has %zu bytes, and the limit is %d",
+                           length, ELK_MAX_CLIENT_NAME_BYTES);
+        return NULL;
+    }
+    /* All peers on a Unix socket have the same address, but gRPC gives every connection, even a
+     * plain one, a context of its own. Holding it keeps its address from being reused. */
+    if (length)
+        memcpy(wanted.name, GRPC_SLICE_START_PTR(*name), length);
+    else
+        wanted.connection = grpc_call_auth_context(call);
+
+    struct client *client = find_or_add(&wanted, problem);
+    if (!client || client->references++ > 0) grpc_auth_context_release(wanted.connection);
+    return client;
+}
+
+void client_release(struct client *client)
+{
+    if (--client->references > 0) return;
+    LIST_REMOVE(client, link);
+    elk_client_release(client->share);
+    grpc_auth_context_release(client->connection);
+    free(client);
+}
+
+bool client_has_room(const struct client *client, uint64_t bytes)
+{
+    /* A request that is larger than a share may still run on its own. */
+    const size_t share = MEBIBYTES(client->server->options->max_memory_mib) / CLIENT_SHARES;
+    return client->held_bytes == 0 || client->held_bytes + bytes <= share;
+}
+
+bool client_charge(struct client *client, uint64_t bytes, struct problem *problem)
+{
+    struct server *server = client->server;
+    const int limit_mib = server->options->max_memory_mib;
+    const size_t limit = MEBIBYTES(limit_mib);
+    if (bytes > limit)
+        return fail(problem, ELK_OUT_OF_MEMORY,
+                    "the request needs %" PRIu64 " bytes, and the server allows %d MiB "
+                    "(--max-memory-mib)",
+                    bytes, limit_mib);
+    if (!client_has_room(client, bytes))
+        return fail(problem, ELK_QUEUE_FULL,
+                    "this client holds %zu bytes, which is its share of the server's memory; wait "
+                    "for its replies and read them",
+                    client->held_bytes);
+    if (server->held_bytes + bytes > limit)
+        return fail(problem, ELK_QUEUE_FULL,
+                    "clients hold %zu bytes of the server's %d MiB (--max-memory-mib); try again",
+                    server->held_bytes, limit_mib);
+    client->held_bytes += (size_t)bytes;
+    server->held_bytes += (size_t)bytes;
+    return true;
+}
+
+void client_refund(struct client *client, size_t bytes)
+{
+    client->held_bytes -= bytes;
+    client->server->held_bytes -= bytes;
+}

@@ -1,0 +1,37 @@
+/* Clients, and their shares of the queue and of memory. */
+#ifndef ELK_SERVER_CLIENTS_H
+#define ELK_SERVER_CLIENTS_H
+
+#include <grpc/grpc_security.h>
+
+#include "server/server.h"
+#include "wire/protocol.h"
+
+/* One client may have this fraction of the memory and of the states. */
+enum { CLIENT_SHARES = 4 };
+
+/* Exists while it has a call or a state. */
+struct client {
+    struct server *server;
+    int references;
+    char name[ELK_MAX_CLIENT_NAME_BYTES + 1]; /* its own choice, or "" */
+    grpc_auth_context *connection;            /* identifies it if it has no name */
+    elk_client *share;
+    size_t held_bytes;
+    int state_count;
+    LIST_ENTRY(client) link;
+};
+
+/* The client that made `call`, with a new reference. `name` may be NULL. */
+struct client *client_find(struct server *server, grpc_call *call, const grpc_slice *name,
+                           struct problem *problem);
+void client_release(struct client *client);
+
+/* Whether its share of memory allows that much more. */
+bool client_has_room(const struct client *client, uint64_t bytes);
+
+/* Books memory that is about to be held for the client, or refuses. */
+bool client_charge(struct client *client, uint64_t bytes, struct problem *problem);
+void client_refund(struct client *client, size_t bytes);
+
+#endif

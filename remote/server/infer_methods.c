@@ -1,0 +1,150 @@
+/* ModelInfer and ModelStreamInfer: sending the replies of a call's inferences. */
+#include "server/clients.h"
+#include "server/inference.h"
+#include "server/methods.h"
+#include "wire/descriptions.h"
+#include "wire/tensors.h"
+
+/* Requests of one stream that may be pending or unsent: enough to keep a pool of devices busy. */
+enum { READ_AHEAD = 16 };
+
+/* Gives `response` parameters with these keys, whose values the caller sets. */
+static bool add_parameters(Inference__ModelInferResponse *response, char *const *keys, size_t count,
+                           elk_arena *arena)
+{
+    response->n_parameters = count;
+    response->parameters = elk_arena_messages(
+        arena, &inference__model_infer_response__parameters_entry__descriptor, count);
+    for (size_t i = 0; response->parameters && i < count; i++) {
+        response->parameters[i]->key = keys[i];
+        response->parameters[i]->value =
+            elk_arena_message(arena, &inference__infer_parameter__descriptor);
+    }
+    return !arena->exceeded;
+}
+
+static bool add_events(Inference__ModelInferResponse *response, struct inference *inference)
+{
+    if (!add_parameters(response, (char *[]){ELK_PARAMETER_EVENTS}, 1, &inference->arena))
+        return false;
+    Inference__InferParameter *events = response->parameters[0]->value;
+    events->choice_case = INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM;
+    events->string_param = elk_wire_write_events(inference->request, &inference->arena);
+    return events->string_param != NULL;
+}
+
+static grpc_byte_buffer *write_success(struct inference *inference, uint32_t envelope_field)
+{
+    elk_arena *arena = &inference->arena;
+    const struct operands *operands = &inference->operands;
+    const size_t count = operands->output_count;
+    Inference__ModelInferResponse response = INFERENCE__MODEL_INFER_RESPONSE__INIT;
+    response.model_name = (char *)inference->model_name;
+    response.model_version = MODEL_VERSION;
+    response.id = (char *)inference->id;
+    response.n_outputs = count;
+    response.outputs = elk_arena_messages(arena, &inference__infer_tensor__descriptor, count);
+    grpc_slice *payloads = elk_arena_allocate(arena, count, sizeof *payloads);
+    if (!response.outputs || !payloads) return NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        const size_t index = operands->output_order[i];
+        const elk_tensor_info *output =
+            elk_description_output(inference->model->description, index);
+        if (!elk_wire_set_tensor(response.outputs[i], output, operands->batch, arena)) return NULL;
+        payloads[i] = inference->output_slices[index];
+    }
+    if (inference->parameters.wants_events && inference->request &&
+        !add_events(&response, inference))
+        return NULL;
+    return elk_wire_write(
+        &(elk_outgoing){&response.base, ELK_FIELD_RAW_OUTPUTS, payloads, count, envelope_field});
+}
+
+static grpc_byte_buffer *write_stream_failure(struct inference *inference)
+{
+    char *const keys[] = {ELK_PARAMETER_STATUS, ELK_PARAMETER_CODE};
+    const int64_t values[] = {inference->problem.status, inference->problem.code};
+    Inference__ModelInferResponse response = INFERENCE__MODEL_INFER_RESPONSE__INIT;
+    response.id = (char *)inference->id;
+    if (!add_parameters(&response, keys, COUNT_OF(keys), &inference->arena)) return NULL;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        Inference__InferParameter *parameter = response.parameters[i]->value;
+        parameter->choice_case = INFERENCE__INFER_PARAMETER__CHOICE_INT64_PARAM;
+        parameter->int64_param = values[i];
+    }
+    Inference__ModelStreamInferResponse reply = INFERENCE__MODEL_STREAM_INFER_RESPONSE__INIT;
+    reply.error_message = inference->problem.message;
+    reply.infer_response = &response;
+    call_log_problem(inference->call, &inference->problem);
+    return elk_wire_write(&(elk_outgoing){.message = &reply.base});
+}
+
+static void drop_inferences(struct call *call)
+{
+    for (struct inference *each = TAILQ_FIRST(&call->inferences), *next; each; each = next) {
+        next = TAILQ_NEXT(each, call_link);
+        if (each->done)
+            inference_destroy(each);
+        else
+            inference_abort(each);
+    }
+}
+
+/* An inference lasts until its reply has left, so that a client that does not read keeps paying. */
+void advance_infer(struct call *call)
+{
+    struct inference *inference = TAILQ_FIRST(&call->inferences);
+    if (call->over) {
+        drop_inferences(call);
+    } else if (inference && inference->done && !call->finishing) {
+        if (inference->problem.status == ELK_OK)
+            call_reply(call, write_success(inference, 0));
+        else
+            call_finish(call, &inference->problem);
+    }
+}
+
+static void send_next_reply(struct call *call)
+{
+    struct inference *first = TAILQ_FIRST(&call->inferences);
+    if (first && first->replied) {
+        struct inference *sent = first;
+        first = TAILQ_NEXT(sent, call_link);
+        inference_destroy(sent);
+    }
+    if (!first || !first->done) return;
+    first->replied = true;
+    call_send(call, first->problem.status == ELK_OK
+                        ? write_success(first, ELK_FIELD_STREAM_RESPONSE)
+                        : write_stream_failure(first));
+}
+
+/* A lone stream is held back before it would overrun its client's share of the queue or memory. */
+static bool may_read_ahead(const struct call *call)
+{
+    const struct inference *first = TAILQ_FIRST(&call->inferences);
+    return !first || (call->inference_count < READ_AHEAD &&
+                      call->inference_count < call->server->options->max_client_pending &&
+                      client_has_room(call->client, first->charged_bytes));
+}
+
+void advance_stream_infer(struct call *call)
+{
+    if (call->over) {
+        drop_inferences(call);
+        states_end_stream(call);
+        return;
+    }
+    if (!call->finishing && !call->sending) send_next_reply(call);
+    if (call->finishing) return;
+
+    if (!call->input_ended && !call->server->draining) {
+        if (!call->receiving && may_read_ahead(call)) call_receive(call);
+    } else if (call->inference_count == 0) {
+        if (call->input_ended)
+            call_finish(call, NULL);
+        else
+            call_finish_for_shutdown(call);
+    }
+}

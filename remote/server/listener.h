@@ -1,0 +1,17 @@
+/* Where the server listens, and on what terms. */
+#ifndef ELK_SERVER_LISTENER_H
+#define ELK_SERVER_LISTENER_H
+
+#include <grpc/grpc.h>
+
+#include "server/options.h"
+
+/* Refuses a misspelt address, or one that other machines could reach with no TLS. Opens nothing. */
+bool listener_check(const struct options *options, struct problem *problem);
+
+/* Creates and starts a server on every address, and logs them. After a failure, `*out_server` may
+ * be a server that was not started, for the caller to destroy. */
+bool listener_start(const struct options *options, grpc_completion_queue *queue,
+                    grpc_server **out_server, struct problem *problem);
+
+#endif

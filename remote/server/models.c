@@ -1,0 +1,307 @@
+/* Loads models, finds them, and keeps the uploads within their bound. */
+#include "server/models.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "wire/descriptions.h"
+#include "wire/tensors.h"
+#include "wire/transport.h"
+
+/* What a FlatBuffer can address. */
+enum { MAX_FILE_BYTES = INT32_MAX };
+
+static void destroy(void *owner)
+{
+    struct model *model = owner;
+    elk_package_release(model->package);
+    grpc_byte_buffer_destroy(model->described);
+    elk_arena_free(&model->memory);
+    free(model);
+}
+
+static void discard(struct server *server, struct model *model)
+{
+    worker_add(&server->worker, &model->chore, destroy, model);
+}
+
+static bool load(const struct server *server, const struct model_source *source,
+                 elk_package **out_package, struct problem *problem)
+{
+    const elk_load_options options = {
+        .size = sizeof options,
+        .twin = source->twin.len ? source->twin.data : NULL,
+        .twin_size = source->twin.len,
+        .pattern_outputs = source->pattern_outputs,
+        .public_key = source->public_key,
+        .signature = source->signature,
+    };
+    return succeeded(elk_package_load(server->device, source->file.data, source->file.len, &options,
+                                      out_package),
+                     problem);
+}
+
+bool model_load_again(const struct server *server, const struct model *model,
+                      elk_package **out_package, struct problem *problem)
+{
+    return load(server, &model->source, out_package, problem);
+}
+
+static ProtobufCBinaryData copy_bytes(ProtobufCBinaryData bytes, elk_arena *arena)
+{
+    uint8_t *copy = elk_arena_allocate(arena, bytes.len, 1);
+    if (copy && bytes.len) memcpy(copy, bytes.data, bytes.len);
+    return (ProtobufCBinaryData){.len = bytes.len, .data = copy};
+}
+
+/* The bytes of one item of these tensors. Clears `*batchable` unless each leads with 1. */
+static uint64_t measure(const elk_description *description,
+                        const elk_tensor_info *(*get)(const elk_description *, size_t),
+                        bool *batchable)
+{
+    uint64_t bytes = 0;
+    const elk_tensor_info *tensor;
+    for (size_t i = 0; (tensor = get(description, i)); i++) {
+        bytes += tensor->bytes;
+        if (tensor->rank == 0 || tensor->shape[0] != 1) *batchable = false;
+    }
+    return bytes;
+}
+
+/* A full batch fits in a message each way, with room for the fields around the tensors. */
+static void size_batches(struct model *model, const struct options *options)
+{
+    model->batchable = !model->summary->stateful && model->summary->input_count > 0;
+    const uint64_t in = measure(model->description, elk_description_input, &model->batchable);
+    const uint64_t out = measure(model->description, elk_description_output, &model->batchable);
+    const uint64_t room = MEBIBYTES(options->max_message_mib) / 16 * 15;
+    const uint64_t fitting = room / ((in > out ? in : out) + 1);
+    model->item_bytes = in + out;
+    model->max_batch = (uint32_t)options->max_batch;
+    if (fitting < model->max_batch) model->max_batch = (uint32_t)fitting;
+    if (!model->batchable || model->max_batch == 0) model->max_batch = 1;
+}
+
+static grpc_byte_buffer *describe(struct model *model)
+{
+    elk_arena arena = {0};
+    Elkhorn__V1__ModelDescription message = ELKHORN__V1__MODEL_DESCRIPTION__INIT;
+    message.id = model->id;
+    message.max_batch = model->max_batch;
+    elk_wire_write_model(model->description, &arena, &message);
+    grpc_byte_buffer *described =
+        arena.exceeded ? NULL : elk_wire_write(&(elk_outgoing){.message = &message.base});
+    elk_arena_free(&arena);
+    return described;
+}
+
+/* What a simulator answers depends on the twin as well, so an uploader's is part of the id. */
+static void identify(const struct model_source *source, char out_id[ELK_MODEL_ID_BYTES])
+{
+    elk_wire_model_id(source->file.data, source->file.len, out_id);
+    if (!source->uploaded || (!source->twin.len && !source->pattern_outputs)) return;
+    char twin_id[ELK_MODEL_ID_BYTES], both[2 * ELK_MODEL_ID_BYTES + 2];
+    elk_wire_model_id(source->twin.data, source->twin.len, twin_id);
+    snprintf(both, sizeof both, "%s %s %d", out_id, twin_id, source->pattern_outputs);
+    elk_wire_model_id(both, strlen(both), out_id);
+}
+
+static bool prepare(const struct server *server, const struct model_source *source,
+                    struct model *model, struct problem *problem)
+{
+    if (!load(server, source, &model->package, problem)) return false;
+    identify(source, model->id);
+    model->uploaded = source->uploaded;
+    model->description = elk_package_description(model->package);
+    model->summary = elk_description_summary(model->description);
+    size_batches(model, server->options);
+    if (model->summary->stateful)
+        model->source = (struct model_source){.file = copy_bytes(source->file, &model->memory),
+                                              .twin = copy_bytes(source->twin, &model->memory),
+                                              .pattern_outputs = source->pattern_outputs};
+    model->described = describe(model);
+    return (model->described && !model->memory.exceeded) || fail_out_of_memory(problem);
+}
+
+struct model *model_create(const struct server *server, const struct model_source *source,
+                           struct problem *problem)
+{
+    struct model *model = calloc(1, sizeof *model);
+    if (!model) return (void)fail_out_of_memory(problem), NULL;
+    if (prepare(server, source, model, problem)) return model;
+    destroy(model);
+    return NULL;
+}
+
+static struct model *find_id(const struct server *server, const char *id)
+{
+    struct model *model;
+    TAILQ_FOREACH (model, &server->models, link)
+        if (!strcmp(model->id, id)) break;
+    return model;
+}
+
+struct served_name *models_find_name(const struct server *server, const char *text)
+{
+    struct served_name *name;
+    TAILQ_FOREACH (name, &server->names, link)
+        if (!strcmp(name->text, text)) break;
+    return name;
+}
+
+struct model *models_find(const struct server *server, const char *name, const char *version,
+                          struct problem *problem)
+{
+    const struct served_name *named = models_find_name(server, name);
+    struct model *model = named ? named->model : find_id(server, name);
+    if (!model) {
+        problem_set(problem, ELK_INVALID_ARGUMENT, GRPC_STATUS_NOT_FOUND,
+                    "this server has no model '%.300s'", name);
+        return NULL;
+    }
+    if (*version && strcmp(version, MODEL_VERSION) != 0) {
+        problem_set(problem, ELK_INVALID_ARGUMENT, GRPC_STATUS_NOT_FOUND,
+                    "model '%s' has only version " MODEL_VERSION ", not '%.40s'", name, version);
+        return NULL;
+    }
+    model->used_ns = elk_now_ns();
+    return model;
+}
+
+static bool make_room_for_upload(struct server *server, struct problem *problem)
+{
+    int count = 0;
+    struct model *model, *idlest = NULL;
+    TAILQ_FOREACH (model, &server->models, link) {
+        if (!model->uploaded) continue;
+        count++;
+        if (!model->users && (!idlest || model->used_ns < idlest->used_ns)) idlest = model;
+    }
+    if (count < server->options->max_uploads) return true;
+    if (!idlest)
+        return fail(problem, ELK_QUEUE_FULL,
+                    "the server keeps %d uploads (--max-uploads), and each is named or in use",
+                    count);
+    log_line("evicted %s", idlest->id);
+    TAILQ_REMOVE(&server->models, idlest, link);
+    discard(server, idlest);
+    return true;
+}
+
+struct model *models_add_upload(struct server *server, struct model *model, struct problem *problem)
+{
+    struct model *kept = find_id(server, model->id);
+    if (kept || !make_room_for_upload(server, problem)) {
+        discard(server, model);
+    } else {
+        log_line("loaded the upload %s", model->id);
+        TAILQ_INSERT_TAIL(&server->models, model, link);
+        kept = model;
+    }
+    if (kept) kept->used_ns = elk_now_ns();
+    return kept;
+}
+
+bool models_check_name(const char *text, struct problem *problem)
+{
+    if (!*text || strlen(text) > MAX_MODEL_NAME_BYTES || !is_printable(text) ||
+        !strncmp(text, ELK_MODEL_ID_PREFIX, strlen(ELK_MODEL_ID_PREFIX)))
+        return fail_invalid(problem,
+                            "a model's name is 1 to %d bytes of printable text that do not start "
+                            "with '" ELK_MODEL_ID_PREFIX "', unlike '%.300s'",
+                            MAX_MODEL_NAME_BYTES, text);
+    return true;
+}
+
+bool models_add_name(struct server *server, const char *text, struct model *model, bool uploaded,
+                     struct problem *problem)
+{
+    struct served_name *name = models_find_name(server, text);
+    if (name)
+        return name->model == model ||
+               fail_with_code(problem, ELK_INVALID_ARGUMENT, GRPC_STATUS_ALREADY_EXISTS,
+                              "the name '%s' belongs to another model", text);
+    int uploaded_count = 0;
+    TAILQ_FOREACH (name, &server->names, link) uploaded_count += name->uploaded;
+    if (uploaded && uploaded_count >= server->options->max_uploads)
+        return fail(problem, ELK_QUEUE_FULL,
+                    "uploads have %d names (--max-uploads); unload one first", uploaded_count);
+
+    name = malloc(sizeof *name);
+    if (!name) return fail_out_of_memory(problem);
+    *name = (struct served_name){.model = model, .uploaded = uploaded};
+    snprintf(name->text, sizeof name->text, "%s", text);
+    TAILQ_INSERT_TAIL(&server->names, name, link);
+    model->users++;
+    log_line("serving '%s' (%s)", text, model->id);
+    return true;
+}
+
+void models_remove_name(struct server *server, struct served_name *name)
+{
+    TAILQ_REMOVE(&server->names, name, link);
+    name->model->users--;
+    free(name);
+}
+
+/* The PATH of the first NAME=PATH in `list` with the NAME of `pair`, or NULL. */
+static const char *find_path(const struct text_list *list, const char *pair)
+{
+    const size_t length = strcspn(pair, "=") + 1;
+    for (size_t i = 0; i < list->count; i++)
+        if (!strncmp(list->items[i], pair, length)) return list->items[i] + length;
+    return NULL;
+}
+
+static bool load_configured(struct server *server, const char *pair, elk_arena *arena,
+                            struct problem *problem)
+{
+    const char *equals = strchr(pair, '=');
+    if (!equals) return fail_invalid(problem, "--model wants NAME=PATH, got '%s'", pair);
+    const char *name = elk_arena_format(arena, "%.*s", (int)(equals - pair), pair);
+    if (!name) return fail_out_of_memory(problem);
+
+    const char *twin = find_path(&server->options->twins, pair);
+    struct model_source source = {0};
+    if (!models_check_name(name, problem) ||
+        !read_file(equals + 1, MAX_FILE_BYTES, arena, &source.file, problem) ||
+        (twin && !read_file(twin, MAX_FILE_BYTES, arena, &source.twin, problem)))
+        return false;
+    struct problem cause;
+    struct model *model = model_create(server, &source, &cause);
+    if (!model)
+        return fail(problem, cause.status, "cannot load '%s': %s", equals + 1, cause.message);
+    TAILQ_INSERT_TAIL(&server->models, model, link);
+    return models_add_name(server, name, model, false, problem);
+}
+
+bool models_load_configured(struct server *server, struct problem *problem)
+{
+    const struct options *options = server->options;
+    for (size_t i = 0; i < options->twins.count; i++) {
+        const char *pair = options->twins.items[i];
+        if (!strchr(pair, '=') || !find_path(&options->models, pair))
+            return fail_invalid(problem, "--twin wants NAME=PATH with a --model's name, got '%s'",
+                                pair);
+    }
+    for (size_t i = 0; i < options->models.count; i++) {
+        elk_arena arena = {0};
+        const bool loaded = load_configured(server, options->models.items[i], &arena, problem);
+        elk_arena_free(&arena);
+        if (!loaded) return false;
+    }
+    return true;
+}
+
+void models_clear(struct server *server)
+{
+    for (struct served_name *name = TAILQ_FIRST(&server->names), *next; name; name = next) {
+        next = TAILQ_NEXT(name, link);
+        models_remove_name(server, name);
+    }
+    for (struct model *model; (model = TAILQ_FIRST(&server->models));) {
+        TAILQ_REMOVE(&server->models, model, link);
+        discard(server, model);
+    }
+}

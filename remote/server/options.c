@@ -1,0 +1,256 @@
+/* One table of flags drives the parser, the defaults and the help. */
+#include "server/options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DEFAULT_ADDRESS "127.0.0.1:8001"
+#define TOKEN_VARIABLE "ELKHORN_TOKEN"
+
+enum { MAX_TEXT_FILE_BYTES = 1 << 20, MAX_TOKEN_BYTES = 4096, MANY = 1 << 20 };
+
+struct flag {
+    const char *name, *value, *help;
+    enum { SWITCH, TEXT, LIST, NUMBER } kind;
+    size_t offset;
+    int least, most, initial; /* `initial` is not shown if it is 0 or INT_MAX */
+};
+
+#define AT(field) .offset = offsetof(struct options, field)
+#define RANGE(field, ...) NUMBER, AT(field), __VA_ARGS__
+
+static const struct flag flags[] = {
+    {"listen", "ADDRESS", "HOST:PORT or unix:PATH; repeats (" DEFAULT_ADDRESS ")", LIST,
+     AT(listen)},
+    {"model", "NAME=PATH", "a model to serve; repeats", LIST, AT(models)},
+    {"device", "URI", "what runs the models ($ELKHORN_DEVICE, an Edge TPU, cpu)", TEXT, AT(device)},
+    {"performance", "LEVEL", "an Edge TPU's clock: low, medium, high or max (high)", TEXT,
+     AT(performance_name)},
+    {"firmware", "PATH", "the USB Accelerator's firmware", TEXT, AT(firmware)},
+    {"threads", "N", "for host operators (the cores available)", RANGE(threads, 1, 256, 0)},
+    {"twin", "NAME=PATH", "on sim, the uncompiled form of a model; repeats", LIST, AT(twins)},
+
+    {"tls-cert", "PATH", "the server's certificate chain, in PEM", TEXT, AT(tls_cert)},
+    {"tls-key", "PATH", "its private key", TEXT, AT(tls_key)},
+    {"tls-client-ca", "PATH", "require client certificates from this authority", TEXT,
+     AT(tls_client_ca)},
+    {"token-file", "PATH", "require this bearer token ($" TOKEN_VARIABLE ")", TEXT, AT(token_file)},
+    {"insecure", NULL, "allow an address other than loopback without TLS", SWITCH, AT(insecure)},
+    {"allow-upload", NULL, "let clients load models of their own", SWITCH, AT(allow_upload)},
+    {"public-key", "PATH", "require uploads to be signed with this minisign key", TEXT,
+     AT(public_key_file)},
+
+    {"max-priority", "N", "lower any higher priority to this (no cap)",
+     RANGE(max_priority, INT_MIN, INT_MAX, INT_MAX)},
+    {"max-pending", "N", "requests in the device's queue", RANGE(max_pending, 1, MANY, 256)},
+    {"max-client-pending", "N", "those of one client (a quarter)",
+     RANGE(max_client_pending, 1, MANY, 0)},
+    {"max-batch", "N", "items in a request", RANGE(max_batch, 1, ELK_MAX_BATCH, 64)},
+    {"max-connections", "N", "open connections", RANGE(max_connections, 1, MANY, 1000)},
+    {"max-streams", "N", "calls on one connection", RANGE(max_streams, 1, MANY, 128)},
+    {"max-calls", "N", "calls on all connections", RANGE(max_calls, 1, MANY, 4096)},
+    {"max-states", "N", "states of stateful models", RANGE(max_states, 1, MANY, 128)},
+    {"max-uploads", "N", "uploaded models that are kept", RANGE(max_uploads, 1, MANY, 16)},
+    {"max-upload-mib", "N", "the size of one", RANGE(max_upload_mib, 1, 2047, 60)},
+    {"max-message-mib", "N", "the size of a message", RANGE(max_message_mib, 1, 2047, 64)},
+    {"max-memory-mib", "N", "what requests, replies and states may hold",
+     RANGE(max_memory_mib, 1, SIZE_MAX > UINT32_MAX ? MANY : 2047, 512)},
+    {"idle-seconds", "N", "how long a message may stall, or a sequence rest",
+     RANGE(idle_seconds, 1, MANY, 120)},
+    {"drain-seconds", "N", "how long calls may go on after SIGTERM",
+     RANGE(drain_seconds, 0, MANY, 10)},
+
+    {"verbose", NULL, "log every refusal", SWITCH, AT(verbose)},
+    {"help", NULL, "show this text", SWITCH, AT(help)},
+};
+
+void options_print_help(void)
+{
+    puts("usage: elkhorn serve [OPTION]... --model NAME=PATH...\n\n"
+         "Serves models over gRPC, with the Open Inference Protocol. Defaults are in brackets.\n");
+    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+        char usage[32];
+        snprintf(usage, sizeof usage, "--%s %s", flag->name, flag->value ? flag->value : "");
+        printf("  %-24s%s", usage, flag->help);
+        if (flag->initial != 0 && flag->initial != INT_MAX) printf(" (%d)", flag->initial);
+        putchar('\n');
+    }
+}
+
+static bool read_open_file(int file, size_t limit, elk_arena *arena,
+                           ProtobufCBinaryData *out_content)
+{
+    struct stat facts;
+    if (fstat(file, &facts) != 0) return false;
+    if (!S_ISREG(facts.st_mode) || (uint64_t)facts.st_size > limit) {
+        errno = S_ISDIR(facts.st_mode) ? EISDIR : S_ISREG(facts.st_mode) ? EFBIG : ESPIPE;
+        return false;
+    }
+    const size_t room = (size_t)facts.st_size;
+    uint8_t *data = elk_arena_allocate(arena, room + 1, 1);
+    if (!data) return false;
+    size_t size = 0;
+    for (ssize_t got; size < room && (got = read(file, data + size, room - size)) != 0;) {
+        if (got < 0) return false;
+        size += (size_t)got;
+    }
+    data[size] = '\0';
+    *out_content = (ProtobufCBinaryData){.len = size, .data = data};
+    return true;
+}
+
+bool read_file(const char *path, size_t limit, elk_arena *arena, ProtobufCBinaryData *out_content,
+               struct problem *problem)
+{
+    /* Without O_NONBLOCK, opening a pipe waits for a writer. */
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const bool done = file >= 0 && read_open_file(file, limit, arena, out_content);
+    const char *reason = errno == ESPIPE ? "it is not a regular file" : strerror(errno);
+    if (file >= 0) close(file);
+    return done || fail(problem, ELK_FILE_ERROR, "cannot read '%s': %s", path, reason);
+}
+
+static char *trim(char *text)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (!strncmp(text, byte_order_mark, strlen(byte_order_mark))) text += strlen(byte_order_mark);
+    while (isspace((unsigned char)*text)) text++;
+    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+bool read_text_file(const char *path, elk_arena *arena, const char **out_text,
+                    struct problem *problem)
+{
+    ProtobufCBinaryData content;
+    if (!read_file(path, MAX_TEXT_FILE_BYTES, arena, &content, problem)) return false;
+    if (memchr(content.data, '\0', content.len))
+        return fail_invalid(problem, "'%s' is binary or UTF-16; save it as plain text", path);
+    *out_text = trim((char *)content.data);
+    return true;
+}
+
+static bool read_token(struct options *options, struct problem *problem)
+{
+    const char *source = options->token_file, *variable = getenv(TOKEN_VARIABLE);
+    if (source) {
+        if (!read_text_file(source, &options->memory, &options->token, problem)) return false;
+    } else if (variable) {
+        source = "$" TOKEN_VARIABLE;
+        char *copy = elk_arena_format(&options->memory, "%s", variable);
+        if (!copy) return fail_out_of_memory(problem);
+        options->token = trim(copy);
+    } else {
+        return true;
+    }
+
+    size_t length = 0;
+    while (isprint((unsigned char)options->token[length])) length++;
+    if (length == 0 || length > MAX_TOKEN_BYTES || options->token[length])
+        return fail_invalid(problem, "the token in %s must be one line of 1 to %d ASCII characters",
+                            source, MAX_TOKEN_BYTES);
+    return true;
+}
+
+static bool read_performance(struct options *options, struct problem *problem)
+{
+    static const char *const names[] = {"low", "medium", "high", "max"};
+    if (!options->performance_name) return true;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strcmp(options->performance_name, names[i]))
+            options->performance = (elk_performance)(ELK_PERFORMANCE_LOW + i);
+    return options->performance != ELK_PERFORMANCE_DEFAULT ||
+           fail_invalid(problem, "--performance wants low, medium, high or max, got '%s'",
+                        options->performance_name);
+}
+
+static bool complete(struct options *options, struct problem *problem)
+{
+    if (!options->models.count && !options->allow_upload)
+        return fail_invalid(problem, "nothing to serve: give --model NAME=PATH or --allow-upload");
+    if (!options->tls_cert != !options->tls_key)
+        return fail_invalid(problem, "--tls-cert and --tls-key go together");
+    if (options->tls_client_ca && !options->tls_cert)
+        return fail_invalid(problem, "--tls-client-ca needs --tls-cert and --tls-key");
+    if (options->public_key_file && !options->allow_upload)
+        return fail_invalid(problem, "--public-key checks uploads, so it needs --allow-upload");
+
+    if (!options->listen.count) options->listen.items[options->listen.count++] = DEFAULT_ADDRESS;
+    if (!options->max_client_pending) options->max_client_pending = (options->max_pending + 3) / 4;
+    if (options->public_key_file &&
+        !read_text_file(options->public_key_file, &options->memory, &options->public_key, problem))
+        return false;
+    return read_performance(options, problem) && read_token(options, problem);
+}
+
+static bool set_number(const struct flag *flag, const char *text, int *out_number,
+                       struct problem *problem)
+{
+    char *end;
+    const long long number = strtoll(text, &end, 10);
+    if (end == text || *end || number < flag->least || number > flag->most)
+        return fail_invalid(problem, "--%s wants a whole number from %d to %d, got '%s'",
+                            flag->name, flag->least, flag->most, text);
+    *out_number = (int)number;
+    return true;
+}
+
+static bool set(struct options *options, const struct flag *flag, const char *text,
+                struct problem *problem)
+{
+    void *field = (char *)options + flag->offset;
+    struct text_list *list = field;
+    switch (flag->kind) {
+    case SWITCH: *(bool *)field = true; break;
+    case TEXT: *(const char **)field = text; break;
+    case LIST: list->items[list->count++] = text; break;
+    case NUMBER: return set_number(flag, text, field, problem);
+    }
+    return true;
+}
+
+/* Each list gets room for the whole command line. */
+static void set_initial(struct options *options, const struct flag *flag, size_t argument_count)
+{
+    void *field = (char *)options + flag->offset;
+    if (flag->kind == NUMBER) *(int *)field = flag->initial;
+    if (flag->kind == LIST)
+        ((struct text_list *)field)->items =
+            elk_arena_allocate(&options->memory, argument_count + 1, sizeof(const char *));
+}
+
+bool options_parse(int argc, char **argv, struct options *options, struct problem *problem)
+{
+    enum { FIRST_FLAG = 256 }; /* above what getopt_long() returns for itself */
+    struct option known[COUNT_OF(flags) + 1] = {{0}};
+    *options = (struct options){0};
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        const int argument = flags[i].value ? required_argument : no_argument;
+        known[i] = (struct option){flags[i].name, argument, NULL, FIRST_FLAG + (int)i};
+        set_initial(options, &flags[i], (size_t)argc);
+    }
+    if (options->memory.exceeded) return fail_out_of_memory(problem);
+
+    for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (found == ':') return fail_invalid(problem, "%s needs a value", argv[optind - 1]);
+        if (found == '?')
+            return fail_invalid(problem, "unknown option '%s'; see --help", argv[optind - 1]);
+        if (found == 'h')
+            options->help = true;
+        else if (!set(options, &flags[found - FIRST_FLAG], optarg, problem))
+            return false;
+    }
+    if (optind < argc)
+        return fail_invalid(problem, "unexpected '%s'; a model is given as --model NAME=PATH",
+                            argv[optind]);
+    return options->help || complete(options, problem);
+}

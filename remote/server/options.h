@@ -1,0 +1,47 @@
+/* The command line, and the files that it names. */
+#ifndef ELK_SERVER_OPTIONS_H
+#define ELK_SERVER_OPTIONS_H
+
+#include "server/problem.h"
+#include "wire/arena.h"
+
+#define MEBIBYTES(count) ((size_t)(count) << 20)
+
+/* A flag that may be repeated. */
+struct text_list {
+    const char **items;
+    size_t count;
+};
+
+/* `elkhorn serve --help` explains each. */
+struct options {
+    struct text_list listen, models, twins;
+    const char *device, *performance_name, *firmware;
+    const char *tls_cert, *tls_key, *tls_client_ca, *token_file, *public_key_file;
+    bool insecure, allow_upload, verbose, help;
+    int threads, max_priority, max_pending, max_client_pending, max_batch;
+    int max_connections, max_streams, max_calls, max_states, max_uploads;
+    int max_message_mib, max_memory_mib, max_upload_mib;
+    int idle_seconds, drain_seconds;
+
+    /* Derived from the above. */
+    elk_performance performance;
+    const char *token, *public_key; /* NULL if there is none */
+
+    elk_arena memory;
+};
+
+/* The caller frees `options->memory`, whatever the outcome. */
+bool options_parse(int argc, char **argv, struct options *options, struct problem *problem);
+
+void options_print_help(void);
+
+/* A whole regular file of at most `limit` bytes, with a NUL after it, in `arena`. */
+bool read_file(const char *path, size_t limit, elk_arena *arena, ProtobufCBinaryData *out_content,
+               struct problem *problem);
+
+/* The same for a key, a certificate or a token, without a byte-order mark or surrounding space. */
+bool read_text_file(const char *path, elk_arena *arena, const char **out_text,
+                    struct problem *problem);
+
+#endif

@@ -1,0 +1,20 @@
+/* The parameters of a ModelInferRequest. */
+#ifndef ELK_SERVER_PARAMETERS_H
+#define ELK_SERVER_PARAMETERS_H
+
+#include "server/states.h"
+
+struct parameters {
+    int32_t priority;   /* in elkhorn's order */
+    int64_t timeout_ns; /* 0 for none */
+    uint32_t flags;     /* elk_request_flags */
+    uint8_t prefill;
+    bool wants_events;
+    struct sequence sequence;
+};
+
+/* The result borrows from `request` and `arena`. */
+bool parameters_read(const Inference__ModelInferRequest *request, elk_arena *arena,
+                     struct parameters *parameters, struct problem *problem);
+
+#endif

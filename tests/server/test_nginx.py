@@ -1,0 +1,86 @@
+"""The example configuration, in a real nginx in front of three servers."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from support.data import ROOT
+from support.protocol import Connection, infer_request
+from support.served_models import assert_serves_arithmetic
+from support.server import PATIENCE, wait_until
+
+NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
+pytestmark = pytest.mark.skipif(not NGINX, reason="needs nginx")
+
+RETRIES = {
+    "maxAttempts": 3,
+    "initialBackoff": "0.01s",
+    "maxBackoff": "0.1s",
+    "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"],
+}
+SERVICE_CONFIG = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": RETRIES}]})
+
+SURROUNDINGS = """
+daemon off; master_process off; pid nginx.pid; events {{}}
+http {{
+    access_log off;
+    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t;
+    scgi_temp_path t;
+    {}
+}}
+"""
+
+
+@pytest.fixture
+def servers(serve):
+    return [serve() for _ in range(3)]
+
+
+@pytest.fixture
+def front(servers, tmp_path):
+    """A connection to nginx, which retries as the remote device does."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    example = (ROOT / "examples" / "serving" / "nginx.conf").read_text()
+    for index, address in enumerate([f"127.0.0.1:{port}", *(each.address for each in servers)]):
+        example = example.replace(f"127.0.0.1:800{index}", address)
+    assert ":800" not in example
+    (tmp_path / "nginx.conf").write_text(SURROUNDINGS.format(example))
+
+    with subprocess.Popen([NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+        try:
+            wait_until(lambda: (tmp_path / "nginx.pid").exists() or nginx.poll(), "nginx")
+            assert nginx.poll() is None
+            options = [("grpc.service_config", SERVICE_CONFIG)]
+            with Connection(f"127.0.0.1:{port}", None, options) as connection:
+                yield connection
+        finally:
+            nginx.terminate()
+            nginx.wait(PATIENCE)
+
+
+def test_calls_are_spread_and_large_ones_pass(front, servers, connect):
+    for _ in range(30):
+        assert_serves_arithmetic(front)
+    assert [connect(each).call("GetStatistics").succeeded for each in servers] == [10, 10, 10]
+
+    data = np.random.default_rng(0).integers(0, 256, (5, 2**20), np.uint8)
+    request = infer_request("echo", {"x": data})
+    np.testing.assert_array_equal(front.infer(request)[0], data)
+    assert [reply.error_message for reply in front.stream([request] * 3)] == [""] * 3
+
+
+def test_no_request_is_lost_when_a_server_is_killed(front, servers, connect):
+    victim = connect(servers[0])
+    with ThreadPoolExecutor(8) as pool:
+        calls = [pool.submit(assert_serves_arithmetic, front) for _ in range(1000)]
+        wait_until(lambda: victim.call("GetStatistics").succeeded >= 30)
+        servers[0].kill()
+    assert [call.exception() for call in calls if call.exception()] == []
