@@ -1,4 +1,4 @@
-"""Priorities, deadlines, cancellation, fairness and shutdown, on a simulator that takes its time."""
+"""Priorities, deadlines, cancellation, fairness and shutdown, on a slow simulator."""
 
 import signal
 import subprocess
@@ -123,10 +123,10 @@ def test_each_connection_has_a_share_of_the_queue(serve_slowly, connect, tmp_pat
     if transport == "unix":
         server.address = f"unix:{tmp_path}/socket"
     calls = []
-    for _ in range(4):
+    for count in 2, 4, 6, 8:
         client = connect(server)
         calls += [client.submit(long_request()) for _ in range(2)]
-        wait_until(lambda client=client: pending(client) == len(calls))
+        wait_until(lambda client=client, count=count: pending(client) == count)
         with refused("RESOURCE_EXHAUSTED") as refusal:
             client.infer(request())
         assert refusal.elk_status == str(ELK_QUEUE_FULL)
