@@ -70,6 +70,15 @@ class Operands:
         return model.build([y]), [self.x, self.w] if variable_weights else [self.x]
 
 
+def short(scale):
+    """With so few bits that the product of two is exact in float32.
+
+    Releases of the reference differ in how they round that product. The recorded cases settle it.
+    """
+    fraction, exponent = np.frexp(scale)
+    return np.ldexp(np.round(fraction * 2**12), exponent - 12)
+
+
 def random_operands(rng, dtype, x_shape, w_shape, axis=0, *, per_channel=True):
     """With scales that leave most results inside the output's range."""
     x, w = random_array(rng, x_shape, dtype), random_array(rng, w_shape, dtype)
@@ -83,8 +92,8 @@ def random_operands(rng, dtype, x_shape, w_shape, axis=0, *, per_channel=True):
         x,
         w if dtype == "uint8" else np.maximum(w, -127),
         random_array(rng, channels, "int32"),
-        x_scale=rng.uniform(0.01, 0.03),
-        w_scale=rng.uniform(0.005, 0.02, scales) / depth**0.5,
+        x_scale=short(rng.uniform(0.01, 0.03)),
+        w_scale=short(rng.uniform(0.005, 0.02, scales) / depth**0.5),
         y_scale=rng.uniform(0.02, 0.06),
         x_zero=middle + between(rng, -128, 127),
         w_zero=between(rng, 90, 170) if dtype == "uint8" else 0,
