@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "runtime/dispatch.h"
-#include "runtime/waiting.h"
 
 /* Enough to profile a large batch; later events are dropped. */
 enum { MAX_EVENTS = 1 << 20 };
@@ -42,14 +41,6 @@ void elk_job_unpin(elk_job *job)
     }
 }
 
-static bool is_interrupted(elk_request *request, int64_t now_ns)
-{
-    elk_forbid_waiting();
-    const bool interrupted = elk_request_is_interrupted(request, now_ns);
-    elk_allow_waiting();
-    return interrupted;
-}
-
 /* A submitter that works inline cannot watch its own deadline and signals, so this does. */
 elk_status elk_job_check(elk_job *job)
 {
@@ -60,7 +51,7 @@ elk_status elk_job_check(elk_job *job)
         const int64_t now_ns = elk_now_ns();
         if (now_ns >= job->deadline_ns)
             elk_dispatch_abandon(request, ELK_DEADLINE_EXCEEDED);
-        else if (is_interrupted(request, now_ns))
+        else if (elk_request_is_interrupted(request, now_ns))
             elk_dispatch_abandon(request, ELK_CANCELLED);
     }
     return abandonment(request);

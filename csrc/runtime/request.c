@@ -140,7 +140,10 @@ bool elk_request_is_interrupted(elk_request *request, int64_t now_ns)
 {
     if (now_ns < request->next_poll_ns) return false;
     request->next_poll_ns = now_ns + POLL_INTERVAL_NS;
-    return request->options.interrupted(request->options.user_data);
+    elk_forbid_waiting();
+    const bool interrupted = request->options.interrupted(request->options.user_data);
+    elk_allow_waiting();
+    return interrupted;
 }
 
 int64_t elk_request_next_check(const elk_request *request)

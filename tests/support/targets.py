@@ -1,0 +1,61 @@
+"""The kinds of device that the conformance suite runs on. A new backend adds one to TARGETS."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+
+import elkhorn
+from support import small_models
+from support.dwn1_writer import compile_twin
+from support.waiting import PATIENCE, wait_until
+
+LONGEST_BATCH = 65536
+
+
+@dataclass
+class Target:
+    uri: str
+    compiled: bool = False
+    """Whether models are compiled for it, with their plain files as twins."""
+
+    def open(self, **options):
+        return elkhorn.open(self.uri, **options)
+
+    def model(self, plain):
+        return compile_twin(plain) if self.compiled else plain
+
+    def load(self, device, plain, **options):
+        return device.load(self.model(plain), twin=plain, **options)
+
+    @contextlib.contextmanager
+    def occupied(self, device):
+        """Fills the device with work that lasts as long as the block, so that requests queue."""
+        package = self.load(device, small_models.laborious())
+        work = small_models.labour(LONGEST_BATCH)
+        blockers = [package.submit(work, copy=False) for _ in range(device._native.capacity())]
+        try:
+            wait_until(lambda: all(blocker.running() for blocker in blockers))
+            yield blockers
+        finally:
+            for blocker in reversed(blockers):
+                blocker._native.abort()
+            package.close()
+
+    def script(self, folder, plain):
+        """Python source that gives another process `device`, and `plain` loaded as `package`."""
+        model, twin = folder / "model.tflite", folder / "twin.tflite"
+        model.write_bytes(self.model(plain))
+        twin.write_bytes(plain)
+        return (
+            "import elkhorn, numpy as np\n"
+            f"device = elkhorn.open({self.uri!r})\n"
+            f"package = device.load({os.fspath(model)!r}, twin={os.fspath(twin)!r})\n"
+            f"PATIENCE, LONGEST_BATCH = {PATIENCE}, {LONGEST_BATCH}\n"
+        )
+
+
+# Each gives a context manager for a Target, which lasts for one module of tests.
+TARGETS = {
+    "cpu": lambda: contextlib.nullcontext(Target("cpu")),
+    "sim": lambda: contextlib.nullcontext(Target("sim:0", compiled=True)),
+}
