@@ -6,64 +6,78 @@
 /* Any would do, and every level is quick with this one. */
 enum { EXPONENT_OF_ZERO = -1 };
 
+enum { HALF_STEP = ELK_STEP_BYTES / 2 };
+
 /* One column of a panel, as it is written. */
 typedef struct column {
-    uint8_t *step;       /* its first weight in the current step */
-    size_t step_bytes;   /* of the whole panel */
-    size_t weight_pitch; /* bytes between its weights within a step */
-    uint32_t sum;        /* of its integer weights */
+    uint8_t *step;      /* its first weight in the current step */
+    size_t step_bytes;  /* of the whole panel */
+    size_t second_half; /* bytes from the first half of its weights in a step to the second */
+    uint32_t sum;       /* of its integer weights */
 } column;
 
-static inline int32_t centered_weight(const elk_convolution *plan, const uint8_t *weight)
-{
-    const int32_t value = plan->layer.dtype == ELK_INT8 ? (int8_t)*weight : *weight;
-    return (value - plan->layer.weight_zero_point) * plan->weight_sign;
-}
+/* Weights are converted this many at a time, in loops that the compiler vectorises: packing is most
+ * of the time that a model takes to load. */
+enum { CHUNK = 256 };
 
-/* Writes `count` weights that are `stride` apart, then zeros to the end of a step. Inlined for each
- * `weight_bytes`, because this is most of the time that a model takes to load. */
-__attribute__((always_inline)) static inline void pack_run(const elk_convolution *plan,
-                                                           const uint8_t *restrict weights,
-                                                           size_t count, size_t stride,
-                                                           size_t weight_bytes, column *out)
+static void append_steps(column *c, const void *values, size_t steps)
 {
-    const size_t step_weights = ELK_STEP_BYTES / weight_bytes;
-    column c = *out;
-    for (size_t first = 0; first < count; first += step_weights, c.step += c.step_bytes) {
-        uint8_t *restrict step = c.step;
-        for (size_t i = 0; i < step_weights; i++) {
-            const size_t k = first + i;
-            if (weight_bytes == sizeof(float)) {
-                memcpy(step, weights + k * stride * sizeof(float), sizeof(float));
-                continue;
-            }
-            const int16_t weight = k < count ? centered_weight(plan, weights + k * stride) : 0;
-            c.sum += (uint32_t)weight;
-            if (weight_bytes == 1)
-                step[i] = (uint8_t)(weight - plan->weight_offset);
-            else
-                memcpy(step + i * c.weight_pitch, &weight, sizeof weight);
+    uint8_t *step = c->step;
+    const size_t step_bytes = c->step_bytes, gap = c->second_half;
+    for (const uint8_t *value = values; steps > 0;
+         steps--, step += step_bytes, value += ELK_STEP_BYTES) {
+        if (gap == HALF_STEP) {
+            memcpy(step, value, ELK_STEP_BYTES);
+        } else {
+            memcpy(step, value, HALF_STEP);
+            memcpy(step + gap, value + HALF_STEP, HALF_STEP);
         }
     }
-    *out = c;
+    c->step = step;
 }
 
-static void pack_weights(const elk_convolution *shared_plan, const elk_filter *filter,
-                         size_t channel, column *out)
+/* Appends up to CHUNK weights that are `stride` apart, and zeros to the end of a step. */
+static void append_integers(const elk_convolution *plan, const uint8_t *weights, size_t count,
+                            size_t stride, column *c)
 {
-    const elk_convolution plan = *shared_plan; /* which the stores are then known not to change */
-    const size_t inputs = plan.layer.input_channels / plan.layer.groups;
-    const size_t count = plan.run_taps * inputs;
+    const uint8_t flip = plan->layer.dtype == ELK_INT8 ? 0x80 : 0;
+    const int16_t zero = (int16_t)(plan->layer.weight_zero_point + flip),
+                  sign = (int16_t)plan->weight_sign;
+    int16_t centered[CHUNK + ELK_STEP_BYTES];
+    int32_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        centered[i] = (int16_t)(((weights[i * stride] ^ flip) - zero) * sign);
+        sum += centered[i];
+    }
+    c->sum += (uint32_t)sum;
+    memset(centered + count, 0, ELK_STEP_BYTES * sizeof *centered);
+    if (plan->routines.format.weight_bytes == sizeof *centered) {
+        append_steps(c, centered, elk_divide_up(count * sizeof *centered, ELK_STEP_BYTES));
+        return;
+    }
+    uint8_t bytes[CHUNK];
+    const size_t padded = elk_round_up(count, ELK_STEP_BYTES);
+    for (size_t i = 0; i < padded; i++) bytes[i] = (uint8_t)(centered[i] - plan->weight_offset);
+    append_steps(c, bytes, padded / ELK_STEP_BYTES);
+}
+
+static void pack_weights(const elk_convolution *plan, const elk_filter *filter, size_t channel,
+                         column *c)
+{
+    const size_t inputs = plan->is_depthwise ? 1 : plan->layer.input_channels / plan->layer.groups;
+    const size_t count = plan->run_taps * inputs;
     const size_t stride = inputs > 1 ? filter->input_stride : filter->tap_stride;
-    for (size_t run = 0; run < plan.runs; run++) {
+    for (size_t run = 0; run < plan->runs; run++) {
         const size_t first =
-            channel * filter->output_stride + run * plan.run_taps * filter->tap_stride;
-        const uint8_t *weights = (const uint8_t *)filter->weights + first * plan.element_bytes;
-        switch (plan.routines.format.weight_bytes) {
-        case 1: pack_run(&plan, weights, count, stride, 1, out); break;
-        case 2: pack_run(&plan, weights, count, stride, 2, out); break;
-        default: pack_run(&plan, weights, count, stride, 4, out); break;
+            channel * filter->output_stride + run * plan->run_taps * filter->tap_stride;
+        if (plan->layer.dtype == ELK_FLOAT32) {
+            for (size_t i = 0; i < count; i++)
+                append_steps(c, (const float *)filter->weights + first + i * stride, 1);
+            continue;
         }
+        for (size_t i = 0; i < count; i += CHUNK)
+            append_integers(plan, (const uint8_t *)filter->weights + first + i * stride,
+                            elk_min_size(CHUNK, count - i), stride, c);
     }
 }
 
@@ -73,11 +87,12 @@ static void pack_column(const elk_convolution *plan, const elk_filter *filter, s
 {
     const elk_panel_format *format = &plan->routines.format;
     const size_t lane = position % format->lanes;
+    const bool is_split = format->planar && format->weight_bytes == HALF_STEP;
     column c = {
         .step = panel + (ELK_PANEL_STEPS * width + position - lane) * ELK_STEP_BYTES +
-                lane * (format->planar ? format->weight_bytes : ELK_STEP_BYTES),
+                lane * (is_split ? HALF_STEP : ELK_STEP_BYTES),
         .step_bytes = width * ELK_STEP_BYTES,
-        .weight_pitch = format->weight_bytes * (format->planar ? format->lanes : 1),
+        .second_half = HALF_STEP * (is_split ? format->lanes : 1),
     };
     pack_weights(plan, filter, channel, &c);
 
