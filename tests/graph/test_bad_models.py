@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 import elkhorn
 from support.data import shared_file
@@ -222,6 +223,35 @@ def test_a_model_that_needs_too_much_arithmetic_is_refused():
     model.operator("BATCH_MATMUL", [x, x], [y])
     with pytest.raises(elkhorn.UnsupportedError, match="limit"):
         load(model.build([y]))
+
+
+@pytest.mark.slow
+def test_constants_computed_at_load_are_bounded():
+    model = Model()
+    filled = [model.tensor((), "uint8") for _ in range(2)]
+    for tensor in filled:
+        model.operator("FILL", [model.constant([2**30]), model.constant(np.uint8(1))], [tensor])
+    with pytest.raises(elkhorn.UnsupportedError, match="limit of 2147483647 bytes at load"):
+        load(model.build(filled))
+
+
+@pytest.mark.parametrize(
+    ("what", "in_subgraph", "field", "limit"),
+    [
+        ("operator codes", False, 1, 2**17),
+        ("buffers", False, 4, 2**19),
+        ("tensors", True, 0, 2**18),
+        ("operators", True, 3, 2**17),
+    ],
+)
+def test_a_list_over_its_limit_is_refused(what, in_subgraph, field, limit):
+    data = bytearray(negation().build([1]) + bytes(4 * limit + 4))
+    root = schema.Model.GetRootAs(data)
+    table = (root.Subgraphs(0) if in_subgraph else root)._tab
+    elements = table.Vector(table.Offset(4 + 2 * field))
+    data[elements - 4 : elements] = (limit + 1).to_bytes(4, "little")
+    with pytest.raises(elkhorn.InvalidModelError, match=f"{what}, and the limit is {limit}"):
+        load(bytes(data))
 
 
 def test_a_small_file_cannot_ask_for_unbounded_copies():

@@ -145,5 +145,8 @@ int main(int argc, char **argv)
     globfree(&corpus);
     printf("%zu models ran, and %zu were refused\n", runs, refusals);
     CHECK(runs > 0 && refusals > 0);
+#ifdef __SANITIZE_ADDRESS__
+    CHECK(allocations > 0); /* or the hook was never called, and proved nothing */
+#endif
     return 0;
 }

@@ -126,6 +126,13 @@ static void test_a_model_with_a_missing_operator_can_still_be_described(void)
     elk_description_free(description);
 }
 
+static void test_a_file_over_the_limit_is_refused_after_its_header(void)
+{
+    elk_model *huge;
+    CHECK_FAILS(elk_model_parse(model->file.data, (size_t)ELK_MAX_MODEL_BYTES + 1, &huge),
+                ELK_UNSUPPORTED, "the limit is 2147483647");
+}
+
 int main(void)
 {
     size_t size;
@@ -136,6 +143,7 @@ int main(void)
     RUN(test_a_part_must_be_given_all_that_it_reads);
     RUN(test_a_description_shows_external_steps_and_state);
     RUN(test_a_model_with_a_missing_operator_can_still_be_described);
+    RUN(test_a_file_over_the_limit_is_refused_after_its_header);
     elk_model_destroy(model);
     free(file);
     return 0;
