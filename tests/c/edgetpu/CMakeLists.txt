@@ -1,0 +1,5 @@
+elkhorn_test(test_edgetpu_run test_run.c)
+elkhorn_test(test_edgetpu_exchange test_exchange.c)
+elkhorn_test(test_edgetpu_holder test_holder.c)
+elkhorn_test(test_edgetpu_sim_checks test_sim_checks.c)
+elkhorn_test(test_edgetpu_sim_stress test_sim_stress.c)
