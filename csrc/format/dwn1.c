@@ -204,9 +204,9 @@ static elk_status parse_hints(elk_dwn1_parser *parser, elk_table table, elk_exec
         ELK_TRY(parse_hint(parser, executable, elk_vector_table(list, i), &hints[i]));
         total += hints[i].bytes;
     }
-    if (total > ELK_MAX_RUN_BYTES)
+    if (total > ELK_MAX_HINTED_BYTES)
         return elk_dwn1_invalid("one run moves %llu bytes, and the limit is %d",
-                                (unsigned long long)total, ELK_MAX_RUN_BYTES);
+                                (unsigned long long)total, ELK_MAX_HINTED_BYTES);
     executable->hints = hints;
     executable->hint_count = list.count;
     executable->hints_complete = elk_table_bool(table, HINTS_COMPLETE, false);

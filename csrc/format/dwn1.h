@@ -14,8 +14,8 @@ enum {
     ELK_MAX_LAYERS = 1024, /* inputs, or outputs, of one executable */
     ELK_MAX_SLICES = 4096, /* of one layer */
 
-    /* The inputs, outputs and scratch of one run; and what its hints move over the link. */
-    ELK_MAX_RUN_BYTES = 1 << 30,
+    ELK_MAX_RUN_BYTES = 1 << 28,    /* the inputs, outputs and scratch of one run */
+    ELK_MAX_HINTED_BYTES = 1 << 30, /* what its hints move over the link */
 
     /* Bounds the time and memory that a package may cost, whatever objects it shares. A unit is a
      * byte allocated or compared, or a pixel visited. */

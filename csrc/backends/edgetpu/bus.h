@@ -63,8 +63,8 @@ typedef struct elk_tpu_bus_ops {
     /* Looks, without waiting, for an idle chip's alarms or disappearance. */
     elk_status (*watch)(elk_tpu_bus *bus);
 
-    /* The registers of chip.h. Reading is also tried during a run whose watchdog has expired, to
-     * tell a hung chip from a silent device. */
+    /* The registers of chip.h. Reading is also tried during a run that has failed or timed out, to
+     * tell a faulty chip from a silent device. */
     elk_status (*read_register)(elk_tpu_bus *bus, uint32_t offset, uint64_t *out_value);
     elk_status (*write_register)(elk_tpu_bus *bus, uint32_t offset, uint64_t value);
 

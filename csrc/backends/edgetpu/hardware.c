@@ -270,6 +270,22 @@ static int64_t watchdog_timeout(const elk_tpu_request *request)
     return is_transfer ? TRANSFER_TIMEOUT_NS : EXECUTION_TIMEOUT_NS;
 }
 
+static bool is_silent(elk_tpu_hardware *hardware)
+{
+    uint64_t errors;
+    return elk_chip_read(hardware->bus, ELK_REG_ERROR_STATUS, &errors) != ELK_OK;
+}
+
+/* A transfer that is cut off by unplugging can fail before the host knows that the device is gone.
+ */
+static elk_status fail_in_run(elk_tpu_hardware *hardware, elk_status status, const char *stage)
+{
+    elk_error error;
+    elk_error_save(&error, status);
+    if (status == ELK_DEVICE_FAULT && is_silent(hardware)) error.status = ELK_DEVICE_LOST;
+    return fail_while(hardware, elk_error_restore(&error), stage);
+}
+
 /* Moves the request along by one wait, which ends by `until_ns`. False if a watchdog has expired.
  */
 static bool advance(elk_tpu_hardware *hardware, elk_tpu_request *request, int64_t until_ns)
@@ -282,7 +298,7 @@ static bool advance(elk_tpu_hardware *hardware, elk_tpu_request *request, int64_
         const int64_t expiry_ns = elk_time_add(progress->since_ns, watchdog_timeout(request));
         status =
             hardware->bus->ops->wait(hardware->bus, elk_earlier(until_ns, expiry_ns), progress);
-        if (status != ELK_OK) status = fail_while(hardware, status, progress->stage);
+        if (status != ELK_OK) status = fail_in_run(hardware, status, progress->stage);
     }
     if (status != ELK_OK)
         end_request(hardware, request, status);
@@ -298,8 +314,7 @@ static bool advance(elk_tpu_hardware *hardware, elk_tpu_request *request, int64_
 static elk_status expire(elk_tpu_hardware *hardware, elk_tpu_request *request)
 {
     const elk_tpu_progress *progress = &request->progress;
-    uint64_t errors;
-    const bool silent = elk_chip_read(hardware->bus, ELK_REG_ERROR_STATUS, &errors) != ELK_OK;
+    const bool silent = is_silent(hardware);
     const elk_status status = elk_job_watchdog_expired(request->job, progress->watchdog,
                                                        watchdog_timeout(request), progress->stage);
     if (!silent) return declare_fault(hardware, status);
