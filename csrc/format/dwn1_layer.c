@@ -171,7 +171,7 @@ static elk_status add_slice(run_builder *builder, const box *whole, const box *s
 {
     const int last = slice->rank - 1;
     int64_t strides[ELK_MAX_RANK] = {0};
-    if (stored_strides.count != (size_t)slice->rank || offset % element != 0)
+    if (last < 0 || stored_strides.count != (size_t)slice->rank || offset % element != 0)
         return elk_dwn1_invalid("has a slice with the wrong strides or a misaligned offset");
     for (int axis = 0; axis <= last; axis++) {
         strides[axis] = elk_vector_integer(stored_strides, (size_t)axis);

@@ -33,7 +33,9 @@ static bool name_twin(const char *folder, const elk_model_source *source, char p
 {
     const char *name = source->path ? basename(source->path) : "";
     DIR *listing = stem_length(name) ? NULL : opendir(folder);
-    for (const struct dirent *entry; listing && !stem_length(name) && (entry = readdir(listing));) {
+    while (listing && !stem_length(name)) {
+        const struct dirent *entry = readdir(listing);
+        if (!entry) break;
         snprintf(path, PATH_MAX, "%s/%s", folder, entry->d_name);
         if (stem_length(entry->d_name) && holds_model(path, source)) name = entry->d_name;
     }

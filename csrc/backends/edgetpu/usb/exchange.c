@@ -32,10 +32,10 @@ static const elk_dma *order_at(const elk_usb_exchange *exchange, size_t index)
 /* The order that the next output byte belongs to, or NULL if none is known. */
 static const elk_dma *receiving(elk_usb_exchange *exchange)
 {
-    const elk_dma *dma;
-    while ((dma = order_at(exchange, exchange->next_receive)) && dma->action != ELK_DMA_RECEIVE)
-        exchange->next_receive++;
-    return dma;
+    for (;; exchange->next_receive++) {
+        const elk_dma *dma = order_at(exchange, exchange->next_receive);
+        if (!dma || dma->action == ELK_DMA_RECEIVE) return dma;
+    }
 }
 
 /* Sending. */
@@ -194,12 +194,10 @@ static elk_status post_reads(elk_usb_exchange *exchange)
         asked += exchange->reads[read_slot(exchange, i)].transfer.length;
         covered += exchange->reads[read_slot(exchange, i)].expected;
     }
-    const elk_dma *dma;
-    while (count < LOOKAHEAD && due <= ELK_MAX_RUN_BYTES &&
-           (dma = order_at(exchange, exchange->next_receive + count)) &&
-           dma->action == ELK_DMA_RECEIVE) {
+    for (; count < LOOKAHEAD && due <= ELK_MAX_RUN_BYTES; count++) {
+        const elk_dma *dma = order_at(exchange, exchange->next_receive + count);
+        if (!dma || dma->action != ELK_DMA_RECEIVE) break;
         due += dma->bytes;
-        count++;
     }
     for (size_t i = 0, end = 0; i < count; i++) {
         end += order_at(exchange, exchange->next_receive + i)->bytes;

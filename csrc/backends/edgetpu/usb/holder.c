@@ -16,7 +16,8 @@ static bool has_open(long process, const char *node)
     DIR *descriptors = opendir(path);
     if (!descriptors) return false;
     bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(descriptors));) {
+    for (const struct dirent *entry = readdir(descriptors); entry && !found;
+         entry = readdir(descriptors)) {
         const ssize_t length = readlinkat(dirfd(descriptors), entry->d_name, path, sizeof path);
         found = length == (ssize_t)strlen(node) && !memcmp(path, node, (size_t)length);
     }
@@ -29,7 +30,8 @@ long elk_find_holder(const char *node)
     DIR *processes = opendir("/proc");
     if (!processes) return 0;
     long holder = 0;
-    for (const struct dirent *entry; !holder && (entry = readdir(processes));) {
+    for (const struct dirent *entry = readdir(processes); entry && !holder;
+         entry = readdir(processes)) {
         const long process = strtol(entry->d_name, NULL, 10);
         if (process > 0 && process != getpid() && has_open(process, node)) holder = process;
     }
