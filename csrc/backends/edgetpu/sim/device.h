@@ -14,7 +14,7 @@
 #include "elkhorn/sim.h"
 
 enum { ELK_SIM_FAULT_KINDS = ELK_SIM_STUCK_REGISTER + 1 };
-enum { ELK_SIM_REGISTERS = 64, ELK_SIM_DFU_BLOCK = 256, ELK_SIM_DFU_BYTES = 1024 };
+enum { ELK_SIM_REGISTERS = 64, ELK_SIM_DFU_BLOCK = 256, ELK_SIM_DFU_BYTES = 32768 };
 
 typedef enum elk_sim_pipe_id {
     ELK_SIM_ALARMS,

@@ -18,8 +18,10 @@ static bool has_open(long process, const char *node)
     bool found = false;
     for (const struct dirent *entry = readdir(descriptors); entry && !found;
          entry = readdir(descriptors)) {
-        const ssize_t length = readlinkat(dirfd(descriptors), entry->d_name, path, sizeof path);
-        found = length == (ssize_t)strlen(node) && !memcmp(path, node, (size_t)length);
+        char target[PATH_MAX];
+snprintf(path, sizeof path, "/proc/%ld/fd/%s", process, entry->d_name);
+const ssize_t length = readlink(path, target, sizeof target);
+ found = length == (ssize_t)strlen(node) && !memcmp(target, node, (size_t)length);
     }
     closedir(descriptors);
     return found;

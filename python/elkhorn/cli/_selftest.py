@@ -1,0 +1,204 @@
+"""Test an Edge TPU, and write a report that is fit to paste into a bug report.
+
+It tests the registers. Given a compiled model, it also compares that with its twin on the CPU and
+times it. The report has no user name, host name or folder in it.
+"""
+
+import argparse
+import hashlib
+import os
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import elkhorn
+from elkhorn import _arguments
+from elkhorn._arrays import Array
+
+from ._selftest_guesses import GUESSES
+from ._selftest_trial import Failed, NotTried, Trial, make_inputs
+
+_TIMED_RUNS = 50
+_TIMED_SECONDS = 2.0
+
+# After a search or a sort on the host, a near tie can turn one step of error into any amount.
+_SHARE_THAT_MAY_DIFFER_UNLESS_QUANTIZED = 0.1
+
+# Up to a quote, for one with spaces; the system's own folders say nothing about a person.
+_PATH = re.compile(r"(?<![\w/:.])/(?!dev/|sys/|etc/udev/)(?:(?<='/)[^']*|[^\s'\"]+)")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a *_edgetpu.tflite file")
+    parser.add_argument("--twin", metavar="PLAIN", help="the file that MODEL was compiled from")
+    parser.add_argument("--device", metavar="URI", help="default: the first Edge TPU")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=0.05,
+        help="the difference allowed, as a share of an output's range (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--guesses",
+        action="store_true",
+        help="also try what the protocol only guesses at; the stick may need a replug afterwards",
+    )
+    parser.add_argument("--output", type=Path, metavar="FILE", help="save the report here too")
+
+
+class _Report:
+    """Prints each line as it is known, so that a hang still leaves a useful report."""
+
+    def __init__(self, private: dict[str, str]) -> None:
+        self._private = sorted(private.items(), key=lambda item: -len(item[0]))
+        self.lines: list[str] = []
+        self.failed = False
+
+    def add(self, line: str) -> None:
+        for text, stand_in in self._private:
+            line = line.replace(text, stand_in)
+        self.lines.append(_PATH.sub("PATH", line))
+        print(self.lines[-1], flush=True)
+
+    def check(self, title: str, test: Callable[[], str], *, is_guess: bool = False) -> bool:
+        good, bad = ("holds", "WRONG") if is_guess else ("ok", "FAILED")
+        try:
+            verdict, detail = good, test()
+        except NotTried as reason:
+            verdict, detail = "not tried", str(reason)
+        except Failed as reason:
+            verdict, detail = bad, str(reason)
+        except (elkhorn.Error, OSError) as error:
+            verdict, detail = bad, f"{type(error).__name__}: {error}"
+        self.failed |= verdict == "FAILED"
+        self.add(f"{verdict:10}{title}: {detail}")
+        return verdict == good
+
+
+def _choose_device(uri: str | None) -> str:
+    attached = (info.uri for info in elkhorn.devices() if info.accelerator)
+    return uri or os.environ.get("ELKHORN_DEVICE") or next(attached, "")
+
+
+def _describe_file(name: str, path: str) -> str:
+    data = _arguments.model_bytes(path)
+    return f"{name}: {len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()[:16]}"
+
+
+def _test_opening(trial: Trial) -> str:
+    if not trial.uri:
+        raise Failed("no Edge TPU is attached. See `elkhorn devices`, or try --device sim")
+    started = time.perf_counter()
+    device = trial.open()
+    return f"{device.info.name}, in {time.perf_counter() - started:.2f} s"
+
+
+def _test_registers(trial: Trial) -> str:
+    trial.device.selftest()
+    return "the device passes its own test"
+
+
+def _differences(got: Array, wanted: Array, is_quantized: bool) -> Array:
+    """As shares of the output's range."""
+    wanted = wanted.astype(np.float64)
+    span = 2.0 ** (8 * got.itemsize) - 1 if is_quantized else np.abs(wanted).max(initial=0) or 1
+    return np.nan_to_num(np.abs(got - wanted) / span, nan=1)
+
+
+def _compare_with_twin(trial: Trial, tolerance: float) -> str:
+    if not trial.model or not trial.twin:
+        raise NotTried("needs MODEL and --twin")
+    with trial.load() as package, elkhorn.open("cpu") as cpu:
+        twin = cpu.load(trial.twin)
+        if [t.shape for t in package.outputs] != [t.shape for t in twin.outputs]:
+            raise Failed("the outputs of MODEL and PLAIN have different shapes")
+        inputs = make_inputs(package)
+        results = list(zip(package.outputs, package.run(inputs), twin.run(inputs), strict=True))
+    findings, agree = [], True
+    for tensor, got, wanted in results:
+        is_quantized = tensor.scale != 0 and tensor.dtype.kind != "f"
+        differences = _differences(got, wanted, is_quantized)
+        beyond = int((differences > tolerance).sum())
+        allowed = 0 if is_quantized else _SHARE_THAT_MAY_DIFFER_UNLESS_QUANTIZED * tensor.size
+        agree &= beyond <= allowed
+        findings.append(
+            f"output {tensor.index} differs by at most {differences.max(initial=0):.1%}, "
+            f"{beyond} of {tensor.size} values by more than {tolerance:.1%}"
+        )
+    if not agree:
+        raise Failed("; ".join(findings))
+    return "; ".join(findings)
+
+
+def _time_model(trial: Trial) -> str:
+    with trial.load() as package:
+        inputs, times = make_inputs(package), list[float]()
+        while len(times) < 2 or (len(times) <= _TIMED_RUNS and sum(times) < _TIMED_SECONDS):
+            started = time.perf_counter()
+            package.run(inputs)
+            times.append(time.perf_counter() - started)
+    first, *rest = (seconds * 1e3 for seconds in times)
+    return (
+        f"{first:.2f} ms for the first run; then a median of {statistics.median(rest):.2f} ms "
+        f"and at most {max(rest):.2f} ms over {len(rest)} runs"
+    )
+
+
+def _describe_state(trial: Trial) -> str:
+    stats = trial.device.stats
+    link = "unknown" if stats.link_speed is None else f"{stats.link_speed / 1e6:g} Mbit/s"
+    heat = "unknown" if stats.temperature is None else f"{stats.temperature:.1f} C"
+    return f"link {link}, clock {stats.clock_level}, temperature {heat}, {stats.resets} resets"
+
+
+def _run_checks(report: _Report, trial: Trial, arguments: argparse.Namespace) -> None:
+    if not report.check("open", lambda: _test_opening(trial)):
+        return
+    with trial.device as device:
+        report.check("registers", lambda: _test_registers(trial))
+        report.check("results", lambda: _compare_with_twin(trial, arguments.tolerance))
+        report.check("speed", lambda: _time_model(trial))
+        report.check("state", lambda: _describe_state(trial))
+    if arguments.guesses:
+        report.add(f"Guesses about the protocol of {device.kind} devices:")
+        for title, guess in GUESSES.get(device.kind, {}).items():
+            report.check(title, partial(guess, trial), is_guess=True)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    files = {"MODEL": arguments.model, "PLAIN": arguments.twin}
+    if arguments.twin and not arguments.model:
+        raise elkhorn.InvalidArgumentError("--twin needs MODEL, the compiled file")
+    if not arguments.tolerance >= 0:
+        raise elkhorn.InvalidArgumentError(f"--tolerance is {arguments.tolerance}, not 0 or more")
+    if arguments.model and not elkhorn.inspect(arguments.model).compiled:
+        raise elkhorn.InvalidArgumentError(
+            f"{arguments.model} is not compiled for the Edge TPU: give it as --twin, and the "
+            "*_edgetpu.tflite file as MODEL"
+        )
+    descriptions = [_describe_file(name, path) for name, path in files.items() if path]
+    trial = Trial(_choose_device(arguments.device), arguments.model, arguments.twin)
+
+    private = {path: name for name, path in files.items() if path}
+    if "://" in trial.uri:
+        private |= {trial.uri: "URI", trial.uri.partition("://")[2]: "HOST"}
+    report = _Report(private)
+    # A kernel that its owner built may have any name after its version.
+    kernel = platform.release().partition("-")[0]
+    report.add(
+        f"elkhorn {elkhorn.__version__} selftest of {trial.uri or 'no device'}: "
+        f"Python {platform.python_version()}, {platform.system()} {kernel}, {platform.machine()}"
+    )
+    for description in descriptions:
+        report.add(description)
+    _run_checks(report, trial, arguments)
+    report.add("Result: FAILED" if report.failed else "Result: passed")
+    if arguments.output:
+        arguments.output.write_text("\n".join([*report.lines, ""]), encoding="utf-8")
+    return int(report.failed)
