@@ -1,13 +1,14 @@
 """Finding and opening devices, and loading a model on the one that suits it."""
 
 import os
+from contextlib import suppress
 from typing import Any, Literal
 
-from . import _arguments, _core
+from . import _arguments, _core, _firmware
 from ._arguments import ModelSource, PathLike
 from ._device import Device, DeviceInfo
 from ._dispatcher import dispatcher
-from ._errors import DeviceNotFoundError, InvalidArgumentError, UnsupportedError
+from ._errors import DeviceNotFoundError, FirmwareMissingError, InvalidArgumentError, UnsupportedError
 from ._package import Package
 
 
@@ -25,6 +26,9 @@ def _open(uri: str | None, **options: Any) -> Device:
     if uri is not None and (not isinstance(uri, str) or not uri.isprintable()):
         raise InvalidArgumentError(f"{uri!r} is not a device URI, such as 'cpu' or 'usb:0'")
     dispatcher.start()
+    with suppress(FirmwareMissingError):
+        return Device(_core.open(uri, **options))
+    _firmware.fetch()
     return Device(_core.open(uri, **options))
 
 

@@ -195,13 +195,13 @@ def _layer(layer, is_output):
     }
 
 
-def _executable(executable):
+def executable_bytes(executable):
     chunks = [
         {0: code, 1: [{0: _buffer(to, high), 1: ("Int32", bit)} for bit, to, high in fields]}
         for code, fields in executable.all_chunks()
     ]
     hints = [_hint(hint) for hint in executable.all_hints()]
-    return {
+    table = {
         3: ("Int32", executable.batch),
         4: ("Int32", executable.scratch),
         5: chunks,
@@ -213,11 +213,12 @@ def _executable(executable):
         14: ("Uint64", executable.token),
         16: ("Int64", executable.cycles),
     }
+    return _finish(table)
 
 
 def package(executables, *, version=14, identifier="", chip_id=0):
     """The bytes of a bare package."""
-    listed = _finish({0: [_finish(_executable(executable)) for executable in executables]})
+    listed = _finish({0: list(map(executable_bytes, executables))})
     root = {0: ("Int32", version), 1: listed, 4: "cl/0", 5: ("Int32", chip_id), 7: identifier}
     return _finish(root, b"DWN1")
 

@@ -5,6 +5,7 @@
 #include "backends/edgetpu/address.h"
 #include "backends/edgetpu/sim/device.h"
 #include "base/clock.h"
+#include "runtime/sized.h"
 
 #define LONGEST_DELAY_NS (3600 * ELK_SECOND)
 #define ROOM_CELSIUS 45.0
@@ -51,18 +52,13 @@ static elk_status lock_device(elk_device *device, elk_sim_device **out_sim)
     return *out_sim ? ELK_OK : elk_fail(ELK_CLOSED, "%s is closed", info->uri);
 }
 
-static elk_status unlock_device(elk_sim_device *sim)
+static void unlock_device(elk_sim_device *sim)
 {
     pthread_cond_broadcast(&sim->changed);
     pthread_mutex_unlock(&sim->lock);
-    return ELK_OK;
 }
 
-static elk_status check_size(const void *fields, size_t known)
-{
-    if (fields && *(const size_t *)fields >= known) return ELK_OK;
-    return elk_fail(ELK_INVALID_ARGUMENT, "a struct is NULL, or its `size` is not its sizeof");
-}
+
 
 static elk_status check_settings(const elk_sim_settings *settings)
 {
@@ -81,36 +77,38 @@ static elk_status check_settings(const elk_sim_settings *settings)
 elk_status elk_sim_get_settings(elk_device *device, elk_sim_settings *out_settings)
 {
     elk_sim_device *sim;
-    ELK_TRY(check_size(out_settings, sizeof *out_settings));
     ELK_TRY(lock_device(device, &sim));
-    const size_t size = out_settings->size;
-    *out_settings = sim->settings;
-    out_settings->size = size;
-    return unlock_device(sim);
+    const elk_sim_settings settings = sim->settings;
+    unlock_device(sim);
+    return ELK_WRITE_SIZED(elk_sim_settings, &settings, out_settings);
 }
 
 elk_status elk_sim_set_settings(elk_device *device, const elk_sim_settings *settings)
 {
+    elk_sim_settings wanted;
     elk_sim_device *sim;
-    ELK_TRY(check_size(settings, sizeof *settings));
-    ELK_TRY(check_settings(settings));
+    ELK_TRY(ELK_READ_SIZED(elk_sim_settings, &wanted, settings));
+    ELK_TRY(check_settings(&wanted));
     ELK_TRY(lock_device(device, &sim));
-    sim->settings = *settings;
-    return unlock_device(sim);
+    sim->settings = wanted;
+    unlock_device(sim);
+    return ELK_OK;
 }
 
 elk_status elk_sim_inject(elk_device *device, const elk_sim_fault *fault)
 {
+    elk_sim_fault wanted;
     elk_sim_device *sim;
-    ELK_TRY(check_size(fault, sizeof *fault));
-    if ((unsigned)fault->kind >= ELK_SIM_FAULT_KINDS)
-        return elk_fail(ELK_INVALID_ARGUMENT, "there is no fault of kind %d", (int)fault->kind);
+    ELK_TRY(ELK_READ_SIZED(elk_sim_fault, &wanted, fault));
+    if (!fault || (unsigned)wanted.kind >= ELK_SIM_FAULT_KINDS)
+        return elk_fail(ELK_INVALID_ARGUMENT, "the fault is NULL, or of an unknown kind");
     ELK_TRY(lock_device(device, &sim));
-    const bool at_once = fault->after == 0 && fault->kind >= ELK_SIM_THERMAL_WARNING;
-    sim->faults[fault->kind].armed = !at_once;
-    sim->faults[fault->kind].fault = *fault;
-    if (at_once) elk_sim_strike(sim, fault);
-    return unlock_device(sim);
+    const bool at_once = wanted.after == 0 && wanted.kind >= ELK_SIM_THERMAL_WARNING;
+    sim->faults[wanted.kind].armed = !at_once;
+    sim->faults[wanted.kind].fault = wanted;
+    if (at_once) elk_sim_strike(sim, &wanted);
+    unlock_device(sim);
+    return ELK_OK;
 }
 
 elk_status elk_sim_replug(elk_device *device)
@@ -118,7 +116,8 @@ elk_status elk_sim_replug(elk_device *device)
     elk_sim_device *sim;
     ELK_TRY(lock_device(device, &sim));
     elk_sim_power_on(sim, true);
-    return unlock_device(sim);
+    unlock_device(sim);
+    return ELK_OK;
 }
 
 /* 0 if it is not set. Whole numbers read the same in every locale. */

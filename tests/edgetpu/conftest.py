@@ -1,0 +1,29 @@
+import os
+
+import pytest
+
+from elkhorn.sim import Simulator
+from support.scripted_usb import Stick, load_check
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("ELKHORN_SIM_", "ELKHORN_TWINS", "ELKHORN_DEVICE")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def sim():
+    with Simulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture(scope="session")
+def _scripted_library(tmp_path_factory):
+    return load_check()["build_device"](tmp_path_factory.mktemp("scripted"))
+
+
+@pytest.fixture
+def stick(_scripted_library, tmp_path):
+    return Stick(_scripted_library, tmp_path)

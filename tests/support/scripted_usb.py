@@ -1,0 +1,88 @@
+"""Runs a function in a process whose libusb is the scripted Coral of the test data.
+
+def opens_it():  # at the top level of a test file
+    return elkhorn.open("usb").uri
+
+def test_it(stick):
+    assert stick.call(opens_it, COUNT=2) == "usb:0"
+"""
+
+import os
+import pickle
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from support.data import ROOT, shared_file
+
+
+def load_check():
+    """The names of usb/check.py, which builds the device and knows its cases."""
+    return runpy.run_path(str(shared_file("usb/check.py")))
+
+
+class Stick:
+    """`library` is from check.py's `build_device`, and `folder` is this test's own."""
+
+    def __init__(self, library, folder):
+        self._check, self._library, self._folder = load_check(), library, folder
+        self.firmware = self._check["stand_in_firmware"](folder)
+        self.cache = folder / "cache"
+
+    def environment(self, cases=("split_concat",), env=(), **settings):
+        """`settings` are the device's variables, and `cases` name the models that it can run."""
+        scripts = ":".join(str(shared_file(f"usb/cases/scripts/{case}.script")) for case in cases)
+        variables = self._check["environment"](
+            shared_file("usb/cases/split_concat.json"),
+            self._library,
+            SCRIPTS=scripts,
+            TRACE=self._folder / "trace",
+            **settings,
+        )
+        variables.pop("ELKHORN_DEVICE", None)
+        return variables | {
+            "PYTHONPATH": str(ROOT / "tests"),
+            "XDG_CACHE_HOME": str(self.cache),
+            "ELKHORN_FIRMWARE": str(self.firmware),
+            **dict(env),
+        }
+
+    def call(self, function, *arguments, **settings):
+        """What `function` returns. The device must have seen no error or hazard."""
+        request, reply = self._folder / "request", self._folder / "reply"
+        request.write_bytes(
+            pickle.dumps((function.__code__.co_filename, function.__name__, arguments))
+        )
+        child = subprocess.run(
+            [sys.executable, "-m", __name__, request, reply],
+            env=self.environment(**settings),
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert child.returncode == 0, child.stdout + child.stderr
+        assert self.trace("error") + self.trace("hazard") == []
+        return pickle.loads(reply.read_bytes())
+
+    def trace(self, start=""):
+        """The lines of the device's trace that begin with `start`, without its number."""
+        lines = (self._folder / "trace").read_text().splitlines()
+        return [rest for line in lines if (rest := line.partition(" ")[2]).startswith(start)]
+
+
+def _serve_call(request, reply):
+    from elkhorn import _firmware
+
+    path, name, arguments = pickle.loads(request.read_bytes())
+    # Whatever a test does, a download goes to a loopback port that refuses it.
+    with socket.socket() as refuser:
+        refuser.bind(("127.0.0.1", 0))
+        _firmware.URL = f"http://127.0.0.1:{refuser.getsockname()[1]}/firmware.bin"
+        os.environ["no_proxy"] = "127.0.0.1"
+        reply.write_bytes(pickle.dumps(runpy.run_path(path)[name](*arguments)))
+
+
+if __name__ == "__main__":
+    _serve_call(*map(Path, sys.argv[1:]))
