@@ -38,6 +38,7 @@ struct elk_engine {
     bool stopping;
 
     elk_helper timer;
+    int64_t timer_due_ns; /* when it wakes by itself */
     elk_heap deadlines;
 
     elk_helper tester;

@@ -20,8 +20,11 @@ static void *expire_requests(void *argument)
     while (!engine->stopping) {
         elk_request *first = engine->deadlines.first ? request_of(engine->deadlines.first) : NULL;
         if (!first || elk_now_ns() < first->job.deadline_ns) {
-            elk_condition_wait(&engine->timer.wake, &engine->lock,
-                               first ? first->job.deadline_ns : ELK_FOREVER);
+            /* It keeps an earlier time that it was given, even if that request has completed, so
+             * that a stream of requests with one timeout does not wake it for each. */
+            if (engine->timer_due_ns <= elk_now_ns())
+                engine->timer_due_ns = first ? first->job.deadline_ns : ELK_FOREVER;
+            elk_condition_wait(&engine->timer.wake, &engine->lock, engine->timer_due_ns);
             continue;
         }
         elk_request_retain(first);
@@ -38,9 +41,10 @@ elk_status elk_timer_watch(elk_request *request)
 {
     elk_engine *engine = request->engine;
     if (request->job.deadline_ns == ELK_FOREVER) return ELK_OK;
-    const elk_heap_node *first = engine->deadlines.first;
-    if (!first || elk_deadline_precedes(&request->deadline_node, first))
+    if (!engine->timer.started || request->job.deadline_ns < engine->timer_due_ns) {
         ELK_TRY(elk_engine_wake(engine, &engine->timer, "elk-timer", expire_requests));
+        engine->timer_due_ns = request->job.deadline_ns;
+    }
     elk_heap_insert(&engine->deadlines, &request->deadline_node);
     return ELK_OK;
 }
