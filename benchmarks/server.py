@@ -2,14 +2,13 @@
 
 python benchmarks/server.py [--rounds N] [--requests N]
 
-Both servers answer ModelInfer with the first 1,001 bytes of the input, so there is no inference to
-speak of. elkhorn's does that with a model on `cpu`, through its scheduler and the device's thread.
-The Python server only slices an array. Both have glibc's allocator tuned in the same way.
+Each server answers ModelInfer with the first 1,001 bytes of the input. elkhorn's does that with a
+model on `cpu`, whose thread is the inference and is shown apart. The Python server only slices an
+array. It runs as it comes, and tuned with the allocator settings that elkhorn's server uses.
 """
 
 import argparse
 import ctypes
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -57,11 +56,11 @@ def serve_in_python() -> None:
 
 
 @contextmanager
-def python_server() -> Iterator[tuple[int, str]]:
+def python_server(env: dict[str, str]) -> Iterator[tuple[int, str]]:
     """Its process id and its address."""
     command = [sys.executable, __file__, "--peer"]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=TUNED_ALLOCATOR
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
     ) as process:
         yield process.pid, process.stdout.readline().strip()
 
@@ -90,21 +89,34 @@ def checked_call(connection: Connection, size: int) -> Callable[[], object]:
     return lambda: method(request, PATIENCE)
 
 
-def microseconds_each(pid: int, call: Callable[[], object], count: int) -> float:
-    before = cpu_seconds(pid)
+def inference_seconds(pid: int) -> float:
+    """The CPU time of the device's thread, if the process has one."""
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    device = [thread for thread in threads if (thread / "comm").read_text() == "elk-cpu\n"]
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in device) / 1e9
+
+
+def microseconds_each(pid: int, call: Callable[[], object], count: int) -> tuple[float, float]:
+    """For serving, and for inference."""
+    total, inference = cpu_seconds(pid), inference_seconds(pid)
     for _ in range(count):
         call()
-    return (cpu_seconds(pid) - before) / count * 1e6
+    total, inference = cpu_seconds(pid) - total, inference_seconds(pid) - inference
+    return (total - inference) / count * 1e6, inference / count * 1e6
 
 
 def compare_cpu(servers: list[tuple[int, Connection]], rounds: int) -> None:
-    print("| Input, bytes | elkhorn, µs | Python, µs | Ratio |\n| ---: | ---: | ---: | ---: |")
+    """`servers` are elkhorn's, and then the Python ones."""
+    print("| Input, bytes | elkhorn | Its inference | Python | Ratio | Python, tuned | Ratio |")
+    print("| ---: " * 7 + "|")
     for size, count in REQUESTS_A_ROUND.items():
         calls = [(pid, checked_call(connection, size)) for pid, connection in servers]
-        times = [[microseconds_each(*call, count) for call in calls] for _ in range(rounds)]
-        ours, theirs = np.median(times, axis=0)
-        ratio = statistics.median(a / b for a, b in times)
-        print(f"| {size:,} | {ours:.0f} | {theirs:.0f} | {ratio:.2f} |")
+        times = np.array([[microseconds_each(*c, count) for c in calls] for _ in range(rounds)])
+        (ours, *peers), inference = times[:, :, 0].T, times[:, 0, 1]
+        cells = [f"{size:,}", f"{np.median(ours):.0f}", f"{np.median(inference):.0f}"]
+        for theirs in peers:
+            cells += [f"{np.median(theirs):,.0f}", f"{np.median(ours / theirs):.2f}"]
+        print(f"| {' | '.join(cells)} |")
 
 
 def watch_memory(server: Server, connection: Connection, count: int) -> None:
@@ -135,10 +147,12 @@ def main() -> None:
             (directory / str(size)).write_bytes(head_model(size))
             options += ["--model", f"{size}={directory / str(size)}"]
         server = stack.enter_context(Server(*options))
-        peer_pid, peer_address = stack.enter_context(python_server())
         ours = stack.enter_context(Connection(server.address))
-        theirs = stack.enter_context(Connection(peer_address))
-        compare_cpu([(server.process.pid, ours), (peer_pid, theirs)], arguments.rounds)
+        servers = [(server.process.pid, ours)]
+        for env in {}, TUNED_ALLOCATOR:
+            pid, address = stack.enter_context(python_server(env))
+            servers.append((pid, stack.enter_context(Connection(address))))
+        compare_cpu(servers, arguments.rounds)
         if arguments.requests:
             watch_memory(server, ours, arguments.requests)
 
