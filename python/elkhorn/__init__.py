@@ -1,8 +1,9 @@
 """A driver and runtime for Coral Edge TPUs, with a fast, bit-exact CPU device."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from . import _core
-from ._binding import Binding
-from ._buffer import Buffer
 from ._description import ModelInfo, PlanEntry, TensorInfo, inspect
 from ._device import Device, DeviceInfo
 from ._dispatcher import set_verbosity
@@ -24,9 +25,24 @@ from ._errors import (
 )
 from ._opening import devices, load, open, opened_devices
 from ._package import Package
-from ._request import Request
-from ._stats import Stats
-from ._timing import Timing, TimingEvent, write_trace
+
+if TYPE_CHECKING:
+    from ._binding import Binding
+    from ._buffer import Buffer
+    from ._request import Request
+    from ._stats import Stats
+    from ._timing import Timing, TimingEvent, write_trace
+
+# `run` needs none of these, and importing them takes longer than loading a model.
+_IMPORTED_ON_USE = {
+    "Binding": "._binding",
+    "Buffer": "._buffer",
+    "Request": "._request",
+    "Stats": "._stats",
+    "Timing": "._timing",
+    "TimingEvent": "._timing",
+    "write_trace": "._timing",
+}
 
 __version__ = _core.version
 runtime_version = _core.runtime_version
@@ -71,5 +87,15 @@ __all__ = [
 
 # Tracebacks and pickles name these by where users find them.
 for _name in __all__:
-    if isinstance(_exported := globals()[_name], type):
+    if isinstance(_exported := globals().get(_name), type):
         _exported.__module__ = __name__
+
+if not TYPE_CHECKING:  # which would then accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_IMPORTED_ON_USE[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -54,3 +54,6 @@ class Binding:
         """Brings the last run's results into `outputs`, which nothing else changes."""
         self._call(self._native.download)
         return self.outputs
+
+
+Binding.__module__ = "elkhorn"

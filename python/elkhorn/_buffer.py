@@ -43,3 +43,6 @@ def make_buffer(shape: int | Sequence[int], dtype: DTypeLike, *descriptor: int) 
     buffer = memory.view().view(element).reshape(dimensions).view(Buffer)
     buffer._memory = memory
     return buffer
+
+
+Buffer.__module__ = "elkhorn"

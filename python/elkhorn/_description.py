@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
 from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from . import _core
 from ._arguments import ModelSource, model_bytes
 from ._errors import InvalidModelError
+from ._record import Record
 
 _Item = TypeVar("_Item")
 
@@ -41,8 +41,18 @@ class Named(tuple[_Item, ...]):
         return tuple.__getitem__(self, key)
 
 
-@dataclass(frozen=True)
-class TensorInfo:
+class TensorInfo(
+    Record,
+    hidden=(
+        "role",
+        "size",
+        "nbytes",
+        "tensor_index",
+        "device_shape",
+        "padded_nbytes",
+        "device_layout",
+    ),
+):
     """An input or an output. Its real values are `scale * (value - zero_point)`."""
 
     name: str
@@ -53,19 +63,18 @@ class TensorInfo:
     scale: float
     """0 if the tensor is not quantized."""
     zero_point: int
-    role: str = field(repr=False)
+    role: str
     """For a detector's output: "boxes", "classes", "scores" or "count". Otherwise empty."""
-    size: int = field(repr=False)
-    nbytes: int = field(repr=False)
-    tensor_index: int = field(repr=False)
+    size: int
+    nbytes: int
+    tensor_index: int
     """In the file's list of tensors."""
-    device_shape: tuple[int, ...] = field(repr=False)
-    padded_nbytes: int = field(repr=False)
-    device_layout: Literal["dense", "tiled", "sliced"] = field(repr=False)
+    device_shape: tuple[int, ...]
+    padded_nbytes: int
+    device_layout: Literal["dense", "tiled", "sliced"]
 
 
-@dataclass(frozen=True)
-class PlanEntry:
+class PlanEntry(Record):
     """A step of a model. An accelerator step is followed by its instructions and transfers."""
 
     kind: Literal["host", "accelerator", "instructions", "transfer"]
@@ -75,13 +84,12 @@ class PlanEntry:
     multiply_adds: int
 
 
-@dataclass(frozen=True)
-class ModelInfo:
+class ModelInfo(Record, hidden=("plan", "attachment")):
     """A model, as `inspect` finds it."""
 
     inputs: Named[TensorInfo]
     outputs: Named[TensorInfo]
-    plan: tuple[PlanEntry, ...] = field(repr=False)
+    plan: tuple[PlanEntry, ...]
     compiled: bool
     stateful: bool
     native_batch: int
@@ -91,7 +99,7 @@ class ModelInfo:
     streamed_parameter_bytes: int
     unsupported: tuple[str, ...]
     """The operators that elkhorn lacks."""
-    attachment: bytes = field(repr=False)
+    attachment: bytes
     """The zip archive at the end of the file, which holds embedded labels; or nothing."""
 
 

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
-
-from numpy.typing import DTypeLike
 
 from . import _arguments, _core
 from ._arguments import ModelSource, PathLike
 from ._arrays import Inputs
-from ._buffer import Buffer, make_buffer
 from ._call import Call, Flags
 from ._dispatcher import dispatcher
 from ._errors import from_status
 from ._package import Package
-from ._request import Request
-from ._stats import Stats, make_stats, temperature
+from ._record import Record
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from ._buffer import Buffer
+    from ._request import Request
+    from ._stats import Stats
 
 # In the order of elk_capability's bits, elk_selftest_policy and elk_event_kind.
 _CAPABILITIES = (
@@ -43,8 +44,7 @@ _ERROR, _THERMAL, _WATCHDOG = range(3)
 _event_keys = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class DeviceInfo:
+class DeviceInfo(Record):
     """A device that is attached or open."""
 
     uri: str
@@ -132,7 +132,7 @@ class Device:
                 requests.append(package._submit(call, inputs))
             except Exception as error:
                 requests.append(error)
-        outcomes = [_outcome(r) if isinstance(r, Request) else r for r in requests]
+        outcomes = [r if isinstance(r, Exception) else _outcome(r) for r in requests]
         errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         if errors and not return_exceptions:
             raise errors[0]
@@ -146,6 +146,8 @@ class Device:
 
     def buffer(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
         """Zeroed memory at a multiple of `alignment`, which another process can map."""
+        from ._buffer import make_buffer
+
         return make_buffer(shape, dtype)
 
     @property
@@ -159,6 +161,8 @@ class Device:
 
     @property
     def stats(self) -> Stats:
+        from ._stats import make_stats
+
         return make_stats(self._native.stats())
 
     @property
@@ -219,6 +223,8 @@ class Device:
         if kind == _ERROR and self.on_error:
             self.on_error(from_status(status, message))
         elif kind == _THERMAL and self.on_thermal:
+            from ._stats import temperature
+
             self.on_thermal(temperature(celsius))
         elif kind == _WATCHDOG and self.on_watchdog and (package := self._packages.get(package_id)):
             self.on_watchdog(package.context)
@@ -242,7 +248,9 @@ class Device:
 
 
 def _outcome(request: Request) -> Any:
+    from concurrent.futures import CancelledError
+
     try:
         return request.exception() or request.result()
-    except concurrent.futures.CancelledError as error:
+    except CancelledError as error:
         return error

@@ -1,7 +1,6 @@
 """The one thread that completes futures, runs callbacks and passes on the library's log."""
 
 import atexit
-import logging
 import os
 import threading
 from collections.abc import Callable
@@ -10,8 +9,6 @@ from weakref import WeakValueDictionary
 
 from . import _core
 from ._arguments import integer
-
-_logger = logging.getLogger("elkhorn")
 
 # How long a close or an exit waits for users' callbacks that were due before it.
 _CALLBACK_PATIENCE = 10.0
@@ -70,7 +67,9 @@ class Dispatcher:
             try:
                 handlers[kind](*details)
             except BaseException:
-                _logger.exception("a callback failed")
+                import logging
+
+                logging.getLogger("elkhorn").exception("a callback failed")
 
     def _pass_on_event(self, key: int, *event: Any) -> None:
         if device := self.devices.get(key):
@@ -89,8 +88,12 @@ class Dispatcher:
 
 
 def _log(level: int, message: str) -> None:
+    import logging
+
     names = (logging.ERROR, logging.WARNING, logging.INFO, logging.INFO, logging.INFO)
-    _logger.log(names[level] if level < len(names) else logging.DEBUG, "%s", message)
+    logging.getLogger("elkhorn").log(
+        names[level] if level < len(names) else logging.DEBUG, "%s", message
+    )
 
 
 def set_verbosity(verbosity: int) -> None:

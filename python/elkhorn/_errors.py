@@ -2,7 +2,6 @@
 
 import errno
 import queue
-from concurrent.futures import CancelledError
 from enum import IntEnum
 from typing import ClassVar, NoReturn
 
@@ -124,9 +123,11 @@ def file_error(message: str, error_number: int | None) -> Error:
     return error
 
 
-def from_status(status: int, message: str, error_number: int = 0) -> Error | CancelledError:
+def from_status(status: int, message: str, error_number: int = 0) -> Exception:
     """The exception for a failure of the C library. The binding calls this."""
     if status == _CANCELLED:
+        from concurrent.futures import CancelledError
+
         return CancelledError(message)
     if status == _FILE_ERROR:
         return file_error(message, error_number)

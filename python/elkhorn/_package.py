@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from . import _arrays, _core
 from ._arguments import PathLike, choice, minisign_text, nanoseconds, positive, seconds
 from ._arrays import Inputs, Outputs
-from ._binding import Binding
 from ._call import Call, Flags, Layout
 from ._description import Named, PlanEntry, model_info
 from ._dispatcher import dispatcher
 from ._errors import InvalidArgumentError
-from ._request import Request
-from ._stream import stream
-from ._timing import read_timing
 
 if TYPE_CHECKING:
+    from ._binding import Binding
     from ._device import Device
+    from ._request import Request
 
 _PREFERENCES: Any = ("fast", "sustained", "low_power")
 
@@ -129,6 +127,8 @@ class Package:
     def _submit(
         self, call: Call, inputs: Inputs, out: Inputs | None = None, tag: Any = None
     ) -> Request:
+        from ._request import Request
+
         arguments, present = call.prepare(inputs, out)
         return Request(self, self._native.prepare(*arguments), present, tag)
 
@@ -145,6 +145,8 @@ class Package:
         progress: bool = False,
     ) -> Iterator[Outputs]:
         """Yields each frame's outputs in order, reading just far enough ahead to stay busy."""
+        from ._stream import stream
+
         call = Call(
             self.info,
             priority=priority,
@@ -164,6 +166,8 @@ class Package:
 
     def profile(self, inputs: Inputs) -> list[tuple[PlanEntry, float]]:
         """Runs the model once, and returns each step with the seconds that it took."""
+        from ._timing import read_timing
+
         call = Call(self.info, flags=Flags.PROFILE | Flags.WAIT_FOR_ROOM)
         request = self._native.prepare(*call.prepare(inputs)[0])
         request.submit(None)
@@ -173,6 +177,8 @@ class Package:
 
     def bind(self, *, raw: bool = False) -> Binding:
         """Fixed input and output arrays. With `raw` they are bytes in the device's own layout."""
+        from ._binding import Binding
+
         return Binding(self._native.bind(raw), self.info, raw)
 
     def reset_state(self) -> None:

@@ -108,3 +108,6 @@ class Request(Future[Outputs]):
     def __repr__(self) -> str:
         state = "cancelled" if self.cancelled() else self.state
         return f"<elkhorn.Request {self.id} on {self.package.device.uri}: {state}>"
+
+
+Request.__module__ = "elkhorn"

@@ -50,3 +50,6 @@ def make_stats(fields: dict[str, Any]) -> Stats:
         clock_level=PERFORMANCE_LEVELS[fields["clock_level"]],
     )
     return Stats(**fields)
+
+
+Stats.__module__ = "elkhorn"

@@ -94,3 +94,6 @@ def write_trace(requests: Iterable[Request], path: PathLike) -> None:
         events.append({"name": "process_name", "ph": "M", "pid": process, "args": {"name": uri}})
     with open(path, "w", encoding="utf-8") as file:
         json.dump({"traceEvents": events, "displayTimeUnit": "ms"}, file)
+
+
+Timing.__module__ = TimingEvent.__module__ = "elkhorn"
