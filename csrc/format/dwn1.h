@@ -18,7 +18,7 @@ enum {
     ELK_MAX_HINTED_BYTES = 1 << 30, /* what its hints move over the link */
 
     /* Bounds the time and memory that a package may cost, whatever objects it shares. A unit is a
-     * byte allocated or compared, or a pixel visited. */
+     * byte allocated or compared, and a pixel takes a few. */
     ELK_MAX_PACKAGE_WORK = 1 << 26,
 };
 

@@ -22,6 +22,8 @@ enum { SLICES_LIST, SLICES_OFFSETS };
 enum { SLICE_BOX, SLICE_STRIDES };
 enum { BOX_AXES = 0, RANGE_BYTES = 8 };
 
+enum { WORK_OF_A_PIECE = 4 };
+
 /* Collects pieces into runs. A first pass, with `runs` NULL, only counts them. */
 typedef struct run_builder {
     elk_dwn1_parser *parser;
@@ -63,9 +65,14 @@ static void end_piece(run_builder *builder)
     *run = piece;
 }
 
+/* Before they are added, so that too many are refused at once. */
+static elk_status expect_pieces(run_builder *builder, uint64_t count)
+{
+    return elk_dwn1_spend(builder->parser, count * WORK_OF_A_PIECE);
+}
+
 static elk_status add_piece(run_builder *builder, int64_t raw, size_t dense, size_t bytes)
 {
-    ELK_TRY(elk_dwn1_spend(builder->parser, 1));
     if (raw < 0 || (uint64_t)raw + bytes > builder->raw_bytes)
         return elk_dwn1_invalid("has a layout that puts %zu bytes at offset %lld of %zu", bytes,
                                 (long long)raw, builder->raw_bytes);
@@ -84,6 +91,7 @@ static elk_status add_dense(run_builder *builder, const elk_layer *layer)
 {
     const size_t count = (size_t)layer->executions;
     const size_t raw_block = layer->raw_bytes / count, dense_block = layer->dense_bytes / count;
+    ELK_TRY(expect_pieces(builder, count));
     for (size_t i = 0; i < count; i++)
         ELK_TRY(add_piece(builder, (int64_t)(i * raw_block), i * dense_block, dense_block));
     return ELK_OK;
@@ -114,6 +122,7 @@ static elk_status add_tiles(run_builder *builder, const elk_layer *layer, elk_ta
     }
     const size_t element = elk_dtype_size(layer->dtype), pixel = element * (size_t)layer->z;
     const size_t block = layer->raw_bytes / (size_t)layer->executions;
+    ELK_TRY(expect_pieces(builder, layer->dense_bytes / pixel));
     for (size_t i = 0; i < layer->dense_bytes / pixel; i++) {
         const size_t x = i % width, y = i / width % height, execution = i / width / height;
         const int64_t start = pixel_start(tables, y, x);
@@ -180,6 +189,7 @@ static elk_status add_slice(run_builder *builder, const box *whole, const box *s
     }
     const int64_t length = strides[last] == 1 ? slice->extent[last] : 1;
     const int64_t count = volume(slice);
+    ELK_TRY(expect_pieces(builder, (uint64_t)(count / length)));
     for (int64_t index = 0; index < count; index += length) {
         int64_t raw = 0, dense = 0, dense_stride = 1, rest = index;
         for (int axis = last; axis >= 0; axis--) {

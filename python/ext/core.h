@@ -23,13 +23,11 @@
     } while (0)
 
 typedef struct device_object {
-    PyObject_HEAD
-    elk_device *device;
+    PyObject_HEAD elk_device *device;
 } device_object;
 
 typedef struct package_object {
-    PyObject_HEAD
-    elk_package *package;
+    PyObject_HEAD elk_package *package;
 } package_object;
 
 /* module.c creates each type from its specification, and adds each list of functions. */

@@ -11,7 +11,7 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_typ
 
 static bool fill(PyObject *module)
 {
-    PyMethodDef *functions[] = {call_functions, device_functions, description_functions,
+    PyMethodDef *functions[] = {call_functions,   device_functions, description_functions,
                                 buffer_functions, notice_functions, sim_functions};
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
@@ -30,7 +30,8 @@ PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void)
 {
     /* One for the process, like the library's manager and its log sink. */
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "elkhorn._core", .m_size = -1};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "elkhorn._core",
+                                     .m_size = -1};
     if (import_numpy() < 0) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && !fill(module)) Py_CLEAR(module);

@@ -9,22 +9,22 @@ static PyObject *sim_settings(PyObject *Py_UNUSED(module), PyObject *args)
     elk_status status;
     WITHOUT_GIL(status = elk_sim_get_settings(handle->device, &settings));
     if (status != ELK_OK) return raise_status(status);
-    return Py_BuildValue("{sL sL sd sN sd}", "compute", (long long)settings.compute_ns, "turnaround",
-                         (long long)settings.turnaround_ns, "bandwidth", settings.bandwidth,
-                         "pattern_outputs", PyBool_FromLong(settings.pattern_outputs), "temperature",
-                         settings.celsius);
+    return Py_BuildValue(
+        "{sL sL sd sN sd}", "compute", (long long)settings.compute_ns, "turnaround",
+        (long long)settings.turnaround_ns, "bandwidth", settings.bandwidth, "pattern_outputs",
+        PyBool_FromLong(settings.pattern_outputs), "temperature", settings.celsius);
 }
 
 static PyObject *sim_configure(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",          "compute",         "turnaround",
-                            "bandwidth", "pattern_outputs", "temperature", NULL};
+    static char *names[] = {
+        "", "compute", "turnaround", "bandwidth", "pattern_outputs", "temperature", NULL};
     device_object *handle;
     elk_sim_settings settings = {.size = sizeof settings};
     long long compute, turnaround;
     int pattern_outputs;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!LLdpd", names, device_type, &handle, &compute,
-                                     &turnaround, &settings.bandwidth, &pattern_outputs,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!LLdpd", names, device_type, &handle,
+                                     &compute, &turnaround, &settings.bandwidth, &pattern_outputs,
                                      &settings.celsius))
         return NULL;
     settings.compute_ns = compute;

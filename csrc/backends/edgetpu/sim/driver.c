@@ -58,8 +58,6 @@ static void unlock_device(elk_sim_device *sim)
     pthread_mutex_unlock(&sim->lock);
 }
 
-
-
 static elk_status check_settings(const elk_sim_settings *settings)
 {
     if (settings->compute_ns < 0 || settings->compute_ns > LONGEST_DELAY_NS ||

@@ -19,9 +19,9 @@ static bool has_open(long process, const char *node)
     for (const struct dirent *entry = readdir(descriptors); entry && !found;
          entry = readdir(descriptors)) {
         char target[PATH_MAX];
-snprintf(path, sizeof path, "/proc/%ld/fd/%s", process, entry->d_name);
-const ssize_t length = readlink(path, target, sizeof target);
- found = length == (ssize_t)strlen(node) && !memcmp(target, node, (size_t)length);
+        snprintf(path, sizeof path, "/proc/%ld/fd/%s", process, entry->d_name);
+        const ssize_t length = readlink(path, target, sizeof target);
+        found = length == (ssize_t)strlen(node) && !memcmp(target, node, (size_t)length);
     }
     closedir(descriptors);
     return found;
