@@ -9,6 +9,7 @@ array. It runs as it comes, and tuned with the allocator settings that elkhorn's
 
 import argparse
 import ctypes
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -23,10 +24,12 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.protocol import Connection, infer_request, methods, outputs_of
-from support.server import PATIENCE, Server
+from support.server import Server
 from support.tflite_writer import Model
+from support.waiting import PATIENCE
 
 REQUESTS_A_ROUND = {150_528: 400, 1_228_800: 100}  # by the bytes of the input
+IN_FLIGHT = 1, 8
 OUTPUT_BYTES = 1001
 MIB = 2**20
 TUNED_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(64 * MIB)}
@@ -81,12 +84,19 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
-def checked_call(connection: Connection, size: int) -> Callable[[], object]:
+def checked_sender(connection: Connection, size: int, in_flight: int) -> Callable[[int], None]:
+    """A function that makes a number of requests."""
     data = np.random.default_rng(0).integers(0, 256, (1, size), np.uint8)
     request = infer_request(str(size), {"x": data}).SerializeToString()
     method = connection.method("ModelInfer")
     np.testing.assert_array_equal(outputs_of(method(request, PATIENCE))[0], data[:, :OUTPUT_BYTES])
-    return lambda: method(request, PATIENCE)
+
+    def send(count: int) -> None:
+        with ThreadPoolExecutor(in_flight) as pool:
+            for _ in pool.map(lambda _: method(request, PATIENCE), range(count)):
+                pass
+
+    return send
 
 
 def inference_seconds(pid: int) -> float:
@@ -96,36 +106,39 @@ def inference_seconds(pid: int) -> float:
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in device) / 1e9
 
 
-def microseconds_each(pid: int, call: Callable[[], object], count: int) -> tuple[float, float]:
+def microseconds_each(pid: int, send: Callable[[int], None], count: int) -> tuple[float, float]:
     """For serving, and for inference."""
     total, inference = cpu_seconds(pid), inference_seconds(pid)
-    for _ in range(count):
-        call()
+    send(count)
     total, inference = cpu_seconds(pid) - total, inference_seconds(pid) - inference
     return (total - inference) / count * 1e6, inference / count * 1e6
 
 
 def compare_cpu(servers: list[tuple[int, Connection]], rounds: int) -> None:
     """`servers` are elkhorn's, and then the Python ones."""
-    print("| Input, bytes | elkhorn | Its inference | Python | Ratio | Python, tuned | Ratio |")
-    print("| ---: " * 7 + "|")
-    for size, count in REQUESTS_A_ROUND.items():
-        calls = [(pid, checked_call(connection, size)) for pid, connection in servers]
+    print("| Bytes | In flight | elkhorn | Inference | Python | Ratio | Python, tuned | Ratio |")
+    print("| ---: " * 8 + "|")
+    for (size, count), in_flight in itertools.product(REQUESTS_A_ROUND.items(), IN_FLIGHT):
+        calls = [(pid, checked_sender(each, size, in_flight)) for pid, each in servers]
         times = np.array([[microseconds_each(*c, count) for c in calls] for _ in range(rounds)])
         (ours, *peers), inference = times[:, :, 0].T, times[:, 0, 1]
-        cells = [f"{size:,}", f"{np.median(ours):.0f}", f"{np.median(inference):.0f}"]
+        cells = [
+            f"{size:,}",
+            str(in_flight),
+            f"{np.median(ours):.0f}",
+            f"{np.median(inference):.0f}",
+        ]
         for theirs in peers:
             cells += [f"{np.median(theirs):,.0f}", f"{np.median(ours / theirs):.2f}"]
         print(f"| {' | '.join(cells)} |")
 
 
 def watch_memory(server: Server, connection: Connection, count: int) -> None:
-    call = checked_call(connection, min(REQUESTS_A_ROUND))
+    send = checked_sender(connection, min(REQUESTS_A_ROUND), max(IN_FLIGHT))
     print("\n| Requests | Resident, MiB |\n| ---: | ---: |")
     done = 0
     for mark in count // 100, count // 10, count // 2, count:
-        for _ in range(mark - done):
-            call()
+        send(mark - done)
         done = mark
         print(f"| {done:,} | {server.memory() / MIB:.1f} |")
 

@@ -8,7 +8,8 @@ import tritonclient.grpc as triton
 
 from support.protocol import refused
 from support.served_models import arithmetic_request, assert_serves_arithmetic
-from support.server import PATIENCE, clean_environment, self_signed
+from support.server import clean_environment, self_signed
+from support.waiting import PATIENCE
 
 
 @pytest.fixture

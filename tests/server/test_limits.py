@@ -13,7 +13,8 @@ import pytest
 
 from support.protocol import infer_request, methods, refused
 from support.served_models import arithmetic_request, assert_serves_arithmetic
-from support.server import PATIENCE, SERVE, wait_until
+from support.server import SERVE
+from support.waiting import PATIENCE, wait_until
 
 MIB = 2**20
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"

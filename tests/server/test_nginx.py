@@ -13,7 +13,7 @@ import pytest
 from support.data import ROOT
 from support.protocol import Connection, infer_request
 from support.served_models import assert_serves_arithmetic
-from support.server import PATIENCE, wait_until
+from support.waiting import PATIENCE, wait_until
 
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not NGINX, reason="needs nginx")

@@ -11,7 +11,7 @@ import pytest
 
 from support.data import shared_file
 from support.protocol import infer_request, methods, refused
-from support.server import PATIENCE, wait_until
+from support.waiting import PATIENCE, wait_until
 
 ELK_QUEUE_FULL = 12
 CHANNELS = {"input1": 3, "inputs/rnn1": 1, "inputs/rnn2": 2}

@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from support.data import shared_file
 from support.protocol import infer_request, outputs_of, refused
-from support.server import wait_until
+from support.waiting import wait_until
 
 LSTM = "models/keras_lstm_mnist_ptq.tflite"
 

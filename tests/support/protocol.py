@@ -9,7 +9,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from support.data import ROOT
-from support.server import PATIENCE
+from support.waiting import PATIENCE
 
 # A connection of its own, to nothing but the address given, with no limit on this side.
 CHANNEL_OPTIONS = [

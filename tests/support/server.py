@@ -6,20 +6,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-PATIENCE = 60  # seconds, for what takes a moment on an idle machine
+from support.waiting import PATIENCE, wait_until
+
 SERVE = (str(Path(sys.executable).with_name("elkhorn")), "serve")
-
-
-def wait_until(condition, what="the condition"):
-    """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
-    return value
 
 
 def clean_environment(**variables):

@@ -8,11 +8,13 @@ import time
 PATIENCE = 30.0
 
 
-def wait_until(condition):
+def wait_until(condition, what="the condition"):
+    """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.001)
+    return value
 
 
 def run_python(source, *arguments, **options):
