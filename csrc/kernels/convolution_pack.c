@@ -61,6 +61,33 @@ static void append_integers(const elk_convolution *plan, const uint8_t *weights,
     append_steps(c, bytes, padded / ELK_STEP_BYTES);
 }
 
+/* The commonest case, where converting a weight comes to flipping its top bit or not. Returns how
+ * many it took, which is whole steps. */
+static size_t append_adjacent_bytes(const elk_convolution *plan, const uint8_t *weights,
+                                    size_t count, column *c)
+{
+    const uint8_t flip = plan->layer.dtype == ELK_INT8 ? 0x80 : 0;
+    const uint32_t to_signed = flip ? 0 : UINT32_C(0x80808080);
+    const size_t taken = count - count % ELK_STEP_BYTES, step_bytes = c->step_bytes;
+    for (size_t first = 0; first < taken; first += CHUNK) {
+        uint16_t sum = 0;
+        for (size_t i = first; i < elk_min_size(first + CHUNK, taken); i++)
+            sum += (uint8_t)(weights[i] ^ flip);
+        c->sum += sum;
+    }
+    c->sum -= (uint32_t)taken * (uint32_t)(plan->layer.weight_zero_point + flip);
+    uint8_t *step = c->step;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < taken; i += ELK_STEP_BYTES, step += step_bytes) {
+        uint32_t four;
+        memcpy(&four, weights + i, sizeof four);
+        four ^= to_signed;
+        memcpy(step, &four, sizeof four);
+    }
+    c->step = step;
+    return taken;
+}
+
 static void pack_weights(const elk_convolution *plan, const elk_filter *filter, size_t channel,
                          column *c)
 {
@@ -75,9 +102,12 @@ static void pack_weights(const elk_convolution *plan, const elk_filter *filter, 
                 append_steps(c, (const float *)filter->weights + first + i * stride, 1);
             continue;
         }
-        for (size_t i = 0; i < count; i += CHUNK)
-            append_integers(plan, (const uint8_t *)filter->weights + first + i * stride,
-                            elk_min_size(CHUNK, count - i), stride, c);
+        const uint8_t *weights = (const uint8_t *)filter->weights + first;
+        const bool is_quick =
+            plan->routines.format.weight_bytes == 1 && stride == 1 && plan->weight_sign == 1;
+        for (size_t i = is_quick ? append_adjacent_bytes(plan, weights, count, c) : 0; i < count;
+             i += CHUNK)
+            append_integers(plan, weights + i * stride, elk_min_size(CHUNK, count - i), stride, c);
     }
 }
 
