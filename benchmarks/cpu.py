@@ -30,18 +30,17 @@ from cpu_models import MOBILENET, MODELS, plain_models, tiny_model
 Call = Callable[[], object]
 
 ROUNDS = 15
-PROCESS_ROUNDS = 7
+PROCESS_ROUNDS = 15
 THREADED_SECONDS = 2e-3  # models that take LiteRT longer are timed on two threads too
 
-# Whole programs that load the model named by their argument and compute one result.
+# Programs that load the model named by their argument and compute one result.
 FIRST_RESULT = {
     "elkhorn": """
-import sys, numpy, elkhorn
+import elkhorn
 package = elkhorn.open("cpu", threads=1).load(sys.argv[1])
 package.run([numpy.ones(tensor.shape, tensor.dtype) for tensor in package.inputs])
 """,
     "LiteRT": """
-import sys, numpy
 from ai_edge_litert.interpreter import Interpreter
 model = Interpreter(sys.argv[1], num_threads=1)
 model.allocate_tensors()
@@ -51,7 +50,10 @@ model.invoke()
 [model.get_tensor(tensor["index"]) for tensor in model.get_output_details()]
 """,
 }
-PRINT_PEAK_KIB = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+PROLOGUE = "import sys, time, numpy; start = time.monotonic()"
+EPILOGUE = """
+print(start, time.monotonic(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
 
 
 @dataclass
@@ -189,12 +191,13 @@ def threads(bench: Bench) -> None:
     print_table(["Model", "One, ms", "Two, ms", "Ratio", "Core to core, ns"], rows)
 
 
-def first_result(runtime: str, path: Path) -> tuple[float, float]:
-    """A new process's seconds to its end, and its peak resident MiB."""
-    start = time.perf_counter()
-    command = [sys.executable, "-c", FIRST_RESULT[runtime] + PRINT_PEAK_KIB, path]
-    kibibytes = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
-    return time.perf_counter() - start, int(kibibytes) / 1024
+def first_result(runtime: str, path: Path) -> tuple[float, float, float]:
+    """Seconds to a new process's result: in all, and once it has NumPy. Then its peak MiB."""
+    command = [sys.executable, "-c", PROLOGUE + FIRST_RESULT[runtime] + EPILOGUE, str(path)]
+    launched = time.monotonic()
+    printed = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
+    has_numpy, has_result, kibibytes = map(float, printed.split())
+    return has_result - launched, has_result - has_numpy, kibibytes / 1024
 
 
 def overheads(bench: Bench) -> None:
@@ -204,14 +207,15 @@ def overheads(bench: Bench) -> None:
     calls = bench.race(elkhorn_call(package), litert_call(tiny, random_inputs(package)))
     mobilenet = MODELS / f"{MOBILENET}.tflite"
     starts = [
-        [first_result(runtime, mobilenet)[0] for runtime in FIRST_RESULT]
-        for _ in range(PROCESS_ROUNDS)
+        [first_result(name, mobilenet) for name in FIRST_RESULT] for _ in range(PROCESS_ROUNDS)
     ]
+    whole, after_numpy, _ = np.min(starts, 0).T
     print_table(
         ["", *FIRST_RESULT],
         [
             ["A call of a one-operator model, µs", *(f"{seconds * 1e6:.2f}" for seconds in calls)],
-            ["A process that runs MobileNet v2 once, ms", *map(milliseconds, np.median(starts, 0))],
+            ["From a process's start to a result of MobileNet v2, ms", *map(milliseconds, whole)],
+            ["Of that, after NumPy is imported, ms", *map(milliseconds, after_numpy)],
         ],
     )
 
@@ -221,7 +225,7 @@ def memory(bench: Bench) -> None:
     print_table(
         ["Model", *FIRST_RESULT],
         (
-            [path.stem, *(f"{first_result(runtime, path)[1]:.1f}" for runtime in FIRST_RESULT)]
+            [path.stem, *(f"{first_result(runtime, path)[2]:.1f}" for runtime in FIRST_RESULT)]
             for path in bench.models
         ),
     )

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import Any, Literal
 
-from . import _arguments, _core, _firmware
+from . import _arguments, _core
 from ._arguments import ModelSource, PathLike
 from ._device import Device, DeviceInfo
 from ._dispatcher import dispatcher
@@ -28,6 +28,8 @@ def _open(uri: str | None, **options: Any) -> Device:
     dispatcher.start()
     with suppress(FirmwareMissingError):
         return Device(_core.open(uri, **options))
+    from . import _firmware
+
     _firmware.fetch()
     return Device(_core.open(uri, **options))
 
