@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import elkhorn
+from elkhorn import _firmware
 
 _SERVER = Path(elkhorn.__file__).with_name("bin") / "elkhorn-server"
 _PACKAGES = "libgrpc-dev libprotobuf-c-dev protobuf-c-compiler protobuf-compiler libsodium-dev"
@@ -17,9 +18,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("options", nargs="*")
 
 
+def _may_be_a_stick(uri: str) -> bool:
+    if uri in ("", "pool"):
+        return any(device.kind == "usb" for device in elkhorn.devices())
+    return any(member.strip().partition(":")[0] == "usb" for member in uri.split(","))
+
+
+def _make_sure_of_firmware(options: list[str]) -> None:
+    """A stick that has firmware now needs it again after a replug, when no Python is left."""
+    parser = argparse.ArgumentParser(prog="elkhorn serve", add_help=False)
+    parser.add_argument("--device", default=os.environ.get("ELKHORN_DEVICE", ""))
+    parser.add_argument("--firmware", default=os.environ.get("ELKHORN_FIRMWARE", ""))
+    given, _ = parser.parse_known_args(options)
+    if not _may_be_a_stick(given.device):
+        return
+    if not given.firmware:
+        _firmware.fetch()
+    elif not (os.path.isfile(given.firmware) and Path(given.firmware).read_bytes()):
+        raise elkhorn.FirmwareMissingError(f"the firmware '{given.firmware}' is missing or empty")
+
+
 def execute(arguments: argparse.Namespace) -> NoReturn:
     if not _SERVER.exists():
         raise elkhorn.UnsupportedError(
             f"this build has no server: install {_PACKAGES}, and then install elkhorn again"
         )
+    if arguments.options and not {"-h", "--help"} & set(arguments.options):
+        _make_sure_of_firmware(arguments.options)
     os.execv(_SERVER, [_SERVER, *arguments.options])
