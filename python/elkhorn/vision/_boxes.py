@@ -1,0 +1,39 @@
+"""Suppresses overlapping boxes, and turns the rest into detections."""
+
+import numpy as np
+
+from .._arrays import Array
+from ._head import Selection
+from ._input import Placement
+from ._results import Box, Detection, Detections
+
+
+def suppress(boxes: Array, scores: Array, classes: Array, keep: Selection) -> list[int]:
+    """Indices, best first, of the boxes that overlap no better one of their class too much."""
+    left, top, right, bottom = np.ascontiguousarray(boxes.T)
+    areas = (right - left) * (bottom - top)
+    waiting = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
+    while len(waiting) and len(kept) < keep.top_k:
+        best, rest = waiting[0], waiting[1:]
+        kept.append(int(best))
+        width = np.minimum(right[rest], right[best]) - np.maximum(left[rest], left[best])
+        height = np.minimum(bottom[rest], bottom[best]) - np.maximum(top[rest], top[best])
+        shared = np.maximum(width, 0) * np.maximum(height, 0)
+        overlaps = shared > keep.iou * (areas[rest] + areas[best] - shared)
+        waiting = rest[~(overlaps & (classes[rest] == classes[best]))]
+    return kept
+
+
+def detections(
+    boxes: Array, scores: Array, classes: Array, place: Placement, keep: Selection
+) -> Detections:
+    """`boxes` are rows of left, top, right and bottom, in fractions of the model's input."""
+    corners = place.to_pixels(boxes.reshape(-1, 2, 2)).clip(0, place.picture.size)
+    is_visible = (corners[:, 1] > corners[:, 0]).all(axis=1) & np.isfinite(classes)
+    found = []
+    for row in keep.best(np.where(is_visible, scores, np.nan)):
+        id = round(float(classes[row]))
+        box = Box(*corners[row].ravel().tolist())
+        found.append(Detection(id, keep.labels.name(id), float(scores[row]), box))
+    return Detections(place.picture, found)

@@ -1,0 +1,95 @@
+"""Draws boxes, captions, masks and skeletons on a picture."""
+
+import colorsys
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from .._arrays import Array
+
+_Rgb = tuple[int, int, int]
+
+# Pairs of COCO's keypoints: the face, the arms, the trunk and the legs.
+_BONES = (
+    *((0, 1), (0, 2), (1, 3), (2, 4)),
+    *((5, 7), (7, 9), (6, 8), (8, 10)),
+    *((5, 6), (5, 11), (6, 12), (11, 12)),
+    *((11, 13), (13, 15), (12, 14), (14, 16)),
+)
+_LEAST_KEYPOINT_SCORE = 0.2
+_TINT_OPACITY = 140
+_LONGEST_CAPTION = 60
+
+
+def _colour(id: int) -> _Rgb:
+    """Steps of the golden ratio keep nearby ids far apart. All are light, to bear black text."""
+    red, green, blue = colorsys.hsv_to_rgb((0.42 + id * 0.618034) % 1, 0.62, 255)
+    return int(red), int(green), int(blue)
+
+
+@functools.lru_cache(maxsize=16)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", size)
+    except OSError:
+        return ImageFont.load_default(size)  # It has few letters beyond English's.
+
+
+class Canvas:
+    """Draws on `image`, which is `scale` times the size of the picture that coordinates are in."""
+
+    def __init__(self, image: Image.Image, scale: float) -> None:
+        self.image = image
+        self._scale = scale
+        self._pen = ImageDraw.Draw(image)
+        text_size = max(10, round(sum(image.size) / 70))
+        self._font = _font(text_size)
+        self._stroke = max(2, text_size // 5)
+        self._line_height = round(text_size * 1.45)
+
+    def _caption(self, x: float, y: float, text: str, id: int | None) -> None:
+        """In the colour of class `id`, or plain; moved and shortened to stay in the picture."""
+        margin = self._stroke + 1
+        whole = " ".join(text.split())
+        for length in range(_LONGEST_CAPTION, 3, -1):
+            text = whole if len(whole) <= length else f"{whole[:length].rstrip()}..."
+            width = self._font.getlength(text) + 2 * margin
+            if width <= self.image.width:
+                break
+        x, y = max(0, min(x, self.image.width - width)), max(0, y)
+        paper, ink = ((32, 32, 32), "white") if id is None else (_colour(id), "black")
+        self._pen.rectangle((x, y, x + width, y + self._line_height - 1), paper)
+        self._pen.text((x + margin, y + self._line_height / 2), text, ink, self._font, "lm")
+
+    def legend(self, row: int, text: str, id: int | None) -> None:
+        if row * self._line_height < self.image.height:
+            self._caption(0, row * self._line_height, text, id)
+
+    def box(self, box: Sequence[float], id: int) -> None:
+        self._pen.rectangle([side * self._scale for side in box], None, _colour(id), self._stroke)
+
+    def tag(self, box: Sequence[float], text: str, id: int) -> None:
+        self._caption(box[0] * self._scale, box[1] * self._scale - self._line_height, text, id)
+
+    def tint(self, mask: Array) -> None:
+        """Colours each pixel by its class, but for class 0, the background."""
+        ids = Image.fromarray(mask.astype(np.uint8))
+        ids = ids.resize(self.image.size, Image.Resampling.NEAREST)
+        opacity = ids.point([0] + [_TINT_OPACITY] * 255)
+        ids.putpalette([channel for id in range(256) for channel in _colour(id)])
+        self.image.paste(ids.convert("RGB"), mask=opacity)
+
+    def skeleton(self, keypoints: Sequence[tuple[float, float, float]], id: int) -> None:
+        seen = {
+            index: (x * self._scale, y * self._scale)
+            for index, (x, y, score) in enumerate(keypoints)
+            if score >= _LEAST_KEYPOINT_SCORE
+        }
+        for start, end in _BONES:
+            if start in seen and end in seen:
+                self._pen.line((seen[start], seen[end]), _colour(id), self._stroke)
+        radius = self._stroke
+        for x, y in seen.values():
+            self._pen.ellipse((x - radius, y - radius, x + radius, y + radius), "white", "black")

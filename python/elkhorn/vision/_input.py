@@ -1,0 +1,131 @@
+"""Makes a model's input of a picture, and maps what the model finds back onto the picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from .._arrays import Array, quantize
+from .._description import TensorInfo
+from .._errors import InvalidArgumentError
+
+Resize: TypeAlias = Literal["stretch", "letterbox"]
+PerChannel: TypeAlias = float | Sequence[float]
+
+
+@dataclass(frozen=True)
+class ImageTensor:
+    """An input that takes a picture."""
+
+    info: TensorInfo
+    height: int
+    width: int
+    channels: int
+    channels_first: bool
+
+    @classmethod
+    def of(cls, info: TensorInfo) -> "ImageTensor | None":
+        match info.shape:
+            case (1, height, width, 1 | 3 as channels) | (height, width, 3 as channels):
+                return cls(info, height, width, channels, False)
+            case (1, 1 | 3 as channels, height, width):
+                return cls(info, height, width, channels, True)
+            case (1, height, width):
+                return cls(info, height, width, 1, False)
+        return None
+
+    def preview(self, values: Array) -> Image.Image:
+        """A picture of this input's values, from the lowest to the highest."""
+        if self.channels_first:
+            values = np.moveaxis(values, -3, -1)
+        real = np.nan_to_num(values.reshape(self.height, self.width, -1).astype(np.float64))
+        pixels = (real - real.min()) * (255 / (np.ptp(real) or 1))
+        return Image.fromarray(np.broadcast_to(pixels, (*real.shape[:2], 3)).astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A picture, and the part of the model's input that it fills, in fractions of the input."""
+
+    picture: Image.Image
+    left: float = 0
+    top: float = 0
+    width: float = 1
+    height: float = 1
+
+    def to_pixels(self, points: Array) -> Array:
+        """From (x, y) in fractions of the input, along the last axis, to the picture's pixels."""
+        scale = (self.picture.width / self.width, self.picture.height / self.height)
+        return np.asarray((points - (self.left, self.top)) * scale)
+
+
+def _per_channel(name: str, value: PerChannel, channels: int) -> Array:
+    try:
+        values = np.broadcast_to(np.asarray(value, np.float64), channels)
+        if np.isfinite(values).all() and (name == "mean" or (values > 0).all()):
+            return values
+    except (TypeError, ValueError):
+        pass
+    kind = "a number" if name == "mean" else "a number above 0"
+    raise InvalidArgumentError(
+        f"{name} is {value!r}, and must be {kind}, or one for each of {channels} channel(s)"
+    )
+
+
+def value_table(tensor: ImageTensor, mean: PerChannel | None, std: PerChannel | None) -> Array:
+    """For each channel, what the input holds for each of the 256 values of a pixel."""
+    info, pixels = tensor.info, np.tile(np.arange(256), (tensor.channels, 1))
+    if mean is None and std is None:
+        if info.dtype.itemsize == 1:
+            # Calibration has spread the model's range, whatever it is, over the type's.
+            return np.asarray(pixels + np.iinfo(info.dtype).min, info.dtype)
+        if info.dtype.kind == "f" or info.scale:
+            mean = std = 127.5
+    means = _per_channel("mean", 0 if mean is None else mean, tensor.channels)
+    deviations = _per_channel("std", 1 if std is None else std, tensor.channels)
+    real = (pixels - means[:, None]) / deviations[:, None]
+    if info.dtype.kind == "f" or info.scale:
+        return quantize(real, info)
+    limits = np.iinfo(info.dtype)
+    return np.asarray(np.rint(real).clip(limits.min, limits.max), info.dtype)
+
+
+class Preparer:
+    """Resizes pictures for one input, and converts their values through a table."""
+
+    def __init__(self, tensor: ImageTensor, table: Array, resize: Resize, padding: int) -> None:
+        self._tensor, self._table, self._padding = tensor, table, padding
+        self._letterbox = resize == "letterbox"
+        self._bytes: list[int] = table.view(np.uint8).ravel().tolist()
+        self._is_identity = self._bytes == list(range(256)) * tensor.channels
+
+    def __call__(self, picture: Image.Image) -> tuple[Array, Placement]:
+        full = width, height = self._tensor.width, self._tensor.height
+        if self._letterbox:
+            scale = min(width / picture.width, height / picture.height)
+            width, height = (max(1, round(side * scale)) for side in picture.size)
+        # Averaging whole blocks first is several times as fast as filtering a large frame.
+        image = picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1.0)
+        left, top = (full[0] - width) // 2, (full[1] - height) // 2
+        if image.size != full:
+            canvas = Image.new("RGB", full, (self._padding,) * 3)
+            canvas.paste(image, (left, top))
+            image = canvas
+        place = Placement(picture, left / full[0], top / full[1], width / full[0], height / full[1])
+        return self._values(image), place
+
+    def _values(self, image: Image.Image) -> Array:
+        tensor = self._tensor
+        if tensor.channels == 1:
+            image = image.convert("L")
+        if self._table.itemsize == 1:
+            image = image if self._is_identity else image.point(self._bytes)
+            values = np.asarray(image).view(self._table.dtype)
+        else:
+            bands = zip(self._table, image.split(), strict=True)
+            values = np.stack([table.take(np.asarray(band)) for table, band in bands], axis=-1)
+        if tensor.channels_first:
+            values = np.moveaxis(np.atleast_3d(values), -1, 0)
+        return values.reshape(tensor.info.shape)

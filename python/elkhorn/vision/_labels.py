@@ -1,0 +1,159 @@
+"""Reads label files as people save them, and names a model's classes."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from .._arguments import INT32_MAX, PathLike, integer, read_file
+from .._errors import InvalidArgumentError
+
+LabelSource: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
+
+MAX_LABEL_BYTES = 16 << 20
+
+_NUMBERED = re.compile(r"([0-9]{1,9})(?:(?:\s*[:,;]\s*|\.?\s+)(.*))?")
+
+
+class LabelWarning(UserWarning):
+    """The labels do not fit the model, or their file can be read in two ways."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Names by class id."""
+
+    names: dict[int, str]
+    source: str
+    doubt: str = ""
+    """Why the ids from `doubtful_from` on may be wrong, if they may."""
+    doubtful_from: int = 0
+
+    def shifted(self, offset: int) -> "Labels":
+        offset = integer("the label offset", offset, -INT32_MAX)
+        names = {id + offset: name for id, name in self.names.items() if id + offset >= 0}
+        return replace(self, names=names, doubtful_from=self.doubtful_from + offset)
+
+    def check_fit(self, count: int) -> None:
+        """Warns unless these look like the labels of a model with `count` classes."""
+        first, last = min(self.names, default=0), max(self.names, default=-1)
+        if last == count - 1:
+            return
+        advice = "Are they this model's?"
+        if abs(count - 1 - last) == 1:
+            advice = (
+                "If only one of the two starts with a background class, "
+                f"give a label offset of {count - 1 - last}."
+            )
+        _warn(
+            f"{self.source} has {len(self.names)} labels, for classes {first} to {last}, "
+            f"but the model has {count} classes, 0 to {count - 1}. {advice}"
+        )
+
+    def name(self, id: int) -> str:
+        """The label, or else the id in digits."""
+        if self.doubt and id >= self.doubtful_from:
+            _warn(self.doubt)
+        if id in self.names:
+            return self.names[id]
+        if self.names and id > max(self.names):
+            _warn(f"{self.source} ends at class {max(self.names)}, but the model has more classes")
+        return str(id)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, LabelWarning, stacklevel=3)
+
+
+def _rows(data: bytes, source: str) -> list[str]:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidArgumentError(
+            f"{source} is not UTF-8 text (see byte {error.start}): save it as UTF-8"
+        ) from None
+    if "\0" in text:
+        raise InvalidArgumentError(f"{source} is not UTF-8 text (it has NULs): save it as UTF-8")
+    if not text.strip():
+        raise InvalidArgumentError(f"{source} holds no labels")
+    if re.match(r"\s*(\{|\[\s*[\"'\n\r]|item\s*\{)|(.*\n)*?names:", text):
+        raise InvalidArgumentError(
+            f"{source} looks like JSON, YAML or a protobuf label map: "
+            "save it with one label on each line, as 'name' or as 'id name'"
+        )
+    return [row.strip() for row in re.split(r"\r*\n|\r", text.rstrip())]
+
+
+def _numbered(rows: list[str], source: str, count: int | None) -> dict[int, str] | None:
+    """The names by id, or None if the numbers that rows start with are part of the labels."""
+    matches = {line: _NUMBERED.fullmatch(row) for line, row in enumerate(rows, 1) if row}
+    pairs = [(int(match[1]), match[2]) for match in matches.values() if match and match[2]]
+    names = dict(pairs)
+    if 2 * len(pairs) <= len(matches):
+        return None
+
+    stray = next((line for line, match in matches.items() if not match), None)
+    if stray:
+        if len(pairs) > 2 and {0, 1, 2} <= names.keys() and len(matches) != count:
+            raise InvalidArgumentError(
+                f"{source} numbers its labels, but line {stray}, {rows[stray - 1]!r:.60}, has no "
+                "id: give it one, or remove it"
+            )
+        return None
+
+    # Every row starts with a number, as they also do in "30 km/h", "50 km/h", "80 km/h".
+    if count == len(matches) and max(names) > count:
+        return None
+    repeats = len(names) < len(pairs) or 2 * len(set(names.values())) <= len(names)
+    return None if repeats and 0 not in names else names
+
+
+def _plain(rows: list[str], source: str, count: int | None) -> Labels:
+    """A blank row may stand for a class with no name, or for nothing. `count` tells which."""
+    filled = [row for row in rows if row]
+    if len(filled) in (len(rows), count) or (len(rows) != count and not any(rows[1::2])):
+        return Labels(dict(enumerate(filled)), source)
+    blank = rows.index("")
+    if blank == count:
+        return Labels(dict(enumerate(rows[:blank])), source)  # The rest is a footnote.
+    names = {id: row for id, row in enumerate(rows) if row}
+    if len(rows) == count:
+        return Labels(names, source)
+    doubt = (
+        f"line {blank + 1} of {source} is blank, and is taken for class {blank}, with no name. "
+        "If it is no class, remove it; if it is one, name it or number the labels."
+    )
+    return Labels(names, source, doubt, blank)
+
+
+def parse_labels(data: bytes, source: str, count: int | None) -> Labels:
+    """`count`, the number of labels expected, settles what the file alone leaves open."""
+    rows = _rows(data, source)
+    names = _numbered(rows, source, count)
+    return _plain(rows, source, count) if names is None else Labels(names, source)
+
+
+def given_labels(labels: LabelSource, count: int | None) -> Labels:
+    if isinstance(labels, str | os.PathLike):
+        data = read_file("labels", labels, MAX_LABEL_BYTES)
+        return parse_labels(data, os.fspath(labels), count)
+    try:
+        pairs = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
+        return Labels({int(id): str(name) for id, name in pairs}, "the list of labels")
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(
+            f"labels is {labels!r:.60}, and must be a path, a list of names or a dict by class id"
+        ) from None
+
+
+def read_labels(path: PathLike, *, offset: int = 0) -> dict[int, str]:
+    """Names by class id, from a UTF-8 file whose rows are all `name`, `id name` or `id: name`.
+
+    `offset` is added to every id.
+    """
+    labels = given_labels(path, None).shifted(offset)
+    if labels.doubt:
+        _warn(labels.doubt)
+    return labels.names

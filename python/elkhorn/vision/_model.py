@@ -1,0 +1,251 @@
+"""A package together with the preparing and the decoding that make it answer about pictures."""
+
+import numbers
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args
+
+import numpy as np
+
+from .._arguments import ModelSource, choice, integer
+from .._arrays import Array, Outputs
+from .._device import Device
+from .._errors import InvalidArgumentError, UnsupportedError
+from .._opening import load
+from .._package import Package
+from .._request import Request
+from ._classification import Scores
+from ._head import Head, Selection, Signature, Task
+from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize, value_table
+from ._labels import Labels, LabelSource, given_labels
+from ._live import newest_outputs
+from ._metadata import read_metadata
+from ._pictures import Color, ImageSource, open_picture
+from ._pose import MoveNet, PoseNet, PoseNetMaps
+from ._results import Result
+from ._segmentation import Mask
+from ._ssd import Ssd
+from ._yolo import YoloEndToEnd, YoloGrid, refuse_head
+
+_Frame = TypeVar("_Frame", bound=ImageSource)
+
+# The first that matches is used, so the most particular come first.
+_HEADS: tuple[type[Head], ...] = (
+    Ssd,
+    MoveNet,
+    PoseNet,
+    PoseNetMaps,
+    YoloGrid,
+    Scores,
+    YoloEndToEnd,
+    Mask,
+)
+_DEFAULT_IOU = 0.45
+
+
+class Options(TypedDict, total=False):
+    """What `Model` and the one-call functions take. None, or nothing, suits the model's family."""
+
+    device: Device | str | None
+    labels: LabelSource | None
+    label_offset: int
+    threshold: float | None
+    top_k: int | None
+    iou: float | None
+    resize: Resize | None
+    mean: PerChannel | None
+    std: PerChannel | None
+
+
+def _signature(package: Package) -> Signature:
+    images = filter(None, map(ImageTensor.of, package.inputs))
+    image = next((each for each in images if each.info.dtype.kind in "iuf"), None)
+    if image is None or not image.info.size or not package.outputs:
+        listed = ", ".join(f"{tensor.name!r} {tensor.shape}" for tensor in package.inputs[:8])
+        raise UnsupportedError(f"this model takes no picture: its inputs are {listed}")
+    return Signature(image, package.outputs, read_metadata(package.info.attachment))
+
+
+def _find_head(model: Signature, task: Task | None) -> Head:
+    exported_for = model.metadata.ultralytics_task
+    if exported_for not in ("", "detect", "classify", "yolov5"):
+        refuse_head(f"Ultralytics' {exported_for!r:.40} head", model)
+    # Heads that are meant for the task get the first say.
+    for kind in sorted(_HEADS, key=lambda kind: task not in (None, kind.task)):
+        if head := kind.match(model):
+            if task not in (None, head.task):
+                raise InvalidArgumentError(f"this model's task is {head.task!r}, not {task!r}")
+            return head
+    refuse_head("a head that is no classifier, SSD, YOLO, segmenter, MoveNet or PoseNet", model)
+
+
+def _fraction(name: str, value: float | None, default: float) -> float:
+    if value is None:
+        return default
+    if isinstance(value, numbers.Real) and 0 <= value <= 1:
+        return float(value)
+    raise InvalidArgumentError(f"{name} is {value!r}, and must be from 0 to 1")
+
+
+def _labels(model: Signature, head: Head, options: Options) -> Labels:
+    embedded, count = model.metadata.labels, head.class_count
+    offset = options.get("label_offset", 0)
+    if (given := options.get("labels")) is not None:
+        if count is None and embedded:
+            count = max(embedded.names, default=0) + 1
+        labels = given_labels(given, count and count - offset).shifted(offset)
+    elif embedded:
+        labels = embedded.shifted(offset)
+    else:
+        return Labels({}, "")
+    if count:
+        labels.check_fit(count)
+    return labels
+
+
+def _selection(model: Signature, head: Head, options: Options) -> Selection:
+    top_k = options.get("top_k")
+    return Selection(
+        threshold=_fraction("threshold", options.get("threshold"), head.threshold),
+        top_k=head.top_k if top_k is None else integer("top_k", top_k, 1),
+        iou=_fraction("iou", options.get("iou"), _DEFAULT_IOU),
+        labels=_labels(model, head, options),
+    )
+
+
+def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
+    mean, std = options.get("mean"), options.get("std")
+    if mean is None and std is None:
+        std = 255 if model.metadata.ultralytics_task else head.std
+    resize = options.get("resize") or head.resize
+    choice("resize", resize, get_args(Resize))
+    return Preparer(model.image, value_table(model.image, mean, std), resize, head.padding)
+
+
+class Model:
+    """A model that answers about pictures: call it with one. Threads may share it.
+
+    `model` is a path, a file's bytes or a loaded `Package`. Its outputs tell its task; `task`
+    insists on one. The options:
+
+    device: where to load it, as for `elkhorn.load`.
+    labels: a label file, a list or a dict by class id; by default, those inside the model.
+    label_offset: is added to the id of every label.
+    threshold, top_k: the lowest score, and the most findings, to report.
+    iou: of two YOLO boxes of one class that overlap by more than this, the worse is dropped.
+    resize: "stretch" or "letterbox".
+    mean, std: the model takes `(pixel - mean) / std`, for pixels from 0 to 255.
+    """
+
+    def __init__(
+        self, model: Package | ModelSource, *, task: Task | None = None, **options: Unpack[Options]
+    ) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"{min(unknown)!r} is not among {sorted(Options.__optional_keys__)}")
+        choice("task", task, (None, *get_args(Task)))
+        if isinstance(model, Package) and options.get("device") is not None:
+            raise InvalidArgumentError(f"the package is on {model.device.uri}: leave out device=")
+        self._owns_package = not isinstance(model, Package)
+        self.package = model if isinstance(model, Package) else load(model, options.get("device"))
+        signature = _signature(self.package)
+        self._image = signature.image
+        self._head = _find_head(signature, task)
+        self._keep = _selection(signature, self._head, options)
+        self._prepare = _preparer(signature, self._head, options)
+        # Any other input is a recurrent state, and each picture starts from a blank one.
+        self._blank = [np.full(t.shape, t.zero_point, t.dtype) for t in self.package.inputs]
+        self.task: Task = self._head.task
+        self.labels = self._keep.labels.names
+        """Names by class id."""
+
+    def _inputs(self, values: Array) -> list[Array]:
+        if self.package.stateful:
+            self.package.reset_state()
+        inputs = self._blank.copy()
+        inputs[self._image.info.index] = values
+        return inputs
+
+    def _decode(self, outputs: Outputs, place: Placement) -> Result[Any]:
+        # A float model may answer with NaN or infinity, which is then never reported.
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self._head.decode(outputs, place, self._keep)
+
+    def __call__(self, image: ImageSource, *, color: Color = "rgb") -> Result[Any]:
+        """Takes a path, a file or its bytes, a Pillow image, or a uint8 frame in `color` order."""
+        values, place = self._prepare(open_picture(image, color))
+        return self._decode(self.package.run(self._inputs(values)), place)
+
+    def _answer_array(self, array: Array) -> Result[Any]:
+        """Takes a frame, or else the values of the input itself, real or quantized."""
+        info = self._image.info
+        is_exact = array.dtype == info.dtype and array.shape == info.shape
+        if array.dtype == np.uint8 and not is_exact:
+            return self(array)
+        if array.size > info.size:
+            raise InvalidArgumentError(
+                f"the array is {array.dtype} {array.shape}, which is neither a uint8 frame nor "
+                f"the model's input, {info.dtype} {info.shape}"
+            )
+        outputs = self.package.run(self._inputs(array), quantize=True)
+        return self._decode(outputs, Placement(self._image.preview(array)))
+
+    def stream(
+        self,
+        frames: Iterable[_Frame],
+        *,
+        color: Color = "rgb",
+        drop_stale: bool = False,
+        copy: bool = True,
+    ) -> Generator[tuple[_Frame, Result[Any]], None, None]:
+        """Yields `(frame, result)` in order, preparing and decoding while the device works.
+
+        With `drop_stale`, `frames` is read on another thread, as fast as it yields, and those that
+        the device or the caller has no time for are skipped. A NumPy frame is copied, since cameras
+        reuse buffers, unless `copy` is false.
+        """
+        owned: Iterable[Any] = (
+            frame.copy() if copy and isinstance(frame, np.ndarray) else frame for frame in frames
+        )
+        with closing((self._newest if drop_stale else self._every)(owned, color)) as completed:
+            for outputs, (frame, place) in completed:
+                yield frame, self._decode(outputs, place)
+
+    def _every(self, frames: Iterable[ImageSource], color: Color) -> Generator[Any, None, None]:
+        under_way: deque[tuple[ImageSource, Placement]] = deque()
+
+        def prepared() -> Iterator[list[Array]]:
+            for frame in frames:
+                values, place = self._prepare(open_picture(frame, color))
+                under_way.append((frame, place))
+                yield self._inputs(values)
+
+        for outputs in self.package.map(prepared(), copy=False):
+            yield outputs, under_way.popleft()
+
+    def _newest(self, frames: Iterable[ImageSource], color: Color) -> Generator[Any, None, None]:
+        def submit(frame: ImageSource) -> tuple[Request, tuple[ImageSource, Placement]]:
+            values, place = self._prepare(open_picture(frame, color))
+            return self.package.submit(self._inputs(values), copy=False), (frame, place)
+
+        # What the device works on at once, and one more to prepare meanwhile.
+        device = self.package.device
+        window = min(device._native.capacity() + 1, device.max_pending)
+        return newest_outputs(frames, submit, window)
+
+    def close(self) -> None:
+        """Unloads the model, unless it came as a `Package`."""
+        if self._owns_package:
+            self.package.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return (
+            f"<elkhorn.vision.Model to {self.task} at {self._image.width} x {self._image.height} "
+            f"on {self.package.device.uri}, {len(self.labels)} labels>"
+        )

@@ -1,0 +1,195 @@
+"""What the tasks answer. Coordinates are pixels of the upright picture, from its top left."""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar, overload
+
+import numpy as np
+from PIL import Image
+
+from .._arguments import PathLike
+from .._arrays import Array
+from .._errors import InvalidArgumentError
+from . import _drawing
+
+_Item = TypeVar("_Item")
+
+_NOTEBOOK_SIZE = (900, 700)
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+@dataclass(frozen=True)
+class Category:
+    id: int
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Detection:
+    id: int
+    label: str
+    score: float
+    box: Box
+
+
+@dataclass(frozen=True)
+class Region:
+    id: int
+    label: str
+    share: float
+    """Of the picture's pixels."""
+
+
+class Keypoint(NamedTuple):
+    x: float
+    y: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Pose:
+    score: float
+    keypoints: dict[str, Keypoint]
+    """COCO's 17, in its order, from "nose" to "right_ankle"."""
+
+
+def _printable(label: str) -> str:
+    """Labels come from files, and must not steer a terminal."""
+    return label if label.isprintable() else repr(label)[1:-1]
+
+
+class Result(Sequence[_Item], ABC):
+    """What a model found in a picture, best first. A notebook shows it drawn on the picture."""
+
+    def __init__(self, image: Image.Image, items: Iterable[_Item]) -> None:
+        self.image = image
+        """The picture, upright and in RGB."""
+        self._items = tuple(items)
+
+    @overload
+    def __getitem__(self, index: int) -> _Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[_Item, ...]: ...
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @abstractmethod
+    def _describe(self, item: _Item) -> str: ...
+
+    @abstractmethod
+    def _paint(self, canvas: _drawing.Canvas) -> None: ...
+
+    def _plain(self, item: _Item) -> dict[str, Any]:
+        return dict(vars(item))
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """The items as plain data, ready for JSON."""
+        return [self._plain(item) for item in self]
+
+    def _drawn(self, image: Image.Image) -> Image.Image:
+        canvas = _drawing.Canvas(image, image.width / self.image.width)
+        self._paint(canvas)
+        return canvas.image
+
+    def draw(self) -> Image.Image:
+        """A copy of the picture, with the result drawn on it."""
+        return self._drawn(self.image.copy())
+
+    def save(self, path: PathLike) -> None:
+        """Writes what `draw` gives, in the format that the path's extension names."""
+        extension = os.path.splitext(path)[1].lower()
+        if Image.registered_extensions().get(extension) not in Image.SAVE:
+            raise InvalidArgumentError(
+                f"{os.fspath(path)} does not end as a picture's name does, in .png or .jpg, say"
+            )
+        self.draw().save(os.path.expanduser(path), quality=90)
+
+    def _repr_png_(self) -> bytes:
+        small = self.image.copy()
+        small.thumbnail(_NOTEBOOK_SIZE)
+        file = io.BytesIO()
+        self._drawn(small).save(file, "PNG", compress_level=1)
+        return file.getvalue()
+
+    def __str__(self) -> str:
+        return "\n".join(_printable(self._describe(item)) for item in self) or "nothing found"
+
+    def __repr__(self) -> str:
+        shown = [_printable(self._describe(item)) for item in self[:3]]
+        if len(self) > 3:
+            shown.append(f"{len(self) - 3} more")
+        return f"<{type(self).__name__}: {'; '.join(shown) or 'nothing found'}>"
+
+
+class Classification(Result[Category]):
+    """The likeliest classes."""
+
+    def _describe(self, item: Category) -> str:
+        return f"{item.score:.3f} {item.label}"
+
+    def _paint(self, canvas: _drawing.Canvas) -> None:
+        for row, item in enumerate(self):
+            canvas.legend(row, f"{item.score:.0%} {item.label}", None if row else item.id)
+
+
+class Detections(Result[Detection]):
+    """Objects, each with its box."""
+
+    def _describe(self, item: Detection) -> str:
+        return f"{item.score:.3f} {item.label} at {tuple(round(side) for side in item.box)}"
+
+    def _plain(self, item: Detection) -> dict[str, Any]:
+        return {**vars(item), "box": item.box._asdict()}
+
+    def _paint(self, canvas: _drawing.Canvas) -> None:
+        for item in reversed(self):
+            canvas.box(item.box, item.id)
+        for item in reversed(self):
+            canvas.tag(item.box, f"{item.label} {item.score:.0%}", item.id)
+
+
+class Segmentation(Result[Region]):
+    """The classes in the picture, largest first, and the class of each pixel."""
+
+    def __init__(self, image: Image.Image, items: Iterable[Region], mask: Array) -> None:
+        super().__init__(image, items)
+        self.mask = mask
+        """Class ids, shaped (height, width) as the picture is."""
+
+    def _describe(self, item: Region) -> str:
+        return f"{item.share:.1%} {item.label}"
+
+    def _paint(self, canvas: _drawing.Canvas) -> None:
+        canvas.tint(self.mask)
+        for row, item in enumerate(self):
+            canvas.legend(row, f"{item.share:.0%} {item.label}", item.id or None)
+
+
+class Poses(Result[Pose]):
+    """People, each with their keypoints."""
+
+    def _describe(self, item: Pose) -> str:
+        points = np.array(list(item.keypoints.values()))[:, :2]
+        extent = tuple(round(side) for side in (*points.min(0), *points.max(0)))
+        return f"{item.score:.3f} person at {extent}"
+
+    def _plain(self, item: Pose) -> dict[str, Any]:
+        keypoints = {name: point._asdict() for name, point in item.keypoints.items()}
+        return {"score": item.score, "keypoints": keypoints}
+
+    def _paint(self, canvas: _drawing.Canvas) -> None:
+        for index, pose in enumerate(self):
+            canvas.skeleton(list(pose.keypoints.values()), index)
