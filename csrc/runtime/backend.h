@@ -120,7 +120,8 @@ typedef struct elk_driver {
     bool attached;
 
     /* Visits the devices that `address` can mean, in order of preference. `address` is what
-     * follows "scheme:", or "" for any. Visits none if there is no such device, and fails with
+     * follows "scheme:", or "" for any. Visits none if there is no such device, and for an
+     * `address` may then say why with ELK_DEVICE_NOT_FOUND. Fails with
      * ELK_INVALID_ARGUMENT if `address` is misspelt. `path`, where not empty, identifies a
      * device. Opens nothing. */
     elk_status (*find)(const char *address, elk_device_visitor visit, void *user_data);

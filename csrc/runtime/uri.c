@@ -103,7 +103,9 @@ static elk_status acquire_named(const char *uri, const elk_open_options *options
     if (status == ELK_OK) status = state.driver->find(address, try_device, &state);
     *out_engine = state.engine;
     if (state.engine) return ELK_OK;
-    if (status != ELK_OK) return status == ELK_INVALID_ARGUMENT ? with_attached(status) : status;
+    if (status == ELK_INVALID_ARGUMENT || status == ELK_DEVICE_NOT_FOUND)
+        return with_attached(status);
+    ELK_TRY(status);
     ELK_TRY(elk_error_restore(&state.refusal));
     return with_attached(elk_fail(ELK_DEVICE_NOT_FOUND, "there is no device '%s'", uri));
 }

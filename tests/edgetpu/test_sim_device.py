@@ -223,7 +223,7 @@ def test_no_reading_is_unknown_and_an_impossible_one_is_a_fault(sim):
 def test_the_selftest_finds_a_stuck_register(sim):
     sim.device.selftest()
     sim.inject("stuck_register")
-    with pytest.raises(elkhorn.DeviceFaultError, match="read back 0xb after 0xa"):
+    with pytest.raises(elkhorn.DeviceFaultError, match="stayed at 0xb instead of 0xa"):
         sim.device.selftest()
     sim.device.reset()
     sim.device.selftest()

@@ -28,7 +28,7 @@ typedef struct elk_tpu_mode {
 /* Where a run stands. The bus updates it in `begin` and `wait`, also when they fail. */
 typedef struct elk_tpu_progress {
     bool done;
-    const char *stage;     /* static; follows "while", as in "sending parameters" */
+    const char *stage;     /* the bus's; follows "while", as in "sending parameters" */
     elk_watchdog watchdog; /* the one that guards this stage */
     int64_t since_ns;      /* when the run last moved */
     bool simulating;       /* a host thread stands in for the chip, and is sure to finish */

@@ -71,11 +71,16 @@ elk_status elk_chip_poll(elk_tpu_bus *bus, uint32_t offset, uint64_t mask, uint6
     }
 }
 
-elk_status elk_chip_select_all_tiles(elk_tpu_bus *bus)
+static elk_status select_tiles(elk_tpu_bus *bus, uint64_t tiles)
 {
     /* Writes to the tiles could overtake this one, unless it is read back. */
-    ELK_TRY(elk_chip_write(bus, ELK_REG_TILE_CONFIG, ALL_TILES));
-    return elk_chip_poll(bus, ELK_REG_TILE_CONFIG, ALL_TILES, ALL_TILES);
+    ELK_TRY(elk_chip_write(bus, ELK_REG_TILE_CONFIG, tiles));
+    return elk_chip_poll(bus, ELK_REG_TILE_CONFIG, ALL_TILES, tiles);
+}
+
+elk_status elk_chip_select_all_tiles(elk_tpu_bus *bus)
+{
+    return select_tiles(bus, ALL_TILES);
 }
 
 elk_status elk_chip_set_run_control(elk_tpu_bus *bus, elk_run_control control)
@@ -107,19 +112,13 @@ elk_status elk_chip_check_errors(elk_tpu_bus *bus)
 
 elk_status elk_chip_selftest(elk_tpu_bus *bus)
 {
-    /* The tile selector does nothing by itself. These are tiles that exist, and between them they
+    /* The tile selector does nothing by itself. These are tiles that exist, and with ALL_TILES they
      * set and clear each of its bits. */
-    static const uint64_t patterns[] = {0x05, 0x0a, ALL_TILES};
+    static const uint64_t patterns[] = {0x05, 0x0a};
     elk_status status = ELK_OK;
-    for (size_t i = 0; i < ELK_COUNT_OF(patterns); i++) {
-        uint64_t value;
-        ELK_TRY(elk_chip_write(bus, ELK_REG_TILE_CONFIG, patterns[i]));
-        ELK_TRY(elk_chip_read(bus, ELK_REG_TILE_CONFIG, &value));
-        if ((value & ALL_TILES) != patterns[i])
-            status = elk_fail(ELK_DEVICE_FAULT,
-                              "register %#x read back %#" PRIx64 " after %#" PRIx64 " was written",
-                              ELK_REG_TILE_CONFIG, value, patterns[i]);
-    }
+    for (size_t i = 0; i < ELK_COUNT_OF(patterns) && status == ELK_OK; i++)
+        status = select_tiles(bus, patterns[i]);
+    ELK_TRY(elk_chip_select_all_tiles(bus));
     return status == ELK_OK ? elk_chip_check_errors(bus) : status;
 }
 

@@ -5,6 +5,24 @@
 
 enum { GUARD_BYTE = 0xc3, LEAST_GUARD_BYTES = 64 };
 
+elk_status elk_tpu_block_allocate(elk_tpu_block *out_block, size_t bytes)
+{
+    *out_block = (elk_tpu_block){0};
+    if (bytes == 0) return ELK_OK;
+    bytes = elk_round_up(bytes, ELK_TPU_PAGE);
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return elk_out_of_memory();
+    /* Copy-on-write would move the pages from under a chip that has them mapped. */
+    (void)madvise(memory, bytes, MADV_DONTFORK);
+    *out_block = (elk_tpu_block){memory, bytes};
+    return ELK_OK;
+}
+
+void elk_tpu_block_free(elk_tpu_block block)
+{
+    if (block.data) munmap(block.data, block.bytes);
+}
+
 static size_t slot_bytes(const elk_layer *layer, bool is_output)
 {
     return elk_round_up(layer->raw_bytes + (is_output ? LEAST_GUARD_BYTES : 0), ELK_TPU_PAGE);
@@ -33,12 +51,9 @@ elk_status elk_tpu_run_init(elk_tpu_run *run, const elk_executable *executable)
     }
     run->scratch.bytes = elk_round_up(executable->scratch_bytes, ELK_TPU_PAGE);
 
-    void *memory =
-        mmap(NULL, total_bytes(run), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return elk_out_of_memory();
-    /* Copy-on-write would move the pages from under a chip that has them mapped. */
-    (void)madvise(memory, total_bytes(run), MADV_DONTFORK);
-    run->inputs.data = memory;
+    elk_tpu_block whole;
+    ELK_TRY(elk_tpu_block_allocate(&whole, total_bytes(run)));
+    run->inputs.data = whole.data;
     run->outputs.data = run->inputs.data + run->inputs.bytes;
     run->scratch.data = run->outputs.data + run->outputs.bytes;
     return ELK_OK;
@@ -46,7 +61,7 @@ elk_status elk_tpu_run_init(elk_tpu_run *run, const elk_executable *executable)
 
 void elk_tpu_run_release(elk_tpu_run *run)
 {
-    if (run->inputs.data) munmap(run->inputs.data, total_bytes(run));
+    elk_tpu_block_free((elk_tpu_block){run->inputs.data, total_bytes(run)});
     free(run->offsets);
     *run = (elk_tpu_run){0};
 }

@@ -7,11 +7,16 @@
 /* The chip's page size. */
 enum { ELK_TPU_PAGE = 4096 };
 
-/* Whole pages; `data` is valid even if `bytes` is 0. */
+/* Whole pages. In a run, `data` is valid even if `bytes` is 0. */
 typedef struct elk_tpu_block {
     uint8_t *data;
     size_t bytes;
 } elk_tpu_block;
+
+/* Zeroed pages for at least `bytes`, which a forked child does not inherit. Freeing a block that is
+ * {0} does nothing. */
+elk_status elk_tpu_block_allocate(elk_tpu_block *out_block, size_t bytes);
+void elk_tpu_block_free(elk_tpu_block block);
 
 /* Made once and used again and again. The only memory that hardware writes to. Each buffer starts
  * on a page of its own, at a fixed address, and a forked child inherits none of it. */

@@ -1,0 +1,281 @@
+/* The system calls on a node of the gasket and apex kernel drivers. */
+#include "backends/edgetpu/pci/node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backends/edgetpu/run.h"
+#include "base/log.h"
+
+/* The arguments of the ioctls. `table` is always 0. */
+typedef struct range_argument {
+    uint64_t table, size, host_address, device_address;
+} range_argument;
+
+typedef struct directed_range_argument {
+    range_argument range;
+    uint32_t flags, padding;
+} directed_range_argument;
+
+typedef struct event_argument {
+    uint64_t interrupt, eventfd;
+} event_argument;
+
+typedef struct coherent_argument {
+    uint64_t table, enable, size, offset;
+} coherent_argument;
+
+typedef struct gate_argument {
+    uint64_t enable, force;
+} gate_argument;
+
+#define GASKET_RESET _IO(0xdc, 0)
+#define GASKET_SET_EVENTFD _IOW(0xdc, 1, event_argument)
+#define GASKET_PARTITION _IOW(0xdc, 7, range_argument)
+#define GASKET_MAP _IOW(0xdc, 8, range_argument)
+#define GASKET_UNMAP _IOW(0xdc, 9, range_argument)
+#define GASKET_COHERENT _IOWR(0xdc, 11, coherent_argument)
+#define GASKET_MAP_FLAGS _IOW(0xdc, 12, directed_range_argument)
+#define APEX_GATE_CLOCK _IOW(0x7f, 0, gate_argument)
+#define APEX_PERFORMANCE _IOW(0x7f, 1, uint32_t)
+
+enum { SIMPLE_ENTRIES = 6144, COHERENT_OFFSET = 0x1000000 };
+
+/* The tiles, the scalar core and the host interface. */
+static const uint32_t window_offsets[ELK_PCI_WINDOWS] = {0x40000, 0x44000, 0x48000};
+
+/* A descriptor that a forked child kept would keep the module claimed, and unreset, after its
+ * parent had closed it. So the child closes them all. */
+static struct {
+    pthread_mutex_t lock; /* guards the list, and is held across a fork */
+    elk_link list;
+} open_nodes = {PTHREAD_MUTEX_INITIALIZER, {&open_nodes.list, &open_nodes.list}};
+
+static void lock_open_nodes(void)
+{
+    pthread_mutex_lock(&open_nodes.lock);
+}
+
+static void unlock_open_nodes(void)
+{
+    pthread_mutex_unlock(&open_nodes.lock);
+}
+
+static void close_in_child(void)
+{
+    ELK_FOR_EACH (link, &open_nodes.list) close(ELK_CONTAINER(link, elk_pci_node, link)->file);
+    elk_list_init(&open_nodes.list);
+    unlock_open_nodes();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock_open_nodes, unlock_open_nodes, close_in_child);
+}
+
+/* Reports errno, which it preserves. */
+static elk_status fail_in(const elk_pci_node *node, const char *step)
+{
+    const bool is_gone = errno == ETIMEDOUT || errno == ENODEV || errno == ENXIO;
+    return elk_fail(is_gone ? ELK_DEVICE_LOST : ELK_DEVICE_FAULT, "%s failed on %s: %s (errno %d)",
+                    step, node->path.text, strerror(errno), errno);
+}
+
+static elk_status call(elk_pci_node *node, const char *step, unsigned long request, void *argument)
+{
+    return ioctl(node->file, request, argument) == 0 ? ELK_OK : fail_in(node, step);
+}
+
+/* Adds to this thread's last error. `owner` is 0 if unknown. */
+static elk_status fail_as_busy(long owner)
+{
+    char who[32] = "another process";
+    if (owner) snprintf(who, sizeof who, "process %ld", owner);
+    return elk_fail(ELK_DEVICE_BUSY,
+                    "%s. It is in use by %s: stop that, or share the module with `elkhorn serve`",
+                    elk_last_error(), who);
+}
+
+static elk_status explain_refusal(const elk_pci_node *node)
+{
+    const int error = errno;
+    const elk_status status = fail_in(node, "open");
+    long owner;
+    if (error == EPERM && elk_pci_is_owned(node->module, &owner)) return fail_as_busy(owner);
+    if (error == EACCES)
+        return elk_fail(ELK_DEVICE_PERMISSION,
+                        "%s. Add the udev rule SUBSYSTEM==\"apex\", MODE=\"0660\", GROUP=\"apex\", "
+                        "join the group apex and log in again",
+                        elk_last_error());
+    if (error == EPERM)
+        return elk_fail(ELK_DEVICE_PERMISSION, "%s. Start the container with --device %s",
+                        elk_last_error(), node->path.text);
+    return error == ENOENT || error == ENODEV || error == ENXIO ? ELK_DEVICE_NOT_FOUND : status;
+}
+
+static elk_status map_file(elk_pci_node *node, off_t offset, size_t bytes, void **out_memory)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->file, offset);
+    if (memory == MAP_FAILED) return fail_in(node, "mmap");
+    /* A mapping keeps the module claimed, as a descriptor does. */
+    (void)madvise(memory, bytes, MADV_DONTFORK);
+    *out_memory = memory;
+    return ELK_OK;
+}
+
+static elk_status take_over(elk_pci_node *node)
+{
+    long owner;
+    if (flock(node->file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        (void)fail_in(node, "flock");
+        return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != getpid() ? owner
+                                                                                        : 0);
+    }
+    ELK_TRY(elk_pci_check_alive(node->module));
+    for (size_t i = 0; i < ELK_PCI_WINDOWS; i++)
+        ELK_TRY(map_file(node, window_offsets[i], ELK_TPU_PAGE, &node->windows[i]));
+    return ELK_OK;
+}
+
+elk_status elk_pci_node_open(elk_pci_node *node, long module)
+{
+    *node = (elk_pci_node){.module = module, .path = elk_pci_node_path(module), .file = -1};
+    ELK_TRY(elk_pci_check_page_size());
+    /* The kernel would let root in beside the owner, to wreck its queue. */
+    long owner;
+    if (elk_pci_is_owned(module, &owner)) {
+        elk_set_error("%s has an owner", node->path.text);
+        return fail_as_busy(owner);
+    }
+    node->file = open(node->path.text, O_RDWR | O_CLOEXEC);
+    if (node->file < 0) return explain_refusal(node);
+    lock_open_nodes();
+    elk_list_insert_before(&open_nodes.list, &node->link);
+    unlock_open_nodes();
+
+    const elk_status status = take_over(node);
+    if (status != ELK_OK) elk_pci_node_close(node);
+    return status;
+}
+
+static void unmap_file(void **memory, size_t bytes)
+{
+    if (*memory) munmap(*memory, bytes);
+    *memory = NULL;
+}
+
+void elk_pci_node_close(elk_pci_node *node)
+{
+    if (node->file < 0) return;
+    unmap_file(&node->coherent, node->coherent_bytes);
+    for (size_t i = 0; i < ELK_PCI_WINDOWS; i++) unmap_file(&node->windows[i], ELK_TPU_PAGE);
+    lock_open_nodes();
+    elk_list_remove(&node->link);
+    unlock_open_nodes();
+    close(node->file);
+    node->file = -1;
+}
+
+static elk_status find_register(const elk_pci_node *node, uint32_t offset,
+                                volatile uint64_t **out_register)
+{
+    for (size_t i = 0; i < ELK_PCI_WINDOWS; i++) {
+        const uint32_t inside = offset - window_offsets[i];
+        if (inside >= ELK_TPU_PAGE || !node->windows[i]) continue;
+        *out_register = (volatile uint64_t *)node->windows[i] + inside / sizeof(uint64_t);
+        return ELK_OK;
+    }
+    return elk_fail(ELK_DEVICE_LOST, "register %#" PRIx32 " of %s is not mapped", offset,
+                    node->path.text);
+}
+
+elk_status elk_pci_node_read(const elk_pci_node *node, uint32_t offset, uint64_t *out_value)
+{
+    volatile uint64_t *source;
+    ELK_TRY(find_register(node, offset, &source));
+    *out_value = *source;
+    if (*out_value != UINT64_MAX) return ELK_OK;
+    return elk_fail(ELK_DEVICE_LOST,
+                    "register %#" PRIx32 " of %s reads as all ones, so the module has left the "
+                    "bus. Check its power and cooling, and try booting with pcie_aspm=off",
+                    offset, node->path.text);
+}
+
+elk_status elk_pci_node_write(const elk_pci_node *node, uint32_t offset, uint64_t value)
+{
+    volatile uint64_t *target;
+    ELK_TRY(find_register(node, offset, &target));
+    *target = value;
+    return ELK_OK;
+}
+
+elk_status elk_pci_node_reset(elk_pci_node *node)
+{
+    return call(node, "the reset", GASKET_RESET, NULL);
+}
+
+elk_status elk_pci_node_start_clock(elk_pci_node *node, elk_performance clock)
+{
+    /* An earlier owner may have left it gated. We never gate: an idle chip does that itself. */
+    ELK_TRY(call(node, "ungating the clock", APEX_GATE_CLOCK, &(gate_argument){0}));
+    uint32_t level = (uint32_t)(clock - ELK_PERFORMANCE_LOW);
+    /* Older kernel drivers cannot, and run at full speed. */
+    if (call(node, "setting the clock", APEX_PERFORMANCE, &level) != ELK_OK)
+        elk_log(ELK_LOG_WARNING, "%s", elk_last_error());
+    return ELK_OK;
+}
+
+elk_status elk_pci_node_partition(elk_pci_node *node)
+{
+    return call(node, "partitioning the page table", GASKET_PARTITION,
+                &(range_argument){.size = SIMPLE_ENTRIES});
+}
+
+elk_status elk_pci_node_set_eventfd(elk_pci_node *node, int interrupt, int eventfd)
+{
+    return call(node, "routing an interrupt", GASKET_SET_EVENTFD,
+                &(event_argument){(uint64_t)interrupt, (uint64_t)eventfd});
+}
+
+elk_status elk_pci_node_allocate_coherent(elk_pci_node *node, size_t bytes)
+{
+    ELK_TRY(call(node, "allocating the queue", GASKET_COHERENT,
+                 &(coherent_argument){.enable = 1, .size = bytes}));
+    node->coherent_bytes = bytes;
+    return map_file(node, COHERENT_OFFSET, bytes, &node->coherent);
+}
+
+elk_status elk_pci_node_free_coherent(elk_pci_node *node)
+{
+    unmap_file(&node->coherent, node->coherent_bytes);
+    return call(node, "freeing the queue", GASKET_COHERENT,
+                &(coherent_argument){.size = node->coherent_bytes, .offset = COHERENT_OFFSET});
+}
+
+elk_status elk_pci_node_map(elk_pci_node *node, void *memory, size_t bytes, uint64_t address,
+                            elk_pci_direction direction)
+{
+    directed_range_argument argument = {
+        .range = {.size = bytes, .host_address = (uintptr_t)memory, .device_address = address},
+        .flags = direction};
+    if (!node->lacks_directions) {
+        const elk_status status = call(node, "mapping a buffer", GASKET_MAP_FLAGS, &argument);
+        if (status == ELK_OK || errno != ENOTTY) return status;
+        node->lacks_directions = true;
+    }
+    return call(node, "mapping a buffer", GASKET_MAP, &argument.range);
+}
+
+elk_status elk_pci_node_unmap(elk_pci_node *node, uint64_t address, size_t bytes)
+{
+    return call(node, "unmapping a buffer", GASKET_UNMAP,
+                &(range_argument){.size = bytes, .device_address = address});
+}

@@ -1,0 +1,61 @@
+/* An open /dev/apex_N: the claim on a module, its registers and the kernel driver's calls. */
+#ifndef ELK_PCI_NODE_H
+#define ELK_PCI_NODE_H
+
+#include "backends/edgetpu/pci/host.h"
+#include "base/list.h"
+#include "elkhorn/device.h"
+
+enum { ELK_PCI_WINDOWS = 3 };
+
+/* The values are the kernel's flags. */
+typedef enum elk_pci_direction {
+    ELK_PCI_BOTH_WAYS = 0,
+    ELK_PCI_CHIP_READS = 2,
+    ELK_PCI_CHIP_WRITES = 4,
+} elk_pci_direction;
+
+typedef struct elk_pci_node {
+    long module;
+    elk_pci_path path;
+    int file;                       /* -1 while closed */
+    void *windows[ELK_PCI_WINDOWS]; /* a page of registers each */
+    void *coherent;                 /* NULL if not allocated */
+    size_t coherent_bytes;
+    bool lacks_directions; /* an older kernel driver */
+    elk_link link;         /* among this process's open nodes */
+} elk_pci_node;
+
+/* Becomes the module's owner, which resets it. After a failure the node is closed. */
+elk_status elk_pci_node_open(elk_pci_node *node, long module);
+
+/* The kernel then resets the chip, and only afterwards lets go of its memory. Idempotent. */
+void elk_pci_node_close(elk_pci_node *node);
+
+/* ELK_DEVICE_LOST if the register reads as all ones. */
+elk_status elk_pci_node_read(const elk_pci_node *node, uint32_t offset, uint64_t *out_value);
+elk_status elk_pci_node_write(const elk_pci_node *node, uint32_t offset, uint64_t value);
+
+/* Also unmaps every page and forgets every eventfd. */
+elk_status elk_pci_node_reset(elk_pci_node *node);
+
+/* Ungates the clock and sets its speed. */
+elk_status elk_pci_node_start_clock(elk_pci_node *node, elk_performance clock);
+
+/* Splits the page table as space.h expects. Needed after every reset. */
+elk_status elk_pci_node_partition(elk_pci_node *node);
+
+elk_status elk_pci_node_set_eventfd(elk_pci_node *node, int interrupt, int eventfd);
+
+/* Sets `coherent` to zeroed memory that needs no cache care on any host. One block at a time. */
+elk_status elk_pci_node_allocate_coherent(elk_pci_node *node, size_t bytes);
+
+/* Only once the chip is known to have stopped using it; closing frees it too. */
+elk_status elk_pci_node_free_coherent(elk_pci_node *node);
+
+/* Pins whole pages of writable memory, and shows them to the chip at `address`. */
+elk_status elk_pci_node_map(elk_pci_node *node, void *memory, size_t bytes, uint64_t address,
+                            elk_pci_direction direction);
+elk_status elk_pci_node_unmap(elk_pci_node *node, uint64_t address, size_t bytes);
+
+#endif
