@@ -38,21 +38,28 @@ typedef struct finisher {
     rescaling rescaling;
 } finisher;
 
-INLINE void prepare_finisher(const uint8_t *panel, int vectors, const elk_output_stage *stage,
-                             finisher *out)
+/* Enough for any panel, and all that is worth doing for one row. */
+INLINE void prepare_plain_finisher(const uint8_t *panel, int vectors, const elk_output_stage *stage,
+                                   finisher *out)
 {
     out->mantissas = panel_vector(panel, vectors, ELK_PANEL_MANTISSAS, 0);
     out->exponents = panel_vector(panel, vectors, ELK_PANEL_EXPONENTS, 0);
+    out->bounds = make_bounds(stage);
+    out->rescaling = UNUSUAL;
+}
+
+INLINE void prepare_finisher(const uint8_t *panel, int vectors, const elk_output_stage *stage,
+                             finisher *out)
+{
+    prepare_plain_finisher(panel, vectors, stage, out);
     UNROLLED (v, vectors)
         out->rescalers[v] = make_rescaler(load(out->mantissas + v * VECTOR_BYTES),
                                           load(out->exponents + v * VECTOR_BYTES));
-    out->bounds = make_bounds(stage);
-
     const int32_t *exponents = (const int32_t *)out->exponents;
     int unusual = 0;
     for (int i = 0; i < vectors * LANES; i++)
         unusual |= (exponents[i] < LOWEST_QUICK_EXPONENT) | (exponents[i] > HIGHEST_QUICK_EXPONENT);
-    out->rescaling = unusual ? UNUSUAL : stage->low == stage->zero_point ? RECTIFIED : SIGNED;
+    if (!unusual) out->rescaling = stage->low == stage->zero_point ? RECTIFIED : SIGNED;
 }
 
 /* `how` is the finisher's own, as a constant. */

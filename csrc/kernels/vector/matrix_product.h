@@ -124,8 +124,13 @@ INLINE size_t multiply_tiles(const elk_product *p, size_t row, tile_shape shape,
 
 INLINE void multiply_panel(const elk_product *shared, int vectors, bool is_real)
 {
-    const elk_product p = *shared; /* which the stores are then known not to change */
     finisher f;
+    if (shared->rows == 1) {
+        if (!is_real) prepare_plain_finisher(shared->panel, vectors, &shared->stage, &f);
+        multiply_tiles(shared, 0, (tile_shape){1, vectors, is_real}, &f);
+        return;
+    }
+    const elk_product p = *shared; /* which the stores are then known not to change */
     if (!is_real) prepare_finisher(p.panel, vectors, &p.stage, &f);
     const int rows =
         MOST_TILE_ROWS * vectors <= SUM_REGISTERS ? MOST_TILE_ROWS : SUM_REGISTERS / vectors;
