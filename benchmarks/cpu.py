@@ -5,6 +5,8 @@ python benchmarks/cpu.py --only operators yolov5n       # where one model's time
 """
 
 import argparse
+import ctypes
+import multiprocessing
 import os
 import platform
 import re
@@ -31,6 +33,7 @@ Call = Callable[[], object]
 
 ROUNDS = 15
 PROCESS_ROUNDS = 15
+MODELS_AT_EACH_LEVEL = "mobilenet_v2_1.0_224_(quant|ptq|float)|yolov5|ToyCar"
 THREADED_SECONDS = 2e-3  # models that take LiteRT longer are timed on two threads too
 
 # Programs that load the model named by their argument and compute one result.
@@ -134,12 +137,16 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}"
 
 
+def compile_c(name: str, folder: Path, *options: str) -> str:
+    """Builds a C file that lies beside this one."""
+    source, built = Path(__file__).with_name(f"{name}.c"), folder / name
+    if not built.exists():
+        subprocess.run(["cc", "-O2", "-pthread", *options, source, "-o", built], check=True)
+    return str(built)
+
+
 def run_c_program(name: str, folder: Path) -> str:
-    """What a program in this folder prints."""
-    source, program = Path(__file__).with_name(f"{name}.c"), folder / name
-    if not program.exists():
-        subprocess.run(["cc", "-O2", "-pthread", source, "-o", program], check=True)
-    return subprocess.run([program], capture_output=True, check=True, text=True, timeout=60).stdout
+    return subprocess.check_output([compile_c(name, folder)], text=True, timeout=60)
 
 
 def speed(bench: Bench) -> None:
@@ -161,19 +168,31 @@ def speed(bench: Bench) -> None:
         print(f"Geometric mean of the ratio over the integer models: {mean:.2f}.\n")
 
 
+def race_at_level(bench: Bench, level: str, paths: list[Path]) -> list[str]:
+    """Needs a new process, because LiteRT looks at the processor only once."""
+    is_fair = level == list(bench.peaks)[-1]
+    if not is_fair and level.startswith("avx"):
+        library = ctypes.CDLL(compile_c("older_processor", bench.folder, "-shared", "-fPIC"))
+        library.hide_instructions.restype = ctypes.c_bool
+        is_fair = library.hide_instructions(level == "avx512")
+    cells = []
+    for path in paths:
+        package = load(path, level=level)
+        peers = [litert_call(path, random_inputs(package))] if is_fair else []
+        ours, *theirs = bench.race(elkhorn_call(package), *peers)
+        cells.append(milliseconds(ours) + "".join(f" ({seconds / ours:.2f})" for seconds in theirs))
+    return cells
+
+
 def levels(bench: Bench) -> None:
-    """Each kernel level, as a ratio to LiteRT with all of this processor's instructions"""
+    """Each kernel level: ms, and the ratio to LiteRT held to the same instructions"""
     names = ["c", *bench.peaks]
-    rows = [["Integer peak, GMAC/s", "", *(f"{peak:.0f}" for peak, _ in bench.peaks.values())]]
-    for path in bench.models:
-        if "mobilenet_v2_1.0_224" not in path.stem and "yolov5" not in path.stem:
-            continue
-        packages = [load(path, level=name) for name in names]
-        theirs, *ours = bench.race(
-            litert_call(path, random_inputs(packages[0])), *map(elkhorn_call, packages)
-        )
-        rows.append([path.stem, *(f"{theirs / seconds:.2f}" for seconds in ours)])
-    print_table(["Model", *(f"`{name}`" for name in names)], rows)
+    paths = [path for path in bench.models if re.search(MODELS_AT_EACH_LEVEL, path.stem)]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        columns = [pool.apply(race_at_level, (bench, name, paths)) for name in names]
+    peaks = ["Integer peak, GMAC/s", "", *(f"{peak:.0f}" for peak, _ in bench.peaks.values())]
+    rows = zip((path.stem for path in paths), *columns, strict=True)
+    print_table(["Model", *(f"`{name}`" for name in names)], [*rows, peaks])
 
 
 def threads(bench: Bench) -> None:

@@ -3,11 +3,21 @@
 
 #include <errno.h>
 
-int64_t elk_now_ns(void)
+static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * ELK_SECOND + now.tv_nsec;
+}
+
+int64_t elk_now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t elk_coarse_now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 struct timespec elk_to_timespec(int64_t time_ns)

@@ -32,6 +32,9 @@ static inline double elk_to_milliseconds(int64_t ns)
     return (double)ns / (double)ELK_MILLISECOND;
 }
 
+/* Up to a scheduler tick behind elk_now_ns(), and several times quicker to read. */
+int64_t elk_coarse_now_ns(void);
+
 struct timespec elk_to_timespec(int64_t time_ns);
 void elk_sleep_until(int64_t time_ns);
 

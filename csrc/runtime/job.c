@@ -48,7 +48,7 @@ elk_status elk_job_check(elk_job *job)
     if (!request->abandoned && request->runs_inline &&
         pthread_equal(request->submitter, pthread_self()) &&
         elk_request_next_check(request) != ELK_FOREVER) {
-        const int64_t now_ns = elk_now_ns();
+        const int64_t now_ns = job->deadline_ns == ELK_FOREVER ? elk_coarse_now_ns() : elk_now_ns();
         if (now_ns >= job->deadline_ns)
             elk_dispatch_abandon(request, ELK_DEADLINE_EXCEEDED);
         else if (elk_request_is_interrupted(request, now_ns))
