@@ -18,7 +18,7 @@ static uint64_t runs_before(const elk_flow *flow, int32_t priority)
     if (ELK_CONTAINER(flow->ranked.first, elk_ticket, node)->priority < priority) return 0;
     if (flow->in_order) return flow->queued_runs;
     uint64_t runs = 0;
-    ELK_FOR_EACH(link, &flow->queue) {
+    ELK_FOR_EACH (link, &flow->queue) {
         const elk_ticket *ticket = ELK_CONTAINER(link, elk_ticket, link);
         if (ticket->priority >= priority) runs += ticket->runs;
     }
@@ -46,7 +46,7 @@ static int64_t time_to_finish(const elk_scheduler *scheduler, const elk_ticket *
     const elk_flow *own = ticket->flow;
     int64_t active_ns = 0, queued_ns = duration(scheduler, own, ticket->runs, booked);
     bool evicted = own->cache_token != scheduler->resident_token;
-    ELK_FOR_EACH(link, &scheduler->flows) {
+    ELK_FOR_EACH (link, &scheduler->flows) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
         const bool all = booked || (flow == own && flow->in_order);
         const uint64_t runs = all ? flow->queued_runs : runs_before(flow, ticket->priority);
@@ -81,7 +81,7 @@ static elk_status check_tolerance(const elk_scheduler *scheduler, const elk_tick
 static int64_t earliest_due(const elk_scheduler *scheduler, const elk_flow *own, int64_t now_ns)
 {
     int64_t due_ns = ELK_FOREVER;
-    ELK_FOR_EACH(link, &scheduler->flows) {
+    ELK_FOR_EACH (link, &scheduler->flows) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
         const int64_t period_ns = flow->settings.period_ns;
         if (flow == own || !period_ns || !flow->last_arrival_ns) continue;

@@ -22,7 +22,8 @@ void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
     request->job.program = package->program;
     request->job.transfer_timeout_ns = settings->transfer_timeout_ns;
     request->job.execution_timeout_ns = settings->execution_timeout_ns;
-    request->ticket.impatient = request->job.flags & ELK_REQUEST_IN_TURN || settings->latency_tolerance_ns || settings->period_ns ||
+    request->ticket.impatient = request->job.flags & ELK_REQUEST_IN_TURN ||
+                                settings->latency_tolerance_ns || settings->period_ns ||
                                 request->job.deadline_ns - now_ns < PATIENT_TIMEOUT_NS;
     request->timing.submitted_ns = now_ns;
     elk_scheduler_enqueue(&request->engine->scheduler, &request->ticket);

@@ -131,7 +131,7 @@ void elk_engine_notify(elk_engine *engine, const elk_event *event)
 {
     elk_log(ELK_LOG_WARNING, "%s: %s", engine->info.uri, event->message);
     pthread_mutex_lock(&engine->notify_lock);
-    ELK_FOR_EACH(link, &engine->listeners) {
+    ELK_FOR_EACH (link, &engine->listeners) {
         const elk_listener *listener = ELK_CONTAINER(link, elk_listener, link);
         if (listener->callback) listener->callback(listener->user_data, event);
     }

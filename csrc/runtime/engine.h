@@ -21,7 +21,7 @@ struct elk_engine {
     elk_device_info info;
     uint32_t capabilities;
     int32_t capacity;
-    unsigned forks; /* how many lay behind the process that opened it */
+    unsigned forks;       /* how many lay behind the process that opened it */
     elk_backend *backend; /* until the last handle has closed */
 
     pthread_mutex_t lock;   /* guards the fields from here to `notify_lock` */

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 
 #define HOST_MULTIPLY_ADDS_PER_SECOND 30e9
-#define FIXED_COST_NS 1e3    /* also keeps a modelled time from being 0 */
-#define LONGEST_NS 1e15      /* eleven days: sums of estimates cannot overflow in practice */
+#define FIXED_COST_NS 1e3 /* also keeps a modelled time from being 0 */
+#define LONGEST_NS 1e15   /* eleven days: sums of estimates cannot overflow in practice */
 #define NEWEST_WEIGHT 0.25
 
 static double time_at(uint64_t amount, double per_second)

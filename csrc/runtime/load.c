@@ -86,10 +86,11 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
     }
     const elk_device_info *info = &device->engine->info;
     if (info->accelerator && !program->description->summary.compiled)
-        elk_log(ELK_LOG_WARNING,
-                "%s is not compiled for the Edge TPU, so nothing will run on the accelerator of %s: "
-                "load the *_edgetpu.tflite file that edgetpu_compiler makes of it",
-                source->path ? source->path : "the model", info->uri);
+        elk_log(
+            ELK_LOG_WARNING,
+            "%s is not compiled for the Edge TPU, so nothing will run on the accelerator of %s: "
+            "load the *_edgetpu.tflite file that edgetpu_compiler makes of it",
+            source->path ? source->path : "the model", info->uri);
     install(package, device, program, source);
     *out_package = package;
     return ELK_OK;

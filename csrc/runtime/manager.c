@@ -40,7 +40,7 @@ static const char *identity(const elk_device_info *info)
 static holding *find(const elk_driver *driver, const elk_device_info *info)
 {
     if (driver->private_backends) return NULL;
-    ELK_FOR_EACH(link, &manager.holdings) {
+    ELK_FOR_EACH (link, &manager.holdings) {
         holding *held = ELK_CONTAINER(link, holding, link);
         if (held->driver == driver && strcmp(identity(&held->engine->info), identity(info)) == 0)
             return held;
@@ -171,9 +171,9 @@ elk_status elk_list_opened_devices(elk_device_visitor visit, void *user_data)
     /* A copy, so that the visitor may open and close devices. */
     pthread_mutex_lock(&manager.lock);
     size_t capacity = 1, count = 0;
-    ELK_FOR_EACH(link, &manager.holdings) capacity++;
+    ELK_FOR_EACH (link, &manager.holdings) capacity++;
     elk_device_info *infos = calloc(capacity, sizeof *infos);
-    ELK_FOR_EACH(link, &manager.holdings) {
+    ELK_FOR_EACH (link, &manager.holdings) {
         const holding *held = ELK_CONTAINER(link, holding, link);
         if (infos && held->handles) infos[count++] = held->engine->info;
     }

@@ -74,7 +74,7 @@ void elk_apply_preferences(elk_engine *engine)
     pthread_mutex_lock(&engine->lock);
     elk_preference most_demanding = ELK_PREFER_LOW_POWER;
     const bool any = !elk_list_empty(&engine->scheduler.flows);
-    ELK_FOR_EACH(link, &engine->scheduler.flows) {
+    ELK_FOR_EACH (link, &engine->scheduler.flows) {
         const elk_preference preference = ELK_CONTAINER(link, elk_flow, link)->settings.preference;
         if (preference < most_demanding) most_demanding = preference;
     }

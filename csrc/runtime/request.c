@@ -11,7 +11,7 @@
 
 enum {
     KNOWN_FLAGS = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_PROFILE | ELK_REQUEST_RAW_LAYOUT |
-                  ELK_REQUEST_GUARD | ELK_REQUEST_IN_TURN,
+        ELK_REQUEST_GUARD | ELK_REQUEST_IN_TURN,
 };
 
 static elk_status check_buffers(const char *side, const void *const *buffers,
@@ -93,8 +93,8 @@ elk_status elk_request_create(elk_package *package, const void *const *inputs, v
     if (options.batch == 0) options.batch = 1;
     ELK_TRY(check_options(package, &options));
     ELK_TRY(check_buffers("input", inputs, description->inputs, input_count));
-    ELK_TRY(check_buffers("output", (const void *const *)outputs, description->outputs,
-                          output_count));
+    ELK_TRY(
+        check_buffers("output", (const void *const *)outputs, description->outputs, output_count));
 
     elk_request *request = malloc(sizeof *request + (input_count + output_count) * sizeof(void *));
     if (!request) return elk_out_of_memory();

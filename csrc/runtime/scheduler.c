@@ -99,7 +99,7 @@ static elk_ticket *contender(const elk_flow *flow)
 static elk_ticket *best_contender(const elk_scheduler *scheduler, uint64_t token)
 {
     elk_ticket *best = NULL;
-    ELK_FOR_EACH(link, &scheduler->ready) {
+    ELK_FOR_EACH (link, &scheduler->ready) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, ready_link);
         elk_ticket *ticket = !token || flow->cache_token == token ? contender(flow) : NULL;
         if (ticket && (!best || ticket_precedes(ticket, best))) best = ticket;

@@ -29,7 +29,7 @@ typedef struct elk_flow {
     bool in_order; /* one at a time, as submitted, at the highest priority among them */
     elk_estimate estimate;
     elk_package_settings settings;
-    uint64_t held_from; /* tickets from this sequence number on may not start */
+    uint64_t held_from;      /* tickets from this sequence number on may not start */
     int64_t last_arrival_ns; /* 0 before the first */
 
     elk_link link;       /* in the scheduler's `flows` */

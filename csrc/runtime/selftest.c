@@ -29,7 +29,7 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
 static elk_status try_packages(elk_engine *engine, bool by_policy)
 {
     elk_status status = ELK_OK;
-    ELK_FOR_EACH(link, &engine->packages) {
+    ELK_FOR_EACH (link, &engine->packages) {
         elk_package *package = ELK_CONTAINER(link, elk_package, link);
         if (!package->open || (by_policy && package->flow.settings.skip_selftest)) continue;
         const elk_known_answer *answer = package->known_answers;

@@ -96,7 +96,8 @@ elk_status elk_verify_signature(const void *data, size_t size, const char *key_t
                         "the public key is not a minisign public key: give the content of the .pub "
                         "file, or its line that starts with RW");
     if (!signature_text)
-        return elk_fail(ELK_INVALID_MODEL, "a public key was given, and the model has no signature");
+        return elk_fail(ELK_INVALID_MODEL,
+                        "a public key was given, and the model has no signature");
 
     file_signature signature;
     uint8_t outer[crypto_sign_BYTES];

@@ -7,9 +7,9 @@
 /* Far above minisign's own limits on comments. */
 enum { ELK_MAX_SIGNATURE_BYTES = 1 << 16 };
 
-/* `key_text` is the text of a key file or its key line, and `signature_text` that of a .minisig file.
- * ELK_INVALID_ARGUMENT for a malformed key; ELK_INVALID_MODEL for a signature that is missing,
- * malformed or wrong. */
+/* `key_text` is the text of a key file or its key line, and `signature_text` that of a .minisig
+ * file. ELK_INVALID_ARGUMENT for a malformed key; ELK_INVALID_MODEL for a signature that is
+ * missing, malformed or wrong. */
 elk_status elk_verify_signature(const void *data, size_t size, const char *key_text,
                                 const char *signature_text);
 

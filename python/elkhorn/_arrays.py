@@ -88,9 +88,9 @@ def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> Inva
             f"\nPass quantize=True to convert real values with scale {tensor.scale:.9g} "
             f"and zero point {tensor.zero_point}."
         )
-    if len(wanted) == 4 and wanted == tensor.shape != _channels_first(wanted):
-        if _items(array.shape, _channels_first(wanted)) is not None:
-            message += '\nPass layout="nchw" for an array whose channels come first.'
+    is_nhwc = len(wanted) == 4 and wanted == tensor.shape != _channels_first(wanted)
+    if is_nhwc and _items(array.shape, _channels_first(wanted)) is not None:
+        message += '\nPass layout="nchw" for an array whose channels come first.'
     return InvalidArgumentError(message)
 
 

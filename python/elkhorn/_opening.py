@@ -8,7 +8,12 @@ from . import _arguments, _core
 from ._arguments import ModelSource, PathLike
 from ._device import Device, DeviceInfo
 from ._dispatcher import dispatcher
-from ._errors import DeviceNotFoundError, FirmwareMissingError, InvalidArgumentError, UnsupportedError
+from ._errors import (
+    DeviceNotFoundError,
+    FirmwareMissingError,
+    InvalidArgumentError,
+    UnsupportedError,
+)
 from ._package import Package
 
 

@@ -2,8 +2,7 @@
 #include "core.h"
 
 typedef struct binding_object {
-    PyObject_HEAD
-    elk_binding *binding;
+    PyObject_HEAD elk_binding *binding;
     const elk_description *description; /* of the package, which the binding keeps */
     int raw;
 } binding_object;

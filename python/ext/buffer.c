@@ -2,8 +2,7 @@
 #include "core.h"
 
 typedef struct buffer_object {
-    PyObject_HEAD
-    elk_buffer *buffer;
+    PyObject_HEAD elk_buffer *buffer;
     size_t bytes;
 } buffer_object;
 

@@ -4,7 +4,8 @@
 static PyObject *shape_to_list(const int32_t *shape, int32_t rank)
 {
     PyObject *list = PyList_New(0);
-    for (int32_t axis = 0; axis < rank; axis++) append_or_clear(&list, PyLong_FromLong(shape[axis]));
+    for (int32_t axis = 0; axis < rank; axis++)
+        append_or_clear(&list, PyLong_FromLong(shape[axis]));
     return list;
 }
 
@@ -41,9 +42,10 @@ static PyObject *plan_to_list(const elk_description *description)
     PyObject *list = PyList_New(0);
     const elk_plan_entry *entry;
     for (size_t i = 0; list && (entry = elk_description_plan_entry(description, i)); i++)
-        append_or_clear(&list, Py_BuildValue("iO&O&KK", (int)entry->kind, to_text, entry->name,
-                                             to_text, entry->detail, (unsigned long long)entry->bytes,
-                                             (unsigned long long)entry->multiply_adds));
+        append_or_clear(&list,
+                        Py_BuildValue("iO&O&KK", (int)entry->kind, to_text, entry->name, to_text,
+                                      entry->detail, (unsigned long long)entry->bytes,
+                                      (unsigned long long)entry->multiply_adds));
     return list;
 }
 

@@ -47,9 +47,9 @@ static PyObject *opened_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 
 static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"uri",         "exclusive", "need_accelerator", "reload_firmware",
-                            "debug",       "max_pending", "threads",        "read_queue",
-                            "performance", "firmware",  NULL};
+    static char *names[] = {
+        "uri",     "exclusive",  "need_accelerator", "reload_firmware", "debug", "max_pending",
+        "threads", "read_queue", "performance",      "firmware",        NULL};
     elk_open_options options = {.size = sizeof options};
     const char *uri;
     int exclusive = 0, need_accelerator = 0, reload_firmware = 0, debug = 0, performance = 0;
@@ -163,8 +163,9 @@ static PyObject *device_settings(PyObject *self, PyObject *Py_UNUSED(args))
 /* Holding the GIL from the read to the write keeps two threads from undoing each other's change. */
 static PyObject *device_update(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"max_pending", "realtime", "selftest_policy", "selftest_interval",
-                            "clock_hz",    "bandwidth", NULL};
+    static char *names[] = {
+        "max_pending", "realtime", "selftest_policy", "selftest_interval", "clock_hz",
+        "bandwidth",   NULL};
     elk_device_settings settings = {.size = sizeof settings};
     const elk_status status = elk_device_get_settings(device_of(self), &settings);
     if (status != ELK_OK) return raise_status(status);

@@ -32,9 +32,9 @@ PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords)
     elk_device *device = ((device_object *)self)->device;
     elk_status status;
     begin_warnings();
-    WITHOUT_GIL(status = path ? elk_package_load_file(device, path, &options, &loaded->package)
-                              : elk_package_load(device, model, (size_t)size, &options,
-                                                 &loaded->package));
+    WITHOUT_GIL(
+        status = path ? elk_package_load_file(device, path, &options, &loaded->package)
+                      : elk_package_load(device, model, (size_t)size, &options, &loaded->package));
     if (status != ELK_OK) raise_status(status);
     if (!end_warnings()) Py_CLEAR(loaded);
     return (PyObject *)loaded;

@@ -2,8 +2,7 @@
 #include "core.h"
 
 typedef struct request_object {
-    PyObject_HEAD
-    PyObject *package, *inputs, *outputs;
+    PyObject_HEAD PyObject *package, *inputs, *outputs;
     elk_request_options options;
     elk_request *request; /* NULL until submitted */
 } request_object;
@@ -70,7 +69,8 @@ static void post_completion(void *completion, elk_request *request)
 static elk_status submit(request_object *self, const array_list *arrays, notice *completion)
 {
     elk_package *package = ((package_object *)self->package)->package;
-    const size_t input_count = elk_description_summary(elk_package_description(package))->input_count;
+    const size_t input_count =
+        elk_description_summary(elk_package_description(package))->input_count;
     elk_request_options options = self->options;
     options.on_complete = completion ? post_completion : NULL;
     options.user_data = completion;
@@ -121,7 +121,8 @@ static PyObject *request_cancel(PyObject *self, PyObject *Py_UNUSED(args))
     if (!request) return NULL;
     bool cancelled;
     WITHOUT_GIL(cancelled = elk_request_cancel(request));
-    if (!cancelled && !is_pending(request)) cancelled = elk_request_result(request) == ELK_CANCELLED;
+    if (!cancelled && !is_pending(request))
+        cancelled = elk_request_result(request) == ELK_CANCELLED;
     return PyBool_FromLong(cancelled);
 }
 
@@ -166,8 +167,9 @@ static PyObject *request_timing(PyObject *self, PyObject *Py_UNUSED(args))
     PyObject *events = PyList_New(0);
     for (size_t i = 0; events && i < timing.event_count; i++) {
         const elk_timing_event *event = elk_request_timing_event(request, i);
-        append_or_clear(&events, Py_BuildValue("iiLL", (int)event->kind, event->plan_index,
-                                               (long long)event->start_ns, (long long)event->end_ns));
+        append_or_clear(&events,
+                        Py_BuildValue("iiLL", (int)event->kind, event->plan_index,
+                                      (long long)event->start_ns, (long long)event->end_ns));
     }
     return Py_BuildValue("LLLLN", (long long)timing.created_ns, (long long)timing.submitted_ns,
                          (long long)timing.started_ns, (long long)timing.completed_ns, events);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "backends/cpu/program.h"
+#include "backends/cpu/selftest.h"
 #include "base/thread.h"
 #include "kernels/kernels.h"
 
@@ -105,6 +106,12 @@ static elk_status cpu_reset(elk_backend *backend)
     return ELK_OK;
 }
 
+static elk_status cpu_selftest(elk_backend *backend)
+{
+    (void)backend;
+    return elk_cpu_selftest();
+}
+
 static void cpu_prefer(elk_backend *backend, elk_preference preference)
 {
     cpu_backend *cpu = cpu_of(backend);
@@ -126,6 +133,7 @@ static const elk_backend_ops cpu_ops = {
     .run_inline = cpu_run_inline,
     .reset_state = cpu_reset_state,
     .reset = cpu_reset,
+    .selftest = cpu_selftest,
     .prefer = cpu_prefer,
     .read_stats = cpu_read_stats,
 };
@@ -164,7 +172,8 @@ static elk_status cpu_find(const char *address, elk_device_visitor visit, void *
     elk_kernels kernels;
     ELK_TRY(elk_kernels_init(&kernels));
     elk_device_info info = {.uri = "cpu", .kind = "cpu"};
-    snprintf(info.name, sizeof info.name, "CPU (%s kernels)", elk_kernels_level_name(kernels.level));
+    snprintf(info.name, sizeof info.name, "CPU (%s kernels)",
+             elk_kernels_level_name(kernels.level));
     visit(user_data, &info);
     return ELK_OK;
 }

@@ -79,8 +79,8 @@ elk_status elk_cpu_run_job(elk_job *job, elk_thread_pool *pool)
         run.item_start_ns = run.step_start_ns = elk_now_ns();
         elk_frame_begin(program->frame, job->inputs, job->outputs, item, program->state);
         ELK_TRY(elk_frame_advance(program->frame, &context, &external));
-        elk_job_record(job,
-                       (elk_timing_event){ELK_TIMING_INFERENCE, -1, run.item_start_ns, elk_now_ns()});
+        elk_job_record(
+            job, (elk_timing_event){ELK_TIMING_INFERENCE, -1, run.item_start_ns, elk_now_ns()});
     }
     elk_frame_commit(program->frame, program->state);
     return ELK_OK;

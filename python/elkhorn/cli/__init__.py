@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import elkhorn
 
-_COMMANDS: tuple[str, ...] = ("run", "selftest", "firmware", "serve")
+_COMMANDS = ("demo", "run", "selftest", "firmware", "serve")
 
 # Exit codes. argparse uses 2 for a wrong command line.
 _FAILED = 1
