@@ -79,6 +79,7 @@ test-python: $(VENV)/test.stamp install
 # Each script prints the Markdown of its section of docs/performance.md.
 bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/usb.py
 
 lint: $(VENV)/lint.stamp
 	ruff check

@@ -10,6 +10,7 @@ import elkhorn
 from support.small_models import IMAGE_SHAPE, extremes, image, rectified
 
 
+@pytest.mark.any_results
 def test_tensors_are_described_by_index_and_by_name(pair, package):
     assert [(t.name, t.index) for t in pair.inputs] == [("a", 0), ("b", 1)]
     assert pair.outputs["smaller"] is pair.outputs[1]

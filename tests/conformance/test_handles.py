@@ -24,6 +24,7 @@ def test_a_model_loads_from_a_path_or_from_bytes_that_may_then_change(target, de
         assert_array_equal(package.run(image())[0], rectified(image()))
 
 
+@pytest.mark.any_results
 def test_a_missing_or_damaged_file_is_named(target, device, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.tflite") as caught:
         device.load(tmp_path / "absent.tflite")
@@ -33,6 +34,7 @@ def test_a_missing_or_damaged_file_is_named(target, device, tmp_path):
         device.load(tmp_path / "cut.tflite")
 
 
+@pytest.mark.any_results
 def test_the_device_lists_its_open_packages(device, package, pair):
     assert device.packages == [package, pair]
     package.close()
@@ -41,6 +43,7 @@ def test_the_device_lists_its_open_packages(device, package, pair):
         package.run(image())
 
 
+@pytest.mark.any_results
 def test_closing_drains_and_can_be_repeated(target, device):
     slow = target.load(device, laborious())
     requests = [slow.submit(labour(2)) for _ in range(10)]
@@ -53,6 +56,7 @@ def test_closing_drains_and_can_be_repeated(target, device):
             use()
 
 
+@pytest.mark.any_results
 def test_closing_with_cancel_drops_the_queue(target, device, package):
     with target.occupied(device):
         requests = [package.submit(image()) for _ in range(3)]
@@ -60,6 +64,7 @@ def test_closing_with_cancel_drops_the_queue(target, device, package):
         assert all(request.cancelled() for request in requests)
 
 
+@pytest.mark.any_results
 def test_closing_releases_a_thread_that_waits_for_room(target, device, package):
     with futures.ThreadPoolExecutor(1) as thread, target.occupied(device):
         device.max_pending = 1
@@ -69,6 +74,7 @@ def test_closing_releases_a_thread_that_waits_for_room(target, device, package):
         assert isinstance(waiting.exception(PATIENCE), elkhorn.ClosedError)
 
 
+@pytest.mark.any_results
 def test_a_callback_may_close_the_device(target, device, package):
     with target.occupied(device):
         package.submit(image()).add_done_callback(lambda _: device.close())
@@ -128,6 +134,7 @@ def test_a_stateful_package_runs_in_order_and_keeps_only_successes(target, devic
     assert not np.array_equal(urgent.result()[0], wanted)
 
 
+@pytest.mark.any_results
 def test_a_stateful_package_refuses_batches(recurrent):
     load, digit, _ = recurrent
     with pytest.raises(elkhorn.InvalidArgumentError, match="stateful"):

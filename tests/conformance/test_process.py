@@ -17,6 +17,7 @@ def run(target, tmp_path):
     return lambda source: run_python(prelude + textwrap.dedent(source))
 
 
+@pytest.mark.any_results
 def test_ctrl_c_ends_each_kind_of_wait_and_the_package_still_works(run):
     done = run("""
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -35,6 +36,7 @@ def test_ctrl_c_ends_each_kind_of_wait_and_the_package_still_works(run):
     assert done.stdout.split() == ["run", "16", "map", "16", "result", "16"]
 
 
+@pytest.mark.any_results
 def test_a_signal_handler_may_close_the_device_during_a_run(run):
     done = run("""
         def stop(*_):
@@ -51,6 +53,7 @@ def test_a_signal_handler_may_close_the_device_during_a_run(run):
     assert (done.stdout, done.stderr) == ("False\n", "")
 
 
+@pytest.mark.any_results
 def test_exit_with_work_queued_cancels_it_quietly(run):
     done = run("""
         for _ in range(50):
@@ -59,6 +62,7 @@ def test_exit_with_work_queued_cancels_it_quietly(run):
     assert (done.stdout.split(), done.stderr) == (["True"] * 50, "")
 
 
+@pytest.mark.any_results
 def test_after_a_fork_inherited_handles_raise_and_the_cpu_opens_again(run, tmp_path):
     done = run(f"""
         import sys

@@ -43,6 +43,7 @@ def test_submit_copies_its_inputs_unless_told_not_to(target, device, package):
     assert_array_equal(shared.result()[0], rectified(image(2)))
 
 
+@pytest.mark.any_results
 def test_higher_priority_starts_first_and_equals_keep_their_order(target, device, package):
     priorities = [0, 5, -3, 5, 0, 9]
     with target.occupied(device):
@@ -51,6 +52,7 @@ def test_higher_priority_starts_first_and_equals_keep_their_order(target, device
     assert [r.tag for r in sorted(requests, key=lambda r: r.timing.started)] == [5, 1, 3, 0, 4, 2]
 
 
+@pytest.mark.any_results
 def test_cancel_succeeds_only_while_queued(target, device, package):
     out = np.full(IMAGE_SHAPE, 7, np.uint8)
     with target.occupied(device) as blockers:
@@ -67,6 +69,7 @@ def test_cancel_succeeds_only_while_queued(target, device, package):
     assert (out == 7).all()
 
 
+@pytest.mark.any_results
 def test_cancel_all_cancels_the_queue_and_leaves_active_work(target, device, package):
     with target.occupied(device) as blockers:
         requests = [package.submit(image()) for _ in range(5)]
@@ -75,6 +78,7 @@ def test_cancel_all_cancels_the_queue_and_leaves_active_work(target, device, pac
         assert not blockers[0].done()
 
 
+@pytest.mark.any_results
 def test_a_deadline_expires_in_the_queue(target, device, package):
     with target.occupied(device):
         with pytest.raises(elkhorn.DeadlineExceededError, match="waiting for the device"):
@@ -128,6 +132,7 @@ def test_dropping_a_request_and_its_package_does_not_cancel_it(target, device):
     assert_array_equal(out, rectified(image()))
 
 
+@pytest.mark.any_results
 def test_callbacks_run_once_on_one_thread_where_waiting_raises(target, device, package):
     calls = []
 
@@ -158,6 +163,7 @@ def test_threads_share_a_package(package):
         assert all(threads.map(work, range(0, 800, 100)))
 
 
+@pytest.mark.any_results
 def test_run_lets_other_threads_have_the_interpreter(target, device):
     slow = target.load(device, laborious())
     with futures.ThreadPoolExecutor(1) as thread:
@@ -182,6 +188,7 @@ def test_map_keeps_order_reads_only_a_little_ahead_and_copies_a_reused_frame(dev
     assert seed == 99
 
 
+@pytest.mark.any_results
 def test_map_waits_for_room(device, package):
     device.max_pending = 1
     assert len(list(package.map(image(items=20)))) == 20
@@ -195,6 +202,7 @@ def test_map_yields_what_came_before_a_bad_frame(package):
         next(results)
 
 
+@pytest.mark.any_results
 def test_leaving_map_early_leaves_nothing_behind(target, device):
     slow = target.load(device, laborious())
     results = slow.map([labour()] + [labour(LONGEST_BATCH)] * 50)
@@ -214,6 +222,7 @@ def test_run_all_waits_for_every_job_even_after_a_failure(device, package, pair)
     assert_array_equal(last[0], np.maximum(image(2), image(3)))
 
 
+@pytest.mark.any_results
 def test_timing_is_ordered_on_the_monotonic_clock_with_an_event_for_each_run(package):
     before = time.monotonic()
     request = package.submit(image(items=3))
@@ -227,6 +236,7 @@ def test_timing_is_ordered_on_the_monotonic_clock_with_an_event_for_each_run(pac
     assert all(timing.started <= run.start <= run.end <= timing.completed for run in runs)
 
 
+@pytest.mark.any_results
 def test_many_requests_make_one_trace(package, tmp_path):
     requests = [package.submit(image(), tag='"quoted"') for _ in range(4)]
     futures.wait(requests, PATIENCE)

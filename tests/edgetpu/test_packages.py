@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import elkhorn
+from elkhorn._call import Call, Flags
 from support import dwn1_writer as dwn1
 from support.data import ROOT
 from support.dwn1_writer import Buffer, Data, Executable, Layer, compile_twin, package, tiled
@@ -154,6 +155,15 @@ def test_raw_inputs_are_padded_and_signed_as_the_chip_takes_them(sim):
     assert list(binding.download()[0][:5]) == [0, 1, 128, 254, 255]
 
 
+def test_prefill_shows_through_where_the_chip_wrote_nothing(sim):
+    hints = [0, Data(Buffer("input", "x"), 8), Data(Buffer("output", "y"), 8), "interrupt"]
+    executable = Executable([X], [Layer("y", z=16)], hints=hints)
+    loaded = sim.load(package([executable]), pattern_outputs=True)
+    call = Call(loaded._model, flags=Flags.GUARD, prefill=0xAB)
+    [y] = loaded._submit(call, noise(loaded)).result()
+    assert list(y[0] == 0xAB) == [False] * 8 + [True] * 8
+
+
 def bare(name):
     data = compiled(name).read_bytes()
     return data[data.index(b"DWN1") - 4 :]
@@ -180,7 +190,9 @@ def test_the_plan_lists_the_chunks_and_transfers_of_the_recorded_script():
     name = "yolov8n_full_integer_quant"
     script = (compiled(name).parents[1] / f"usb/cases/scripts/{name}.script").read_text()
     rows = [line.split() for line in script.splitlines()]
-    sizes = [int(r[1]) for r in rows if r and r[0] in "instructions input parameters output".split()]
+    sizes = [
+        int(r[1]) for r in rows if r and r[0] in ["instructions", "input", "parameters", "output"]
+    ]
     info = elkhorn.inspect(compiled(name))
     assert info.plan[0].kind == "accelerator" and info.plan[-1].kind == "host"
     assert [e.nbytes for e in info.plan if e.kind == "transfer" and e.nbytes] == sizes
@@ -201,7 +213,9 @@ def test_the_schema_reads_a_real_package(tmp_path):
     subprocess.run([*flatc, *schema, "Package", "--", tmp_path / "real.bin"], check=True)
     assert '"min_runtime_version": 1' in (tmp_path / "real.json").read_text()
 
-    (tmp_path / "one.bin").write_bytes(dwn1.executable_bytes(Executable([X], [tiled("y", 2, 2, 1)])))
+    (tmp_path / "one.bin").write_bytes(
+        dwn1.executable_bytes(Executable([X], [tiled("y", 2, 2, 1)]))
+    )
     subprocess.run([*flatc, *schema, "Executable", "--", tmp_path / "one.bin"], check=True)
     executable = json.loads((tmp_path / "one.json").read_text())
     assert executable["outputs"][0]["side"]["tiles"]["tile_start"] == [0, 4, 8, 12]

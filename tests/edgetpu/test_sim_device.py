@@ -1,7 +1,9 @@
 """The Edge TPU backend on `sim`: caching, clocks, overlap, faults and recovery."""
 
+import itertools
 import queue
 import time
+from concurrent import futures
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ import pytest
 import elkhorn
 from elkhorn.sim import Simulator
 from support.dwn1_writer import Executable, Layer, compile_twin, package
-from support.edgetpu import eventually, noise, same, transposer
+from support.edgetpu import compiled, noise, same, transposer
+from support.waiting import wait_until
 
 TWIN = transposer((1, 6, 5, 3), "int8")
 [X] = np.random.default_rng(0).integers(-128, 128, (1, 1, 6, 5, 3), np.int8)
@@ -46,7 +49,9 @@ def test_parameters_are_uploaded_only_when_they_are_not_resident(sim):
 def test_preference_lowers_the_clock_but_never_raises_it(performance, levels):
     with elkhorn.open("sim:51", performance=performance) as device:
         loaded = load(device)
-        for loaded.preference, level in zip(("fast", "sustained", "low_power"), levels, strict=True):
+        for loaded.preference, level in zip(
+            ("fast", "sustained", "low_power"), levels, strict=True
+        ):
             assert same(loaded.run(X), ANSWER)
             assert device.stats.clock_level == level
 
@@ -184,7 +189,7 @@ def test_a_lost_device_works_again_once_it_is_replugged(sim, fault, message):
 
 def test_a_replug_while_idle_is_noticed_and_mended_with_no_request(sim):
     sim.replug()
-    assert eventually(lambda: sim.device.stats.resets == 1)
+    wait_until(lambda: sim.device.stats.resets == 1)
     assert same(load(sim).run(X), ANSWER)
 
 
@@ -217,7 +222,7 @@ def test_no_reading_is_unknown_and_an_impossible_one_is_a_fault(sim):
     assert sim.device.stats.temperature is None and not sim.device.healthy
     assert "impossible temperature" in str(errors.get(timeout=20))
     sim.temperature = 60
-    assert eventually(lambda: sim.device.healthy)
+    wait_until(lambda: sim.device.healthy)
 
 
 def test_the_selftest_finds_a_stuck_register(sim):
@@ -227,3 +232,13 @@ def test_the_selftest_finds_a_stuck_register(sim):
         sim.device.selftest()
     sim.device.reset()
     sim.device.selftest()
+
+
+def test_one_requests_host_steps_overlap_the_next_ones_inference(sim):
+    sim.compute = 0.02
+    loaded = sim.load(compiled("yolov8n_full_integer_quant"), pattern_outputs=True)
+    inputs = noise(loaded)
+    requests = [loaded.submit(inputs, copy=False) for _ in range(8)]
+    futures.wait(requests)
+    pairs = itertools.pairwise(request.timing for request in requests)
+    assert any(later.events[-1].start < earlier.completed for earlier, later in pairs)

@@ -113,7 +113,7 @@ class Executable:
         layers = [hint.buffer for hint in self.layer_hints("input") + self.layer_hints("output")]
         halves = itertools.product([Buffer("parameters"), Buffer("scratch"), *layers], (0, 1))
         fields = [(128 * i + 70, buffer, high) for i, (buffer, high) in enumerate(halves)]
-        noise = np.random.default_rng(self.role).bytes(16 * len(fields) + 16)
+        noise = np.random.default_rng(zlib.crc32(repr(self).encode())).bytes(16 * len(fields) + 16)
         holes = sum(0xFFFFFFFF << bit for bit, _, _ in fields)
         code = (int.from_bytes(noise, "little") & ~holes).to_bytes(len(noise), "little")
         return [(code, fields)]
@@ -236,29 +236,40 @@ def add_operator(model, inputs, outputs, package_bytes):
     model.custom("edgetpu-custom-op", inputs, outputs, {"1": 0, "4": package_bytes})
 
 
-def compile_twin(plain, *, token=None, parameter_bytes=256, identifier="", **fields):
-    """A compiled model whose one operator stands for all of the .tflite file `plain`.
+def _boundary(plain):
+    """The input tensors of a .tflite file, and its output tensors."""
+    graph = schema.ModelT.InitFromPackedBuf(plain).subgraphs[0]
+    return [[graph.tensors[index] for index in end] for end in (graph.inputs, graph.outputs)]
+
+
+def _layer_for(tensor, is_output):
+    dtype = next(name for name, code in vars(schema.TensorType).items() if code == tensor.type)
+    *outer, x, z = [1, 1, *map(int, tensor.shape)]
+    y = math.prod(outer)
+    kind = tiled if is_output and y * x > 1 else Layer
+    return kind(tensor.name.decode(), y, x, z, dtype.lower())
+
+
+def twin_executables(plain, *, token=None, parameter_bytes=256, **fields):
+    """Executables that stand for all of the .tflite file `plain`.
 
     Models with different tokens evict each other; by default each file has its own. `fields` go
     to the Executable, such as `batch` and `cycles`.
     """
-    graph = schema.ModelT.InitFromPackedBuf(plain).subgraphs[0]
-    type_names = {code: name.lower() for name, code in vars(schema.TensorType).items()}
-    model, layers = Model(), []
-    for index in [*graph.inputs, *graph.outputs]:
-        tensor = graph.tensors[index]
-        model.tensors.append(tensor)
+    inputs, outputs = _boundary(plain)
+    layers = [_layer_for(t, False) for t in inputs], [_layer_for(t, True) for t in outputs]
+    parameters = np.random.default_rng(0).bytes(parameter_bytes)
+    return with_caching(Executable(*layers, **fields), token or zlib.crc32(plain) + 1, parameters)
+
+
+def compile_twin(plain, *, identifier="", **options):
+    """A compiled model of one operator, with `twin_executables(plain, **options)` in it."""
+    inputs, outputs = _boundary(plain)
+    model = Model()
+    model.tensors = inputs + outputs
+    for tensor in model.tensors:
         tensor.buffer = 0
-        *outer, x, z = [1, 1, *map(int, tensor.shape)]
-        name, y, dtype = tensor.name.decode(), math.prod(outer), type_names[tensor.type]
-        is_tiled = len(layers) >= len(graph.inputs) and y * x > 1
-        layers.append((tiled if is_tiled else Layer)(name, y, x, z, dtype))
-    count = len(graph.inputs)
-    model.inputs, outputs = list(range(count)), range(count, len(layers))
-    executables = with_caching(
-        Executable(layers[:count], layers[count:], **fields),
-        token or zlib.crc32(plain) + 1,
-        np.random.default_rng(0).bytes(parameter_bytes),
-    )
-    add_operator(model, model.inputs, outputs, package(executables, identifier=identifier))
-    return model.build(outputs)
+    model.inputs, results = list(range(len(inputs))), range(len(inputs), len(model.tensors))
+    data = package(twin_executables(plain, **options), identifier=identifier)
+    add_operator(model, model.inputs, results, data)
+    return model.build(results)

@@ -1,7 +1,5 @@
 """What the tests of the Edge TPU backend share."""
 
-import time
-
 import numpy as np
 
 from support.data import shared_file
@@ -37,11 +35,3 @@ def transposer(shape, dtype):
     y = model.tensor((shape[0], shape[2], shape[1], shape[3]), dtype, scale=0.5, name="y")
     model.operator("TRANSPOSE", [x, model.constant([0, 2, 1, 3])], [y])
     return model.build([y])
-
-
-def eventually(condition):
-    """Whether `condition` comes true, given ample time."""
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return condition()

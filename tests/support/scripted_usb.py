@@ -13,6 +13,7 @@ import runpy
 import socket
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 from support.data import ROOT, shared_file
@@ -23,6 +24,16 @@ def load_check():
     return runpy.run_path(str(shared_file("usb/check.py")))
 
 
+def script(executable):
+    """What the device needs to know of a dwn1_writer.Executable that has one chunk."""
+    [(code, _)] = executable.all_chunks()
+    lines = [f"executable written {zlib.crc32(code):08x}", f"instructions {len(code)}"]
+    for hint in executable.all_hints():
+        if hasattr(hint, "buffer"):
+            lines.append(f"{hint.buffer.kind} {hint.size} 0 0 0")
+    return "\n".join([*lines, "interrupt 0", ""])
+
+
 class Stick:
     """`library` is from check.py's `build_device`, and `folder` is this test's own."""
 
@@ -31,13 +42,13 @@ class Stick:
         self.firmware = self._check["stand_in_firmware"](folder)
         self.cache = folder / "cache"
 
-    def environment(self, cases=("split_concat",), env=(), **settings):
-        """`settings` are the device's variables, and `cases` name the models that it can run."""
-        scripts = ":".join(str(shared_file(f"usb/cases/scripts/{case}.script")) for case in cases)
+    def environment(self, scripts=(), env=(), **settings):
+        """`settings` are the device's variables, and `scripts` add to split_concat's."""
+        scripts = [shared_file("usb/cases/scripts/split_concat.script"), *scripts]
         variables = self._check["environment"](
             shared_file("usb/cases/split_concat.json"),
             self._library,
-            SCRIPTS=scripts,
+            SCRIPTS=":".join(map(str, scripts)),
             TRACE=self._folder / "trace",
             **settings,
         )

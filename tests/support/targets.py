@@ -59,3 +59,7 @@ TARGETS = {
     "cpu": lambda: contextlib.nullcontext(Target("cpu")),
     "sim": lambda: contextlib.nullcontext(Target("sim:0", compiled=True)),
 }
+
+# The scripted stick replaces libusb for a whole process: see edgetpu/test_usb_conformance.py.
+if "SCRIPTED_TPU_SCRIPTS" in os.environ:
+    TARGETS = {"usb": lambda: contextlib.nullcontext(Target("usb:0", compiled=True))}

@@ -95,5 +95,3 @@ class Trial:
         if not self.model:
             raise NotTried("needs MODEL")
         return [entry for entry in elkhorn.inspect(self.model).plan if entry.kind == "transfer"]
-
-    
