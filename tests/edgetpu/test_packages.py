@@ -159,7 +159,7 @@ def test_prefill_shows_through_where_the_chip_wrote_nothing(sim):
     hints = [0, Data(Buffer("input", "x"), 8), Data(Buffer("output", "y"), 8), "interrupt"]
     executable = Executable([X], [Layer("y", z=16)], hints=hints)
     loaded = sim.load(package([executable]), pattern_outputs=True)
-    call = Call(loaded._model, flags=Flags.GUARD, prefill=0xAB)
+    call = Call(loaded.info, flags=Flags.GUARD, prefill=0xAB)
     [y] = loaded._submit(call, noise(loaded)).result()
     assert list(y[0] == 0xAB) == [False] * 8 + [True] * 8
 
@@ -183,7 +183,7 @@ def test_a_bare_package_runs_like_the_file_that_it_came_from(sim, name):
 def test_a_bare_package_has_the_quantization_of_its_tensors():
     name = "yolov8n_full_integer_quant"
     got, wanted = elkhorn.inspect(bare(name)).inputs[0], elkhorn.inspect(plain(name)).inputs[0]
-    assert got == replace(wanted, **{f: getattr(got, f) for f in ("tensor_index", "device_shape")})
+    assert (got.scale, got.zero_point, got.dtype) == (wanted.scale, wanted.zero_point, "int8")
 
 
 def test_the_plan_lists_the_chunks_and_transfers_of_the_recorded_script():

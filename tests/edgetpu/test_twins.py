@@ -66,7 +66,9 @@ def test_other_models_run_beside_a_recurrent_one_and_after_it(sim):
 
 
 def test_without_a_twin_the_error_says_what_is_missing(sim):
-    with pytest.raises(elkhorn.InvalidArgumentError, match="twin=.*ELKHORN_TWINS.*pattern_outputs"):
+    with pytest.raises(
+        elkhorn.InvalidArgumentError, match=r"twin=.*ELKHORN_TWINS.*pattern_outputs"
+    ):
         sim.load(compiled("split_concat"))
 
 

@@ -108,7 +108,7 @@ def _differences(got: Array, wanted: Array, is_quantized: bool) -> Array:
     """As shares of the output's range."""
     wanted = wanted.astype(np.float64)
     span = 2.0 ** (8 * got.itemsize) - 1 if is_quantized else np.abs(wanted).max(initial=0) or 1
-    return np.nan_to_num(np.abs(got - wanted) / span, nan=1)
+    return np.asarray(np.nan_to_num(np.abs(got - wanted) / span, nan=1))
 
 
 def _compare_with_twin(trial: Trial, tolerance: float) -> str:
