@@ -26,6 +26,10 @@ static void map_at_once(uint8_t *memory, size_t bytes)
 
 void *elk_allocate_aligned(size_t bytes)
 {
+    /* A huge page costs far less to map than the small ones that nearly fill it. A large model has
+     * many allocations above this size, and their waste would add up. */
+    const size_t spare = -bytes % HUGE_PAGE_BYTES;
+    if (spare <= bytes / 4 && bytes < (size_t)2 * HUGE_PAGE_BYTES) bytes += spare;
     const size_t alignment = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : ELK_ALIGNMENT;
     void *memory;
     if (posix_memalign(&memory, alignment, bytes ? bytes : 1) != 0) return NULL;
