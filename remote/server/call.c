@@ -12,10 +12,15 @@
 /* For a request that holds no tensor and no model. */
 enum { MAX_SMALL_REQUEST_BYTES = 64 << 10 };
 
+/* gRPC buffers requests within one quota for all clients, and ends anyone's calls when that is
+ * full. So only this many of a client's are taken in at a time, and flow control holds the rest. */
+enum { MAX_RECEIVING_CALLS = 2 };
+
 static void destroy(struct call *call)
 {
     LIST_REMOVE(call, link);
     if (call->method) call->server->admitted_calls--;
+    if (call->awaits_turn) TAILQ_REMOVE(&call->client->waiting_calls, call, turn_link);
     if (call->client) client_release(call->client);
     grpc_byte_buffer_destroy(call->outgoing);
     grpc_call_details_destroy(&call->details);
@@ -190,6 +195,23 @@ static bool deliver(struct call *call, struct request *request, struct problem *
     return method->receive(call, request, problem);
 }
 
+static void receive_only_request(struct call *call)
+{
+    call->waiting_since_ns = elk_now_ns();
+    call_receive(call);
+}
+
+static void give_turns(struct client *client)
+{
+    while (client->receiving_calls < MAX_RECEIVING_CALLS && !TAILQ_EMPTY(&client->waiting_calls)) {
+        struct call *call = TAILQ_FIRST(&client->waiting_calls);
+        TAILQ_REMOVE(&client->waiting_calls, call, turn_link);
+        call->awaits_turn = false;
+        client->receiving_calls++;
+        receive_only_request(call);
+    }
+}
+
 static void on_received(void *owner, bool success)
 {
     struct call *call = owner;
@@ -211,6 +233,10 @@ static void on_received(void *owner, bool success)
     elk_arena_free(&request.arena);
     grpc_byte_buffer_destroy(call->incoming);
     call->incoming = NULL;
+    if (!is_stream && call->client) {
+        call->client->receiving_calls--;
+        give_turns(call->client);
+    }
 }
 
 void call_receive(struct call *call)
@@ -299,9 +325,12 @@ static void on_arrived(void *owner, bool success)
     struct problem problem;
     if (!admit(call, &problem)) {
         call_finish(call, &problem);
+    } else if (!call->client) {
+        receive_only_request(call);
     } else if (!(call->method->traits & METHOD_STREAM)) {
-        call->waiting_since_ns = elk_now_ns();
-        call_receive(call);
+        call->awaits_turn = true;
+        TAILQ_INSERT_TAIL(&call->client->waiting_calls, call, turn_link);
+        give_turns(call->client);
     }
 }
 

@@ -64,7 +64,7 @@ struct call {
     grpc_call *grpc;
     int pending_events;
     int64_t waiting_since_ns; /* for the client to send or to read; 0 if it is not */
-    bool headers_sent;
+    bool headers_sent, awaits_turn;
     grpc_call_details details;
     grpc_metadata_array metadata;
     grpc_byte_buffer *incoming, *outgoing;
@@ -72,6 +72,7 @@ struct call {
     int cancelled;
     struct event arrived, closed, received, sent, finished;
     LIST_ENTRY(call) link;
+    TAILQ_ENTRY(call) turn_link;
 };
 
 /* Every method, ending with one that has no path. */

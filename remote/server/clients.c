@@ -16,6 +16,7 @@ static struct client *find_or_add(const struct client *wanted, struct problem *p
     client = malloc(sizeof *client);
     if (!client) return (void)fail_out_of_memory(problem), NULL;
     *client = *wanted;
+    TAILQ_INIT(&client->waiting_calls);
     const int share = server->options->max_client_pending;
     if (!succeeded(elk_client_create(server->device, share, &client->share), problem)) {
         free(client);

@@ -19,6 +19,8 @@ struct client {
     elk_client *share;
     size_t held_bytes;
     int state_count;
+    int receiving_calls;              /* unary ones whose request is on its way in */
+    TAILQ_HEAD(, call) waiting_calls; /* for their turn to be that */
     LIST_ENTRY(client) link;
 };
 

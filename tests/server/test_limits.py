@@ -186,6 +186,21 @@ def test_unread_replies_count_against_a_clients_memory(serve, connect):
     wait_until(lambda: stalled.submit(echo_request()).exception() is None)
 
 
+def test_a_client_sends_two_requests_at_a_time(serve, connect):
+    server = serve()
+    stalled = connect(server)
+    with silence() as nothing:
+        unsent = [
+            stalled.method("ModelInfer", "stream_unary").future(nothing(), PATIENCE)
+            for _ in range(2)
+        ]
+        wait_until(lambda: stalled.submit(arithmetic_request(), timeout=0.5).exception())
+        assert_serves_arithmetic(connect(server))
+        waiting = stalled.submit(arithmetic_request())
+        unsent[0].cancel()
+        assert waiting.exception() is None
+
+
 def test_a_stalled_call_is_ended(serve, connect):
     server = serve("--idle-seconds", 1, "--max-calls", 2)
     stalled, other = connect(server, None, SMALL_WINDOW), connect(server)
@@ -201,12 +216,23 @@ def test_a_stalled_call_is_ended(serve, connect):
 
 
 def test_a_huge_message_is_not_buffered_whole(serve, connect):
-    server = serve(command=SERVE)
+    server = serve("--max-streams", 16, command=SERVE)  # which makes the quota 256 MiB
     connection = connect(server)
     with refused("RESOURCE_EXHAUSTED"):
         connection.infer(bytes(600 * MIB))
     assert server.memory("VmHWM") < 400 * MIB
     assert_serves_arithmetic(connect(server))
+
+
+@pytest.mark.slow
+def test_a_flood_of_large_messages_harms_no_other_client(serve, connect):
+    server = serve(command=SERVE)
+    flooder, other = connect(server), connect(server)
+    large, frame = echo_request(12).SerializeToString(), echo_request().SerializeToString()
+    flood = [flooder.submit(large) for _ in range(100)]
+    while not all(call.done() for call in flood):
+        other.infer(frame)
+    assert all(call.code().name == "OK" or "share" in call.details() for call in flood)
 
 
 def test_memory_stays_flat(serve, connect):
