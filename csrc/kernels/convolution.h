@@ -13,6 +13,9 @@
 /* Of a layer's packed weights, and of one task's staged input. */
 #define ELK_MAX_CONVOLUTION_BYTES ((size_t)1 << 30)
 
+/* Of all its tasks' staged input, which takes time to write. */
+#define ELK_MAX_STAGED_BYTES (UINT64_C(1) << 36)
+
 /* Tap t of output i is input `i * stride + t * dilation - padding`, or zero if there is none. */
 typedef struct elk_axis {
     size_t input, output, taps, stride, dilation, padding;
@@ -74,7 +77,7 @@ typedef struct elk_convolution {
     const uint32_t *run_offsets, *row_offsets;
 } elk_convolution;
 
-/* Fails with ELK_UNSUPPORTED for a layer beyond ELK_MAX_CONVOLUTION_BYTES. */
+/* Fails with ELK_UNSUPPORTED for a layer beyond the limits above. */
 elk_status elk_convolution_plan(const elk_layer *layer, const elk_kernels *kernels, int threads,
                                 elk_convolution *out_plan);
 

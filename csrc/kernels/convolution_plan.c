@@ -16,11 +16,11 @@ enum {
 };
 
 /* Sizes are multiplied as doubles until they are known to be small. */
-static elk_status check_size(double bytes, const char *what)
+static elk_status check_size(double bytes, uint64_t limit, const char *what)
 {
-    if (bytes <= (double)ELK_MAX_CONVOLUTION_BYTES) return ELK_OK;
-    return elk_fail(ELK_UNSUPPORTED, "its %s would take %.0f bytes, and the limit is %zu", what,
-                    bytes, ELK_MAX_CONVOLUTION_BYTES);
+    if (bytes <= (double)limit) return ELK_OK;
+    return elk_fail(ELK_UNSUPPORTED, "its %s would take %.0f bytes, and the limit is %.0f", what,
+                    bytes, (double)limit);
 }
 
 static bool is_identity(const elk_axis *axis)
@@ -103,7 +103,7 @@ static elk_status lay_out_weights(elk_convolution *plan)
     const size_t steps = ELK_PANEL_STEPS + plan->runs * plan->run_steps;
     const size_t padded_columns = elk_round_up(plan->group_columns, column_multiple);
     ELK_TRY(check_size((double)groups * (double)padded_columns * (double)steps * ELK_STEP_BYTES,
-                       "packed weights"));
+                       ELK_MAX_CONVOLUTION_BYTES, "packed weights"));
     plan->column_bytes = steps * ELK_STEP_BYTES;
     plan->group_bytes = padded_columns * plan->column_bytes;
     plan->packed_bytes = groups * plan->group_bytes;
@@ -117,7 +117,7 @@ static elk_status lay_out_lines(elk_convolution *plan)
     plan->pixel_bytes = plan->layer.input_channels * (plan->is_widened ? 2 : plan->element_bytes);
     ELK_TRY(check_size((double)elk_axis_span(x, x->output) * (double)plan->pixel_bytes *
                            (double)elk_axis_extent(&plan->layer.y),
-                       "padded input"));
+                       ELK_MAX_CONVOLUTION_BYTES, "padded input"));
     if (plan->is_depthwise) {
         plan->phases = elk_min_size(x->stride, elk_axis_extent(x));
         plan->phase_pixels = x->output + (elk_axis_extent(x) - 1) / x->stride;
@@ -200,7 +200,8 @@ elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows)
 {
     plan->band_rows = rows;
     const uint64_t lines = elk_axis_span(&plan->layer.y, plan->band_rows);
-    ELK_TRY(check_size((double)lines * (double)plan->line_bytes, "padded input"));
+    ELK_TRY(check_size((double)lines * (double)plan->line_bytes, ELK_MAX_CONVOLUTION_BYTES,
+                       "padded input"));
     plan->staged_bytes =
         plan->is_staged ? elk_round_up(lines * plan->line_bytes + ELK_STAGING_SLACK, ELK_ALIGNMENT)
                         : 0;
@@ -224,7 +225,9 @@ elk_status elk_convolution_plan(const elk_layer *layer, const elk_kernels *kerne
     choose_encoding(out_plan);
     ELK_TRY(lay_out_weights(out_plan));
     ELK_TRY(lay_out_lines(out_plan));
-    return cut_into_tasks(out_plan, (size_t)threads);
+    ELK_TRY(cut_into_tasks(out_plan, (size_t)threads));
+    return check_size((double)out_plan->task_count * (double)out_plan->staged_bytes,
+                      ELK_MAX_STAGED_BYTES, "padded images");
 }
 
 static uint32_t tap_offset(const elk_convolution *plan, size_t tap)

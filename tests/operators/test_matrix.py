@@ -303,3 +303,44 @@ def test_huge_transposed_stride_is_refused():
                 "TRANSPOSE_CONV", first=shape, stride_h=1 << 20, stride_w=1 << 20
             )
         )
+
+
+def test_many_images_that_are_nearly_all_padding_are_refused():
+    operands = random_operands(np.random.default_rng(0), "int8", (1000, 1, 1, 2), (4, 3, 3, 2))
+    options = {"stride_h": 1, "stride_w": 1, "dilation_h_factor": 5000, "dilation_w_factor": 5000}
+    with pytest.raises(elkhorn.UnsupportedError, match="padded images would take"):
+        run_elkhorn(*operands.write("CONV_2D", **options))
+
+
+def random_bottleneck(rng, dtype, exposed):
+    """Expand, depthwise and project layers; the `exposed` ones are outputs of the model too."""
+    model = Model()
+    widths = [between(rng, 2, 12), *[between(rng, 2, 100)] * 2, between(rng, 2, 30)]
+    side, first_side = int(rng.choice([3, 3, 5])), int(rng.choice([1, 1, 3]))
+    shape = (1, between(rng, 1, 70), between(rng, 1, 40), widths[0])
+    layers = [
+        ("CONV_2D", (widths[1], first_side, first_side, widths[0]), 0, 1),
+        ("DEPTHWISE_CONV_2D", (1, side, side, widths[2]), 3, between(rng, 1, 2)),
+        ("CONV_2D", (widths[3], 1, 1, widths[2]), 0, 1),
+    ]
+    first = random_operands(rng, dtype, shape, layers[0][1])
+    scale = first.x_scale
+    tensors = [model.input(shape, dtype, scale, first.x_zero)]
+    for operator, w_shape, axis, stride in layers:
+        o = random_operands(rng, dtype, (), w_shape, axis)
+        w = model.constant(o.w, o.w_scale, o.w_zero, quantized_dimension=axis)
+        b = model.constant(o.b, scale and scale * o.w_scale)
+        tensors.append(model.tensor((), dtype, scale, o.y_zero))
+        options = {"stride_h": stride, "stride_w": stride}
+        model.operator(operator, [tensors[-2], w, b], tensors[-1:], **options)
+    return model.build([tensors[3], *(tensors[i] for i in exposed)]), [first.x]
+
+
+@every_type
+@pytest.mark.parametrize(("exposed", "steps"), [((), 1), ((1,), 2), ((2,), 2), ((1, 2), 3)])
+def test_depthwise_layer_is_one_step_with_neighbours_that_nothing_else_reads(
+    rng, dtype, exposed, steps
+):
+    model, inputs = random_bottleneck(rng, dtype, exposed)
+    assert_matches_reference(model, inputs)
+    assert len(elkhorn.inspect(model).plan) == steps

@@ -112,7 +112,7 @@ static elk_status prepare_depthwise(elk_step *step)
 typedef struct transposed {
     elk_linear blocks;
     elk_axis y, x; /* of the convolution that this undoes: their `input` is this output */
-    size_t pixel_bytes;
+    size_t batches, pixel_bytes;
 } transposed;
 
 enum { TRANSPOSE_SHAPE, TRANSPOSE_INPUT = 2, TRANSPOSE_BIASES };
@@ -120,16 +120,14 @@ enum { TRANSPOSE_SHAPE, TRANSPOSE_INPUT = 2, TRANSPOSE_BIASES };
 static elk_status run_transposed(const elk_run *run)
 {
     const transposed *t = run->parameters;
-    const elk_layer *layer = &t->blocks.layer.plan.layer;
     elk_linear_run(run, &t->blocks, t->blocks.layer.packed, run->inputs[TRANSPOSE_INPUT],
                    run->shared_scratch);
 
     const size_t block_line = t->x.stride * t->pixel_bytes, block_bytes = t->y.stride * block_line;
     const size_t across = elk_divide_up(t->x.input + t->x.padding, t->x.stride);
     const size_t down = elk_divide_up(t->y.input + t->y.padding, t->y.stride);
-    const size_t batches = layer->batches * layer->y.output * layer->x.output / (down * across);
     uint8_t *output = run->outputs[0];
-    for (size_t line = 0; line < batches * t->y.input; line++) {
+    for (size_t line = 0; line < t->batches * t->y.input; line++) {
         const size_t y = line % t->y.input + t->y.padding;
         const uint8_t *blocks = (const uint8_t *)run->shared_scratch +
                                 y % t->y.stride * block_line +
@@ -185,7 +183,7 @@ static elk_status prepare_blocks(elk_step *step, transposed *t)
     const elk_tensor *input = step->inputs[TRANSPOSE_INPUT],
                      *weights = step->inputs[ELK_LINEAR_WEIGHTS];
     elk_linear_request request = {
-        .layer = {.batches = (size_t)input->shape.dims[BATCH],
+        .layer = {.batches = t->batches,
                   .y = block_axis(&t->y, input->shape.dims[HEIGHT]),
                   .x = block_axis(&t->x, input->shape.dims[WIDTH]),
                   .input_channels = (size_t)input->shape.dims[CHANNELS],
@@ -234,7 +232,8 @@ static elk_status prepare_transposed(elk_step *step)
                 elk_shape_text(&input->shape).text, elk_shape_text(&shape).text);
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
 
-    transposed t = {.pixel_bytes = (size_t)shape.dims[CHANNELS] * elk_dtype_size(input->dtype)};
+    transposed t = {.batches = (size_t)shape.dims[BATCH],
+                    .pixel_bytes = (size_t)shape.dims[CHANNELS] * elk_dtype_size(input->dtype)};
     ELK_TRY(slide(step, HEIGHT, shape.dims[HEIGHT], 1, 0, 0, &t.y));
     ELK_TRY(slide(step, WIDTH, shape.dims[WIDTH], 1, 0, 0, &t.x));
     ELK_TRY(prepare_blocks(step, &t));
