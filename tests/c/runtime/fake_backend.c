@@ -1,0 +1,187 @@
+/* The device "fake": it holds two jobs, dawdles and fails at random, and adds 1 to an int32.
+ * A model is one byte, which is its cache token; an odd one makes it stateful. */
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "check.h"
+#include "runtime/backend.h"
+
+enum { CAPACITY = 2 };
+
+typedef struct fake {
+    elk_backend base;
+    elk_engine *engine;
+    pthread_t worker;
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t wake;
+    elk_link jobs;
+    int held;
+    bool closing;
+    uint64_t random;
+} fake;
+
+static bool one_in(fake *device, int odds)
+{
+    pthread_mutex_lock(&device->lock);
+    const bool hit = random_between(&device->random, 1, odds) == 1;
+    pthread_mutex_unlock(&device->lock);
+    return hit;
+}
+
+static elk_status compute(fake *device, elk_job *job)
+{
+    ELK_TRY(elk_job_pin(job));
+    const int32_t value = *(const int32_t *)job->inputs[0];
+    elk_job_unpin(job);
+    if (one_in(device, 4)) elk_sleep_until(elk_deadline_in(50 * ELK_MICROSECOND));
+    ELK_TRY(elk_job_check(job));
+    if (one_in(device, 30)) {
+        elk_engine_fault(device->engine, elk_fail(ELK_DEVICE_FAULT, "a random fault"));
+        elk_engine_recovered(device->engine);
+        return ELK_DEVICE_FAULT;
+    }
+    ELK_TRY(elk_job_pin(job));
+    *(int32_t *)job->outputs[0] = value + 1;
+    return ELK_OK;
+}
+
+static void hold(fake *device, int change)
+{
+    pthread_mutex_lock(&device->lock);
+    device->held += change;
+    CHECK(device->held <= CAPACITY);
+    pthread_mutex_unlock(&device->lock);
+}
+
+static void perform(fake *device, elk_job *job)
+{
+    const elk_status status = compute(device, job);
+    hold(device, -1);
+    elk_job_complete(job, status);
+}
+
+static void *work(void *argument)
+{
+    fake *device = argument;
+    for (;;) {
+        pthread_mutex_lock(&device->lock);
+        while (elk_list_empty(&device->jobs) && !device->closing)
+            pthread_cond_wait(&device->wake, &device->lock);
+        elk_link *link = device->jobs.next;
+        elk_list_remove(link);
+        pthread_mutex_unlock(&device->lock);
+        if (link == &device->jobs) return NULL;
+        perform(device, ELK_CONTAINER(link, elk_job, link));
+    }
+}
+
+static elk_status fake_start(elk_backend *backend, elk_job *job)
+{
+    fake *device = ELK_CONTAINER(backend, fake, base);
+    if (one_in(device, 50)) return elk_fail(ELK_DEVICE_LOST, "a random refusal");
+    hold(device, 1);
+    pthread_mutex_lock(&device->lock);
+    elk_list_insert_before(&device->jobs, &job->link);
+    pthread_cond_signal(&device->wake);
+    pthread_mutex_unlock(&device->lock);
+    return ELK_OK;
+}
+
+static elk_status fake_run_inline(elk_backend *backend, elk_job *job)
+{
+    fake *device = ELK_CONTAINER(backend, fake, base);
+    hold(device, 1);
+    perform(device, job);
+    return ELK_OK;
+}
+
+/* Both as `reset` and as `selftest`. */
+static elk_status check_idle(elk_backend *backend)
+{
+    fake *device = ELK_CONTAINER(backend, fake, base);
+    pthread_mutex_lock(&device->lock);
+    CHECK_EQUAL(device->held, 0);
+    pthread_mutex_unlock(&device->lock);
+    return ELK_OK;
+}
+
+static elk_status fake_load(elk_backend *backend, const elk_model_source *source,
+                            elk_program **out_program)
+{
+    static elk_tensor_info number = {
+        .name = "n", .dtype = ELK_INT32, .rank = 1, .shape = {1}, .element_count = 1, .bytes = 4};
+    (void)backend;
+    elk_program *program = calloc(1, sizeof *program);
+    elk_description *description = elk_description_create();
+    CHECK(program && description);
+    description->inputs = description->outputs = &number;
+    description->summary.input_count = description->summary.output_count = 1;
+    description->summary.stateful = source->data[0] % 2;
+    *program = (elk_program){.description = description, .cache_token = source->data[0]};
+    *out_program = program;
+    return ELK_OK;
+}
+
+static void fake_unload(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    free(program);
+}
+
+static elk_status fake_reset_state(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    CHECK(program->description->summary.stateful);
+    return ELK_OK;
+}
+
+static void fake_close(elk_backend *backend)
+{
+    fake *device = ELK_CONTAINER(backend, fake, base);
+    check_idle(backend);
+    pthread_mutex_lock(&device->lock);
+    device->closing = true;
+    pthread_cond_signal(&device->wake);
+    pthread_mutex_unlock(&device->lock);
+    pthread_join(device->worker, NULL);
+    free(device);
+}
+
+static elk_status fake_open(const elk_device_info *info, const elk_open_options *options,
+                            elk_engine *engine, elk_backend **out_backend)
+{
+    static const elk_backend_ops ops = {.close = fake_close,
+                                        .load = fake_load,
+                                        .unload = fake_unload,
+                                        .start = fake_start,
+                                        .run_inline = fake_run_inline,
+                                        .reset_state = fake_reset_state,
+                                        .reset = check_idle,
+                                        .selftest = check_idle};
+    static atomic_uint opens;
+    (void)info, (void)options;
+    fake *device = malloc(sizeof *device);
+    CHECK(device);
+    *device = (fake){
+        .base = {&ops, .capabilities = ELK_CAN_RESET | ELK_CAN_SELFTEST, .capacity = CAPACITY},
+        .engine = engine,
+        .random = opens++,
+    };
+    pthread_mutex_init(&device->lock, NULL);
+    pthread_cond_init(&device->wake, NULL);
+    elk_list_init(&device->jobs);
+    CHECK_OK(elk_thread_start("fake", work, device, &device->worker));
+    *out_backend = &device->base;
+    return ELK_OK;
+}
+
+static elk_status fake_find(const char *address, elk_device_visitor visit, void *user_data)
+{
+    (void)address;
+    visit(user_data, &(elk_device_info){.uri = "fake", .kind = "fake"});
+    return ELK_OK;
+}
+
+static const elk_driver fake_driver = {.scheme = "fake", .find = fake_find, .open = fake_open};
+const elk_driver *const elk_drivers[] = {&fake_driver, NULL};
