@@ -14,12 +14,12 @@ TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light open
 WERROR := $(if $(CI),ON,OFF)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: demo install test test-full test-c test-kernels test-python lint format bench clean
+.PHONY: demo install test test-full test-c test-threads test-kernels test-python lint format bench clean
 
 demo: install
 	elkhorn demo
 
-test: test-c test-kernels test-python
+test: test-c test-threads test-kernels test-python
 
 test-full: PYTEST_ARGS =
 test-full: test
@@ -46,31 +46,32 @@ install: $(VENV)/build.stamp
 	ELKHORN_BUILD_DIR=build/release CMAKE_ARGS="-DELKHORN_WERROR=$(WERROR)" \
 	    $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps .
 
-# $(call c_tests,DIRECTORY,CMAKE OPTIONS,CTEST OPTIONS)
-define c_tests
-	cmake -S . -B build/$(1) -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) $(2) --log-level=WARNING
-	cmake --build build/$(1)
-	ctest --test-dir build/$(1) --output-on-failure --parallel 2 --no-tests=error $(3)
-endef
+CONFIGURE = cmake -S . -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) --log-level=ERROR
+CTEST = ctest --output-on-failure --parallel 2 --no-tests=error
 
 test-c: $(VENV)/test.stamp
-	$(call c_tests,asan,-DELKHORN_SANITIZE=address$(,)undefined)
+	$(CONFIGURE) -B build/asan -DELKHORN_SANITIZE=address,undefined
+	cmake --build build/asan
+	$(CTEST) --test-dir build/asan
+
+test-threads: $(VENV)/test.stamp
+	$(CONFIGURE) -B build/tsan -DELKHORN_SANITIZE=thread
+	cmake --build build/tsan --target runtime_tests
+	$(CTEST) --test-dir build/tsan --label-regex runtime
 
 # The kernel harness on the levels that `test-c` cannot be sure to reach: NEON under qemu, and x86's
 # through SIMDe, which is how it tests those that a processor lacks.
-KERNEL_BUILD = cmake -S . -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) --log-level=ERROR
-ARM_BUILD = $(KERNEL_BUILD) -B build/arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+ARM_BUILD = $(CONFIGURE) -B build/arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
             -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static
 
 test-kernels: $(VENV)/test.stamp
 	$(ARM_BUILD)
 	cmake --build build/arm --target kernel_harness
 	qemu-aarch64 -cpu max build/arm/bin/kernel_harness
-	$(KERNEL_BUILD) -B build/emulated -DELKHORN_HAS_avx512=OFF
+	$(CONFIGURE) -B build/emulated -DELKHORN_HAS_avx512=OFF
 	cmake --build build/emulated --target kernel_harness
 	build/emulated/bin/kernel_harness
 
-, := ,
 PYTEST_ARGS ?= -m 'not slow'
 
 test-python: $(VENV)/test.stamp install
@@ -80,6 +81,7 @@ test-python: $(VENV)/test.stamp install
 bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/usb.py
+	$(BIN)/python benchmarks/scheduling.py
 
 lint: $(VENV)/lint.stamp
 	ruff check

@@ -2,8 +2,8 @@
 
 import pytest
 
-from elkhorn.testing import Vectors, verify
 import elkhorn
+from elkhorn.testing import Vectors, verify
 from support.small_models import extremes, image
 
 

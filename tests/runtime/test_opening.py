@@ -86,7 +86,10 @@ def test_an_exclusive_handle_is_never_shared_and_a_wildcard_moves_on():
 
 
 def test_cpu_handles_never_conflict():
-    with elkhorn.open("cpu", threads=1, exclusive=True) as one, elkhorn.open("cpu", threads=3) as three:
+    with (
+        elkhorn.open("cpu", threads=1, exclusive=True) as one,
+        elkhorn.open("cpu", threads=3) as three,
+    ):
         assert (one.stats.threads, three.stats.threads) == (1, 3)
 
 

@@ -48,7 +48,9 @@ def test_a_classifier_agrees_with_its_twin_before_and_after_a_reset(device):
 
 def test_co_compiled_models_upload_their_parameters_once(device):
     small, large = "mobilenet_v1_0.25_128_quant", "mobilenet_v1_0.5_160_quant"
-    loaded = [load(device, f"{a}_cocompiled_with_{b}", a) for a, b in ((small, large), (large, small))]
+    loaded = [
+        load(device, f"{a}_cocompiled_with_{b}", a) for a, b in ((small, large), (large, small))
+    ]
     before = device.stats.parameter_uploads
     for package, vectors in 2 * loaded:
         assert verify(package, vectors, tolerance=TOLERANCE)

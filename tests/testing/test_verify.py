@@ -58,9 +58,7 @@ def test_a_stated_tolerance_excuses_that_much_and_no_more(package, vectors):
     assert not verify(package, vectors, tolerance=2)
 
 
-@pytest.mark.parametrize(
-    ("how", "found"), [("overrun", "overrun 24 3"), ("skip", "unwritten 4 6")]
-)
+@pytest.mark.parametrize(("how", "found"), [("overrun", "overrun 24 3"), ("skip", "unwritten 4 6")])
 def test_a_backend_that_overruns_or_skips_bytes_is_caught(vectors, tmp_path, how, found):
     home, backend = Path(elkhorn.__file__).parent, tmp_path / "backend.so"
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{home}/include", f"-L{home}/lib", "-lelkhorn"]

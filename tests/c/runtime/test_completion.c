@@ -57,7 +57,8 @@ static void submit(user *self, elk_package *package, elk_request **slot)
 {
     call *buffers = malloc(sizeof *buffers);
     CHECK(buffers);
-    *buffers = (call){random_between(&self->random, 0, 999), -1, one_in(self, 200) ? package : NULL};
+    *buffers =
+        (call){random_between(&self->random, 0, 999), -1, one_in(self, 200) ? package : NULL};
     elk_package_retain(buffers->to_close);
     elk_request_options options = random_options(self);
     options.on_complete = on_complete;
@@ -112,7 +113,8 @@ static void act(user *self)
         break;
     case 6:
     case 7:
-        if (*slot && elk_request_cancel(*slot)) CHECK_EQUAL(elk_request_result(*slot), ELK_CANCELLED);
+        if (*slot && elk_request_cancel(*slot))
+            CHECK_EQUAL(elk_request_result(*slot), ELK_CANCELLED);
         break;
     case 8:
     case 9:
@@ -140,7 +142,8 @@ static void use_one_handle(user *self)
     }
     elk_client_release(self->client);
     elk_device_release(self->device);
-    for (size_t i = 0; i < ELK_COUNT_OF(self->packages); i++) elk_package_release(self->packages[i]);
+    for (size_t i = 0; i < ELK_COUNT_OF(self->packages); i++)
+        elk_package_release(self->packages[i]);
     for (size_t i = 0; i < KEPT; i++) elk_request_release(self->kept[i]);
 }
 

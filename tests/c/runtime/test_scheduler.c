@@ -57,7 +57,8 @@ static void test_grouping_saves_uploads_and_delays_nobody_beyond_the_bound(void)
     bool done[BURST] = {false};
     for (const elk_ticket *ticket = run_next(&device); ticket; ticket = run_next(&device)) {
         done[ticket - device.tickets] = true;
-        for (int older = 0; older < ticket - device.tickets; older++) overtaken[older] += !done[older];
+        for (int older = 0; older < ticket - device.tickets; older++)
+            overtaken[older] += !done[older];
     }
     CHECK(device.uploads <= BURST / 4);
     for (int i = 0; i < BURST; i++) CHECK(done[i] && overtaken[i] * 10 * MS <= 100 * MS);

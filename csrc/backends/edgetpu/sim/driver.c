@@ -148,6 +148,9 @@ static elk_status read_environment(elk_sim_settings *settings)
     return ELK_OK;
 }
 
+/* "sim" means the first of this many that is available. */
+enum { WILDCARD_DEVICES = 16 };
+
 static elk_status sim_find(const char *address, elk_device_visitor visit, void *user_data)
 {
     const long number = address[0] ? elk_address_number(address) : 0;
@@ -155,8 +158,10 @@ static elk_status sim_find(const char *address, elk_device_visitor visit, void *
         return elk_fail(ELK_INVALID_ARGUMENT, "'sim:%.200s' is misspelt: write sim, or sim:1",
                         address);
     elk_device_info info = {.kind = "sim", .name = "Simulated Edge TPU", .accelerator = true};
-    snprintf(info.uri, sizeof info.uri, "sim:%ld", number);
-    visit(user_data, &info);
+    for (long i = 0; i < (address[0] ? 1 : WILDCARD_DEVICES); i++) {
+        snprintf(info.uri, sizeof info.uri, "sim:%ld", number + i);
+        visit(user_data, &info);
+    }
     return ELK_OK;
 }
 
