@@ -161,7 +161,7 @@ def test_prefill_shows_through_where_the_chip_wrote_nothing(sim):
     loaded = sim.load(package([executable]), pattern_outputs=True)
     call = Call(loaded.info, flags=Flags.GUARD, prefill=0xAB)
     [y] = loaded._submit(call, noise(loaded)).result()
-    assert list(y[0] == 0xAB) == [False] * 8 + [True] * 8
+    assert list(y.ravel() == 0xAB) == [False] * 8 + [True] * 8
 
 
 def bare(name):
