@@ -82,6 +82,7 @@ def test_a_raw_binding_has_the_padded_bytes_of_the_device(needs, target, package
     assert set(raw.tolist()) >= set(range(200, 224))
 
 
+@pytest.mark.any_results
 def test_the_plan_lists_steps_and_for_an_accelerator_its_transfers(target, package):
     kinds = {entry.kind for entry in package.plan}
     assert kinds == ({"accelerator", "instructions", "transfer"} if target.compiled else {"host"})

@@ -31,6 +31,7 @@ def test_a_device_does_what_it_offers_and_refuses_the_rest(device, package, capa
     assert device.healthy
 
 
+@pytest.mark.any_results
 def test_statistics_count_each_outcome_and_the_queue(target, device, package):
     assert device.stats.latency_p50 is None
     requests = [package.submit(image()) for _ in range(9)]
@@ -60,6 +61,7 @@ def test_a_reset_keeps_packages_and_forgets_their_parameters(needs, target, devi
     assert device.stats.parameter_uploads - before.parameter_uploads == target.compiled
 
 
+@pytest.mark.any_results
 def test_a_reset_waits_for_the_work_on_the_hardware(needs, target, device):
     needs("reset")
     with futures.ThreadPoolExecutor(1) as thread:
@@ -105,6 +107,7 @@ def test_a_wrong_known_answer_fails_the_selftest(device, package, wrong_answer):
     assert device.healthy
 
 
+@pytest.mark.any_results
 def test_the_policy_can_test_on_load(target, device, package, wrong_answer):
     package.add_known_answer(image(), wrong_answer)
     assert device.selftest_policy == "never"
@@ -126,6 +129,7 @@ def test_the_policy_can_test_before_every_request_but_an_exempt_one(device, pack
     assert_array_equal(package.run(image())[0], rectified(image()))
 
 
+@pytest.mark.any_results
 def test_the_policy_can_test_at_an_interval(device, package, wrong_answer):
     package.add_known_answer(image(), wrong_answer)
     device.selftest_policy = 0.01

@@ -11,6 +11,7 @@ def slow(target, device):
     return target.load(device, laborious())
 
 
+@pytest.mark.any_results
 def test_a_request_over_the_latency_tolerance_is_refused_at_once(device, slow):
     slow.run(labour(8))
     slow.latency_tolerance = 0.5
@@ -22,6 +23,7 @@ def test_a_request_over_the_latency_tolerance_is_refused_at_once(device, slow):
     assert slow.latency_tolerance is None
 
 
+@pytest.mark.any_results
 def test_the_work_ahead_counts_against_the_tolerance_unless_it_is_less_urgent(
     target, device, package, slow
 ):
@@ -37,6 +39,7 @@ def test_the_work_ahead_counts_against_the_tolerance_unless_it_is_less_urgent(
     urgent.result()
 
 
+@pytest.mark.any_results
 def test_estimates_follow_a_changed_clock_or_link(device, package):
     package.latency_tolerance = 5
     device.update_settings(clock_hz=1e-3, bandwidth=1e-3)
@@ -57,6 +60,7 @@ def test_timing_must_fit_in_the_period(package, max_execution, tolerance, culpri
         package.set_timing(fps=10, max_execution=max_execution, tolerance=tolerance)
 
 
+@pytest.mark.any_results
 def test_real_time_mode_refuses_what_would_make_a_periodic_package_late(
     needs, target, device, package
 ):
@@ -74,6 +78,7 @@ def test_real_time_mode_refuses_what_would_make_a_periodic_package_late(
     assert device.realtime
 
 
+@pytest.mark.any_results
 def test_the_most_demanding_package_decides_the_clock_or_the_threads(needs, target, device):
     needs("preference")
     device.close()
