@@ -9,19 +9,13 @@ import time
 import pytest
 
 import elkhorn
-from support.edgetpu import compiled, noise, same
+from support.edgetpu import compiled, failure_of, noise, same
 
 PORTS = "/sys/bus/usb/devices/2-"
 
 
 def split_concat(device):
     return device.load(compiled("split_concat"), twin="ignored by real devices")
-
-
-def failure_of(action):
-    with pytest.raises(elkhorn.Error) as raised:
-        action()
-    return type(raised.value).__name__, str(raised.value)
 
 
 def try_to_open(uri="usb", options=()):

@@ -1,7 +1,9 @@
 """What the tests of the Edge TPU backend share."""
 
 import numpy as np
+import pytest
 
+import elkhorn
 from support.data import shared_file
 from support.tflite_writer import Model
 
@@ -26,6 +28,12 @@ def noise(package, seed=0, batch=1):
 def same(got, wanted):
     pairs = zip(got, wanted, strict=True)
     return all(a.dtype == b.dtype and np.array_equal(a, b) for a, b in pairs)
+
+
+def failure_of(action):
+    with pytest.raises(elkhorn.Error) as raised:
+        action()
+    return type(raised.value).__name__, str(raised.value)
 
 
 def transposer(shape, dtype):

@@ -7,15 +7,10 @@ def test_it(stick):
     assert stick.call(opens_it, COUNT=2) == "usb:0"
 """
 
-import os
-import pickle
 import runpy
-import socket
-import subprocess
-import sys
 import zlib
-from pathlib import Path
 
+from support.child import call_in_child
 from support.data import ROOT, shared_file
 
 
@@ -62,38 +57,11 @@ class Stick:
 
     def call(self, function, *arguments, **settings):
         """What `function` returns. The device must have seen no error or hazard."""
-        request, reply = self._folder / "request", self._folder / "reply"
-        request.write_bytes(
-            pickle.dumps((function.__code__.co_filename, function.__name__, arguments))
-        )
-        child = subprocess.run(
-            [sys.executable, "-m", __name__, request, reply],
-            env=self.environment(**settings),
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert child.returncode == 0, child.stdout + child.stderr
+        result = call_in_child(function, arguments, self._folder, self.environment(**settings))
         assert self.trace("error") + self.trace("hazard") == []
-        return pickle.loads(reply.read_bytes())
+        return result
 
     def trace(self, start=""):
         """The lines of the device's trace that begin with `start`, without its number."""
         lines = (self._folder / "trace").read_text().splitlines()
         return [rest for line in lines if (rest := line.partition(" ")[2]).startswith(start)]
-
-
-def _serve_call(request, reply):
-    from elkhorn import _firmware
-
-    path, name, arguments = pickle.loads(request.read_bytes())
-    # Whatever a test does, a download goes to a loopback port that refuses it.
-    with socket.socket() as refuser:
-        refuser.bind(("127.0.0.1", 0))
-        _firmware.URL = f"http://127.0.0.1:{refuser.getsockname()[1]}/firmware.bin"
-        os.environ["no_proxy"] = "127.0.0.1"
-        reply.write_bytes(pickle.dumps(runpy.run_path(path)[name](*arguments)))
-
-
-if __name__ == "__main__":
-    _serve_call(*map(Path, sys.argv[1:]))

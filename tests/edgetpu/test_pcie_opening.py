@@ -1,0 +1,185 @@
+"""Finding and claiming the scripted PCIe module. Each helper runs in a process of its own."""
+
+import errno
+import fcntl
+import os
+from pathlib import Path
+
+import pytest
+
+import elkhorn
+from support.edgetpu import compiled, failure_of, noise
+from support.scripted_pcie import set_attribute, stand_in, traced
+
+NODE = "/dev/apex_0"
+
+
+def try_to_open(uri="pci:0", attributes=()):
+    for name, value in attributes:
+        set_attribute(name, value)
+    return failure_of(lambda: elkhorn.open(uri))
+
+
+def add_modules(numbers):
+    for number in numbers:
+        stand_in(f"/sys/class/apex/apex_{number}").mkdir()
+        stand_in(f"/dev/apex_{number}").hardlink_to(stand_in(NODE))
+
+
+def find_devices():
+    add_modules([10, 2])
+    stand_in("/sys/class/apex/apex_1").mkdir()  # with no node
+    stand_in("/sys/class/apex/apex_3").mkdir()
+    stand_in("/dev/apex_3").touch()  # not a character device
+    listed = [(info.uri, info.path) for info in elkhorn.devices() if info.kind == "pci"]
+    assert traced(elkhorn.devices) == []
+    handles = [elkhorn.open(uri) for uri in (None, "pci", "pci:0", f"pci:{NODE}")]
+    add_modules(range(20, 320))
+    return listed, {h.uri for h in handles}, sum(i.kind == "pci" for i in elkhorn.devices())
+
+
+def test_modules_are_numbered_by_node_and_share_one_claim(module):
+    listed, opened, most = module.call(find_devices)
+    assert listed == [("pci:0", NODE), ("pci:1", "/dev/apex_2"), ("pci:2", "/dev/apex_10")]
+    assert (opened, most) == ({"pci:0"}, 256)
+    assert module.trace("# open") == ["# open"]
+
+
+def open_wrongly():
+    failures = [try_to_open(uri) for uri in ("pci:1", "pci:/dev/apex_7", "pci:apex", "pci:-1")]
+    stand_in(NODE).unlink()
+    return failures, try_to_open()
+
+
+def test_a_misspelt_uri_is_told_from_an_absent_module_and_a_missing_node(module):
+    failures, in_container = module.call(open_wrongly)
+    kinds = ["DeviceNotFoundError"] * 2 + ["InvalidArgumentError"] * 2
+    assert [kind for kind, _ in failures] == kinds
+    assert all("Attached: pci:0" in message for _, message in failures)
+    assert in_container[0] == "DeviceNotFoundError" and "container" in in_container[1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "attributes", "error", "parts"),
+    [
+        ("absent", {}, "DeviceNotFoundError", [f"errno {errno.ENOENT}", "gasket"]),
+        ("busy", {}, "DeviceBusyError", ["process 4242"]),
+        ("denied", {}, "DevicePermissionError", [f"errno {errno.EACCES}", 'GROUP="apex"']),
+        ("busy", {"is_device_owned": 0}, "DevicePermissionError", ["errno 1)", "--device"]),
+        # The kernel would let root in, as the scripted device does here.
+        ("", {"is_device_owned": 1, "device_owner": 77}, "DeviceBusyError", ["process 77"]),
+    ],
+)
+def test_a_refusal_is_typed_explained_and_harmless(module, fault, attributes, error, parts):
+    kind, message = module.call(try_to_open, "pci:0", list(attributes.items()), FAULT=fault)
+    assert kind == error and all(part in message for part in [NODE, *parts]), message
+    assert module.trace() == []
+
+
+def open_beside_a_lock():
+    with stand_in(NODE).open() as node:
+        fcntl.flock(node, fcntl.LOCK_EX)
+        return try_to_open()
+
+
+def test_losing_a_race_for_the_module_writes_nothing_to_it(module):
+    kind, message = module.call(open_beside_a_lock)
+    assert kind == "DeviceBusyError" and "flock" in message
+    assert module.trace() == ["acquire", "# open", "# close", "release"]
+
+
+def test_a_module_without_interrupts_is_explained(module):
+    kind, message = module.call(try_to_open, "pci", [("status", "LAMED")])
+    assert kind == "UnsupportedError" and "MSI-X" in message and "dtoverlay" in message
+    assert module.trace()[-1] == "release"
+
+
+def open_with_pages(size):
+    os.environ["QUIRK_PAGE_SIZE"] = str(size)
+    return try_to_open(), [info.uri for info in elkhorn.devices()], elkhorn.open().uri
+
+
+@pytest.mark.parametrize("kib", [16, 64])
+def test_larger_pages_are_refused_before_opening_with_the_cure(module, kib):
+    (kind, message), listed, default = module.call(open_with_pages, kib * 1024)
+    assert kind == "UnsupportedError"
+    assert f"{kib}K pages" in message and "kernel=kernel8.img" in message
+    assert ("pci:0" in listed, default) == (True, "cpu")
+    assert module.trace() == []
+
+
+def descriptors():
+    return len(list(Path("/proc/self/fd").iterdir()))
+
+
+def fail_once_and_open_again():
+    elkhorn.devices()
+    failure = try_to_open()
+    elkhorn.open("pci").close()
+    before = descriptors()
+    elkhorn.open("pci").close()
+    return *failure, descriptors() - before
+
+
+@pytest.mark.parametrize(
+    ("request_number", "step"),
+    [
+        ("40107f00", "ungating the clock"),
+        ("4020dc07", "partitioning the page table"),
+        ("c020dc0b", "allocating the queue"),
+        ("4028dc0c", "mapping a buffer"),
+        ("4010dc01", "routing an interrupt"),
+    ],
+)
+def test_a_failed_start_names_step_path_and_errno_and_lets_go(module, request_number, step):
+    refusal = {"QUIRK_REFUSE": f"{request_number} {errno.EIO} 1"}
+    kind, message, leaked = module.call(fail_once_and_open_again, env=refusal)
+    assert (kind, leaked) == ("DeviceFaultError", 0)
+    assert f"{step} failed on {NODE}: {os.strerror(errno.EIO)} (errno {errno.EIO})" in message
+    assert len(module.trace("release")) == 3
+
+
+def run_once():
+    with elkhorn.open("pci") as device:
+        package = device.load(compiled("split_concat"))
+        package.run(noise(package))
+
+
+@pytest.mark.parametrize("request_number", ["4028dc0c", "40047f01"], ids=["flags", "performance"])
+def test_an_older_kernel_driver_works(module, request_number):
+    module.call(run_once, env={"QUIRK_REFUSE": f"{request_number} {errno.ENOTTY} 1000"})
+    assert len(module.trace("done")) == 2
+
+
+def open_halted():
+    with elkhorn.open("pci", debug=True) as device:
+        package = device.load(compiled("split_concat"))
+        return failure_of(lambda: package.run(noise(package)))
+
+
+def test_debugging_leaves_the_cores_halted(module):
+    assert module.call(open_halted)[0] == "UnsupportedError"
+    assert set(module.trace("set run_scalar_core")) == {"set run_scalar_core 0x2"}
+
+
+def holds_node():
+    links = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    # The mapping at offset 0 is the scripted device's own.
+    offsets = [int(line.split()[2], 16) for line in maps if NODE in line]
+    return any(NODE in link for link in links), any(offsets)
+
+
+def fork_with_it_open():
+    with elkhorn.open("pci") as device:
+        package = device.load(compiled("split_concat"))
+        package.run(noise(package))
+        if os.fork() == 0:
+            os._exit(any(holds_node()))
+        status = os.wait()[1]
+        package.run(noise(package))
+        return holds_node(), status
+
+
+def test_a_forked_child_has_no_hold_on_the_module(module):
+    assert module.call(fork_with_it_open) == ((True, True), 0)
