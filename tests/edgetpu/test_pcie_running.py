@@ -11,13 +11,12 @@ import pytest
 
 import elkhorn
 from elkhorn.testing import Vectors, verify
-from support import dwn1_writer
+from support import dwn1_writer, scripted_pcie
 from support.dwn1_writer import Executable, Layer
 from support.edgetpu import compiled, failure_of, noise
 from support.scripted_pcie import (
     overwrite,
     recorded_script,
-    script_of,
     set_attribute,
     trace_so_far,
     traced,
@@ -91,14 +90,16 @@ def test_an_executable_may_have_more_chunks_than_the_ring_holds(module):
     executable = Executable([Layer("x", z=8)], [Layer("y", z=8)])
     noise_chunks = [(number.to_bytes(16, "little"), []) for number in range(600)]
     executable.chunks = executable.all_chunks() + noise_chunks
-    module.call(run_bare, dwn1_writer.package([executable]), 1, script=script_of(executable))
+    module.call(
+        run_bare, dwn1_writer.package([executable]), 1, script=scripted_pcie.script(executable)
+    )
     wanted = [f"{zlib.crc32(code):08x}" for code, _ in executable.chunks]
     assert [line.split()[-1] for line in module.trace("stream")] == wanted
 
 
 def test_each_item_of_a_native_batch_has_its_own_address(module):
     executable = Executable([Layer("x", z=5000)], [Layer("y", z=16)], batch=3, scratch=100)
-    model, script = dwn1_writer.package([executable]), script_of(executable)
+    model, script = dwn1_writer.package([executable]), scripted_pcie.script(executable)
     inputs, outputs = module.call(run_bare, model, 3, script=script)
     checksums = [f"{zlib.crc32(item):08x}" for item in inputs]
     assert [line.split()[-1] for line in module.trace("read x")] == checksums

@@ -28,13 +28,15 @@ def recorded_script(*cases):
     return "".join(shared_file(f"pcie/cases/{case}.script").read_text() for case in cases)
 
 
-def script_of(executable):
+def script(executable):
     """For a `dwn1_writer.Executable`. The last chunk reads each input and writes each output."""
     lines = []
     for code, fields in executable.all_chunks():
         lines.append(f"stream {len(code)} {zlib.crc32(code):x}")
         for bit, to, high in fields:
             lines.append(f"field {to.layer or to.kind}{to.slot} {'high' if high else 'low'} {bit}")
+    if size := len(executable.parameters):
+        lines.append(f"read parameters0 0 {size} {size}")
     for hint in executable.layer_hints("input"):
         lines.append(f"read {hint.buffer.layer}{hint.buffer.slot} 0 {hint.size} {hint.size}")
     for seed, hint in enumerate(executable.layer_hints("output")):

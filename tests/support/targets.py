@@ -60,6 +60,8 @@ TARGETS = {
     "sim": lambda: contextlib.nullcontext(Target("sim:0", compiled=True)),
 }
 
-# The scripted stick replaces libusb for a whole process: see edgetpu/test_usb_conformance.py.
+# A scripted device is preloaded into a whole process: see edgetpu/test_conformance.py.
 if "SCRIPTED_TPU_SCRIPTS" in os.environ:
     TARGETS = {"usb": lambda: contextlib.nullcontext(Target("usb:0", compiled=True))}
+elif "SCRIPTED_PCIE_SCRIPT" in os.environ:
+    TARGETS = {"pci": lambda: contextlib.nullcontext(Target("pci:0", compiled=True))}
