@@ -81,6 +81,7 @@ test-python: $(VENV)/test.stamp install
 bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/usb.py
+	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/scheduling.py
 
 lint: $(VENV)/lint.stamp
