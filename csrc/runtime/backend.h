@@ -102,6 +102,7 @@ struct elk_backend {
     const elk_backend_ops *ops;
     uint32_t capabilities; /* elk_capability */
     int capacity;          /* the most jobs that it holds at once */
+    bool interleaves;      /* holds one more, if urgent, and runs it between the parts of a batch */
     double clock_hz;       /* for estimates; 0 if unknown */
     double bandwidth;      /* likewise, in bytes a second */
 };

@@ -123,9 +123,13 @@ bool elk_dispatch_is_alone(const elk_request *request)
 static elk_request *next_request(const elk_engine *engine)
 {
     if (engine->dispatching || engine->paused || engine->scheduler.queued == 0) return NULL;
-    if (engine->scheduler.active >= (size_t)engine->capacity) return NULL;
+    const size_t active = engine->scheduler.active, capacity = (size_t)engine->capacity;
+    if (active >= capacity + engine->backend->interleaves) return NULL;
     elk_ticket *ticket = elk_scheduler_next(&engine->scheduler);
-    return ticket ? ELK_CONTAINER(ticket, elk_request, ticket) : NULL;
+    if (!ticket) return NULL;
+    if (active == capacity && !elk_scheduler_should_interrupt(&engine->scheduler, ticket))
+        return NULL;
+    return ELK_CONTAINER(ticket, elk_request, ticket);
 }
 
 static void start_what_can_start(elk_engine *engine)

@@ -22,6 +22,7 @@ void elk_scheduler_init(elk_scheduler *scheduler)
     *scheduler = (elk_scheduler){0};
     elk_list_init(&scheduler->flows);
     elk_list_init(&scheduler->ready);
+    elk_list_init(&scheduler->started);
 }
 
 void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_cost *cost,
@@ -133,6 +134,17 @@ elk_ticket *elk_scheduler_next(const elk_scheduler *scheduler)
     return runner_for(best);
 }
 
+bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ticket *ticket)
+{
+    bool any_batch = false;
+    ELK_FOR_EACH (link, &scheduler->started) {
+        const elk_ticket *active = ELK_CONTAINER(link, elk_ticket, link);
+        if (active->priority >= ticket->priority) return false;
+        any_batch |= active->runs > 1;
+    }
+    return any_batch;
+}
+
 void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns)
 {
     elk_flow *flow = ticket->flow;
@@ -149,6 +161,7 @@ void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t n
     if (flow->cache_token) scheduler->resident_token = flow->cache_token;
 
     elk_scheduler_withdraw(scheduler, ticket);
+    elk_list_insert_before(&scheduler->started, &ticket->link);
     flow->active_runs += ticket->runs;
     if (scheduler->active++ == 0) scheduler->progress_ns = now_ns;
 }
@@ -164,6 +177,7 @@ void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t 
         elk_estimate_observe_run(&flow->estimate, &scheduler->rates, ticket->runs,
                                  own_ns - upload_ns);
     }
+    elk_list_remove(&ticket->link);
     flow->active_runs -= ticket->runs;
     scheduler->active--;
     scheduler->progress_ns = now_ns;

@@ -56,6 +56,7 @@ typedef struct elk_ticket {
 typedef struct elk_scheduler {
     elk_rates rates;
     elk_link flows, ready;
+    elk_link started; /* the active tickets */
     size_t queued, active;
     uint64_t next_sequence;
     uint64_t rounds[ELK_TURN_LEVELS];
@@ -80,6 +81,9 @@ void elk_scheduler_withdraw(elk_scheduler *scheduler, elk_ticket *ticket);
 
 /* The queued ticket that should start now, or NULL. Changes nothing. */
 elk_ticket *elk_scheduler_next(const elk_scheduler *scheduler);
+
+/* Whether `ticket` is more urgent than every active one, and a batch among them holds it up. */
+bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ticket *ticket);
 
 /* Makes a queued ticket active. */
 void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns);

@@ -10,6 +10,7 @@ from support.dwn1_writer import compile_twin
 from support.waiting import PATIENCE, wait_until
 
 LONGEST_BATCH = 65536
+TOP_PRIORITY = 2**31 - 1
 
 
 @dataclass
@@ -32,7 +33,10 @@ class Target:
         """Fills the device with work that lasts as long as the block, so that requests queue."""
         package = self.load(device, small_models.laborious())
         work = small_models.labour(LONGEST_BATCH)
-        blockers = [package.submit(work, copy=False) for _ in range(device._native.capacity())]
+        blockers = [
+            package.submit(work, copy=False, priority=TOP_PRIORITY)
+            for _ in range(device._native.capacity())
+        ]
         try:
             wait_until(lambda: all(blocker.running() for blocker in blockers))
             yield blockers

@@ -8,6 +8,9 @@
 /* How soon an idle device's alarm or disappearance is noticed. */
 #define WATCH_INTERVAL_NS (100 * ELK_MILLISECOND)
 
+/* The last place is for an urgent job. */
+enum { MAX_TASKS = ELK_TPU_CAPACITY + 1 };
+
 typedef enum hold { HOLD_NONE, HOLD_BRIEF, HOLD_LONG } hold;
 
 /* A job in the pipeline. */
@@ -35,7 +38,7 @@ struct elk_tpu_pipeline {
 
     pthread_mutex_t lock; /* guards the rest, but for a pass, which is its current thread's */
     pthread_cond_t host_wanted, hardware_wanted, hardware_free;
-    task tasks[ELK_TPU_CAPACITY];
+    task tasks[MAX_TASKS];
     lane lanes[ELK_TPU_PASSES];
     elk_link for_host, for_hardware;
     uint64_t arrivals;
@@ -79,7 +82,7 @@ static void queue_for_hardware(elk_tpu_pipeline *pipeline, lane *waiting)
 
 static task *add_task(elk_tpu_pipeline *pipeline, elk_job *job)
 {
-    for (task *slot = pipeline->tasks; slot < pipeline->tasks + ELK_TPU_CAPACITY; slot++) {
+    for (task *slot = pipeline->tasks; slot < pipeline->tasks + MAX_TASKS; slot++) {
         if (slot->job) continue;
         slot->job = job;
         slot->arrival = pipeline->arrivals++;
@@ -100,7 +103,7 @@ static bool has_items_left(const task *candidate)
 static task *next_task(elk_tpu_pipeline *pipeline)
 {
     task *best = NULL;
-    for (task *other = pipeline->tasks; other < pipeline->tasks + ELK_TPU_CAPACITY; other++) {
+    for (task *other = pipeline->tasks; other < pipeline->tasks + MAX_TASKS; other++) {
         if (!has_items_left(other)) continue;
         if (!best || other->job->priority > best->job->priority ||
             (other->job->priority == best->job->priority && other->arrival < best->arrival))
