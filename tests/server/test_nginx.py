@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -82,5 +83,9 @@ def test_no_request_is_lost_when_a_server_is_killed(front, servers, connect):
     with ThreadPoolExecutor(8) as pool:
         calls = [pool.submit(assert_serves_arithmetic, front) for _ in range(1000)]
         wait_until(lambda: victim.call("GetStatistics").succeeded >= 30)
+        # Frozen first, so that it is sure to die with calls that it has not answered.
+        servers[0].process.send_signal(signal.SIGSTOP)
+        done = sum(call.done() for call in calls)
+        wait_until(lambda: sum(call.done() for call in calls) >= min(done + 50, 992))
         servers[0].kill()
     assert [call.exception() for call in calls if call.exception()] == []
