@@ -2,6 +2,7 @@
 #include "runtime/engine.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "runtime/timer.h"
@@ -129,7 +130,11 @@ elk_status elk_check_max_pending(int32_t max_pending)
 
 void elk_engine_notify(elk_engine *engine, const elk_event *event)
 {
-    elk_log(ELK_LOG_WARNING, "%s: %s", engine->info.uri, event->message);
+    const char *uri = engine->info.uri;
+    if (strstr(event->message, uri))
+        elk_log(ELK_LOG_WARNING, "%s", event->message);
+    else
+        elk_log(ELK_LOG_WARNING, "%s: %s", uri, event->message);
     pthread_mutex_lock(&engine->notify_lock);
     ELK_FOR_EACH (link, &engine->listeners) {
         const elk_listener *listener = ELK_CONTAINER(link, elk_listener, link);
