@@ -43,7 +43,7 @@ INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_
     }
     uint8_t spilled[VECTOR_BYTES];
     store(spilled, bytes);
-    copy_few_bytes(output, spilled + (size_t)part * size, elk_min_size(count, size));
+    copy_few_bytes(output, spilled + (size_t)part * size, count, size);
 }
 
 /* Into lane 0, which the multiplications then name. The intrinsics that load one lane or fill all

@@ -24,15 +24,16 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is being declared. */
 #define UNROLLED(index, count) UNROLL for (int index = 0; index < (count); index++)
 
-/* Copies from 1 to 32 bytes without a call, which would spill every vector register. */
-INLINE void copy_few_bytes(uint8_t *output, const uint8_t *input, size_t count)
+/* Copies fewer than `limit` bytes, at most 32, without a call: one anywhere in a kernel's loop has
+ * the compiler spill its vectors. */
+INLINE void copy_few_bytes(uint8_t *output, const uint8_t *input, size_t count, size_t limit)
 {
     UNROLLED (i, 5) {
         const size_t size = (size_t)16 >> i;
-        if (count < size) continue;
+        if (size >= limit || !(count & size)) continue;
         memcpy(output, input, size);
-        memcpy(output + count - size, input + count - size, size);
-        return;
+        output += size;
+        input += size;
     }
 }
 

@@ -69,8 +69,7 @@ INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_
     if (count != (size_t)(VECTOR_BYTES / parts)) {
         uint8_t spilled[VECTOR_BYTES];
         _mm256_storeu_si256((__m256i *)spilled, bytes);
-        copy_few_bytes(output, spilled + part * VECTOR_BYTES / parts,
-                       elk_min_size(count, VECTOR_BYTES / parts));
+        copy_few_bytes(output, spilled + part * VECTOR_BYTES / parts, count, VECTOR_BYTES / parts);
     } else if (parts == 1) {
         _mm256_storeu_si256((__m256i *)output, bytes);
     } else if (parts == 2) {
