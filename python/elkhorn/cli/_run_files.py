@@ -115,7 +115,7 @@ class Runner:
         result = model._answer_array(_load_array(path)) if is_array else model(path)
         if save:
             result.save(save)
-        width, height = result.image.size
+        width, height = result.size
         fields = {"width": width, "height": height, "findings": result.to_list()}
         return Outcome(path, text=str(result), fields=fields, saved=save)
 

@@ -7,12 +7,16 @@ from typing import Literal, TypeAlias
 import numpy as np
 from PIL import Image
 
+from .. import _core
 from .._arrays import Array, quantize
 from .._description import TensorInfo
 from .._errors import InvalidArgumentError
+from ._pictures import Picture
 
 Resize: TypeAlias = Literal["stretch", "letterbox"]
 PerChannel: TypeAlias = float | Sequence[float]
+
+_UNCHANGED = np.tile(np.arange(256, dtype=np.uint8), (3, 1))
 
 
 @dataclass(frozen=True)
@@ -36,20 +40,26 @@ class ImageTensor:
                 return cls(info, height, width, 1, False)
         return None
 
-    def preview(self, values: Array) -> Image.Image:
+    @property
+    def has_open_range(self) -> bool:
+        """Whether the input's type says nothing of the values that it expects."""
+        info = self.info
+        return info.dtype.kind == "f" or (info.dtype.itemsize > 1 and info.scale > 0)
+
+    def preview(self, values: Array) -> Picture:
         """A picture of this input's values, from the lowest to the highest."""
         if self.channels_first:
             values = np.moveaxis(values, -3, -1)
         real = np.nan_to_num(values.reshape(self.height, self.width, -1).astype(np.float64))
         pixels = (real - real.min()) * (255 / (np.ptp(real) or 1))
-        return Image.fromarray(np.broadcast_to(pixels, (*real.shape[:2], 3)).astype(np.uint8))
+        return Picture(np.broadcast_to(pixels, (*real.shape[:2], 3)).astype(np.uint8, order="C"))
 
 
 @dataclass(frozen=True)
 class Placement:
     """A picture, and the part of the model's input that it fills, in fractions of the input."""
 
-    picture: Image.Image
+    picture: Picture
     left: float = 0
     top: float = 0
     width: float = 1
@@ -57,7 +67,7 @@ class Placement:
 
     def to_pixels(self, points: Array) -> Array:
         """From (x, y) in fractions of the input, along the last axis, to the picture's pixels."""
-        scale = (self.picture.width / self.width, self.picture.height / self.height)
+        scale = np.divide(self.picture.size, (self.width, self.height))
         return np.asarray((points - (self.left, self.top)) * scale)
 
 
@@ -81,7 +91,7 @@ def value_table(tensor: ImageTensor, mean: PerChannel | None, std: PerChannel | 
         if info.dtype.itemsize == 1:
             # Calibration has spread the model's range, whatever it is, over the type's.
             return np.asarray(pixels + np.iinfo(info.dtype).min, info.dtype)
-        if info.dtype.kind == "f" or info.scale:
+        if tensor.has_open_range:
             mean = std = 127.5
     means = _per_channel("mean", 0 if mean is None else mean, tensor.channels)
     deviations = _per_channel("std", 1 if std is None else std, tensor.channels)
@@ -96,36 +106,35 @@ class Preparer:
     """Resizes pictures for one input, and converts their values through a table."""
 
     def __init__(self, tensor: ImageTensor, table: Array, resize: Resize, padding: int) -> None:
-        self._tensor, self._table, self._padding = tensor, table, padding
+        self._tensor, self._table = tensor, table
         self._letterbox = resize == "letterbox"
-        self._bytes: list[int] = table.view(np.uint8).ravel().tolist()
-        self._is_identity = self._bytes == list(range(256)) * tensor.channels
+        # Resizing applies a table of bytes for three channels on its way. Any other comes after.
+        self._is_direct = table.itemsize == 1 and tensor.channels == 3
+        on_the_way = table.view(np.uint8) if self._is_direct else _UNCHANGED
+        self._table_bytes = on_the_way.tobytes()
+        self._padding_row = np.tile(on_the_way[:, padding], (tensor.width, 1))
 
-    def __call__(self, picture: Image.Image) -> tuple[Array, Placement]:
+    def __call__(self, picture: Picture) -> tuple[Array, Placement]:
         full = width, height = self._tensor.width, self._tensor.height
         if self._letterbox:
-            scale = min(width / picture.width, height / picture.height)
+            scale = min(width / picture.size[0], height / picture.size[1])
             width, height = (max(1, round(side * scale)) for side in picture.size)
-        # Averaging whole blocks first is several times as fast as filtering a large frame.
-        image = picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1.0)
         left, top = (full[0] - width) // 2, (full[1] - height) // 2
-        if image.size != full:
-            canvas = Image.new("RGB", full, (self._padding,) * 3)
-            canvas.paste(image, (left, top))
-            image = canvas
+        canvas = np.empty((full[1], full[0], 3), np.uint8)
+        if (width, height) != full:
+            canvas[:] = self._padding_row
+        window = canvas[top : top + height, left : left + width]
+        _core.resize(picture.pixels, window, self._table_bytes, picture.is_bgr)
         place = Placement(picture, left / full[0], top / full[1], width / full[0], height / full[1])
-        return self._values(image), place
+        return self._values(canvas), place
 
-    def _values(self, image: Image.Image) -> Array:
-        tensor = self._tensor
-        if tensor.channels == 1:
-            image = image.convert("L")
-        if self._table.itemsize == 1:
-            image = image if self._is_identity else image.point(self._bytes)
-            values = np.asarray(image).view(self._table.dtype)
+    def _values(self, canvas: Array) -> Array:
+        if self._is_direct:
+            values = canvas.view(self._table.dtype)
+        elif self._tensor.channels == 1:
+            values = self._table[0].take(np.atleast_3d(Image.fromarray(canvas).convert("L")))
         else:
-            bands = zip(self._table, image.split(), strict=True)
-            values = np.stack([table.take(np.asarray(band)) for table, band in bands], axis=-1)
-        if tensor.channels_first:
-            values = np.moveaxis(np.atleast_3d(values), -1, 0)
-        return values.reshape(tensor.info.shape)
+            values = np.dstack([table.take(canvas[..., c]) for c, table in enumerate(self._table)])
+        if self._tensor.channels_first:
+            values = np.moveaxis(values, -1, 0)
+        return values.reshape(self._tensor.info.shape)

@@ -53,14 +53,14 @@ class Labels:
         )
 
     def name(self, id: int) -> str:
-        """The label, or else the id in digits."""
+        """The label, or else the id."""
         if self.doubt and id >= self.doubtful_from:
             _warn(self.doubt)
         if id in self.names:
             return self.names[id]
         if self.names and id > max(self.names):
             _warn(f"{self.source} ends at class {max(self.names)}, but the model has more classes")
-        return str(id)
+        return f"class {id}"
 
 
 def _warn(message: str) -> None:

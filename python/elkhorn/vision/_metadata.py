@@ -5,7 +5,7 @@ import io
 import json
 import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ._labels import MAX_LABEL_BYTES, Labels, LabelWarning, given_labels, parse_labels
@@ -55,7 +55,8 @@ def _read(archive: zipfile.ZipFile) -> Metadata:
         return Metadata()
     # The metadata writer packs the main list before its translations.
     name, data = min(label_files, key=lambda file: "label" not in file[0].lower())
-    return Metadata(parse_labels(data, f"the model's {name!r}", None))
+    labels = parse_labels(data, f"the model's {name!r}", None)
+    return Metadata(replace(labels, doubt=""))  # Here a blank row is a class, by definition.
 
 
 def read_metadata(attachment: bytes) -> Metadata:

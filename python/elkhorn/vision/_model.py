@@ -1,10 +1,11 @@
 """A package together with the preparing and the decoding that make it answer about pictures."""
 
 import numbers
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args
+from typing import Any, Self, TypedDict, TypeVar, Unpack, cast, get_args
 
 import numpy as np
 
@@ -118,9 +119,21 @@ def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
     mean, std = options.get("mean"), options.get("std")
     if mean is None and std is None:
         std = 255 if model.metadata.ultralytics_task else head.std
+        if std is None and model.image.has_open_range and head.task == "classify":
+            warnings.warn(
+                "classifiers differ in the range that they take, and this one is given -1 to 1. "
+                "Say which is right: mean 127.5 and std 127.5 for that, std 255 for 0 to 1, or "
+                "std 1 for 0 to 255.",
+                stacklevel=3,
+            )
     resize = options.get("resize") or head.resize
     choice("resize", resize, get_args(Resize))
     return Preparer(model.image, value_table(model.image, mean, std), resize, head.padding)
+
+
+def _own(frame: _Frame) -> _Frame:
+    """A result keeps its frame, whose buffer a camera may go on to reuse."""
+    return cast(_Frame, frame.copy()) if isinstance(frame, np.ndarray) else frame
 
 
 class Model:
@@ -173,7 +186,7 @@ class Model:
 
     def __call__(self, image: ImageSource, *, color: Color = "rgb") -> Result[Any]:
         """Takes a path, a file or its bytes, a Pillow image, or a uint8 frame in `color` order."""
-        values, place = self._prepare(open_picture(image, color))
+        values, place = self._prepare(open_picture(_own(image), color))
         return self._decode(self.package.run(self._inputs(values)), place)
 
     def _answer_array(self, array: Array) -> Result[Any]:
@@ -204,9 +217,7 @@ class Model:
         the device or the caller has no time for are skipped. A NumPy frame is copied, since cameras
         reuse buffers, unless `copy` is false.
         """
-        owned: Iterable[Any] = (
-            frame.copy() if copy and isinstance(frame, np.ndarray) else frame for frame in frames
-        )
+        owned = map(_own, frames) if copy else frames
         with closing((self._newest if drop_stale else self._every)(owned, color)) as completed:
             for outputs, (frame, place) in completed:
                 yield frame, self._decode(outputs, place)

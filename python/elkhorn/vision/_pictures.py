@@ -1,7 +1,8 @@
-"""Turns a file, a Pillow image or a NumPy frame into an upright RGB picture."""
+"""Turns a file, a Pillow image or a NumPy frame into an upright picture of three channels."""
 
 import io
 import os
+from dataclasses import dataclass
 from typing import IO, Literal, TypeAlias
 
 import numpy as np
@@ -14,23 +15,38 @@ from .._errors import InvalidArgumentError
 ImageSource: TypeAlias = PathLike | bytes | IO[bytes] | Image.Image | Array
 Color: TypeAlias = Literal["rgb", "bgr"]
 
-# By channels: Pillow's mode, and the order of the bytes in an RGB and in a BGR frame.
-_FRAME_MODES = {1: ("L", "L", "L"), 3: ("RGB", "RGB", "BGR"), 4: ("RGBA", "RGBA", "BGRA")}
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: Array
+    """Contiguous uint8, shaped (height, width, 3)."""
+    is_bgr: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height."""
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def to_image(self) -> Image.Image:
+        order = "BGR" if self.is_bgr else "RGB"
+        return Image.frombytes("RGB", self.size, self.pixels.data, "raw", order)
 
 
-def _from_frame(frame: Array, is_bgr: bool) -> Image.Image:
+def _from_frame(frame: Array) -> Array:
     pixels = frame[0] if frame.ndim == 4 and len(frame) == 1 else frame
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    fits = pixels.ndim == 3 and pixels.shape[2] in _FRAME_MODES and pixels.size > 0
+    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    fits = pixels.ndim > 1 and pixels.shape[2:] in ((), (3,), (4,)) and pixels.size > 0
     if frame.dtype != np.uint8 or not fits:
         raise InvalidArgumentError(
             "a frame is uint8, from 0 to 255, shaped (height, width) or (height, width, 1, 3 or "
             f"4); got {frame.dtype} {frame.shape}"
         )
-    height, width, channels = pixels.shape
-    mode, *orders = _FRAME_MODES[channels]
-    data = np.ascontiguousarray(pixels).data
-    return Image.frombytes(mode, (width, height), data, "raw", orders[is_bgr])
+    if pixels.shape[2:] == (3,):
+        return np.ascontiguousarray(pixels)
+    # Some cameras pad pixels with a fourth byte of zero, which does not mean a blank picture.
+    is_padded = pixels.ndim == 3 and not pixels[..., 3].any()
+    image = Image.fromarray(pixels)
+    return _from_image(image.convert("RGB") if is_padded else image)
 
 
 def _from_file(file: IO[bytes], name: str) -> Image.Image:
@@ -45,7 +61,7 @@ def _from_file(file: IO[bytes], name: str) -> Image.Image:
     return image
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _from_image(image: Image.Image) -> Array:
     if not image.width or not image.height:
         raise InvalidArgumentError(f"the picture is empty: {image.width} x {image.height} pixels")
     if image.mode.startswith("I"):
@@ -55,15 +71,15 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         # What a viewer shows, rather than the colours that the transparency hides.
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def open_picture(source: ImageSource, color: Color = "rgb") -> Image.Image:
-    """The picture shares no memory with `source`, which a camera may go on to overwrite."""
+def open_picture(source: ImageSource, color: Color) -> Picture:
+    """The picture of a NumPy frame may share its memory."""
     is_bgr = choice("color", color, ("rgb", "bgr")) == 1
     if isinstance(source, np.ndarray):
-        image = _from_frame(source, is_bgr)
-    elif isinstance(source, Image.Image):
+        return Picture(_from_frame(source), is_bgr)
+    if isinstance(source, Image.Image):
         image = ImageOps.exif_transpose(source)
     elif isinstance(source, str | os.PathLike):
         image = _from_file(io.BytesIO(read_file("image", source, INT32_MAX)), os.fspath(source))
@@ -76,4 +92,4 @@ def open_picture(source: ImageSource, color: Color = "rgb") -> Image.Image:
             "a picture is a path, a file, a file's bytes, a Pillow image or a NumPy frame, "
             f"not {type(source).__name__}"
         )
-    return _as_rgb(image)
+    return Picture(_from_image(image))

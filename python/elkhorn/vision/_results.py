@@ -1,10 +1,12 @@
 """What the tasks answer. Coordinates are pixels of the upright picture, from its top left."""
 
 import io
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -14,10 +16,12 @@ from .._arguments import PathLike
 from .._arrays import Array
 from .._errors import InvalidArgumentError
 from . import _drawing
+from ._pictures import Picture
 
 _Item = TypeVar("_Item")
 
 _NOTEBOOK_SIZE = (900, 700)
+_LEAST_DRAWN_SIDE = 160
 
 
 class Box(NamedTuple):
@@ -71,10 +75,16 @@ def _printable(label: str) -> str:
 class Result(Sequence[_Item], ABC):
     """What a model found in a picture, best first. A notebook shows it drawn on the picture."""
 
-    def __init__(self, image: Image.Image, items: Iterable[_Item]) -> None:
-        self.image = image
-        """The picture, upright and in RGB."""
+    def __init__(self, picture: Picture, items: Iterable[_Item]) -> None:
+        self._picture = picture
         self._items = tuple(items)
+        self.size = picture.size
+        """The picture's width and height."""
+
+    @cached_property
+    def image(self) -> Image.Image:
+        """The picture, upright and in RGB."""
+        return self._picture.to_image()
 
     @overload
     def __getitem__(self, index: int) -> _Item: ...
@@ -99,14 +109,19 @@ class Result(Sequence[_Item], ABC):
         """The items as plain data, ready for JSON."""
         return [self._plain(item) for item in self]
 
+    def _roomy(self) -> Image.Image:
+        factor = math.ceil(_LEAST_DRAWN_SIDE / max(self.size))
+        size = (self.size[0] * factor, self.size[1] * factor)
+        return self.image.resize(size, Image.Resampling.NEAREST)
+
     def _drawn(self, image: Image.Image) -> Image.Image:
         canvas = _drawing.Canvas(image, image.width / self.image.width)
         self._paint(canvas)
         return canvas.image
 
     def draw(self) -> Image.Image:
-        """A copy of the picture, with the result drawn on it."""
-        return self._drawn(self.image.copy())
+        """A copy of the picture with the result drawn on it, enlarged if too small for that."""
+        return self._drawn(self._roomy())
 
     def save(self, path: PathLike) -> None:
         """Writes what `draw` gives, in the format that the path's extension names."""
@@ -118,7 +133,7 @@ class Result(Sequence[_Item], ABC):
         self.draw().save(os.path.expanduser(path), quality=90)
 
     def _repr_png_(self) -> bytes:
-        small = self.image.copy()
+        small = self._roomy()
         small.thumbnail(_NOTEBOOK_SIZE)
         file = io.BytesIO()
         self._drawn(small).save(file, "PNG", compress_level=1)
@@ -164,8 +179,8 @@ class Detections(Result[Detection]):
 class Segmentation(Result[Region]):
     """The classes in the picture, largest first, and the class of each pixel."""
 
-    def __init__(self, image: Image.Image, items: Iterable[Region], mask: Array) -> None:
-        super().__init__(image, items)
+    def __init__(self, picture: Picture, items: Iterable[Region], mask: Array) -> None:
+        super().__init__(picture, items)
         self.mask = mask
         """Class ids, shaped (height, width) as the picture is."""
 

@@ -54,10 +54,14 @@ class Mask(Head):
 
     def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Segmentation:
         classes = self._classes(outputs).clip(0, 0xFFFF).astype(np.int32)
-        rows = _nearest(place.top, place.height, classes.shape[0], place.picture.height)
-        columns = _nearest(place.left, place.width, classes.shape[1], place.picture.width)
+        width, height = place.picture.size
+        rows = _nearest(place.top, place.height, classes.shape[0], height)
+        columns = _nearest(place.left, place.width, classes.shape[1], width)
         mask = classes.take(columns, axis=1).take(rows, axis=0)
-        shares = np.bincount(mask.ravel()) / mask.size
+        # Counting the model's cells, each by the pixels under it, is quicker than counting pixels.
+        down, across = map(np.bincount, (rows, columns))
+        cells = classes[: len(down), : len(across)]
+        shares = np.bincount(cells.ravel(), np.outer(down, across).ravel()) / mask.size
         ids = keep.best(np.where(shares > 0, shares, np.nan)).tolist()
         regions = [Region(id, keep.labels.name(id), float(shares[id])) for id in ids]
         return Segmentation(place.picture, regions, mask)
