@@ -40,6 +40,12 @@ class Named(tuple[_Item, ...]):
             key = self.names.index(key)
         return tuple.__getitem__(self, key)
 
+    def _repr_html_(self) -> str | None:
+        from . import _views
+
+        described = [item for item in self if isinstance(item, TensorInfo)]
+        return _views.tensors(described) if described else None
+
 
 class TensorInfo(
     Record,
@@ -73,6 +79,11 @@ class TensorInfo(
     padded_nbytes: int
     device_layout: Literal["dense", "tiled", "sliced"]
 
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        return _views.tensors([self])
+
 
 class PlanEntry(Record):
     """A step of a model. An accelerator step is followed by its instructions and transfers."""
@@ -101,6 +112,11 @@ class ModelInfo(Record, hidden=("plan", "attachment")):
     """The operators that elkhorn lacks."""
     attachment: bytes
     """The zip archive at the end of the file, which holds embedded labels; or nothing."""
+
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        return _views.model(self)
 
 
 def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:

@@ -54,6 +54,11 @@ class DeviceInfo(Record):
     accelerator: bool
     """Whether it runs compiled models."""
 
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        return _views.device_info(self)
+
 
 class Device:
     """From `elkhorn.open`. Threads may share it, and a `with` block closes it."""
@@ -245,6 +250,11 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<elkhorn.Device {self.uri}: {self.info.name if self.is_open else 'closed'}>"
+
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        return _views.device(self)
 
 
 def _outcome(request: Request) -> Any:

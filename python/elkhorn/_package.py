@@ -259,3 +259,9 @@ class Package:
         name = f" {os.path.basename(self._path)!r}" if self._path else ""
         place = f"on {self.device.uri}" if self.is_open else "closed"
         return f"<elkhorn.Package{name} {place}: {listed(self.inputs)} -> {listed(self.outputs)}>"
+
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        title = os.path.basename(self._path) if self._path else "Package"
+        return _views.model(self.info, title, f"on {self.device.uri}" if self.is_open else "closed")

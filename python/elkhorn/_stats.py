@@ -36,6 +36,16 @@ class Stats:
     threads: int
     """In use for host operators."""
 
+    def __repr__(self) -> str:
+        from . import _views
+
+        return _views.statistics_line(self)
+
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        return _views.statistics(self)
+
 
 def temperature(celsius: float) -> float | None:
     return None if math.isnan(celsius) else celsius

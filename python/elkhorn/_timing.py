@@ -37,6 +37,16 @@ class Timing:
     events: tuple[TimingEvent, ...]
     """Empty until the request is complete."""
 
+    def __repr__(self) -> str:
+        from . import _views
+
+        return _views.timing_line(self)
+
+    def _repr_html_(self) -> str:
+        from . import _views
+
+        return _views.timing(self)
+
 
 def read_timing(request: _core.Request, plan: tuple[PlanEntry, ...]) -> Timing:
     created, submitted, started, completed, events = request.timing()

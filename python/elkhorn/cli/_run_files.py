@@ -87,6 +87,8 @@ def _destinations(paths: list[Path], folder: Path, suffix: str | None) -> Iterat
 
 
 def _load_array(path: Path) -> Array:
+    if path.exists() and not path.is_file():
+        raise elkhorn.InvalidArgumentError("it is not a regular file")
     try:
         # Mapped, so that a header that claims terabytes allocates nothing.
         return np.asarray(np.lib.format.open_memmap(path, "r"))
