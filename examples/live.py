@@ -1,9 +1,9 @@
 """Shows what a model sees through a camera, live. Press Q or Ctrl-C to stop.
 
-    pip install opencv-python
-    python live.py ssd_edgetpu.tflite
-    python live.py yolov8n.tflite --camera rtsp://door.local/stream --no-window
-    python live.py movenet.tflite --photo me.jpg    # needs neither a camera nor OpenCV
+pip install opencv-python
+python live.py ssd_edgetpu.tflite
+python live.py yolov8n.tflite --camera rtsp://door.local/stream --no-window
+python live.py movenet.tflite --photo me.jpg    # needs neither a camera nor OpenCV
 """
 
 import argparse

@@ -143,7 +143,10 @@ def statistics_line(stats: Stats) -> str:
 
 
 def _device_facts(info: DeviceInfo) -> dict[str, object]:
-    return {"runs": "compiled and plain models" if info.accelerator else "plain models", "path": info.path}
+    return {
+        "runs": "compiled and plain models" if info.accelerator else "plain models",
+        "path": info.path,
+    }
 
 
 def device_info(info: DeviceInfo) -> str:

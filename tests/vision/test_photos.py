@@ -109,10 +109,15 @@ def test_segmentation_agrees_with_the_published_mask(load):
 
 
 @pytest.mark.parametrize(
-    ("model", "image", "people", "sure"), [(MOVENET, "squat.bmp", 1, 0.5), (POSENET, COUPLE, 2, 0.7)]
+    ("model", "image", "people", "sure"),
+    [(MOVENET, "squat.bmp", 1, 0.5), (POSENET, COUPLE, 2, 0.7)],
 )
-def test_pose_agrees_with_the_published_keypoints(load, model, image, people, sure):
-    found = vision.pose(load(model), photo(image))
+# The published keypoints, and their tolerance of 0.04, are for a stretched picture.
+@pytest.mark.parametrize(("resize", "tolerance"), [("stretch", 0.04), (None, 0.05)])
+def test_pose_agrees_with_the_published_keypoints(
+    load, model, image, people, sure, resize, tolerance
+):
+    found = vision.pose(load(model), photo(image), resize=resize)
     assert len(found) == people
     with shared_file(f"models/{model}_reference.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if float(row["keypoint_score"]) > sure]
@@ -120,7 +125,7 @@ def test_pose_agrees_with_the_published_keypoints(load, model, image, people, su
     for row in rows:
         point = list(found[int(row["pose_id"])].keypoints.values())[int(row["keypoint_id"])]
         wanted = float(row["keypoint_x"]), float(row["keypoint_y"])
-        assert np.divide(point[:2], found.size) == pytest.approx(wanted, abs=0.04)
+        assert np.divide(point[:2], found.size) == pytest.approx(wanted, abs=tolerance)
 
 
 @pytest.mark.parametrize("model", ["mobilenet_v1_0.25_128_quant", YOLOV8, DEEPLAB, POSENET])

@@ -120,7 +120,9 @@ def test_an_array_is_a_frame_or_the_input_itself(run):
     np.save("frame.npy", flat((0, 9, 0), 30, 50))
     np.save("exact.npy", flat((9, 0, 0), 4, 4)[None])
     np.save("real.npy", flat((0, 0, 1), 4, 4) / 2)
-    status, out, _ = run("m.tflite frame.npy exact.npy real.npy --labels labels.txt --json --save o")
+    status, out, _ = run(
+        "m.tflite frame.npy exact.npy real.npy --labels labels.txt --json --save o"
+    )
     assert status == 0
     assert best_labels(out) == {"frame.npy": "green", "exact.npy": "red", "real.npy": "blue"}
 

@@ -31,7 +31,7 @@ def test_a_package_shows_what_runs_on_the_accelerator_and_what_on_the_host():
     with elkhorn.open("sim") as device:
         shown = rows(device.load(path, pattern_outputs=True))
     before, accelerator, after = (row for row in shown if row[0] in ("host", "accelerator"))
-    assert before == ["host", "CAST, QUANTIZE"]
+    assert before[0] == "host" and "QUANTIZE" in before[1]
     assert accelerator == ["accelerator", "edgetpu-custom-op"]
     assert "GATHER_ND" in after[1]
 

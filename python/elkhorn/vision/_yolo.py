@@ -86,10 +86,10 @@ class YoloGrid(_Yolo):
 
         labels = model.metadata.labels if model.metadata.ultralytics_task else None
         _, rows, columns = grids[0]
-        if columns in cells:
-            head = cls(model, 2, has_objectness=False)
-        elif rows in anchors or columns in anchors:
-            head = cls(model, 1 if rows in anchors else 2, has_objectness=True)
+        if rows in anchors:
+            head = cls(model, 1, has_objectness=True)
+        elif columns in cells | anchors:
+            head = cls(model, 2, has_objectness=columns not in cells)
         elif labels:
             head = cls(model, 1, has_objectness=False)
         else:
