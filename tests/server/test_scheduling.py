@@ -34,8 +34,8 @@ def request(items=1, **parameters):
 
 
 def long_request():
-    """Minutes of work, which a test cancels."""
-    return request(2000)
+    """A minute of work that nothing is urgent enough to interrupt. A test cancels it."""
+    return request(2000, elkhorn_priority=2**31 - 1)
 
 
 @pytest.fixture
