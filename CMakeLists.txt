@@ -55,7 +55,14 @@ endforeach()
 add_library(elkhorn SHARED)
 target_link_libraries(elkhorn PRIVATE elkhorn_core)
 target_include_directories(elkhorn PUBLIC csrc/include)
+# A wheel cannot hold the links that go with a version.
+if(NOT ELKHORN_PYTHON)
+  set_target_properties(elkhorn PROPERTIES VERSION ${PROJECT_VERSION}
+                                           SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
 
+configure_file(cmake/elkhorn.pc.in elkhorn.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/elkhorn.pc DESTINATION lib/pkgconfig)
 install(TARGETS elkhorn LIBRARY DESTINATION lib)
 install(DIRECTORY csrc/include/elkhorn DESTINATION include)
 

@@ -6,8 +6,9 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export ELKHORN_TEST_DATA ?= $(abspath ../shared)
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config python3-dev python3-venv libusb-1.0-0-dev libsodium-dev \
-                  libgrpc-dev libprotobuf-c-dev protobuf-c-compiler protobuf-compiler
+LIBRARY_PACKAGES := libc6-dev libusb-1.0-0-dev libsodium-dev libgrpc-dev libprotobuf-c-dev
+BUILD_PACKAGES := gcc pkg-config python3-dev python3-venv protobuf-c-compiler protobuf-compiler \
+                  $(LIBRARY_PACKAGES)
 TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light openssl \
                  gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
@@ -22,7 +23,7 @@ demo: install
 test: test-c test-threads test-kernels test-python
 
 test-full: PYTEST_ARGS =
-test-full: test
+test-full: wheel test
 
 $(VENV)/build.stamp: pyproject.toml
 	scripts/install-system-packages $(BUILD_PACKAGES)
@@ -45,6 +46,19 @@ install: $(VENV)/build.stamp
 	rm -rf build/lib.*
 	ELKHORN_BUILD_DIR=build/release CMAKE_ARGS="-DELKHORN_WERROR=$(WERROR)" \
 	    $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps .
+
+$(VENV)/wheel.stamp: $(VENV)/build.stamp
+	$(BIN)/python -m pip install --quiet --group wheel
+	touch $@
+
+# An sdist, and a wheel with every optional part and the libraries that those need, in dist/.
+.PHONY: wheel
+wheel: $(VENV)/wheel.stamp
+	rm -rf build/lib.* build/wheel dist
+	ELKHORN_BUILD_DIR=build/release CMAKE_ARGS="-DELKHORN_WERROR=$(WERROR)" ELKHORN_REQUIRE=all \
+	    $(BIN)/python -m build --quiet --no-isolation --sdist --wheel --outdir build/wheel
+	$(BIN)/python scripts/repair_wheel.py build/wheel/*.whl dist
+	cp build/wheel/*.tar.gz dist
 
 CONFIGURE = cmake -S . -G Ninja -DELKHORN_TESTS=ON -DELKHORN_WERROR=$(WERROR) --log-level=ERROR
 CTEST = ctest --output-on-failure --parallel 2 --no-tests=error
@@ -71,6 +85,19 @@ test-kernels: $(VENV)/test.stamp
 	$(CONFIGURE) -B build/emulated -DELKHORN_HAS_avx512=OFF
 	cmake --build build/emulated --target kernel_harness
 	build/emulated/bin/kernel_harness
+
+# The library, the server and the client for 64-bit Arm, on Debian's libraries, tried under qemu.
+build/sysroot.stamp:
+	scripts/make-sysroot build/sysroot arm64 $(LIBRARY_PACKAGES)
+	touch $@
+
+.PHONY: test-aarch64
+test-aarch64: $(VENV)/test.stamp build/sysroot.stamp install
+	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake --log-level=ERROR \
+	    -DCMAKE_SYSROOT=$(abspath build/sysroot) -DELKHORN_REQUIRE=all -DELKHORN_WERROR=$(WERROR)
+	cmake --build build/aarch64
+	cmake --install build/aarch64 --prefix build/aarch64/installed
+	$(BIN)/python -m pytest tests/packages/aarch64.py
 
 PYTEST_ARGS ?= -m 'not slow'
 

@@ -5,22 +5,26 @@
 
 enum { GUARD_BYTE = 0xc3, LEAST_GUARD_BYTES = 64 };
 
+static size_t mapped_bytes(size_t block_bytes)
+{
+    return elk_max_size(block_bytes, ELK_TPU_PAGE);
+}
+
 elk_status elk_tpu_block_allocate(elk_tpu_block *out_block, size_t bytes)
 {
-    *out_block = (elk_tpu_block){0};
-    if (bytes == 0) return ELK_OK;
     bytes = elk_round_up(bytes, ELK_TPU_PAGE);
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory =
+        mmap(NULL, mapped_bytes(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return elk_out_of_memory();
     /* Copy-on-write would move the pages from under a chip that has them mapped. */
-    (void)madvise(memory, bytes, MADV_DONTFORK);
+    (void)madvise(memory, mapped_bytes(bytes), MADV_DONTFORK);
     *out_block = (elk_tpu_block){memory, bytes};
     return ELK_OK;
 }
 
 void elk_tpu_block_free(elk_tpu_block block)
 {
-    if (block.data) munmap(block.data, block.bytes);
+    if (block.data) munmap(block.data, mapped_bytes(block.bytes));
 }
 
 static size_t slot_bytes(const elk_layer *layer, bool is_output)

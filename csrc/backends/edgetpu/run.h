@@ -7,7 +7,7 @@
 /* The chip's page size. */
 enum { ELK_TPU_PAGE = 4096 };
 
-/* Whole pages. In a run, `data` is valid even if `bytes` is 0. */
+/* Whole pages; `data` is valid even if `bytes` is 0. */
 typedef struct elk_tpu_block {
     uint8_t *data;
     size_t bytes;

@@ -190,7 +190,7 @@ static elk_status find_register(const elk_pci_node *node, uint32_t offset,
     for (size_t i = 0; i < ELK_PCI_WINDOWS; i++) {
         const uint32_t inside = offset - window_offsets[i];
         if (inside >= ELK_TPU_PAGE || !node->windows[i]) continue;
-        *out_register = (volatile uint64_t *)node->windows[i] + inside / sizeof(uint64_t);
+        *out_register = (volatile void *)((uint8_t *)node->windows[i] + inside);
         return ELK_OK;
     }
     return elk_fail(ELK_DEVICE_LOST, "register %#" PRIx32 " of %s is not mapped", offset,
