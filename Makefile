@@ -106,10 +106,12 @@ test-python: $(VENV)/test.stamp install
 
 # Each script prints the Markdown of its section of docs/performance.md.
 bench: $(VENV)/test.stamp install
+	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/usb.py
 	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/scheduling.py
+	$(BIN)/python benchmarks/vision.py
 
 lint: $(VENV)/lint.stamp
 	ruff check

@@ -29,7 +29,7 @@ def read(tmp_path):
         "cat\rsea lion\rémeu\r",
         "cat\r\r\nsea lion\r\r\némeu\r\r\n",
         "cat\n\nsea lion\n\némeu\n",
-        "  cat \t\nsea lion\xa0\némeu\n \n",
+        "  cat \t\nsea\xa0lion\xa0\némeu\n \n",
         "0 cat\n1 sea lion\n2 émeu\n",
         "\ufeff0  cat\r\n\r\n1  sea lion\r\n2  émeu",
         "0: cat\n1:sea lion\n2 : émeu\n",

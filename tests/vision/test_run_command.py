@@ -125,6 +125,7 @@ def test_an_array_is_a_frame_or_the_input_itself(run):
     )
     assert status == 0
     assert best_labels(out) == {"frame.npy": "green", "exact.npy": "red", "real.npy": "blue"}
+    assert "(1, 3), largest at 2" in run("m.tflite real.npy --raw")[1]
 
 
 def test_any_other_model_takes_arrays_and_gives_its_outputs(run):
@@ -140,6 +141,8 @@ def test_any_other_model_takes_arrays_and_gives_its_outputs(run):
     assert output == {"name": "y", "shape": [1, 3], "values": [[-1, 2, None]]}
     assert np.load("out/x.npz")["arr_0"][0, 1] == 2
     assert "'y' (1, 3)" in run("negate.tflite x.npy")[1]
+    status, _, err = run("negate.tflite photos")
+    assert (status, err.count("takes no picture")) == (1, 1)
 
 
 def test_a_terminal_shows_progress(run):

@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 _FAILED = 1
 _SOME_FAILED = 3
 
-_VISION_OPTIONS = ("task", "labels", "label_offset", "top_k", "threshold", "iou", "resize")
+_VISION_OPTIONS = (
+    "task",
+    "labels",
+    "label_offset",
+    "top_k",
+    "threshold",
+    "iou",
+    "resize",
+    "mean",
+    "std",
+)
 
 
 def _numbers(text: str) -> list[float]:
@@ -39,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--device", metavar="URI", help="default: $ELKHORN_DEVICE, else the one that suits MODEL")
     add("--twin", metavar="PLAIN", help="for --device sim: the file that MODEL was compiled from")
     add("--save", metavar="FOLDER", type=Path, help="write annotated pictures, or outputs as .npz")
+    add("--raw", action="store_true", help="give the outputs for .npy files without decoding them")
     add("--json", action="store_true", help="print one JSON document instead of text")
     add("--no-progress", action="store_true", help="show no progress bar, even on a terminal")
 
@@ -76,13 +87,14 @@ def _run(package: elkhorn.Package, arguments: argparse.Namespace) -> int:
 
     from . import _run_files
 
-    given = {name: getattr(arguments, name) for name in (*_VISION_OPTIONS, "mean", "std")}
-    runner = _run_files.Runner(package, {k: v for k, v in given.items() if v is not None})
+    given = {name: getattr(arguments, name) for name in _VISION_OPTIONS}
+    options = {name: value for name, value in given.items() if value is not None}
     paths = _run_files.find_inputs(arguments.inputs, arguments.save)
+    runner = _run_files.Runner(package, paths, options, arguments.raw)
     records, failures = [], 0
     hidden = arguments.no_progress or len(paths) == 1
     with tqdm(total=len(paths), unit="file", leave=False, disable=hidden or None) as bar:
-        for outcome in runner.run_all(paths, arguments.save):
+        for outcome in runner.run_all(arguments.save):
             bar.clear()
             _print(outcome, as_text=not arguments.json)
             bar.update()

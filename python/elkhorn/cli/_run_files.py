@@ -86,6 +86,10 @@ def _destinations(paths: list[Path], folder: Path, suffix: str | None) -> Iterat
         yield destination
 
 
+def _is_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
 def _load_array(path: Path) -> Array:
     if path.exists() and not path.is_file():
         raise elkhorn.InvalidArgumentError("it is not a regular file")
@@ -101,20 +105,24 @@ def _load_array(path: Path) -> Array:
 class Runner:
     """Answers as `elkhorn.vision` does where it can, and with the raw outputs otherwise."""
 
-    def __init__(self, package: elkhorn.Package, options: dict[str, Any]) -> None:
-        self._package = package
+    def __init__(
+        self, package: elkhorn.Package, paths: list[Path], options: dict[str, Any], raw: bool
+    ) -> None:
+        self._package, self._paths = package, paths
         self._model = None
+        self._why_no_pictures = "--raw takes only .npy files"
+        if raw and options:
+            raise elkhorn.InvalidArgumentError("--raw decodes nothing, so takes no vision options")
         try:
-            self._model = vision.Model(package, **options)
+            self._model = None if raw else vision.Model(package, **options)
         except elkhorn.UnsupportedError as error:
-            if options:
-                raise
-            self._refusal = f"{error}\nThe model can still be given .npy files."
+            self._why_no_pictures = f"{error}\nGive it .npy files, and no vision options."
+            if options or not any(map(_is_array, paths)):
+                raise elkhorn.UnsupportedError(self._why_no_pictures) from None
         self.task = self._model.task if self._model else None
 
     def _see(self, model: vision.Model, path: Path, save: Path | None) -> Outcome:
-        is_array = path.suffix.lower() == ".npy"
-        result = model._answer_array(_load_array(path)) if is_array else model(path)
+        result = model._answer_array(_load_array(path)) if _is_array(path) else model(path)
         if save:
             result.save(save)
         width, height = result.size
@@ -122,8 +130,8 @@ class Runner:
         return Outcome(path, text=str(result), fields=fields, saved=save)
 
     def _compute(self, path: Path, save: Path | None) -> Outcome:
-        if path.suffix.lower() != ".npy":
-            raise elkhorn.InvalidArgumentError(self._refusal)
+        if not _is_array(path):
+            raise elkhorn.InvalidArgumentError(self._why_no_pictures)
         if self._package.stateful:
             self._package.reset_state()
         outputs = self._package.run(_load_array(path), quantize=True, dequantize=True)
@@ -146,9 +154,9 @@ class Runner:
             message = str(error)
             return Outcome(path, error=message if str(path) in message else f"{path}: {message}")
 
-    def run_all(self, paths: list[Path], folder: Path | None) -> Iterator[Outcome]:
+    def run_all(self, folder: Path | None) -> Iterator[Outcome]:
         """In order. Threads read, draw and save some files while the device works on others."""
-        suffix = None if self._model else ".npz"
+        paths, suffix = self._paths, None if self._model else ".npz"
         saves = list(_destinations(paths, folder, suffix)) if folder else [None] * len(paths)
         threads = 1 if self._package.stateful else self._package.device._native.capacity() + 1
         with ThreadPoolExecutor(threads) as executor:

@@ -132,7 +132,8 @@ class Preparer:
         if self._is_direct:
             values = canvas.view(self._table.dtype)
         elif self._tensor.channels == 1:
-            values = self._table[0].take(np.atleast_3d(Image.fromarray(canvas).convert("L")))
+            grey = np.asarray(Image.fromarray(canvas).convert("L"))
+            values = self._table[0].take(grey)[..., None]
         else:
             values = np.dstack([table.take(canvas[..., c]) for c, table in enumerate(self._table)])
         if self._tensor.channels_first:

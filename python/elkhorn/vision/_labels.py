@@ -15,6 +15,7 @@ LabelSource: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 MAX_LABEL_BYTES = 16 << 20
 
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:(?:\s*[:,;]\s*|\.?\s+)(.*))?")
+_STRUCTURED = re.compile(r"""\A(\{|\[ *["'\r\n]|item *\{)|^names:""", re.MULTILINE)
 
 
 class LabelWarning(UserWarning):
@@ -78,12 +79,12 @@ def _rows(data: bytes, source: str) -> list[str]:
         raise InvalidArgumentError(f"{source} is not UTF-8 text (it has NULs): save it as UTF-8")
     if not text.strip():
         raise InvalidArgumentError(f"{source} holds no labels")
-    if re.match(r"\s*(\{|\[\s*[\"'\n\r]|item\s*\{)|(.*\n)*?names:", text):
+    if _STRUCTURED.search(text.lstrip()):
         raise InvalidArgumentError(
             f"{source} looks like JSON, YAML or a protobuf label map: "
             "save it with one label on each line, as 'name' or as 'id name'"
         )
-    return [row.strip() for row in re.split(r"\r*\n|\r", text.rstrip())]
+    return [" ".join(row.split()) for row in re.split(r"\r{0,2}\n|\r", text.rstrip())]
 
 
 def _numbered(rows: list[str], source: str, count: int | None) -> dict[int, str] | None:
@@ -96,10 +97,11 @@ def _numbered(rows: list[str], source: str, count: int | None) -> dict[int, str]
 
     stray = next((line for line, match in matches.items() if not match), None)
     if stray:
-        if len(pairs) > 2 and {0, 1, 2} <= names.keys() and len(matches) != count:
+        if any({first, first + 1, first + 2} <= names.keys() for first in (0, 1)):
             raise InvalidArgumentError(
                 f"{source} numbers its labels, but line {stray}, {rows[stray - 1]!r:.60}, has no "
-                "id: give it one, or remove it"
+                "id: give it one, or remove it. If the numbers are part of the labels, put an id "
+                "before every label."
             )
         return None
 
