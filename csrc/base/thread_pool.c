@@ -120,8 +120,9 @@ static void run_tasks(elk_thread_pool *pool, int self)
     for (int i = 0; i < shares; i++)
         for (; claim(&pool->workers[(self + i) % shares], i == 0, &index); finished++)
             pool->task(pool->context, index, self);
-    if (finished && (pool->unfinished -= finished) == 0 && pool->sleeping_callers)
-        wake(pool, &pool->run_ended);
+    if (finished == 0) return;
+    const bool was_last = atomic_fetch_sub(&pool->unfinished, finished) == finished;
+    if (was_last && pool->sleeping_callers) wake(pool, &pool->run_ended);
 }
 
 static void wait_until_in_use(elk_thread_pool *pool, int self)
