@@ -30,6 +30,7 @@ import elkhorn
 from cpu_models import MOBILENET, MODELS, plain_models, tiny_model
 
 Call = Callable[[], object]
+Clock = Callable[[], float]
 
 ROUNDS = 15
 PROCESS_ROUNDS = 15
@@ -66,21 +67,23 @@ class Bench:
     round_seconds: float
     peaks: dict[str, tuple[float, float]]  # by level, lowest first: integer and float GMAC/s
 
-    def race(self, *calls: Call) -> list[float]:
+    def race(self, *calls: Call, clock: Clock = time.thread_time) -> list[float]:
         """Seconds for each call. They take turns, and this is the median of their turns' best."""
-        turns = [[best_seconds(call, self.round_seconds) for call in calls] for _ in range(ROUNDS)]
+        turns = [
+            [best_seconds(call, self.round_seconds, clock) for call in calls] for _ in range(ROUNDS)
+        ]
         return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def best_seconds(call: Call, duration: float) -> float:
+def best_seconds(call: Call, duration: float, clock: Clock = time.thread_time) -> float:
     """Very short calls are timed in batches, so that reading the clock does not count."""
-    best, batch, end = float("inf"), 1, time.perf_counter() + duration
+    best, batch, end = float("inf"), 1, clock() + duration
     call()
     while True:
-        start = time.perf_counter()
+        start = clock()
         for _ in range(batch):
             call()
-        now = time.perf_counter()
+        now = clock()
         best = min(best, (now - start) / batch)
         if now > end:
             return best
@@ -204,7 +207,8 @@ def threads(bench: Bench) -> None:
     for path in bench.models:
         package = load(path)
         if best_seconds(litert_call(path, random_inputs(package)), 0) > THREADED_SECONDS:
-            one, two = bench.race(elkhorn_call(package), elkhorn_call(load(path, threads=2)))
+            calls = elkhorn_call(package), elkhorn_call(load(path, threads=2))
+            one, two = bench.race(*calls, clock=time.perf_counter)
             times = [milliseconds(one), milliseconds(two), f"{one / two:.2f}"]
             rows.append([path.stem, *times, run_c_program("handover", bench.folder).strip()])
     print_table(["Model", "One, ms", "Two, ms", "Ratio", "Core to core, ns"], rows)
