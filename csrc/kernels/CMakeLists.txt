@@ -17,6 +17,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(elkhorn_kernels OBJECT ${sources})
 target_include_directories(elkhorn_kernels PUBLIC .. ../include)
 target_compile_definitions(elkhorn_kernels PUBLIC _GNU_SOURCE)
+# With no optimisation at all, GCC 12 crashes on the widest vector conversions.
+target_compile_options(elkhorn_kernels PRIVATE $<$<CONFIG:Debug>:-Og>)
 target_sources(elkhorn_core INTERFACE $<TARGET_OBJECTS:elkhorn_kernels>)
 
 foreach(level ${levels})

@@ -19,7 +19,7 @@ from support.server import Server, clean_environment
 pytestmark = pytest.mark.slow
 
 # These builds show that nothing is missing, and take a fraction of the time unoptimised.
-UNOPTIMISED = "-DCMAKE_C_FLAGS_RELEASE=-O0"
+UNOPTIMISED = "-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g0"
 
 # What a wheel may expect of any Linux, by the manylinux policy.
 SYSTEM_LIBRARIES = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|z|gcc_s|stdc\+\+|atomic))\.so")
@@ -121,7 +121,7 @@ def only_a_compiler(folder):
 
 
 USE_WHAT_IS_LEFT_OUT = """
-import contextlib, io, json, pathlib, elkhorn, elkhorn.cli
+import contextlib, io, json, pathlib, socket, elkhorn, elkhorn.cli
 
 def refusal(action):
     try:
@@ -132,11 +132,13 @@ def refusal(action):
 model = pathlib.Path(elkhorn.__file__).parent / "data/digits.tflite"
 pathlib.Path("signed").write_bytes(model.read_bytes())
 pathlib.Path("signed.minisig").write_text("")
+refuser = socket.socket()
+refuser.bind(("127.0.0.1", 0))
 with contextlib.redirect_stderr(io.StringIO()) as serve:
     elkhorn.cli.main(["serve", "--help"])
 print(json.dumps({
     "usb": refusal(lambda: elkhorn.open("usb")),
-    "client": refusal(lambda: elkhorn.open("grpc://127.0.0.1:1")),
+    "client": refusal(lambda: elkhorn.open(f"grpc://127.0.0.1:{refuser.getsockname()[1]}")),
     "signatures": refusal(lambda: elkhorn.load("signed", device="cpu", public_key="RW")),
     "server": serve.getvalue(),
 }))
@@ -156,7 +158,7 @@ def test_a_c_compiler_is_enough_and_what_is_left_out_names_its_package(form, tmp
 
 def test_cmake_installs_what_a_c_program_needs_in_a_form_that_can_be_moved(tmp_path):
     build, prefix = tmp_path / "build", tmp_path / "moved"
-    run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", UNOPTIMISED)
+    run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *UNOPTIMISED.split())
     run("cmake", "--build", build)
     run("cmake", "--install", build, "--prefix", tmp_path / "installed")
     shutil.rmtree(build)
