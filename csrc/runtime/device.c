@@ -123,15 +123,8 @@ static void *finish_closing_and_release(void *device)
 
 elk_status elk_device_close(elk_device *device, bool cancel)
 {
-    elk_engine *engine = device->engine;
-    if (elk_engine_lock(engine) != ELK_OK) return ELK_OK;
-    device->open = false;
-    for (elk_package *package = NULL; (package = next_package(device, package));) {
-        package->open = false;
-        if (cancel) elk_dispatch_cancel_queued(package);
-    }
-    pthread_cond_broadcast(&engine->changed);
-    elk_dispatch_and_unlock(engine);
+    if (elk_engine_is_inherited(device->engine)) return ELK_OK;
+    ELK_TRY(elk_device_stop(device, cancel ? ELK_STOP_CANCEL : ELK_STOP_DRAIN, 0));
     elk_device_retain(device);
     elk_call_where_waiting_is_allowed(finish_closing_and_release, device);
     return ELK_OK;
@@ -221,8 +214,9 @@ elk_status elk_device_list_packages(elk_device *device,
     size_t capacity = 1, count = 0;
     for (elk_package *package = NULL; (package = next_package(device, package));) capacity++;
     elk_package **packages = calloc(capacity, sizeof(elk_package *));
-    for (elk_package *package = NULL; packages && (package = next_package(device, package));)
-        if (package->open && try_retain(package)) packages[count++] = package;
+    for (elk_package *package = NULL; (package = next_package(device, package));)
+        if (packages && count < capacity && package->open && try_retain(package))
+            packages[count++] = package;
     pthread_mutex_unlock(&device->engine->lock);
     if (!packages) return elk_out_of_memory();
     for (size_t i = 0; i < count; i++) {

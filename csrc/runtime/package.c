@@ -114,19 +114,10 @@ static void *unload_and_unreference(void *package)
     return NULL;
 }
 
-static void refuse_requests(elk_package *package, bool cancel)
-{
-    pthread_mutex_lock(&package->engine->lock);
-    package->open = false;
-    if (cancel) elk_dispatch_cancel_queued(package);
-    pthread_cond_broadcast(&package->engine->changed);
-    elk_dispatch_and_unlock(package->engine);
-}
-
 elk_status elk_package_close(elk_package *package, bool cancel)
 {
     if (elk_engine_is_inherited(package->engine)) return ELK_OK;
-    refuse_requests(package, cancel);
+    ELK_TRY(elk_package_stop(package, cancel ? ELK_STOP_CANCEL : ELK_STOP_DRAIN, 0));
     elk_package_reference(package);
     elk_call_where_waiting_is_allowed(unload_and_unreference, package);
     return ELK_OK;
@@ -150,7 +141,7 @@ void elk_package_release(elk_package *package)
 {
     if (!package || !elk_refcount_release(&package->handles)) return;
     if (elk_engine_is_inherited(package->engine)) return;
-    refuse_requests(package, false);
+    elk_package_stop(package, ELK_STOP_DRAIN, 0);
     elk_call_where_waiting_is_allowed(drop_last_handle, package);
 }
 

@@ -93,11 +93,11 @@ for _name in __all__:
 if not TYPE_CHECKING:  # which would then accept any name
 
     def __getattr__(name: str) -> object:
-        if name == "vision":
-            return import_module(".vision", __name__)
+        if name in ("sim", "testing", "vision"):
+            return import_module(f".{name}", __name__)
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_IMPORTED_ON_USE[name], __name__), name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

@@ -1,15 +1,19 @@
 """Checks on what users pass, and its conversion to what the binding takes."""
 
+import math
 import numbers
 import os
 import stat
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeAlias, TypeVar
 
 from ._errors import InvalidArgumentError, InvalidModelError, file_error
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ModelSource: TypeAlias = PathLike | bytes | bytearray | memoryview
+
+_Item = TypeVar("_Item")
 
 INT32_MAX = 2**31 - 1
 _LONGEST_NS = 2**62
@@ -26,10 +30,37 @@ def integer(name: str, value: object, lowest: int, highest: int = INT32_MAX) -> 
     )
 
 
+def _real(value: object) -> float:
+    """NaN, which fails every comparison, for what is no number that a float can hold."""
+    if isinstance(value, float | int | numbers.Real):
+        with suppress(OverflowError):
+            return float(value)
+    return math.nan
+
+
 def positive(name: str, value: object) -> float:
-    if isinstance(value, numbers.Real) and 0 < float(value) < float("inf"):
-        return float(value)
-    raise InvalidArgumentError(f"{name} is {value!r}, and must be a number above 0")
+    if 0 < (number := _real(value)) < math.inf:
+        return number
+    raise InvalidArgumentError(f"{name} is {value!r:.80}, and must be a number above 0")
+
+
+def not_negative(name: str, value: object, unit: str = "") -> float:
+    if (number := _real(value)) >= 0:
+        return number
+    raise InvalidArgumentError(f"{name} is {value!r:.80}, and must be 0 or more{unit}")
+
+
+def instance(name: str, value: object, kind: type[_Item]) -> _Item:
+    if isinstance(value, kind):
+        return value
+    raise InvalidArgumentError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+
+
+def iterate(name: str, items: Iterable[_Item]) -> Iterator[_Item]:
+    try:
+        return iter(items)
+    except TypeError as error:
+        raise InvalidArgumentError(f"{name} must be a list or another iterable: {error}") from None
 
 
 def choice(name: str, value: object, choices: Sequence[str | None]) -> int:
@@ -43,9 +74,7 @@ def nanoseconds(name: str, seconds: object) -> int:
     """0 for None, which the library reads as no limit; so no time at all becomes 1 ns."""
     if seconds is None:
         return 0
-    if isinstance(seconds, float | numbers.Real) and float(seconds) >= 0:
-        return max(1, round(min(float(seconds) * 1e9, _LONGEST_NS)))
-    raise InvalidArgumentError(f"{name} is {seconds!r}, and must be 0 or more seconds, or None")
+    return max(1, round(min(not_negative(name, seconds, " seconds, or None") * 1e9, _LONGEST_NS)))
 
 
 def seconds(nanoseconds: int) -> float | None:
@@ -57,9 +86,10 @@ def is_path(source: object) -> bool:
 
 
 def path_bytes(name: str, path: PathLike) -> bytes:
-    if not is_path(path) or b"\0" in os.fsencode(path):
-        raise InvalidArgumentError(f"{name} is {path!r:.80}, which is not a path")
-    return os.fsencode(os.path.expanduser(path))
+    with suppress(UnicodeEncodeError):
+        if is_path(path) and b"\0" not in (encoded := os.fsencode(path)):
+            return os.path.expanduser(encoded)
+    raise InvalidArgumentError(f"{name} is {path!r:.80}, which is not a path")
 
 
 def source_options(name: str, source: ModelSource) -> dict[str, bytes]:
@@ -84,7 +114,20 @@ def read_file(name: str, path: PathLike, limit: int) -> bytes:
         with open(encoded, "rb") as file:
             return file.read()
     except OSError as error:
-        raise file_error(f"cannot read {os.fspath(path)}: {error.strerror}", error.errno) from None
+        raise _cannot("read", path, error) from None
+
+
+def write_file(name: str, path: PathLike, content: bytes | memoryview) -> None:
+    encoded = path_bytes(name, path)
+    try:
+        with open(encoded, "wb") as file:
+            file.write(content)
+    except OSError as error:
+        raise _cannot("write", path, error) from None
+
+
+def _cannot(verb: str, path: PathLike, error: OSError) -> Exception:
+    return file_error(f"cannot {verb} '{os.fsdecode(path)}': {error.strerror}", error.errno)
 
 
 def model_bytes(source: ModelSource) -> bytes:

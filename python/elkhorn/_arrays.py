@@ -1,5 +1,6 @@
 """Matches the arrays that users pass with a model's tensors, and converts them on request."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -40,9 +41,13 @@ def one_for_each(side: str, given: Any, tensors: Named[TensorInfo]) -> Sequence[
     return list(given)
 
 
+def _is_quantized(tensor: TensorInfo) -> bool:
+    return bool(tensor.scale) and tensor.dtype.kind in "iu"
+
+
 def quantize(real: Array, tensor: TensorInfo) -> Array:
     """As TFLite's QUANTIZE does it: in float32, with halves away from zero."""
-    if not tensor.scale:
+    if not _is_quantized(tensor):
         return real.astype(tensor.dtype)
     if np.isnan(real).any():
         raise InvalidArgumentError(f"input {tensor.name!r} holds NaN, which cannot be quantized")
@@ -50,18 +55,19 @@ def quantize(real: Array, tensor: TensorInfo) -> Array:
         steps = (real.astype(np.float32) / np.float32(tensor.scale)).astype(np.float64)
     rounded = np.trunc(steps + np.copysign(0.5, steps)) + tensor.zero_point
     limits = np.iinfo(tensor.dtype)
-    return np.asarray(np.clip(rounded, limits.min, limits.max), tensor.dtype)
+    # The largest int64 would round up as a float, and then overflow.
+    highest = min(float(limits.max), math.nextafter(limits.max + 1, 0))
+    return np.asarray(np.clip(rounded, limits.min, highest), tensor.dtype)
 
 
 def dequantize(values: Array, tensor: TensorInfo) -> Array:
-    if not tensor.scale or tensor.dtype.kind not in "iu":
+    if not _is_quantized(tensor):
         return values
     return np.asarray((values.astype(np.float64) - tensor.zero_point) * tensor.scale, np.float32)
 
 
 def _can_quantize(array: Array, tensor: TensorInfo) -> bool:
-    is_quantized = bool(tensor.scale) and tensor.dtype.kind in "iu"
-    return array.dtype.kind == "f" and (is_quantized or tensor.dtype.kind == "f")
+    return array.dtype.kind == "f" and (_is_quantized(tensor) or tensor.dtype.kind == "f")
 
 
 def _channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -83,7 +89,7 @@ def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> Inva
     message = (
         f"input {tensor.name!r} wants {tensor.dtype} {wanted}, got {array.dtype} {array.shape}."
     )
-    if array.dtype != tensor.dtype and tensor.scale and _can_quantize(array, tensor):
+    if array.dtype != tensor.dtype and _is_quantized(tensor) and _can_quantize(array, tensor):
         message += (
             f"\nPass quantize=True to convert real values with scale {tensor.scale:.9g} "
             f"and zero point {tensor.zero_point}."
@@ -94,13 +100,17 @@ def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> Inva
     return InvalidArgumentError(message)
 
 
+def _as_array(side: str, given: Any, tensor: TensorInfo) -> Array:
+    try:
+        return np.asarray(given)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"{side} {tensor.name!r} is not an array: {error}") from None
+
+
 def _input(
     given: Any, tensor: TensorInfo, convert: bool, nchw: bool, copy: bool
 ) -> tuple[Array, int]:
-    try:
-        array = np.asarray(given)
-    except ValueError as error:
-        raise InvalidArgumentError(f"input {tensor.name!r} is not an array: {error}") from None
+    array = _as_array("input", given, tensor)
     nchw = nchw and len(tensor.shape) == 4
     wanted = _channels_first(tensor.shape) if nchw else tensor.shape
     items = _items(array.shape, wanted)
@@ -116,7 +126,7 @@ def _input(
     return array, items
 
 
-def _check_batch(model: ModelInfo, counts: list[int]) -> int:
+def _common_batch(model: ModelInfo, counts: list[int]) -> int:
     batch = counts[0] if counts else 1
     if counts.count(batch) != len(counts):
         raise InvalidArgumentError(
@@ -125,6 +135,10 @@ def _check_batch(model: ModelInfo, counts: list[int]) -> int:
                 f"{n} in {name!r}" for n, name in zip(counts, model.inputs.names, strict=True)
             )
         )
+    return check_batch(model, batch)
+
+
+def check_batch(model: ModelInfo, batch: int) -> int:
     if not 1 <= batch <= _core.max_batch:
         raise InvalidArgumentError(f"a batch holds 1 to {_core.max_batch} items, got {batch}")
     if batch > 1:
@@ -151,7 +165,7 @@ def prepare_inputs(
         array, items = _input(value, tensor, convert, nchw, copy)
         arrays.append(array)
         counts.append(items)
-    return tuple(arrays), _check_batch(model, counts)
+    return tuple(arrays), _common_batch(model, counts)
 
 
 def batch_shape(tensor: TensorInfo, batch: int) -> tuple[int, ...]:
@@ -180,8 +194,8 @@ def check_outputs(model: ModelInfo, given: Inputs, batch: int, inputs: Arrays = 
 
 def copy_outputs(model: ModelInfo, given: Inputs) -> Arrays:
     """One item of outputs that the user expects, in any arrays of the right type and shape."""
-    listed = one_for_each("output", given, model.outputs)
-    return check_outputs(model, [np.array(array, order="C") for array in listed], 1)
+    listed = zip(one_for_each("output", given, model.outputs), model.outputs, strict=True)
+    return check_outputs(model, [_as_array("output", *pair).copy() for pair in listed], 1)
 
 
 def present_outputs(model: ModelInfo, arrays: Arrays, *, convert: bool, nchw: bool) -> Outputs:

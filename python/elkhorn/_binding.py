@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from typing import NoReturn
 
-from . import _core
 from ._arguments import nanoseconds
 from ._arrays import Array
-from ._description import ModelInfo, Named, TensorInfo
-from ._errors import InvalidArgumentError
+from ._description import Named, TensorInfo
+from ._errors import InvalidArgumentError, not_picklable
+from ._package import Package
 
 
 def _shaped(views: list[Array], tensors: Named[TensorInfo], raw: bool) -> Named[Array]:
@@ -19,11 +20,12 @@ def _shaped(views: list[Array], tensors: Named[TensorInfo], raw: bool) -> Named[
 class Binding:
     """From `Package.bind`: fill `inputs`, upload, execute, download and read `outputs`."""
 
-    def __init__(self, native: _core.Binding, model: ModelInfo, raw: bool) -> None:
-        self._native = native
+    def __init__(self, package: Package, raw: bool) -> None:
+        self._package = package  # which its device lists for as long as somebody holds it
+        self._native = package._native.bind(raw)
         self._in_use = threading.Lock()
-        self.inputs = _shaped(native.inputs(), model.inputs, raw)
-        self.outputs = _shaped(native.outputs(), model.outputs, raw)
+        self.inputs = _shaped(self._native.inputs(), package.inputs, raw)
+        self.outputs = _shaped(self._native.outputs(), package.outputs, raw)
 
     def _call(self, stage: Callable[..., None], *arguments: int) -> None:
         if not self._in_use.acquire(blocking=False):
@@ -54,6 +56,9 @@ class Binding:
         """Brings the last run's results into `outputs`, which nothing else changes."""
         self._call(self._native.download)
         return self.outputs
+
+    def __reduce__(self) -> NoReturn:
+        raise not_picklable(self, "bind the package again")
 
 
 Binding.__module__ = "elkhorn"

@@ -13,6 +13,9 @@ from . import _core
 from ._arguments import integer
 from ._errors import InvalidArgumentError
 
+_MAX_BYTES = 2**62
+_MAX_RANK = 32  # NumPy 1's
+
 
 class Buffer(np.ndarray[Any, Any]):
     """A NumPy array at a fixed, page-aligned address, from `Device.buffer`. It starts as zeros."""
@@ -31,14 +34,22 @@ class Buffer(np.ndarray[Any, Any]):
             raise InvalidArgumentError("this is a view or a copy: export the buffer itself")
         return self._memory.export()
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from a buffer is a plain array, or a scalar."""
+        return array if array is self else np.asarray(array)[()]
+
 
 def make_buffer(shape: int | Sequence[int], dtype: DTypeLike, *descriptor: int) -> Buffer:
-    sizes = shape if isinstance(shape, Sequence) else (shape,)
-    dimensions = [integer("a dimension", size, 0) for size in sizes]
-    element = np.dtype(dtype)
+    sizes = shape if np.iterable(shape) else (shape,)
+    dimensions = [integer("a dimension", size, 0, _MAX_BYTES) for size in sizes]
+    integer("the number of dimensions", len(dimensions), 0, _MAX_RANK)
+    try:
+        element = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(f"dtype is {dtype!r}, which is not a NumPy type") from None
     if element.kind not in "biuf":
         raise InvalidArgumentError(f"a buffer holds numbers, not {element}")
-    size = integer("the size in bytes", math.prod(dimensions) * element.itemsize, 0, 2**62)
+    size = integer("the size in bytes", math.prod(dimensions) * element.itemsize, 0, _MAX_BYTES)
     memory = _core.buffer(size, *descriptor)
     buffer = memory.view().view(element).reshape(dimensions).view(Buffer)
     buffer._memory = memory

@@ -40,6 +40,9 @@ class Named(tuple[_Item, ...]):
             key = self.names.index(key)
         return tuple.__getitem__(self, key)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self.names if isinstance(key, str) else tuple.__contains__(self, key)
+
     def _repr_html_(self) -> str | None:
         from . import _views
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from . import _arguments, _core
 from ._arguments import ModelSource, PathLike
 from ._arrays import Inputs
-from ._call import Call, Flags
 from ._dispatcher import dispatcher
 from ._errors import from_status
+from ._handle import Handle
 from ._package import Package
 from ._record import Record
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from ._buffer import Buffer
-    from ._request import Request
     from ._stats import Stats
 
 # In the order of elk_capability's bits, elk_selftest_policy and elk_event_kind.
@@ -60,8 +58,10 @@ class DeviceInfo(Record):
         return _views.device_info(self)
 
 
-class Device:
+class Device(Handle):
     """From `elkhorn.open`. Threads may share it, and a `with` block closes it."""
+
+    _native: _core.Device
 
     def __init__(self, native: _core.Device) -> None:
         self._native = native
@@ -130,14 +130,9 @@ class Device:
 
         Then it raises the first error or, with `return_exceptions`, lists each in its job's place.
         """
-        requests: list[Any] = []
-        for package, inputs in jobs:
-            call = Call(package.info, copy=True, flags=Flags.WAIT_FOR_ROOM | Flags.IN_TURN)
-            try:
-                requests.append(package._submit(call, inputs))
-            except Exception as error:
-                requests.append(error)
-        outcomes = [r if isinstance(r, Exception) else _outcome(r) for r in requests]
+        from ._run_all import run_all
+
+        outcomes = run_all(jobs)
         errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         if errors and not return_exceptions:
             raise errors[0]
@@ -154,10 +149,6 @@ class Device:
         from ._buffer import make_buffer
 
         return make_buffer(shape, dtype)
-
-    @property
-    def is_open(self) -> bool:
-        return self._native.is_open()
 
     @property
     def healthy(self) -> bool:
@@ -234,20 +225,6 @@ class Device:
         elif kind == _WATCHDOG and self.on_watchdog and (package := self._packages.get(package_id)):
             self.on_watchdog(package.context)
 
-    def close(self, cancel: bool = False) -> None:
-        """Closes this handle's packages, as `Package.close` does. The last handle to close
-        releases the hardware."""
-        self._native.close(cancel)
-        dispatcher.flush()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self.close(cancel=isinstance(error, KeyboardInterrupt))
-
     def __repr__(self) -> str:
         return f"<elkhorn.Device {self.uri}: {self.info.name if self.is_open else 'closed'}>"
 
@@ -255,12 +232,3 @@ class Device:
         from . import _views
 
         return _views.device(self)
-
-
-def _outcome(request: Request) -> Any:
-    from concurrent.futures import CancelledError
-
-    try:
-        return request.exception() or request.result()
-    except CancelledError as error:
-        return error

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from . import _core
 from ._arguments import integer
+from ._errors import ClosedError
 
 # How long a close or an exit waits for users' callbacks that were due before it.
 _CALLBACK_PATIENCE = 10.0
@@ -18,13 +20,13 @@ class Listener(Protocol):
     def _handle_event(
         self, kind: int, status: int, message: str, celsius: float, package_id: int
     ) -> None: ...
+    def _abort(self) -> None: ...
     def close(self, cancel: bool = False) -> None: ...
 
 
 class Dispatcher:
     def __init__(self) -> None:
         self.devices: WeakValueDictionary[int, Listener] = WeakValueDictionary()
-        self.pending: dict[_core.Request, None] = {}  # an ordered set
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -42,12 +44,9 @@ class Dispatcher:
                 thread.start()
                 self._thread = thread
 
-    def is_current(self) -> bool:
-        return self._thread is threading.current_thread()
-
     def flush(self) -> None:
         """Waits until what has been posted so far has been handled."""
-        if self._thread is not None and not self.is_current():
+        if self._thread not in (None, threading.current_thread()) and not sys.is_finalizing():
             handled = threading.Event()
             _core.post(handled.set)
             handled.wait(_CALLBACK_PATIENCE)
@@ -76,15 +75,32 @@ class Dispatcher:
             device._handle_event(*event)
 
     def _shut_down(self) -> None:
-        # Newest first, so that an aborted request does not make way for the next.
-        for request in reversed(list(self.pending)):
-            request.abort()
-        for device in reversed(list(self.devices.values())):
-            device.close(cancel=True)
+        _end_daemons_quietly()
+        # Newest first, so that what is built on other devices goes before they do.
+        references = reversed(self.devices.valuerefs())
+        devices = [device for reference in references if (device := reference())]
+        for device in devices:
+            device._abort()
+        for device in devices:
+            device.close()
         if thread := self._thread:
             _core.post(lambda: setattr(self, "_stopping", True))
             thread.join(_CALLBACK_PATIENCE)
             self._thread = None
+
+
+def _end_daemons_quietly() -> None:
+    """The exit takes their work away, and printing that could abort the interpreter: it may stop
+    a daemon thread that holds the lock of `sys.stderr`."""
+    report = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        from concurrent.futures import CancelledError
+
+        if not isinstance(failure.exc_value, ClosedError | CancelledError):
+            report(failure)
+
+    threading.excepthook = hook
 
 
 def _log(level: int, message: str) -> None:

@@ -3,7 +3,7 @@
 import errno
 import queue
 from enum import IntEnum
-from typing import ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from . import _core
 
@@ -94,8 +94,13 @@ class _OutOfMemoryError(Error, MemoryError, status=14):
     pass
 
 
-class _FileError(Error, OSError, status=_FILE_ERROR):
+class _NotPicklableError(InvalidArgumentError, TypeError):
     pass
+
+
+class _FileError(Error, OSError, status=_FILE_ERROR):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return file_error, (str(self), self.errno), vars(self)
 
 
 class _FileNotFoundError(_FileError, FileNotFoundError):
@@ -134,8 +139,5 @@ def from_status(status: int, message: str, error_number: int = 0) -> Exception:
     return _CLASSES.get(status, Error)(message)
 
 
-def refuse_to_block() -> NoReturn:
-    raise InvalidArgumentError(
-        "a callback cannot wait for a request, because its thread is the one that completes them: "
-        "use submit and add_done_callback, or hand the work to another thread"
-    )
+def not_picklable(subject: object, remedy: str) -> Error:
+    return _NotPicklableError(f"a {type(subject).__name__} cannot be pickled or copied: {remedy}")

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sized
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _arrays, _core
-from ._arguments import PathLike, choice, minisign_text, nanoseconds, positive, seconds
+from ._arguments import (
+    PathLike,
+    choice,
+    iterate,
+    minisign_text,
+    nanoseconds,
+    not_negative,
+    positive,
+    seconds,
+)
 from ._arrays import Inputs, Outputs
 from ._call import Call, Flags, Layout
 from ._description import Named, PlanEntry, model_info
-from ._dispatcher import dispatcher
 from ._errors import InvalidArgumentError
+from ._handle import Handle
 
 if TYPE_CHECKING:
     from ._binding import Binding
@@ -39,8 +47,10 @@ class _Seconds:
         package._native.update(**{self._name: nanoseconds(self._name, value)})
 
 
-class Package:
+class Package(Handle):
     """A model on a device, from `elkhorn.load` or `Device.load`. Threads may share it."""
+
+    _native: _core.Package
 
     latency_tolerance = _Seconds("A request that is estimated to take longer is refused at once.")
     transfer_timeout = _Seconds("The watchdog on each transfer; None for the device's default.")
@@ -79,8 +89,13 @@ class Package:
         queueing and execution. Nothing is converted unless `quantize`, `dequantize` or `layout`
         says so.
         """
-        is_plain = priority == 0 and timeout is None and layout is None and out is None
-        if is_plain and not dequantize and (arrays := self._native.run_exact(inputs)):
+        is_plain = timeout is None and layout is None and out is None and not dequantize
+        if (
+            is_plain
+            and type(priority) is int
+            and not priority
+            and (arrays := self._native.run_exact(inputs))
+        ):
             outputs = Named(arrays)
             outputs.names = self._output_names
             return outputs
@@ -157,7 +172,7 @@ class Package:
             copy=copy,
             flags=Flags.WAIT_FOR_ROOM,
         )
-        results = stream(self, call, frames)
+        results = stream(self, call, iterate("frames", frames))
         if not progress:
             return results
         from tqdm.auto import tqdm
@@ -179,7 +194,7 @@ class Package:
         """Fixed input and output arrays. With `raw` they are bytes in the device's own layout."""
         from ._binding import Binding
 
-        return Binding(self._native.bind(raw), self.info, raw)
+        return Binding(self, raw)
 
     def reset_state(self) -> None:
         """Returns a stateful model to its initial state, after the requests submitted so far."""
@@ -189,10 +204,17 @@ class Package:
         self, *, fps: float | None, max_execution: float | None = None, tolerance: float = 0.0
     ) -> None:
         """Declares the package periodic, for real-time mode. `fps=None` undoes that."""
+        if fps is None:
+            self._native.update(period=0, max_execution=0, period_tolerance=0)
+            return
+        longest = positive("max_execution", max_execution)
+        longest_ns = nanoseconds("max_execution", longest)
+        # Rounded as a sum, so that two times which add up to the period still do.
+        latest_ns = nanoseconds("tolerance", longest + not_negative("tolerance", tolerance))
         self._native.update(
-            period=0 if fps is None else nanoseconds("the period", 1 / positive("fps", fps)),
-            max_execution=nanoseconds("max_execution", max_execution or None),
-            period_tolerance=nanoseconds("tolerance", tolerance or None),
+            period=nanoseconds("the period", 1 / positive("fps", fps)),
+            max_execution=longest_ns,
+            period_tolerance=latest_ns - longest_ns,
         )
 
     @property
@@ -219,7 +241,7 @@ class Package:
         if batch != 1:
             raise InvalidArgumentError(f"a known answer is one item, got {batch}")
         expected = _arrays.copy_outputs(self.info, outputs)
-        self._native.add_known_answer(arrays, expected, tolerance)
+        self._native.add_known_answer(arrays, expected, not_negative("tolerance", tolerance))
 
     def verify_signature(
         self, key: PathLike | bytes, signature: PathLike | bytes | None = None
@@ -234,23 +256,6 @@ class Package:
         if signature is not None:
             texts.append(minisign_text("signature", signature))
         self._native.verify_signature(*texts)
-
-    @property
-    def is_open(self) -> bool:
-        return self._native.is_open()
-
-    def close(self, cancel: bool = False) -> None:
-        """Waits for the pending requests, or cancels the queued ones, and unloads the model."""
-        self._native.close(cancel)
-        dispatcher.flush()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self.close(cancel=isinstance(error, KeyboardInterrupt))
 
     def __repr__(self) -> str:
         def listed(tensors: Any) -> str:

@@ -6,12 +6,11 @@ import os
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import _core
 from ._arrays import Outputs
-from ._dispatcher import dispatcher
-from ._errors import ClosedError, refuse_to_block
+from ._errors import ClosedError, not_picklable
 from ._timing import Timing, read_timing
 
 if TYPE_CHECKING:
@@ -31,15 +30,9 @@ class Request(Future[Outputs]):
         self._present = present
         self._process = os.getpid()
         self._waiters_told = threading.Lock()
-        dispatcher.pending[native] = None
-        try:
-            native.submit(self._complete)
-        except BaseException:
-            dispatcher.pending.pop(native, None)
-            raise
+        native.submit(self._complete)
 
     def _complete(self) -> None:
-        dispatcher.pending.pop(self._native, None)
         self._native.drop_inputs()
         try:
             self._native.result()
@@ -63,8 +56,8 @@ class Request(Future[Outputs]):
             return
         if self._process != os.getpid():
             raise ClosedError("the request was submitted before this process was forked")
-        if timeout != 0 and dispatcher.is_current():
-            refuse_to_block()
+        if timeout != 0:
+            _core.refuse_if_nested()
 
     def result(self, timeout: float | None = None) -> Outputs:
         """The outputs. `timeout` only stops the waiting: the request goes on."""
@@ -103,7 +96,11 @@ class Request(Future[Outputs]):
     def __await__(self) -> Generator[Any, None, Outputs]:
         import asyncio
 
+        self._check_may_wait(timeout=0)
         return asyncio.wrap_future(self).__await__()
+
+    def __reduce__(self) -> NoReturn:
+        raise not_picklable(self, "send its result instead")
 
     def __repr__(self) -> str:
         state = "cancelled" if self.cancelled() else self.state

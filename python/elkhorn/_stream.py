@@ -1,7 +1,7 @@
 """Runs a package over an iterable: in order, bounded, and with the device kept busy."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from . import _core
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _DONE = 2  # ELK_REQUEST_DONE
 
 
-def stream(package: "Package", call: Call, frames: Iterable[Inputs]) -> Iterator[Outputs]:
+def stream(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
     # What the device holds, as much again behind it, and the one that the caller is looking at.
     window = 2 * package.device._native.capacity() + 1
     pending: deque[tuple[_core.Request, Callable[[], Outputs]]] = deque()
@@ -25,12 +25,11 @@ def stream(package: "Package", call: Call, frames: Iterable[Inputs]) -> Iterator
         pending.popleft()
         return present()
 
-    source = iter(frames)
     failure = None
     try:
         while True:
             try:
-                arguments, present = call.prepare(next(source))
+                arguments, present = call.prepare(next(frames))
                 request = package._native.prepare(*arguments)
                 request.submit(None)
             except StopIteration:
@@ -47,5 +46,6 @@ def stream(package: "Package", call: Call, frames: Iterable[Inputs]) -> Iterator
         if failure:
             raise failure
     finally:
+        failure = None  # whose traceback holds this frame, and so the package
         for request, _ in reversed(pending):
             request.abort()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core
-from ._arguments import PathLike, seconds
+from ._arguments import PathLike, instance, iterate, seconds, write_file
 from ._description import PlanEntry
 
 if TYPE_CHECKING:
@@ -95,15 +95,18 @@ def write_trace(requests: Iterable[Request], path: PathLike) -> None:
     """Writes the complete ones among `requests` as a trace that Perfetto and Chrome open."""
     import json
 
+    from ._request import Request
+
     processes: dict[str, int] = {}
     events: list[dict[str, Any]] = []
-    for request in requests:
+    for given in iterate("requests", requests):
+        request = instance("each of the requests", given, Request)
         process = processes.setdefault(request.package.device.uri, len(processes) + 1)
         events.extend(_trace_events(request, process))
     for uri, process in processes.items():
         events.append({"name": "process_name", "ph": "M", "pid": process, "args": {"name": uri}})
-    with open(path, "w", encoding="utf-8") as file:
-        json.dump({"traceEvents": events, "displayTimeUnit": "ms"}, file)
+    trace = json.dumps({"traceEvents": events, "displayTimeUnit": "ms"})
+    write_file("path", path, trace.encode())
 
 
 Timing.__module__ = TimingEvent.__module__ = "elkhorn"

@@ -9,16 +9,18 @@ static const int64_t WAIT_SLICE_NS = 50000000;
 /* The only thread on which Python runs signal handlers. */
 static unsigned long main_thread;
 
+static _Thread_local bool in_signal_handler;
+
 PyObject *to_text(void *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
-PyObject *raise_status(elk_status status)
+static PyObject *raise_message(elk_status status, const char *text)
 {
     const int error_number = errno;
     if (PyErr_Occurred()) return NULL;
-    PyObject *message = to_text((void *)elk_last_error());
+    PyObject *message = to_text((void *)text);
     PyObject *errors = message ? PyImport_ImportModule("elkhorn._errors") : NULL;
     PyObject *error =
         errors ? PyObject_CallMethod(errors, "from_status", "iOi", status, message, error_number)
@@ -28,6 +30,11 @@ PyObject *raise_status(elk_status status)
     Py_XDECREF(errors);
     Py_XDECREF(message);
     return NULL;
+}
+
+PyObject *raise_status(elk_status status)
+{
+    return raise_message(status, elk_last_error());
 }
 
 PyObject *none_or_raise(elk_status status)
@@ -58,7 +65,9 @@ static bool signal_handler_raised(void *unused)
 {
     (void)unused;
     const PyGILState_STATE state = PyGILState_Ensure();
+    in_signal_handler = true;
     const bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    in_signal_handler = false;
     PyGILState_Release(state);
     return raised;
 }
@@ -66,6 +75,20 @@ static bool signal_handler_raised(void *unused)
 void watch_signals(elk_request_options *options)
 {
     if (PyThread_get_thread_ident() == main_thread) options->interrupted = signal_handler_raised;
+}
+
+bool check_may_block(void)
+{
+    if (on_dispatcher())
+        return raise_message(ELK_INVALID_ARGUMENT,
+                             "a callback cannot wait for a request, because its thread is the one "
+                             "that completes them: use submit and add_done_callback, or hand the "
+                             "work to another thread");
+    if (in_signal_handler)
+        return raise_message(ELK_INVALID_ARGUMENT,
+                             "a signal handler cannot wait for a request, because the call that it "
+                             "interrupted may hold the device: use submit and add_done_callback");
+    return true;
 }
 
 bool wait_interruptibly(elk_status (*wait)(void *subject, int64_t timeout_ns),
@@ -85,6 +108,11 @@ bool wait_interruptibly(elk_status (*wait)(void *subject, int64_t timeout_ns),
     return true;
 }
 
+static PyObject *refuse_if_nested(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return check_may_block() ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *set_main_thread(PyObject *Py_UNUSED(module), PyObject *args)
 {
     return PyArg_ParseTuple(args, "k", &main_thread) ? Py_NewRef(Py_None) : NULL;
@@ -98,6 +126,7 @@ static PyObject *grpc_code(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 PyMethodDef call_functions[] = {
+    {"refuse_if_nested", refuse_if_nested, METH_NOARGS, NULL},
     {"set_main_thread", set_main_thread, METH_VARARGS, NULL},
     {"grpc_code", grpc_code, METH_VARARGS, NULL},
     {0},

@@ -56,6 +56,10 @@ void append_or_clear(PyObject **list, PyObject *item);
 /* Sets `options->interrupted`, so that Ctrl-C ends a wait on the thread that can receive it. */
 void watch_signals(elk_request_options *options);
 
+/* False, with an exception, where a wait for a request would be a wait for this very thread: on the
+ * dispatcher, and in a signal handler that interrupted the library. */
+bool check_may_block(void);
+
 /* Calls `wait` in short slices, without the GIL, until `is_pending` is false or `timeout_ns` has
  * passed. False, with an exception, if a signal handler raised or `wait` failed. */
 bool wait_interruptibly(elk_status (*wait)(void *subject, int64_t timeout_ns),
@@ -113,8 +117,7 @@ void notice_discard(notice *item);
 /* An elk_event_callback. `key` comes back with the event, to say whose it is. */
 void post_event(void *key, const elk_event *event);
 
-/* False, with an exception, on the dispatcher's thread. */
-bool check_may_block(void);
+bool on_dispatcher(void);
 
 /* Between these, the library's warnings on this thread become Python warnings. The second returns
  * false if one was raised as an error. */

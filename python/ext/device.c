@@ -113,12 +113,21 @@ static PyObject *device_is_healthy(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(elk_device_is_healthy(device_of(self)));
 }
 
-static PyObject *device_close(PyObject *self, PyObject *args)
+/* False if requests are still pending after the timeout. */
+static PyObject *device_stop(PyObject *self, PyObject *args)
 {
-    int cancel;
-    if (!PyArg_ParseTuple(args, "p", &cancel)) return NULL;
+    int mode;
+    long long timeout_ns;
+    if (!PyArg_ParseTuple(args, "iL", &mode, &timeout_ns)) return NULL;
     elk_status status;
-    WITHOUT_GIL(status = elk_device_close(device_of(self), cancel));
+    WITHOUT_GIL(status = elk_device_stop(device_of(self), (elk_stop_mode)mode, timeout_ns));
+    return PyBool_FromLong(status != ELK_DEADLINE_EXCEEDED);
+}
+
+static PyObject *device_close(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_close(device_of(self), false));
     return none_or_raise(status);
 }
 
@@ -230,7 +239,8 @@ static PyMethodDef methods[] = {
     {"is_open", device_is_open, METH_NOARGS, NULL},
     {"is_healthy", device_is_healthy, METH_NOARGS, NULL},
     {"load", AS_METHOD(device_load), METH_VARARGS | METH_KEYWORDS, NULL},
-    {"close", device_close, METH_VARARGS, NULL},
+    {"stop", device_stop, METH_VARARGS, NULL},
+    {"close", device_close, METH_NOARGS, NULL},
     {"cancel_all", device_cancel_all, METH_NOARGS, NULL},
     {"reset", device_reset, METH_NOARGS, NULL},
     {"selftest", device_selftest, METH_NOARGS, NULL},

@@ -119,13 +119,9 @@ bool end_warnings(void)
            PyErr_WarnFormat(PyExc_UserWarning, STACK_LEVEL, "%s", warning.text) == 0;
 }
 
-bool check_may_block(void)
+bool on_dispatcher(void)
 {
-    if (!is_dispatcher) return true;
-    PyObject *errors = PyImport_ImportModule("elkhorn._errors");
-    Py_XDECREF(errors ? PyObject_CallMethod(errors, "refuse_to_block", NULL) : NULL);
-    Py_XDECREF(errors);
-    return false;
+    return is_dispatcher;
 }
 
 static PyObject *to_tuple(notice *item)

@@ -98,12 +98,21 @@ static PyObject *package_is_open(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(elk_package_is_open(package_of(self)));
 }
 
-static PyObject *package_close(PyObject *self, PyObject *args)
+/* False if requests are still pending after the timeout. */
+static PyObject *package_stop(PyObject *self, PyObject *args)
 {
-    int cancel;
-    if (!PyArg_ParseTuple(args, "p", &cancel)) return NULL;
+    int mode;
+    long long timeout_ns;
+    if (!PyArg_ParseTuple(args, "iL", &mode, &timeout_ns)) return NULL;
     elk_status status;
-    WITHOUT_GIL(status = elk_package_close(package_of(self), cancel));
+    WITHOUT_GIL(status = elk_package_stop(package_of(self), (elk_stop_mode)mode, timeout_ns));
+    return PyBool_FromLong(status != ELK_DEADLINE_EXCEEDED);
+}
+
+static PyObject *package_close(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_status status;
+    WITHOUT_GIL(status = elk_package_close(package_of(self), false));
     return none_or_raise(status);
 }
 
@@ -190,7 +199,8 @@ static PyMethodDef methods[] = {
     {"run_exact", package_run_exact, METH_O, NULL},
     {"prepare", package_prepare, METH_VARARGS, NULL},
     {"bind", package_bind, METH_VARARGS, NULL},
-    {"close", package_close, METH_VARARGS, NULL},
+    {"stop", package_stop, METH_VARARGS, NULL},
+    {"close", package_close, METH_NOARGS, NULL},
     {"reset_state", package_reset_state, METH_NOARGS, NULL},
     {"verify_signature", package_verify_signature, METH_VARARGS, NULL},
     {"add_known_answer", package_add_known_answer, METH_VARARGS, NULL},

@@ -25,6 +25,7 @@ def test_ctrl_c_ends_each_kind_of_wait_and_the_package_still_works(run):
             "run": lambda: package.run(endless),
             "map": lambda: list(package.map([endless] * 9)),
             "result": lambda: package.submit(endless, timeout=0.5).result(),
+            "run_all": lambda: device.run_all([(package, endless)] * 99),
         }
         for name, wait in waits.items():
             try:
@@ -33,7 +34,35 @@ def test_ctrl_c_ends_each_kind_of_wait_and_the_package_still_works(run):
             except KeyboardInterrupt:
                 print(name, package.run(one, timeout=PATIENCE)[0].shape[-1])
     """)
-    assert done.stdout.split() == ["run", "16", "map", "16", "result", "16"]
+    assert done.stdout.split() == ["run", "16", "map", "16", "result", "16", "run_all", "16"]
+
+
+@pytest.mark.any_results
+def test_ctrl_c_ends_a_close_and_gives_up_the_work_that_it_waited_for(run):
+    done = run("""
+        requests = [package.submit(endless, copy=False) for _ in range(200)]
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            device.close()
+        except KeyboardInterrupt:
+            print(device.is_open, all(r.done() for r in requests), requests[-1].cancelled())
+    """)
+    assert done.stdout.split() == ["False", "True", "True"]
+
+
+@pytest.mark.any_results
+def test_a_signal_handler_that_interrupts_a_run_cannot_wait_for_another(run):
+    done = run("""
+        signal.signal(signal.SIGALRM, lambda *_: package.run(one))
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+            package.run(endless)
+        except elkhorn.InvalidArgumentError as error:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            print(error)
+    """)
+    assert "a signal handler cannot wait" in done.stdout
 
 
 @pytest.mark.any_results
@@ -60,6 +89,23 @@ def test_exit_with_work_queued_cancels_it_quietly(run):
             package.submit(endless).add_done_callback(lambda request: print(request.cancelled()))
     """)
     assert (done.stdout.split(), done.stderr) == (["True"] * 50, "")
+
+
+@pytest.mark.any_results
+def test_exit_quietly_ends_the_runs_of_daemon_threads(run):
+    done = run("""
+        import threading, time
+
+        def work():
+            while True:
+                package.run(endless)
+
+        for _ in range(4):
+            threading.Thread(target=work, daemon=True).start()
+        while device.stats.queued + device.stats.active < 4:
+            time.sleep(0.001)
+    """)
+    assert done.stderr == ""
 
 
 @pytest.mark.any_results

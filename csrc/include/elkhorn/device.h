@@ -61,6 +61,16 @@ typedef struct elk_open_options {
 ELK_API elk_status elk_device_open(const char *uri, const elk_open_options *options,
                                    elk_device **out_device);
 
+/* What becomes of pending requests. */
+typedef enum elk_stop_mode {
+    ELK_STOP_DRAIN = 0,  /* all of them run */
+    ELK_STOP_CANCEL = 1, /* the queued ones are cancelled */
+    ELK_STOP_ABORT = 2,  /* and the active ones aborted */
+} elk_stop_mode;
+
+/* Refuses all further use of this handle, and stops its packages as elk_package_stop() does. */
+ELK_API elk_status elk_device_stop(elk_device *device, elk_stop_mode mode, int64_t timeout_ns);
+
 /* Closes this handle's packages, as elk_package_close() does. The last handle to close releases
  * the hardware. Idempotent; the handle stays valid until released. */
 ELK_API elk_status elk_device_close(elk_device *device, bool cancel);

@@ -27,6 +27,11 @@ ELK_API elk_status elk_package_load_file(elk_device *device, const char *path,
                                          const elk_load_options *options,
                                          elk_package **out_package);
 
+/* Begins a close that must not wait for long: refuses new requests for good and, with a
+ * `timeout_ns` above 0, waits for the pending ones. After ELK_DEADLINE_EXCEEDED they go on, and it
+ * may be called again, with any mode. */
+ELK_API elk_status elk_package_stop(elk_package *package, elk_stop_mode mode, int64_t timeout_ns);
+
 /* Refuses new requests, waits for the pending ones and unloads the model. With `cancel`, the
  * queued ones are cancelled first. Idempotent; the handle stays valid until released. */
 ELK_API elk_status elk_package_close(elk_package *package, bool cancel);

@@ -6,14 +6,13 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _arrays
-from .._arguments import PathLike, read_file
+from .._arguments import PathLike, instance, iterate, read_file, write_file
 from .._arrays import Array, Inputs
 from .._description import Named
 from .._errors import InvalidArgumentError, UnsupportedError
@@ -24,12 +23,15 @@ _MAX_BYTES = 1 << 32
 _SIDES = ("input", "output")
 
 
-@dataclass(frozen=True, eq=False)
 class Vectors:
-    """Inputs and their expected outputs. Each array is (items, *the tensor's shape)."""
+    """Inputs and their expected outputs. Each array is (items, *the tensor's shape), and each side
+    is given as a model's inputs are: one array, a list in order or a dict by name."""
 
-    inputs: Named[Array]
-    outputs: Named[Array]
+    def __init__(self, inputs: Inputs, outputs: Inputs) -> None:
+        self.inputs, self.outputs = _named(inputs), _named(outputs)
+        counts = {array.shape[:1] for array in (*self.inputs, *self.outputs)}
+        if len(counts) != 1 or counts & {(), (0,)} or not self.outputs:
+            raise InvalidArgumentError("the tensors do not all hold the same number of items")
 
     def __len__(self) -> int:
         return len(self.outputs[0])
@@ -37,7 +39,8 @@ class Vectors:
     @classmethod
     def record(cls, package: Package, inputs: Iterable[Inputs]) -> Vectors:
         """Runs each of `inputs`, from the initial state, and keeps what the package gives."""
-        frames = [_arrays.prepare_inputs(package.info, given, copy=True)[0] for given in inputs]
+        model = instance("package", package, Package).info
+        frames = [_arrays.prepare_inputs(model, x, copy=True)[0] for x in iterate("inputs", inputs)]
         if not frames:
             raise InvalidArgumentError("there are no inputs to record")
         package.reset_state()
@@ -50,8 +53,9 @@ class Vectors:
         for side, tensors in zip(_SIDES, (self.inputs, self.outputs), strict=True):
             arrays[f"{side}_names"] = np.array(tensors.names, str)
             arrays |= {f"{side}_{index}": array for index, array in enumerate(tensors)}
-        with open(path, "wb") as file:
-            np.savez_compressed(file, **arrays)
+        content = io.BytesIO()
+        np.savez_compressed(content, **arrays)
+        write_file("path", path, content.getbuffer())
 
     @classmethod
     def load(cls, path: PathLike) -> Vectors:
@@ -64,7 +68,24 @@ class Vectors:
             ) from None
 
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, MemoryError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    MemoryError,
+    NotImplementedError,
+)
+
+
+def _named(given: Any) -> Named[Array]:
+    if isinstance(given, Mapping):
+        return Named._of(map(np.asarray, given.values()), tuple(map(str, given)))
+    arrays = given if isinstance(given, list | tuple) else [given]
+    names = given.names if isinstance(given, Named) else tuple(map(str, range(len(arrays))))
+    return Named._of(map(np.asarray, arrays), names)
 
 
 def _stack(frames: Sequence[Sequence[Array]], tensors: Named[Any]) -> Named[Array]:
@@ -88,7 +109,4 @@ def _read(content: bytes) -> list[Named[Array]]:
         for side in _SIDES:
             names = tuple(stored[f"{side}_names"].tolist())
             sides.append(Named._of((stored[f"{side}_{i}"] for i in range(len(names))), names))
-    counts = {len(array) for arrays in sides for array in arrays}
-    if len(counts) != 1 or 0 in counts or not sides[-1]:
-        raise ValueError("its tensors do not all hold the same number of items")
     return sides

@@ -1,6 +1,7 @@
 """Replays test vectors into prefilled outputs that have guard areas around them."""
 
 import math
+import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -9,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._arguments import PathLike, integer, positive
-from .._arrays import Array, batch_shape
+from .._arguments import PathLike, instance, integer, not_negative, path_bytes
+from .._arrays import Array, batch_shape, check_batch
 from .._call import Call, Flags
 from .._description import Named, TensorInfo
 from .._errors import InvalidArgumentError
@@ -127,7 +128,9 @@ def verify(
     if not isinstance(vectors, Vectors):
         vectors = Vectors.load(vectors)
     batch, max_pending = integer("batch", batch, 1), integer("max_pending", max_pending, 1)
-    replay = _Replay(package, vectors, tolerance and positive("tolerance", tolerance))
+    check_batch(instance("package", package, Package).info, min(batch, len(vectors)))
+    dump_path = None if dump is None else Path(os.fsdecode(path_bytes("dump", dump)))
+    replay = _Replay(package, vectors, not_negative("tolerance", tolerance))
     package.reset_state()
 
     start, count = time.perf_counter(), len(vectors)
@@ -140,7 +143,7 @@ def verify(
         replay.finish(pending.popleft())
     rate = count / (time.perf_counter() - start)
 
-    path = Path(dump) if dump is not None and replay.mismatches else None
+    path = dump_path if replay.mismatches else None
     if path:
         inputs: Named[Array] = Named._of(replay.inputs, package.inputs.names)
         Vectors(inputs, Named._of(replay.actual, package.outputs.names)).save(path)

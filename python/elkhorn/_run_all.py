@@ -1,0 +1,46 @@
+"""Runs several packages in order, and waits for all of them."""
+
+from collections.abc import Iterable
+from concurrent.futures import CancelledError
+from typing import Any
+
+from ._arguments import iterate
+from ._arrays import Inputs
+from ._call import Call, Flags
+from ._errors import InvalidArgumentError
+from ._package import Package
+from ._request import Request
+
+
+def _submit(job: Any) -> Request | Exception:
+    match job:
+        case (Package() as package, inputs):
+            call = Call(package.info, copy=True, flags=Flags.WAIT_FOR_ROOM | Flags.IN_TURN)
+            try:
+                return package._submit(call, inputs)
+            except Exception as error:
+                return error
+    return InvalidArgumentError(f"a job is a package and its inputs, not {job!r:.80}")
+
+
+def _outcome(submitted: Request | Exception) -> Any:
+    if isinstance(submitted, Exception):
+        return submitted
+    try:
+        return submitted.exception() or submitted.result()
+    except CancelledError as error:
+        return error
+
+
+def run_all(jobs: Iterable[tuple[Package, Inputs]]) -> list[Any]:
+    """Each job's outputs, or its error."""
+    submitted = []
+    try:
+        for job in iterate("jobs", jobs):
+            submitted.append(_submit(job))
+        return [_outcome(each) for each in submitted]
+    finally:
+        # After Ctrl-C, nobody is left to want the rest.
+        for each in reversed(submitted):
+            if isinstance(each, Request):
+                each._native.abort()
