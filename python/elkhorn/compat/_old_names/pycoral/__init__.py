@@ -1,0 +1,11 @@
+"""The modules of elkhorn.compat, under pycoral's name."""
+
+import sys
+
+from elkhorn.compat import adapters, utils
+
+__version__ = "2.0.0"
+
+for _package in (adapters, utils):
+    for _module in (_package, *(getattr(_package, name) for name in _package.__all__)):
+        sys.modules[_module.__name__.replace("elkhorn.compat", "pycoral")] = _module

@@ -1,0 +1,3 @@
+"""Fails to import, and says why."""
+
+import elkhorn.compat.learn  # noqa: F401

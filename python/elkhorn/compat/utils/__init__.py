@@ -1,0 +1,5 @@
+"""pycoral's `utils`."""
+
+from . import dataset, edgetpu
+
+__all__ = ["dataset", "edgetpu"]

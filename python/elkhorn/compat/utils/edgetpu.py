@@ -1,0 +1,130 @@
+"""Finding Edge TPUs, making interpreters for them, and running those on raw bytes."""
+
+import ctypes
+import mmap
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import elkhorn
+from elkhorn._arguments import ModelSource
+from elkhorn._arrays import Array
+
+from .._delegate import Delegate, device_override, edge_tpus, load_delegate
+from .._interpreter import Interpreter, by_handle
+
+__all__ = [
+    "get_runtime_version",
+    "invoke_with_bytes",
+    "invoke_with_dmabuffer",
+    "invoke_with_membuffer",
+    "list_edge_tpus",
+    "load_edgetpu_delegate",
+    "make_interpreter",
+    "run_inference",
+    "set_verbosity",
+    "supports_dmabuf",
+]
+
+
+def load_edgetpu_delegate(options: Mapping[Any, Any] | None = None) -> Delegate:
+    return load_delegate("libedgetpu.so.1", options)
+
+
+def make_interpreter(
+    model_path_or_content: ModelSource, device: str | None = None, delegate: Delegate | None = None
+) -> Interpreter:
+    """An interpreter on `delegate`, or else on `device`. Its tensors are not yet allocated."""
+    delegates = [delegate or load_edgetpu_delegate({"device": device} if device else None)]
+    if isinstance(model_path_or_content, bytes | bytearray | memoryview):
+        return Interpreter(model_content=model_path_or_content, experimental_delegates=delegates)
+    return Interpreter(model_path=model_path_or_content, experimental_delegates=delegates)
+
+
+def list_edge_tpus() -> list[dict[str, str]]:
+    """The "type" and "path" of each, busy or not. $ELKHORN_DEVICE counts as the only one."""
+    uri = device_override()
+    if not uri:
+        return [{"type": info.kind, "path": info.path} for info in edge_tpus()]
+    return [] if uri == "cpu" else [{"type": "pci" if uri[:3] == "pci" else "usb", "path": uri}]
+
+
+def get_runtime_version() -> str:
+    return f"BuildLabel(elkhorn {elkhorn.__version__}), RuntimeVersion({elkhorn.runtime_version})"
+
+
+def set_verbosity(verbosity: int, /) -> bool:
+    """False, with no change, unless `verbosity` is from 0 to 10."""
+    try:
+        elkhorn.set_verbosity(verbosity)
+    except elkhorn.InvalidArgumentError:
+        return False
+    return True
+
+
+def _interpreter(handle: int) -> Interpreter:
+    if handle not in by_handle:
+        raise RuntimeError(f"{handle!r} is not the _native_handle() of a live interpreter")
+    return by_handle[handle]
+
+
+def _invoke(interpreter: Interpreter, data: Array) -> None:
+    """Fills the first input from the start of `data`, which is bytes, and runs."""
+    interpreter._ready_package()
+    target = interpreter._inputs[0].reshape(-1).view(np.uint8)
+    if data.size < target.size:
+        raise elkhorn.InvalidArgumentError(f"input size={data.size}, expected={target.size}")
+    target[:] = data[: target.size]
+    interpreter.invoke()
+
+
+def _memory_at(address: int | None, size: int) -> Array:
+    if not address or size < 0:
+        raise elkhorn.InvalidArgumentError(f"there are no {size} bytes at the address {address}")
+    memory = (ctypes.c_uint8 * operator.index(size)).from_address(operator.index(address))
+    return np.frombuffer(memoryview(memory), np.uint8)
+
+
+def _as_bytes(data: Any) -> Array:
+    if isinstance(data, np.ndarray):
+        return np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+    if isinstance(data, bytes | bytearray | memoryview):
+        return np.frombuffer(data, np.uint8)
+    if isinstance(data, tuple) and len(data) == 2 and isinstance(data[0], ctypes.c_void_p):
+        return _memory_at(data[0].value, data[1])
+    if hasattr(data, "extract_dup"):
+        return np.frombuffer(data.extract_dup(0, data.get_size()), np.uint8)
+    raise TypeError(
+        f"input data type is not supported: {type(data).__name__} is not bytes, an array, "
+        "a (c_void_p, size) pair or a Gst.Buffer"
+    )
+
+
+def run_inference(interpreter: Interpreter, input_data: Any) -> None:
+    """Fills the first input with raw bytes, ignoring any that are left over, and invokes."""
+    _invoke(interpreter, _as_bytes(input_data))
+
+
+def invoke_with_bytes(handle: int, data: bytes, /) -> None:
+    _invoke(_interpreter(handle), np.frombuffer(data, np.uint8))
+
+
+def invoke_with_membuffer(handle: int, address: int, size: int, /) -> None:
+    _invoke(_interpreter(handle), _memory_at(address, size))
+
+
+def invoke_with_dmabuffer(handle: int, fd: int, size: int, /) -> None:
+    """Maps the buffer and copies from it."""
+    try:
+        memory = mmap.mmap(fd, operator.index(size), prot=mmap.PROT_READ)
+    except (OSError, ValueError, OverflowError) as error:
+        raise RuntimeError(f"cannot map {size} bytes of descriptor {fd}: {error}") from error
+    _invoke(_interpreter(handle), np.frombuffer(memory, np.uint8))
+
+
+def supports_dmabuf(handle: int, /) -> bool:
+    """False, because no device of elkhorn's reads a dma-buf in place."""
+    _interpreter(handle)
+    return False

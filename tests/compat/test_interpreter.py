@@ -1,0 +1,329 @@
+"""`elkhorn.compat.Interpreter` beside LiteRT's, call by call."""
+
+import gc
+import random
+import re
+
+import flatbuffers
+import numpy as np
+import pytest
+from ai_edge_litert import interpreter as litert
+from ai_edge_litert import schema_py_generated as schema
+
+from elkhorn import compat
+from support.data import shared_file
+from support.edgetpu import compiled, plain
+from support.oracle import random_array
+from support.small_models import extremes, image, rectified, rectifier
+from support.tflite_writer import Model
+
+
+def assert_same(ours, theirs):
+    """In type as well as in value, all the way down."""
+    assert type(ours) is type(theirs)
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs)
+        ours, theirs = list(ours.values()), list(theirs.values())
+    if isinstance(theirs, list | tuple):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    elif isinstance(theirs, np.ndarray):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    else:
+        assert ours == theirs
+
+
+class Both:
+    """Makes each call on both interpreters, and insists on the same outcome."""
+
+    def __init__(self, model, **options):
+        source = (
+            {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
+        )
+        self.ours, self.theirs = (
+            module.Interpreter(
+                **source, **options, experimental_op_resolver_type=module.OpResolverType.BUILTIN_REF
+            )
+            for module in (compat, litert)
+        )
+
+    def do(self, action):
+        result = action(self.ours)
+        assert_same(result, action(self.theirs))
+        return result
+
+    def __getattr__(self, name):
+        return lambda *args, **kwargs: self.do(lambda each: getattr(each, name)(*args, **kwargs))
+
+    def refuse(self, kind, text, action):
+        for each in (self.theirs, self.ours):
+            with pytest.raises(kind, match=re.escape(text) or None):
+                action(each)
+
+    def run(self, seed=0):
+        rng = np.random.default_rng(seed)
+        for detail in self.get_input_details():
+            self.set_tensor(detail["index"], random_array(rng, detail["shape"], detail["dtype"]))
+        self.invoke()
+        return [self.get_tensor(detail["index"]) for detail in self.get_output_details()]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29",
+        "keras_lstm_mnist_ptq",
+        "keras_lstm_mnist_ptq_edgetpu",
+        "movenet_single_pose_lightning_ptq_edgetpu",
+        "pretrainedResnet",
+        "split_concat_edgetpu",
+        "tf2_mobilenet_v2_1.0_224_ptq",
+        "yolov8n_full_integer_quant_edgetpu",
+    ],
+)
+def test_details_before_allocation(name):
+    both = Both(plain(name))
+    assert both.get_input_details() and both.get_output_details() and both.get_tensor_details()
+    both.get_signature_list()
+    both._get_full_signature_list()
+
+
+@pytest.mark.parametrize(
+    "name", ["coco_ssd_mobilenet_v1_1.0_quant_2018_06_29", "kws_ref_model", "split_concat"]
+)
+def test_details_and_results_after_allocation(name):
+    both = Both(plain(name), num_threads=2)
+    both.allocate_tensors()
+    assert both.run()
+
+
+def test_state_carries_over_until_it_is_reset():
+    both = Both(plain("keras_lstm_mnist_ptq"))
+    both.allocate_tensors()
+    carried, afresh = [], []
+    for seed in range(6):
+        both.allocate_tensors()
+        carried.append(both.run(seed))
+    for seed in range(6):
+        both.reset_all_variables()
+        afresh.append(both.run(seed))
+    assert np.array_equal(carried[0], afresh[0]) and not np.array_equal(carried, afresh)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        ({}, "must be specified"),
+        ({"model_path": "/absent/m.tflite"}, "Could not open '/absent/m.tflite'."),
+        ({"model_path": __file__}, ""),
+        ({"model_content": b""}, ""),
+        ({"model_content": b"no model at all"}, ""),
+        ({"model_content": rectifier(), "model_path": __file__}, "both"),
+        ({"model_content": rectifier(), "num_threads": 0}, "num_threads"),
+        ({"model_content": rectifier(), "num_threads": 1.5}, "num_threads"),
+        ({"model_content": rectifier(), "experimental_op_resolver_type": "AUTO"}, "Unrecognized"),
+    ],
+)
+def test_the_constructor_refuses(arguments, text):
+    for module in (litert, compat):
+        with pytest.raises(ValueError, match=re.escape(text) or None):
+            module.Interpreter(**arguments)
+
+
+def test_nothing_is_set_read_or_run_before_allocation():
+    both = Both(rectifier())
+    both.refuse(ValueError, "Cannot set tensor:", lambda each: each.set_tensor(0, image()))
+    both.refuse(ValueError, "", lambda each: each.get_tensor(1))
+    both.refuse(RuntimeError, "Invoke called on model that is not ready.", lambda e: e.invoke())
+    views = {each: each.tensor(0) for each in (both.ours, both.theirs)}
+    both.refuse(ValueError, "", lambda each: views[each]())
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (image().astype("f4"), "Got value of type FLOAT32 but expected type UINT8 for input 0"),
+        (image().tolist(), "Got value of type INT64 but expected type UINT8"),
+        (image().tobytes(), "Got value of type"),
+        (image()[0], "Dimension mismatch."),
+        (image()[:, :1], "Dimension mismatch."),
+        (image(items=2), "Dimension mismatch."),
+    ],
+)
+def test_set_tensor_neither_casts_nor_broadcasts(value, text):
+    both = Both(rectifier())
+    both.allocate_tensors()
+    both.refuse(ValueError, f"Cannot set tensor: {text}", lambda each: each.set_tensor(0, value))
+
+
+@pytest.mark.parametrize("index", [2, -1])
+def test_a_bad_index_is_refused(index):
+    both = Both(rectifier())
+    both.allocate_tensors()
+    both.refuse(ValueError, "Invalid tensor index", lambda each: each.get_tensor(index))
+    both.refuse(ValueError, "Invalid tensor index", lambda each: each.set_tensor(index, image()))
+    both.refuse(ValueError, "Invalid tensor index", lambda each: each.tensor(index)())
+    both.refuse(ValueError, "subgraph", lambda each: each.get_tensor_details(index))
+
+
+def test_tensors_and_details_are_copied_in_and_out():
+    both = Both(extremes())
+    both.allocate_tensors()
+    strided = np.asfortranarray(image(1))
+    both.set_tensor(np.int64(0), strided)
+    both.do(lambda each: each.tensor(1)().__setitem__(..., image(2)))
+    strided[:] = 0
+    both.invoke()
+    both.get_tensor(np.int32(2))[:] = 0
+    both.get_input_details()[0]["shape"][:] = 0
+    assert np.array_equal(both.get_tensor(2), np.maximum(image(1), image(2)))
+    both.do(lambda each: each.tensor(3)().copy())
+    assert both.run()
+
+
+def test_operators_that_cannot_run_fail_at_allocation():
+    model = Model()
+    x, y = model.input((4,), "float32"), model.tensor((4,), "float32")
+    model.custom("Mystery", [x], [y])
+    for source, name in [(model.build([y]), "Mystery"), (compiled("split_concat"), "edgetpu-")]:
+        both = Both(source)
+        both.get_output_details()
+        text = f"Encountered unresolved custom op: {name}"
+        both.refuse(RuntimeError, text, lambda each: each.allocate_tensors())
+
+
+def doubler(free_batch=True):
+    """x -> x + x -> that + [1, 2, 3]."""
+    model = Model()
+    x, twice = model.input((1, 3), "float32"), model.tensor((1, 3), "float32")
+    offsets, y = model.constant([1.0, 2.0, 3.0]), model.tensor((1, 3), "float32")
+    model.operator("ADD", [x, x], [twice])
+    model.operator("ADD", [twice, offsets], [y])
+    for index in (x, twice, y) if free_batch else ():
+        model.tensors[index].shapeSignature = [-1, 3]
+    return model.build([y])
+
+
+@pytest.mark.parametrize("free_batch", [True, False])
+def test_resizing(free_batch):
+    both = Both(doubler(free_batch))
+    both.allocate_tensors()
+    both.refuse(RuntimeError, "", lambda each: each.resize_tensor_input(0, [1, 4], strict=True))
+    both.resize_tensor_input(0, [5, 3], strict=free_batch)
+    both.get_input_details()
+    both.refuse(RuntimeError, "not ready", lambda each: each.invoke())
+    both.allocate_tensors()
+    assert both.run()[0].shape == (5, 3)
+    both.resize_tensor_input(0, [2, 2])
+    both.refuse(RuntimeError, "", lambda each: each.allocate_tensors())
+    both.resize_tensor_input(0, np.array([2, 4, 3]))
+    both.allocate_tensors()
+    assert both.run()[0].shape == (2, 4, 3)
+
+
+def test_constants_and_preserved_tensors_can_be_read():
+    both = Both(doubler(), experimental_preserve_all_tensors=True)
+    both.allocate_tensors()
+    both.run()
+    assert np.array_equal(both.get_tensor(1), 2 * both.get_tensor(0))
+    assert both.get_tensor(2).tolist() == [1, 2, 3]
+
+
+def with_signatures(count):
+    """Signature "twice" is `doubler`'s subgraph, and "once" a second one that adds just once."""
+    model, again = (schema.ModelT.InitFromPackedBuf(doubler()) for _ in range(2))
+    second = again.subgraphs[0]
+    second.operators, second.operators[0].inputs = second.operators[1:], [0, 2]
+    model.subgraphs.append(second)
+    model.signatureDefs = [
+        schema.SignatureDefT(
+            [schema.TensorMapT("x", 0)], [schema.TensorMapT("y", 3)], key, subgraphIndex=number
+        )
+        for number, key in enumerate(["twice", "once"][:count])
+    ]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def test_signatures():
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    both = Both(with_signatures(2))
+    both.get_tensor_details(1)
+    assert sorted(both.get_signature_list()) == ["once", "twice"]
+    for key, factor in [("once", 1), ("twice", 2)]:
+        both.do(lambda each, key=key: each.get_signature_runner(key).get_input_details())
+        result = both.do(lambda each, key=key: each.get_signature_runner(key)(x=x))
+        assert np.array_equal(result["y"], factor * x + [1, 2, 3])
+    both.refuse(ValueError, "", lambda each: each.get_signature_runner())
+    both.refuse(ValueError, "Invalid signature_key", lambda each: each.get_signature_runner("no"))
+    both.refuse(ValueError, "Invalid", lambda each: each.get_signature_runner("once")(z=x))
+    Both(with_signatures(1)).do(lambda each: each.get_signature_runner()(x=x))
+    Both(doubler()).refuse(ValueError, "", lambda each: each.get_signature_runner())
+
+
+# The rest is where elkhorn differs on purpose.
+
+
+def test_a_path_object_and_a_bytearray_work_and_the_file_may_vanish(tmp_path):
+    path = tmp_path / "model.tflite"
+    path.write_bytes(rectifier())
+    made = [compat.Interpreter(path), compat.Interpreter(model_content=bytearray(rectifier()))]
+    path.unlink()
+    for interpreter in made:
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(0, image())
+        interpreter.invoke()
+        assert np.array_equal(interpreter.get_tensor(1), rectified(image()))
+
+
+def test_views_stay_live_across_runs_and_outlive_the_interpreter():
+    interpreter = compat.Interpreter(model_content=rectifier())
+    interpreter.allocate_tensors()
+    given, result = interpreter.tensor(0)(), interpreter.tensor(1)()
+    for seed in range(2):
+        given[:] = image(seed)
+        interpreter.allocate_tensors()
+        interpreter.invoke()
+        assert np.array_equal(result, rectified(image(seed)))
+    del interpreter
+    gc.collect()
+    assert np.array_equal(result, rectified(image(1)))
+
+
+def test_a_truncated_model_is_a_value_error():
+    data = shared_file("models/kws_ref_model.tflite").read_bytes()
+    with pytest.raises(ValueError, match="truncated"):
+        compat.Interpreter(model_content=data[: len(data) // 2])
+
+
+def test_damage_anywhere_gives_one_of_the_two_documented_errors():
+    rng, sound, refused = random.Random(0), with_signatures(2), 0
+    for _ in range(400):
+        data = bytearray(sound)
+        for _ in range(2):
+            data[rng.randrange(len(data))] = rng.randrange(256)
+        try:
+            interpreter = compat.Interpreter(model_content=data)
+            interpreter.get_tensor_details(1)
+            interpreter.get_tensor(2, 1)
+            interpreter.get_signature_runner("once")(x=np.ones((2, 3), np.float32))
+        except (ValueError, RuntimeError):
+            refused += 1
+    assert 0 < refused < 400
+
+
+def test_a_small_file_cannot_describe_a_huge_one():
+    model = schema.ModelT.InitFromPackedBuf(with_signatures(0))
+    builder = flatbuffers.Builder()
+    shared = schema.TensorT(name="n" * 60_000).Pack(builder)
+
+    class Repeated(schema.TensorT):
+        def Pack(self, _):
+            return shared
+
+    model.subgraphs[1].tensors = [Repeated()] * 1000
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    interpreter = compat.Interpreter(model_content=builder.Output())
+    with pytest.raises(ValueError, match="same data too many times"):
+        interpreter.get_tensor_details(1)
