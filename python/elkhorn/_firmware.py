@@ -1,5 +1,6 @@
 """Downloads the Coral USB Accelerator's firmware into the user's cache."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -18,6 +19,27 @@ _TIMEOUT_SECONDS = 10
 def cached_path() -> Path:
     cache = os.environ.get("XDG_CACHE_HOME", "")
     return Path(cache if os.path.isabs(cache) else os.path.expanduser("~/.cache"), "elkhorn", _NAME)
+
+
+def _is_filled(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK) and path.stat().st_size > 0
+
+
+def find(named: str = "") -> Path:
+    """The file that the driver would load: `named`, else $ELKHORN_FIRMWARE, else the cached one."""
+    if named := named or os.environ.get("ELKHORN_FIRMWARE", ""):
+        if not _is_filled(Path(named)):
+            raise FirmwareMissingError(
+                f"the firmware '{named}' is missing or empty. Name a copy of {URL}"
+            )
+        return Path(named)
+    path = cached_path()
+    if not _is_filled(path) or hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
+        raise FirmwareMissingError(
+            f"{path} is missing or damaged, and a stick needs it whenever it has lost power. "
+            "Run `elkhorn firmware`, or name a copy in $ELKHORN_FIRMWARE"
+        )
+    return path
 
 
 def fetch() -> Path:

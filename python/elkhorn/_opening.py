@@ -27,16 +27,21 @@ def opened_devices() -> list[DeviceInfo]:
     return [DeviceInfo(**fields) for fields in _core.opened_devices()]
 
 
-def _open(uri: str | None, **options: Any) -> Device:
+def open_as_it_is(uri: str | None, **options: Any) -> Device:
+    """Takes the binding's options, and fetches no firmware."""
     if uri is not None and (not isinstance(uri, str) or not uri.isprintable()):
         raise InvalidArgumentError(f"{uri!r} is not a device URI, such as 'cpu' or 'usb:0'")
     dispatcher.start()
+    return Device(_core.open(uri, **options))
+
+
+def _open(uri: str | None, **options: Any) -> Device:
     with suppress(FirmwareMissingError):
-        return Device(_core.open(uri, **options))
+        return open_as_it_is(uri, **options)
     from . import _firmware
 
     _firmware.fetch()
-    return Device(_core.open(uri, **options))
+    return open_as_it_is(uri, **options)
 
 
 def open(

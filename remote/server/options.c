@@ -83,6 +83,12 @@ void options_print_help(void)
         if (flag->initial != 0 && flag->initial != INT_MAX) printf(" (%d)", flag->initial);
         putchar('\n');
     }
+    puts("\nexample:\n"
+         "  elkhorn serve --listen 127.0.0.1:8001 --device usb --model birds=birds_edgetpu.tflite\n"
+         "\nexit status:\n"
+         "  0  stopped by SIGINT or SIGTERM\n"
+         "  1  it could not start\n"
+         "  2  a wrong command line");
 }
 
 static bool read_open_file(int file, size_t limit, elk_arena *arena,

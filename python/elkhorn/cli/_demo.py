@@ -1,13 +1,15 @@
 """Recognise a few handwritten digits, with no network and no Coral."""
 
 import argparse
-import json
 import time
 from importlib import resources
 
 import numpy as np
 
 import elkhorn
+
+from . import _conventions
+from ._terminal import say, say_json
 
 _DATA = resources.files(elkhorn) / "data"
 _SHADES = " .:+#@"
@@ -17,8 +19,10 @@ _TIMED_RUNS = 200
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", default="cpu", help="a device's URI (default: cpu)")
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument(
+        "--device", metavar="URI", default="cpu", help="a device's URI (default: cpu)"
+    )
+    _conventions.finish(parser, ["", "--json"], _conventions.OPENS_A_DEVICE)
 
 
 def _card(pixels: list[list[int]], caption: str) -> list[str]:
@@ -49,18 +53,18 @@ def execute(arguments: argparse.Namespace) -> int:
 
     if arguments.json:
         result = {"device": device.uri, "labels": labels.tolist(), "answers": answers.tolist()}
-        print(json.dumps({**result, "seconds": seconds}))
-        return 0
+        say_json({**result, "seconds": seconds})
+        return _conventions.OK
     cards = [
         _card(image.tolist(), f"{answer} ({score.max():.0%})")
         for image, answer, score in zip(images, answers, scores, strict=True)
     ]
     for first in range(0, len(cards), _PER_ROW):
         for line in zip(*cards[first : first + _PER_ROW], strict=True):
-            print("   ".join(line).rstrip())
-        print()
-    print(
+            say("   ".join(line).rstrip())
+        say()
+    say(
         f"{np.sum(answers == labels)} of {len(labels)} right, {seconds * 1e6:.1f} microseconds "
         f"a digit, on {device.info.name}."
     )
-    return 0
+    return _conventions.OK

@@ -1,22 +1,21 @@
 """Run a model on pictures, folders of them and .npy files.
 
-A classifier, detector, segmenter or pose model says what it finds in each; any other model takes
-.npy files and gives its outputs. A file that cannot be used is reported, and the rest are run.
+A classifier, detector, segmenter or pose model says what it finds in each; any
+other model takes .npy files and gives its outputs. A file that cannot be used
+is reported, and the rest are run.
 """
 
 import argparse
-import sys
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import elkhorn
 
+from . import _conventions
+from ._terminal import complain, plain, say, say_json
+
 if TYPE_CHECKING:
     from ._run_files import Outcome
-
-_FAILED = 1
-_SOME_FAILED = 3
 
 _VISION_OPTIONS = (
     "task",
@@ -39,18 +38,12 @@ def _numbers(text: str) -> list[float]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "Example: elkhorn run ssd.tflite photos/ --labels coco.txt --save marked/. Exit status: "
-        "0 if every input ran, 3 if only some did, 1 if none did, 2 for a wrong command line."
-    )
+    _conventions.add_model(parser)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a .tflite file, plain or compiled")
     add("inputs", metavar="INPUT", nargs="+", type=Path, help="a picture, a .npy file or a folder")
-    add("--device", metavar="URI", help="default: $ELKHORN_DEVICE, else the one that suits MODEL")
-    add("--twin", metavar="PLAIN", help="for --device sim: the file that MODEL was compiled from")
+    _conventions.add_device_and_twin(parser)
     add("--save", metavar="FOLDER", type=Path, help="write annotated pictures, or outputs as .npz")
     add("--raw", action="store_true", help="give the outputs for .npy files without decoding them")
-    add("--json", action="store_true", help="print one JSON document instead of text")
     add("--no-progress", action="store_true", help="show no progress bar, even on a terminal")
 
     add = parser.add_argument_group("vision", "The defaults suit the model's family.").add_argument
@@ -63,26 +56,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--resize", choices=("stretch", "letterbox"), help="how a picture is fitted to the model")
     add("--mean", type=_numbers, help="the model takes (pixel - MEAN) / STD; a number, or R,G,B")
     add("--std", type=_numbers, help="see --mean; pixels go from 0 to 255")
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"elkhorn: warning: {message}", file=sys.stderr)
+    _conventions.finish(
+        parser,
+        ["mobilenet.tflite cat.jpg", "ssd.tflite photos/ --labels coco.txt --save marked/"],
+        {
+            _conventions.OK: "every input ran",
+            _conventions.FAILED: "none did",
+            _conventions.PARTLY_FAILED: "only some did",
+            **_conventions.OPENS_A_DEVICE,
+        },
+    )
 
 
 def _print(outcome: "Outcome", as_text: bool) -> None:
     if outcome.error:
-        print(f"elkhorn: {outcome.error}", file=sys.stderr)
+        complain(outcome.error)
     elif as_text:
         saved = [f"saved as {outcome.saved}"] if outcome.saved else []
-        lines = "\n  ".join([str(outcome.path), *outcome.text.splitlines(), *saved])
-        # Neither a file's name nor a label need fit the terminal's encoding.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(lines.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        say("\n  ".join(map(plain, [outcome.path, *outcome.text.splitlines(), *saved])))
 
 
 def _run(package: elkhorn.Package, arguments: argparse.Namespace) -> int:
-    import json
-
     from tqdm import tqdm
 
     from . import _run_files
@@ -104,16 +98,14 @@ def _run(package: elkhorn.Package, arguments: argparse.Namespace) -> int:
                 records.append(outcome.record())
     if arguments.json:
         about = {"model": arguments.model, "device": package.device.uri, "task": runner.task}
-        print(json.dumps({**about, "results": records}, indent=2))
+        say_json({**about, "results": records})
     if failures and len(paths) > 1:
-        print(f"elkhorn: {failures} of {len(paths)} inputs failed", file=sys.stderr)
-    return _FAILED if failures == len(paths) else _SOME_FAILED if failures else 0
+        complain(f"{failures} of {len(paths)} inputs failed")
+    if failures == len(paths):
+        return _conventions.FAILED
+    return _conventions.PARTLY_FAILED if failures else _conventions.OK
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    with (
-        warnings.catch_warnings(),
-        elkhorn.load(arguments.model, arguments.device, twin=arguments.twin) as package,
-    ):
-        warnings.showwarning = _show_warning
+    with elkhorn.load(arguments.model, arguments.device, twin=arguments.twin) as package:
         return _run(package, arguments)

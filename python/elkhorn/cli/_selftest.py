@@ -1,7 +1,8 @@
 """Test an Edge TPU, and write a report that is fit to paste into a bug report.
 
-It tests the registers. Given a compiled model, it also compares that with its twin on the CPU and
-times it. The report has no user name, host name or folder in it.
+It tests the registers. Given a compiled model, it also compares that with its
+twin on the CPU and times it. The report has no user name, host name or folder
+in it.
 """
 
 import argparse
@@ -21,8 +22,10 @@ import elkhorn
 from elkhorn import _arguments
 from elkhorn._arrays import Array
 
+from . import _conventions
 from ._selftest_guesses import GUESSES
 from ._selftest_trial import Failed, NotTried, Trial, make_inputs
+from ._terminal import say, say_json
 
 _TIMED_RUNS = 50
 _TIMED_SECONDS = 2.0
@@ -50,21 +53,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also try what the protocol only guesses at; the stick may need a replug afterwards",
     )
     parser.add_argument("--output", type=Path, metavar="FILE", help="save the report here too")
+    _conventions.finish(
+        parser,
+        ["", "model_edgetpu.tflite --twin model.tflite --guesses"],
+        {
+            _conventions.OK: "every check passed, whatever came of the guesses",
+            _conventions.FAILED: "a check failed, or there is no Edge TPU",
+        },
+    )
 
 
 class _Report:
     """Prints each line as it is known, so that a hang still leaves a useful report."""
 
-    def __init__(self, private: dict[str, str]) -> None:
+    def __init__(self, private: dict[str, str], quiet: bool) -> None:
         self._private = sorted(private.items(), key=lambda item: -len(item[0]))
+        self._quiet = quiet
         self.lines: list[str] = []
+        self.checks: list[dict[str, object]] = []
         self.failed = False
 
-    def add(self, line: str) -> None:
+    def _censor(self, line: str) -> str:
         for text, stand_in in self._private:
             line = line.replace(text, stand_in)
-        self.lines.append(_PATH.sub("PATH", line))
-        print(self.lines[-1], flush=True)
+        return _PATH.sub("PATH", line)
+
+    def add(self, line: str) -> None:
+        self.lines.append(self._censor(line))
+        if not self._quiet:
+            say(self.lines[-1])
 
     def check(self, title: str, test: Callable[[], str], *, is_guess: bool = False) -> bool:
         good, bad = ("holds", "WRONG") if is_guess else ("ok", "FAILED")
@@ -78,6 +95,9 @@ class _Report:
             verdict, detail = bad, f"{type(error).__name__}: {error}"
         self.failed |= verdict == "FAILED"
         self.add(f"{verdict:10}{title}: {detail}")
+        self.checks.append(
+            {"title": title, "verdict": verdict, "detail": self._censor(detail), "guess": is_guess}
+        )
         return verdict == good
 
 
@@ -188,7 +208,7 @@ def execute(arguments: argparse.Namespace) -> int:
     private = {path: name for name, path in files.items() if path}
     if "://" in trial.uri:
         private |= {trial.uri: "URI", trial.uri.partition("://")[2]: "HOST"}
-    report = _Report(private)
+    report = _Report(private, quiet=arguments.json)
     # A kernel that its owner built may have any name after its version.
     kernel = platform.release().partition("-")[0]
     report.add(
@@ -201,4 +221,6 @@ def execute(arguments: argparse.Namespace) -> int:
     report.add("Result: FAILED" if report.failed else "Result: passed")
     if arguments.output:
         arguments.output.write_text("\n".join([*report.lines, ""]), encoding="utf-8")
-    return int(report.failed)
+    if arguments.json:
+        say_json({"ok": not report.failed, "checks": report.checks, "report": report.lines})
+    return _conventions.FAILED if report.failed else _conventions.OK

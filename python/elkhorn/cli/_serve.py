@@ -32,10 +32,10 @@ def _make_sure_of_firmware(options: list[str]) -> None:
     given, _ = parser.parse_known_args(options)
     if not _may_be_a_stick(given.device):
         return
-    if not given.firmware:
+    if given.firmware:
+        _firmware.find(given.firmware)
+    else:
         _firmware.fetch()
-    elif not (os.path.isfile(given.firmware) and Path(given.firmware).read_bytes()):
-        raise elkhorn.FirmwareMissingError(f"the firmware '{given.firmware}' is missing or empty")
 
 
 def execute(arguments: argparse.Namespace) -> NoReturn:

@@ -1,0 +1,53 @@
+"""What the commands have in common: exit codes, options and the end of their help."""
+
+import argparse
+import math
+from collections.abc import Mapping
+
+OK = 0
+FAILED = 1
+WRONG_USAGE = 2  # argparse's
+PARTLY_FAILED = 3
+NO_DEVICE = 4
+INTERRUPTED = 130  # These two are what a shell reports for SIGINT and SIGPIPE.
+PIPE_CLOSED = 141
+
+OPENS_A_DEVICE = {NO_DEVICE: "the device is absent, busy or forbidden, or was lost"}
+
+
+def finish(
+    parser: argparse.ArgumentParser, examples: list[str], statuses: Mapping[int, str]
+) -> None:
+    """Adds --json, and ends the help with `examples` and what each exit status means."""
+    parser.add_argument("--json", action="store_true", help="print one JSON document, not text")
+    meanings = {OK: "done", FAILED: "failed", WRONG_USAGE: "a wrong command line", **statuses}
+    parser.epilog = "\n".join(
+        [
+            "examples:" if len(examples) > 1 else "example:",
+            *(f"  {parser.prog} {example}".rstrip() for example in examples),
+            "\nexit status:",
+            *(f"  {status}  {meaning}" for status, meaning in sorted(meanings.items())),
+        ]
+    )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a .tflite file, plain or compiled")
+
+
+def add_device_and_twin(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", metavar="URI", help="default: $ELKHORN_DEVICE, else the one that suits MODEL")
+    add("--twin", metavar="PLAIN", help="for --device sim: the file that MODEL was compiled from")
+
+
+def count(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return float(text)
