@@ -35,6 +35,10 @@ def read(tmp_path):
         "0: cat\n1:sea lion\n2 : émeu\n",
         "0\tcat\n1\tsea lion\n2\témeu\n",
         "0,cat\n1,sea lion\n2,émeu\n",
+        '"0","cat"\n"1","sea lion"\n"2","émeu"\n',
+        '0;cat;;\n1;"sea lion";;\n;;;\n2;émeu;;\n',
+        "0.0,cat,\n1.0,sea lion,\n2.0,émeu,\n,,\n",
+        'cat\n"sea lion"\némeu\n',
         "\n02 émeu\n00 cat\n01 sea lion\n",
     ],
 )
@@ -55,6 +59,12 @@ def test_every_spelling_reads_alike(read, text):
 )
 def test_a_label_may_start_with_a_number(read, names):
     assert read("\n".join(names)) == dict(enumerate(names))
+
+
+def test_commas_and_quotes_within_a_label_stay(read):
+    assert read('0,"tench, Tinca"\n1,"12"" record"\n') == {0: "tench, Tinca", 1: '12" record'}
+    for names in (["tench, Tinca", '12" record'], ['"Big" Ben', '"A"'], ['"ajar', 'door"']):
+        assert read("\n".join(names)) == dict(enumerate(names))
 
 
 def test_numbered_labels_may_have_gaps_and_numbers_of_their_own(read):

@@ -1,5 +1,6 @@
 """Reads label files as people save them, and names a model's classes."""
 
+import csv
 import os
 import re
 import warnings
@@ -14,7 +15,8 @@ LabelSource: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 
 MAX_LABEL_BYTES = 16 << 20
 
-_NUMBERED = re.compile(r"([0-9]{1,9})(?:(?:\s*[:,;]\s*|\.?\s+)(.*))?")
+_NUMBERED = re.compile(r"([0-9]{1,9})(?:(?:\s*:\s*|(?:\.0)?\s*[,;]\s*|\.?\s+)(.*))?")
+_FIRST_SEPARATOR = re.compile(r'\s*"?[0-9.]+"?([;\t])')
 _STRUCTURED = re.compile(r"""\A(\{|\[ *["'\r\n]|item *\{)|^names:""", re.MULTILINE)
 
 
@@ -68,6 +70,15 @@ def _warn(message: str) -> None:
     warnings.warn(message, LabelWarning, stacklevel=3)
 
 
+def _unquoted(rows: list[str], separator: str) -> list[str]:
+    """If a spreadsheet can have saved the rows, drops the quotes and empty cells that it adds."""
+    try:
+        table = list(map(separator.join, csv.reader(rows, delimiter=separator, strict=True)))
+    except csv.Error:
+        return rows
+    return [row.rstrip(separator) for row in table] if len(table) == len(rows) else rows
+
+
 def _rows(data: bytes, source: str) -> list[str]:
     try:
         text = data.decode("utf-8-sig")
@@ -84,7 +95,9 @@ def _rows(data: bytes, source: str) -> list[str]:
             f"{source} looks like JSON, YAML or a protobuf label map: "
             "save it with one label on each line, as 'name' or as 'id name'"
         )
-    return [" ".join(row.split()) for row in re.split(r"\r{0,2}\n|\r", text.rstrip())]
+    separator = found[1] if (found := _FIRST_SEPARATOR.match(text)) else ","
+    rows = _unquoted(re.split(r"\r{0,2}\n|\r", text.rstrip()), separator)
+    return [" ".join(row.split()) for row in rows]
 
 
 def _numbered(rows: list[str], source: str, count: int | None) -> dict[int, str] | None:
