@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from . import Device, DeviceInfo, ModelInfo, PlanEntry, Stats, TensorInfo, Timing
 
 _COLOURS = {"accelerator": "#2a9d8f", "host": "#e9a23b", "queued": "#999"}
-_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 4px;overflow-wrap:anywhere"
+_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 4px;overflow-wrap:break-word"
 
 
 class _Markup(str):
@@ -110,7 +110,7 @@ def model(info: ModelInfo, title: str = "Model", subtitle: str = "") -> str:
         title,
         subtitle or ("compiled" if info.compiled else "not compiled"),
         _table(rows, _TENSOR_HEADER),
-        _table(stages, ("runs on", "steps, in order") if stages else ()),
+        _table(stages, ("runs on", "steps") if stages else ()),
         _facts(facts),
     )
 

@@ -153,6 +153,19 @@ def test_ssd_without_roles_goes_by_shapes_and_heeds_the_count(order):
     assert summary(found) == [(1, 0.8, (40, 25, 80, 75))]
 
 
+def test_the_captions_of_boxes_that_coincide_do_not_cover_each_other():
+    def painted_rows(count):
+        outputs = [[[0.3, 0.2, 0.7, 0.8]] * 2], [[0, 1]], [[0.9, 0.8]], [count]
+        drawn = np.asarray(vision.detect(answering(*outputs), flat((0, 0, 0), 300, 300)).draw())
+        return drawn[:, 70].any(axis=1).sum()
+
+    assert painted_rows(2) > painted_rows(1) + 10
+
+
+def test_a_score_that_is_not_finite_is_never_reported():
+    assert list(vision.classify(answering([[np.inf]]), WIDE)) == []
+
+
 def test_logits_become_probabilities():
     found = vision.classify(answering([np.log([2, 12, 6]).tolist()]), WIDE, top_k=2)
     assert [(each.id, each.score) for each in found] == [(1, approx(0.6)), (2, approx(0.3))]

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from .._arrays import Array
 
 _Rgb = tuple[int, int, int]
+_Area = tuple[float, float, float, float]
 
 # Pairs of COCO's keypoints: the face, the arms, the trunk and the legs.
 _BONES = (
@@ -47,31 +48,51 @@ class Canvas:
         text_size = max(10, round(sum(image.size) / 70))
         self._font = _font(text_size)
         self._stroke = max(2, text_size // 5)
+        self._margin = self._stroke + 1
         self._line_height = round(text_size * 1.45)
+        self._captions: list[tuple[_Area, str, int | None]] = []
 
-    def _caption(self, x: float, y: float, text: str, id: int | None) -> None:
-        """In the colour of class `id`, or plain; moved and shortened to stay in the picture."""
-        margin = self._stroke + 1
+    def _is_free(self, area: _Area) -> bool:
+        left, top, right, bottom = area
+        return not any(
+            left < other[2] and other[0] < right and top < other[3] and other[1] < bottom
+            for other, _, _ in self._captions
+        )
+
+    def _caption(self, x: float, heights: Sequence[float], text: str, id: int | None) -> None:
+        """Takes the first of `heights` that is free, moved and shortened to stay in the picture."""
         whole = " ".join(text.split())
         for length in range(_LONGEST_CAPTION, 3, -1):
             text = whole if len(whole) <= length else f"{whole[:length].rstrip()}..."
-            width = self._font.getlength(text) + 2 * margin
+            width = self._font.getlength(text) + 2 * self._margin
             if width <= self.image.width:
                 break
-        x, y = max(0, min(x, self.image.width - width)), max(0, y)
-        paper, ink = ((32, 32, 32), "white") if id is None else (_colour(id), "black")
-        self._pen.rectangle((x, y, x + width, y + self._line_height - 1), paper)
-        self._pen.text((x + margin, y + self._line_height / 2), text, ink, self._font, "lm")
+        x = max(0, min(x, self.image.width - width))
+        tops = (max(0, min(y, self.image.height - self._line_height)) for y in heights)
+        areas = ((x, top, x + width, top + self._line_height) for top in tops)
+        if area := next(filter(self._is_free, areas), None):
+            self._captions.append((area, text, id))
 
     def legend(self, row: int, text: str, id: int | None) -> None:
-        if row * self._line_height < self.image.height:
-            self._caption(0, row * self._line_height, text, id)
+        """A caption in the top left corner, in the colour of class `id`, or plain."""
+        self._caption(0, [row * self._line_height], text, id)
 
     def box(self, box: Sequence[float], id: int) -> None:
         self._pen.rectangle([side * self._scale for side in box], None, _colour(id), self._stroke)
 
     def tag(self, box: Sequence[float], text: str, id: int) -> None:
-        self._caption(box[0] * self._scale, box[1] * self._scale - self._line_height, text, id)
+        """A caption at one of the box's left corners, unless earlier ones have taken them all."""
+        left, top, _, bottom = (side * self._scale for side in box)
+        line = self._line_height
+        self._caption(left, [top - line, top, bottom, bottom - line], text, id)
+
+    def finish(self) -> Image.Image:
+        """The image, with the captions on top of all else."""
+        for (left, top, right, bottom), text, id in self._captions:
+            paper, ink = ((32, 32, 32), "white") if id is None else (_colour(id), "black")
+            self._pen.rectangle((left, top, right, bottom - 1), paper)
+            self._pen.text((left + self._margin, (top + bottom) / 2), text, ink, self._font, "lm")
+        return self.image
 
     def tint(self, mask: Array) -> None:
         """Colours each pixel by its class, but for class 0, the background."""

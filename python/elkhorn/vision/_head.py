@@ -43,7 +43,7 @@ class Selection:
 
     def best(self, scores: Array) -> Array:
         """The indices to keep, best first, and equals in their own order."""
-        passing = np.flatnonzero(scores >= np.float32(self.threshold))
+        passing = np.flatnonzero(np.isfinite(scores) & (scores >= np.float32(self.threshold)))
         return passing[np.argsort(-scores[passing], kind="stable")[: self.top_k]]
 
 

@@ -22,6 +22,8 @@ _Item = TypeVar("_Item")
 
 _NOTEBOOK_SIZE = (900, 700)
 _LEAST_DRAWN_SIDE = 160
+# Unlikelier classes would only hide the picture.
+_LEAST_DRAWN_RUNNER_UP = 0.05
 
 
 class Box(NamedTuple):
@@ -72,6 +74,10 @@ def _printable(label: str) -> str:
     return label if label.isprintable() else repr(label)[1:-1]
 
 
+def _captioned(share: float, label: str) -> str:
+    return f"{share:.0%} {label}" if share >= 0.01 else f"<1% {label}"
+
+
 class Result(Sequence[_Item], ABC):
     """What a model found in a picture, best first. A notebook shows it drawn on the picture."""
 
@@ -117,7 +123,7 @@ class Result(Sequence[_Item], ABC):
     def _drawn(self, image: Image.Image) -> Image.Image:
         canvas = _drawing.Canvas(image, image.width / self.image.width)
         self._paint(canvas)
-        return canvas.image
+        return canvas.finish()
 
     def draw(self) -> Image.Image:
         """A copy of the picture with the result drawn on it, enlarged if too small for that."""
@@ -157,7 +163,8 @@ class Classification(Result[Category]):
 
     def _paint(self, canvas: _drawing.Canvas) -> None:
         for row, item in enumerate(self):
-            canvas.legend(row, f"{item.score:.0%} {item.label}", None if row else item.id)
+            if row == 0 or item.score >= _LEAST_DRAWN_RUNNER_UP:
+                canvas.legend(row, _captioned(item.score, item.label), None if row else item.id)
 
 
 class Detections(Result[Detection]):
@@ -172,8 +179,8 @@ class Detections(Result[Detection]):
     def _paint(self, canvas: _drawing.Canvas) -> None:
         for item in reversed(self):
             canvas.box(item.box, item.id)
-        for item in reversed(self):
-            canvas.tag(item.box, f"{item.label} {item.score:.0%}", item.id)
+        for item in self:
+            canvas.tag(item.box, _captioned(item.score, item.label), item.id)
 
 
 class Segmentation(Result[Region]):
@@ -190,7 +197,7 @@ class Segmentation(Result[Region]):
     def _paint(self, canvas: _drawing.Canvas) -> None:
         canvas.tint(self.mask)
         for row, item in enumerate(self):
-            canvas.legend(row, f"{item.share:.0%} {item.label}", item.id or None)
+            canvas.legend(row, _captioned(item.share, item.label), item.id or None)
 
 
 class Poses(Result[Pose]):
