@@ -34,4 +34,5 @@ target_include_directories(elkhorn_wire SYSTEM PUBLIC ${generated} ${GRPC_INCLUD
 target_compile_definitions(elkhorn_wire PUBLIC _GNU_SOURCE)
 target_link_libraries(elkhorn_wire PUBLIC PkgConfig::WIRE_LIBRARIES)
 
+add_subdirectory(client)
 add_subdirectory(server)

@@ -94,6 +94,9 @@ typedef struct elk_backend_ops {
     /* Optional, for a device that hands its work to others: visits the ones that finally run it.
      * May run beside jobs. */
     elk_status (*list_members)(elk_backend *backend, elk_device_visitor visit, void *user_data);
+
+    /* With ELK_CAN_LOAD_BY_NAME, which also lets `load` get a name and an empty model. */
+    elk_status (*list_served_names)(elk_backend *backend, elk_name_visitor visit, void *user_data);
 } elk_backend_ops;
 
 /* An open device. A backend embeds this in a struct of its own and fills it in before `open`

@@ -170,6 +170,16 @@ elk_status elk_device_list_members(elk_device *device, elk_device_visitor visit,
     return status;
 }
 
+elk_status elk_device_list_served_names(elk_device *device, elk_name_visitor visit, void *user_data)
+{
+    ELK_TRY(elk_engine_require(device->engine, ELK_CAN_LOAD_BY_NAME, "served names"));
+    ELK_TRY(elk_device_enter(device));
+    elk_backend *backend = device->engine->backend;
+    const elk_status status = backend->ops->list_served_names(backend, visit, user_data);
+    elk_device_leave(device);
+    return status;
+}
+
 uint32_t elk_device_capabilities(const elk_device *device)
 {
     return device->engine->capabilities;

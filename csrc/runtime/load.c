@@ -12,6 +12,16 @@
 #include "runtime/sized.h"
 #include "runtime/waiting.h"
 
+static elk_status check_name(const elk_engine *engine, const elk_model_source *source)
+{
+    if (!source->options->name) return ELK_OK;
+    if (source->size || source->path)
+        return elk_fail(ELK_INVALID_ARGUMENT, "give a model or a served name, not both");
+    ELK_TRY(elk_engine_require(engine, ELK_CAN_LOAD_BY_NAME,
+                               "loading by name, which is for a server's models: give the file"));
+    return source->options->public_key ? elk_refuse_to_verify_by_name() : ELK_OK;
+}
+
 static elk_status check_signature(const elk_model_source *source)
 {
     const elk_load_options *options = source->options;
@@ -75,7 +85,8 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
     elk_backend *backend = device->engine->backend;
     elk_program *program = NULL;
     elk_package *package = malloc(sizeof *package);
-    elk_status status = package ? check_signature(source) : elk_out_of_memory();
+    elk_status status = package ? check_name(device->engine, source) : elk_out_of_memory();
+    if (status == ELK_OK) status = check_signature(source);
     if (status == ELK_OK) status = backend->ops->load(backend, source, &program);
     if (status != ELK_OK) {
         free(package);

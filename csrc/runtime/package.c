@@ -201,6 +201,7 @@ elk_status elk_package_reset_state(elk_package *package)
 elk_status elk_package_verify_signature(elk_package *package, const char *public_key,
                                         const char *signature)
 {
+    if (package->model_size == 0) return elk_refuse_to_verify_by_name();
     ELK_TRY(enter(package));
     const elk_status status =
         elk_verify_signature(package->model, package->model_size, public_key, signature);

@@ -13,4 +13,11 @@ enum { ELK_MAX_SIGNATURE_BYTES = 1 << 16 };
 elk_status elk_verify_signature(const void *data, size_t size, const char *key_text,
                                 const char *signature_text);
 
+/* For a package that was loaded by name, whose bytes this process never sees. */
+static inline elk_status elk_refuse_to_verify_by_name(void)
+{
+    return elk_fail(ELK_UNSUPPORTED, "a model that is loaded by name stays on its server, so its "
+                                     "signature cannot be checked here: load it from its file");
+}
+
 #endif

@@ -70,6 +70,13 @@ def choice(name: str, value: object, choices: Sequence[str | None]) -> int:
     raise InvalidArgumentError(f"{name} is {value!r}, and must be one of {listed}")
 
 
+def text(name: str, value: object) -> str:
+    """The value is not quoted, since it may be a secret."""
+    if isinstance(value, str) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value):
+        return value
+    raise InvalidArgumentError(f"{name} must be a str of valid characters, with no NUL")
+
+
 def nanoseconds(name: str, seconds: object) -> int:
     """0 for None, which the library reads as no limit; so no time at all becomes 1 ns."""
     if seconds is None:
@@ -92,11 +99,11 @@ def path_bytes(name: str, path: PathLike) -> bytes:
     raise InvalidArgumentError(f"{name} is {path!r:.80}, which is not a path")
 
 
-def source_options(name: str, source: ModelSource) -> dict[str, bytes]:
+def source_options(name: str, source: ModelSource | None) -> dict[str, bytes]:
     """The binding takes a model as NAME, its bytes, or as NAME_path."""
     if isinstance(source, bytes | bytearray | memoryview):
         return {name: bytes(source)}
-    if not is_path(source):
+    if source is None or not is_path(source):
         raise InvalidArgumentError(
             f"{name} must be a path or a file's bytes, not {type(source).__name__}"
         )

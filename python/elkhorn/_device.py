@@ -34,6 +34,7 @@ _CAPABILITIES = (
     "raw_layout",
     "guard",
     "temperature",
+    "load_by_name",
 )
 _POLICIES = ("never", "on_load", "every_request")
 _AT_INTERVAL = len(_POLICIES)
@@ -87,8 +88,9 @@ class Device(Handle):
 
     def load(
         self,
-        model: ModelSource,
+        model: ModelSource | None = None,
         *,
+        name: str | None = None,
         twin: ModelSource | None = None,
         pattern_outputs: bool = False,
         public_key: PathLike | bytes | None = None,
@@ -96,10 +98,16 @@ class Device(Handle):
     ) -> Package:
         """Loads a .tflite file, plain or compiled, from its path or its bytes.
 
+        A remote device takes instead the `name` of a model that its server has.
+
         `twin` and `pattern_outputs` are for `sim`. With `public_key`, a model that minisign has not
         signed with that key is refused; `signature` defaults to the path plus ".minisig".
         """
-        options = _arguments.source_options("model", model)
+        options: dict[str, Any] = {}
+        if name is not None:
+            options["name"] = _arguments.text("name", name)
+        if model is not None or name is None:
+            options |= _arguments.source_options("model", model)
         if twin is not None:
             options |= _arguments.source_options("twin", twin)
         if public_key is not None:
@@ -116,6 +124,11 @@ class Device(Handle):
     def members(self) -> list[DeviceInfo]:
         """The devices that do this one's work: a pool's, those behind a server, or itself."""
         return [DeviceInfo(**fields) for fields in self._native.members()]
+
+    @property
+    def served_names(self) -> list[str]:
+        """What a remote device's `load` takes as `name`."""
+        return self._native.served_names()
 
     @property
     def packages(self) -> list[Package]:

@@ -55,11 +55,19 @@ def open(
     reload_firmware: bool = False,
     read_queue: int | None = None,
     debug: bool = False,
+    token: str | None = None,
+    ca: PathLike | None = None,
+    cert: PathLike | None = None,
+    key: PathLike | None = None,
 ) -> Device:
     """A new handle on a device: by default $ELKHORN_DEVICE, else an Edge TPU, else the CPU.
 
     If the device is open already, an option that is left out is inherited, and one that conflicts
     raises `DeviceBusyError`. A device ignores the options that mean nothing to it.
+
+    A remote device sends `token`. With grpcs://, it trusts the certificates in the file `ca`, and
+    shows the one in `cert` with its `key`. They default to $ELKHORN_TOKEN, $ELKHORN_CA,
+    $ELKHORN_CERT and $ELKHORN_KEY.
     """
     counts = {"max_pending": max_pending, "threads": threads, "read_queue": read_queue}
     options: dict[str, Any] = {
@@ -67,8 +75,11 @@ def open(
         for name, count in counts.items()
         if count is not None
     }
-    if firmware is not None:
-        options["firmware"] = _arguments.path_bytes("firmware", firmware)
+    for name, path in {"firmware": firmware, "ca": ca, "cert": cert, "key": key}.items():
+        if path is not None:
+            options[name] = _arguments.path_bytes(name, path)
+    if token is not None:
+        options["token"] = _arguments.text("token", token)
     return _open(
         uri,
         exclusive=exclusive,

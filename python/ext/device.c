@@ -49,14 +49,14 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObje
 {
     static char *names[] = {
         "uri",     "exclusive",  "need_accelerator", "reload_firmware", "debug", "max_pending",
-        "threads", "read_queue", "performance",      "firmware",        NULL};
+        "threads", "read_queue", "performance",      "firmware", "token", "ca", "cert", "key", NULL};
     elk_open_options options = {.size = sizeof options};
     const char *uri;
     int exclusive = 0, need_accelerator = 0, reload_firmware = 0, debug = 0, performance = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "z|$ppppiiiiy", names, &uri, &exclusive,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "z|$ppppiiiiysyyy", names, &uri, &exclusive,
                                      &need_accelerator, &reload_firmware, &debug,
                                      &options.max_pending, &options.threads, &options.read_queue,
-                                     &performance, &options.firmware))
+                                     &performance, &options.firmware, &options.token, &options.ca, &options.cert, &options.key))
         return NULL;
     options.exclusive = exclusive;
     options.need_accelerator = need_accelerator;
@@ -90,6 +90,21 @@ static PyObject *device_members(PyObject *self, PyObject *Py_UNUSED(args))
     PyObject *list = PyList_New(0);
     elk_status status;
     WITHOUT_GIL(status = elk_device_list_members(device_of(self), append_info, &list));
+    return list_or_raise(list, status);
+}
+
+static void append_name(void *list, const char *name)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    if (*(PyObject **)list) append_or_clear(list, to_text((void *)name));
+    PyGILState_Release(state);
+}
+
+static PyObject *device_served_names(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_list_served_names(device_of(self), append_name, &list));
     return list_or_raise(list, status);
 }
 
@@ -234,6 +249,7 @@ static PyObject *device_listen(PyObject *self, PyObject *key)
 static PyMethodDef methods[] = {
     {"info", device_info, METH_NOARGS, NULL},
     {"members", device_members, METH_NOARGS, NULL},
+    {"served_names", device_served_names, METH_NOARGS, NULL},
     {"capabilities", device_capabilities, METH_NOARGS, NULL},
     {"capacity", device_capacity, METH_NOARGS, NULL},
     {"is_open", device_is_open, METH_NOARGS, NULL},

@@ -14,14 +14,14 @@ static size_t input_count(const elk_package *package)
 PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"model",           "model_path", "twin",      "twin_path",
-                            "pattern_outputs", "public_key", "signature", NULL};
+                            "pattern_outputs", "public_key", "signature", "name", NULL};
     elk_load_options options = {.size = sizeof options};
     const char *model = NULL, *path = NULL, *twin = NULL;
     Py_ssize_t size = 0, twin_size = 0;
     int pattern_outputs = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$y#yy#ypyy", names, &model, &size, &path,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$y#yy#ypyys", names, &model, &size, &path,
                                      &twin, &twin_size, &options.twin_path, &pattern_outputs,
-                                     &options.public_key, &options.signature))
+                                     &options.public_key, &options.signature, &options.name))
         return NULL;
     options.twin = twin;
     options.twin_size = (size_t)twin_size;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "wire/descriptions.h"
-#include "wire/tensors.h"
+#include "wire/names.h"
 #include "wire/transport.h"
 
 /* What a FlatBuffer can address. */
@@ -96,15 +96,13 @@ static grpc_byte_buffer *describe(struct model *model)
     return described;
 }
 
-/* What a simulator answers depends on the twin as well, so an uploader's is part of the id. */
+/* The operator's twin is the truth about a file, whereas an uploader's is only its own. */
 static void identify(const struct model_source *source, char out_id[ELK_MODEL_ID_BYTES])
 {
-    elk_wire_model_id(source->file.data, source->file.len, out_id);
-    if (!source->uploaded || (!source->twin.len && !source->pattern_outputs)) return;
-    char twin_id[ELK_MODEL_ID_BYTES], both[2 * ELK_MODEL_ID_BYTES + 2];
-    elk_wire_model_id(source->twin.data, source->twin.len, twin_id);
-    snprintf(both, sizeof both, "%s %s %d", out_id, twin_id, source->pattern_outputs);
-    elk_wire_model_id(both, strlen(both), out_id);
+    if (source->uploaded)
+        elk_wire_upload_id(source->file, source->twin, source->pattern_outputs, out_id);
+    else
+        elk_wire_model_id(source->file.data, source->file.len, out_id);
 }
 
 static bool prepare(const struct server *server, const struct model_source *source,

@@ -12,10 +12,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "wire/protocol.h"
+
 #define DEFAULT_ADDRESS "127.0.0.1:8001"
 #define TOKEN_VARIABLE "ELKHORN_TOKEN"
 
-enum { MAX_TEXT_FILE_BYTES = 1 << 20, MAX_TOKEN_BYTES = 4096, MANY = 1 << 20 };
+enum { MAX_TEXT_FILE_BYTES = 1 << 20, MANY = 1 << 20 };
 
 struct flag {
     const char *name, *value, *help;
@@ -161,9 +163,9 @@ static bool read_token(struct options *options, struct problem *problem)
 
     size_t length = 0;
     while (isprint((unsigned char)options->token[length])) length++;
-    if (length == 0 || length > MAX_TOKEN_BYTES || options->token[length])
+    if (length == 0 || length > ELK_MAX_TOKEN_BYTES || options->token[length])
         return fail_invalid(problem, "the token in %s must be one line of 1 to %d ASCII characters",
-                            source, MAX_TOKEN_BYTES);
+                            source, ELK_MAX_TOKEN_BYTES);
     return true;
 }
 

@@ -36,6 +36,7 @@ enum {
     ELK_FIELD_STREAM_RESPONSE = 2, /* of ModelStreamInferResponse */
     ELK_MODEL_ID_BYTES = sizeof ELK_MODEL_ID_PREFIX + 64,
     ELK_MAX_CLIENT_NAME_BYTES = 64,
+    ELK_MAX_TOKEN_BYTES = 4096,
 };
 
 #endif

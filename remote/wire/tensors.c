@@ -1,8 +1,5 @@
-/* Translates element types and shapes, and names models by their content. */
+/* Translates element types and shapes. */
 #include "wire/tensors.h"
-
-#include <sodium.h>
-#include <string.h>
 
 static const struct {
     char *name;
@@ -17,15 +14,6 @@ static const struct {
     [ELK_INT16] = {"INT16", INFERENCE__DATA_TYPE__TYPE_INT16},
     [ELK_INT8] = {"INT8", INFERENCE__DATA_TYPE__TYPE_INT8},
 };
-
-void elk_wire_model_id(const void *model, size_t size, char out_id[ELK_MODEL_ID_BYTES])
-{
-    const size_t prefix = strlen(ELK_MODEL_ID_PREFIX);
-    uint8_t hash[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256(hash, model, size);
-    memcpy(out_id, ELK_MODEL_ID_PREFIX, prefix + 1);
-    sodium_bin2hex(out_id + prefix, ELK_MODEL_ID_BYTES - prefix, hash, sizeof hash);
-}
 
 Inference__DataType elk_wire_data_type(elk_dtype dtype)
 {

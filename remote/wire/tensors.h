@@ -6,9 +6,6 @@
 #include "wire/arena.h"
 #include "wire/protocol.h"
 
-/* "sha256:" and the hash of `size` bytes. */
-void elk_wire_model_id(const void *model, size_t size, char out_id[ELK_MODEL_ID_BYTES]);
-
 Inference__DataType elk_wire_data_type(elk_dtype dtype);
 
 /* The same as text, such as "UINT8". */

@@ -54,6 +54,12 @@ typedef struct elk_open_options {
     int32_t read_queue;    /* USB reads kept posted */
     elk_performance performance;
     const char *firmware; /* a path; else $ELKHORN_FIRMWARE, else the user's cache */
+
+    /* For a remote device. All but the token are paths of PEM files, and need "grpcs". */
+    const char *token; /* a bearer token; else $ELKHORN_TOKEN */
+    const char *ca;    /* who vouches for the server; else $ELKHORN_CA, else the system's list */
+    const char *cert;  /* this client's certificate; else $ELKHORN_CERT */
+    const char *key;   /* its private key; else $ELKHORN_KEY */
 } elk_open_options;
 
 /* Returns a new handle. A NULL `uri` means $ELKHORN_DEVICE, else the first available Edge TPU,
@@ -103,6 +109,7 @@ typedef enum elk_capability {
     ELK_CAN_RAW_LAYOUT = 1 << 6,
     ELK_CAN_GUARD = 1 << 7, /* ELK_REQUEST_GUARD */
     ELK_CAN_READ_TEMPERATURE = 1 << 8,
+    ELK_CAN_LOAD_BY_NAME = 1 << 9, /* elk_load_options.name */
 } elk_capability;
 
 /* A set of elk_capability bits. */
@@ -115,6 +122,13 @@ ELK_API int32_t elk_device_capacity(const elk_device *device);
 ELK_API elk_status elk_device_list_packages(elk_device *device,
                                             void (*visit)(void *user_data, elk_package *package),
                                             void *user_data);
+
+/* `name` is valid during the call. */
+typedef void (*elk_name_visitor)(void *user_data, const char *name);
+
+/* Visits the names that a remote device's server has given to models. */
+ELK_API elk_status elk_device_list_served_names(elk_device *device, elk_name_visitor visit,
+                                                void *user_data);
 
 /* Cancels every queued request of this handle's packages. `out_count` may be NULL. */
 ELK_API elk_status elk_device_cancel_all(elk_device *device, size_t *out_count);

@@ -17,6 +17,8 @@ typedef struct elk_load_options {
      * defaults to the content of PATH.minisig. */
     const char *public_key;
     const char *signature;
+    /* For a remote device, the name of a model that its server has. No model is passed then. */
+    const char *name;
 } elk_load_options;
 
 /* Loads a plain or compiled .tflite file, or a bare DWN1 package. The bytes are copied. `options`

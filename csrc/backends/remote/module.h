@@ -1,0 +1,45 @@
+/* What the library and the remote device's shared object ask of each other.
+ *
+ * The remote device is kept apart so that a program that does not use it never loads gRPC. Tables
+ * of functions join the two, so the library exports nothing but its public header. */
+#ifndef ELK_BACKENDS_REMOTE_MODULE_H
+#define ELK_BACKENDS_REMOTE_MODULE_H
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "runtime/backend.h"
+
+/* Each entry is the library's function of that name, after "elk_". */
+#define ELK_HOST_FUNCTIONS(entry)                                                                  \
+    entry(set_error) entry(log) entry(read_file) entry(thread_start) entry(condition_init)         \
+    entry(condition_wait) entry(sleep_until) entry(description_create) entry(region_allocate)      \
+    entry(region_string) entry(job_pin) entry(job_unpin) entry(job_check) entry(job_record)        \
+    entry(job_complete) entry(engine_fault) entry(engine_recovered)
+
+typedef struct elk_remote_host {
+#define ELK_HOST_FIELD(name) __typeof__(elk_##name) *(name);
+    ELK_HOST_FUNCTIONS(ELK_HOST_FIELD)
+#undef ELK_HOST_FIELD
+} elk_remote_host;
+
+typedef struct elk_remote_module {
+    /* The release that it was built with. The rest means something only to that one. */
+    const char *version;
+
+    /* Called once, before the others. `host` lives as long as the process. */
+    void (*attach)(const elk_remote_host *host);
+
+    /* As in elk_driver, for "grpc" and "grpcs". */
+    elk_status (*find)(const char *scheme, const char *address, elk_device_visitor visit,
+                       void *user_data);
+    elk_status (*open)(const elk_device_info *info, const elk_open_options *options,
+                       elk_engine *engine, elk_backend **out_backend);
+} elk_remote_module;
+
+/* The file, beside the library's own, and its only symbol: an elk_remote_module. */
+#define ELK_REMOTE_FILE "libelkhorn-remote.so"
+#define ELK_REMOTE_SYMBOL "elk_remote_entry"
+
+#endif

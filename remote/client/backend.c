@@ -1,0 +1,275 @@
+/* Each job in flight has a thread that waits for it, and one more thread watches the health. */
+#include "client/backend.h"
+
+#include "client/host.h"
+#include "client/inference.h"
+#include "client/model.h"
+#include "client/servers.h"
+
+/* What estimates assume until times have been measured: gigabit Ethernet. */
+#define NOMINAL_BANDWIDTH 110e6
+
+#define HEALTH_INTERVAL_NS ELK_SECOND
+
+/* For this long after a request found no server, the next ones fail without looking. So a queue
+ * fails at once, instead of waiting for a connection request by request. */
+#define OUTAGE_MEMORY_NS (10 * ELK_MILLISECOND)
+
+enum {
+    /* Besides those on a server's device: one on its way there, and one on its way back. */
+    JOBS_IN_TRANSIT = 2,
+    MAX_CAPACITY = 64,
+
+    /* The others change the device for every client, or promise what one client cannot. */
+    SERVER_CAPABILITIES = ELK_CAN_RUN_COMPILED | ELK_CAN_GUARD | ELK_CAN_READ_TEMPERATURE,
+    OWN_CAPABILITIES = ELK_CAN_SELFTEST | ELK_CAN_LOAD_BY_NAME,
+};
+
+typedef struct remote_backend {
+    elk_backend base;
+    elk_engine *engine;
+    elk_channel channel;
+    pthread_t threads[MAX_CAPACITY + 1];
+    int thread_count;
+
+    pthread_mutex_t lock;
+    pthread_cond_t has_work, is_closing;
+    elk_link sent;       /* jobs that have no thread yet; guarded by lock */
+    atomic_bool closing; /* set under lock */
+
+    pthread_mutex_t health_lock; /* orders the reports to the engine */
+    atomic_bool faulted;         /* set under health_lock */
+    _Atomic int64_t outage_until_ns;
+} remote_backend;
+
+static remote_backend *remote_of(elk_backend *backend)
+{
+    return ELK_CONTAINER(backend, remote_backend, base);
+}
+
+static elk_remote_model *model_of(elk_program *program)
+{
+    return ELK_CONTAINER(program, elk_remote_model, base);
+}
+
+static void report_health(remote_backend *remote, elk_status status)
+{
+    const bool faulted = status != ELK_OK;
+    if (remote->faulted == faulted) return;
+    pthread_mutex_lock(&remote->health_lock);
+    if (atomic_exchange(&remote->faulted, faulted) != faulted) {
+        if (faulted)
+            elk_host->engine_fault(remote->engine, status);
+        else
+            elk_host->engine_recovered(remote->engine);
+    }
+    pthread_mutex_unlock(&remote->health_lock);
+}
+
+static elk_status check_open(void *context)
+{
+    const remote_backend *remote = context;
+    return remote->closing ? elk_fail(ELK_CLOSED, "the device is closing") : ELK_OK;
+}
+
+/* False once the backend is closing. */
+static bool await_next_check(remote_backend *remote)
+{
+    const int64_t due_ns = elk_deadline_in(HEALTH_INTERVAL_NS);
+    pthread_mutex_lock(&remote->lock);
+    while (!remote->closing &&
+           elk_host->condition_wait(&remote->is_closing, &remote->lock, due_ns)) {
+    }
+    pthread_mutex_unlock(&remote->lock);
+    return !remote->closing;
+}
+
+static void *watch_health(void *argument)
+{
+    remote_backend *remote = argument;
+    while (await_next_check(remote)) {
+        const elk_status status = elk_servers_check_health(&remote->channel, remote->faulted,
+                                                           (elk_waiter){check_open, remote});
+        /* A server that is too busy to answer is alive. */
+        if (!remote->closing && status != ELK_QUEUE_FULL) report_health(remote, status);
+    }
+    return NULL;
+}
+
+/* NULL once the backend is closing. */
+static elk_job *await_job(remote_backend *remote)
+{
+    elk_job *job = NULL;
+    pthread_mutex_lock(&remote->lock);
+    while (elk_list_empty(&remote->sent) && !remote->closing)
+        pthread_cond_wait(&remote->has_work, &remote->lock);
+    if (!elk_list_empty(&remote->sent)) {
+        job = ELK_CONTAINER(remote->sent.next, elk_job, link);
+        elk_list_remove(&job->link);
+    }
+    pthread_mutex_unlock(&remote->lock);
+    return job;
+}
+
+static void *finish_jobs(void *argument)
+{
+    remote_backend *remote = argument;
+    for (elk_job *job; (job = await_job(remote));) {
+        const elk_outcome outcome = elk_inference_finish(job->context);
+        const bool unreachable = outcome.remedy == ELK_REMEDY_RECONNECT;
+        if (unreachable || outcome.status == ELK_OK) report_health(remote, outcome.status);
+        if (unreachable) remote->outage_until_ns = elk_deadline_in(OUTAGE_MEMORY_NS);
+        elk_host->job_complete(job, outcome.status);
+    }
+    return NULL;
+}
+
+static elk_status remote_start(elk_backend *backend, elk_job *job)
+{
+    remote_backend *remote = remote_of(backend);
+    if (elk_now_ns() < remote->outage_until_ns)
+        return elk_fail(ELK_DEVICE_LOST, "cannot reach %s", remote->channel.uri);
+    elk_inference *inference;
+    ELK_TRY(elk_inference_begin(job, &inference));
+    job->context = inference;
+    pthread_mutex_lock(&remote->lock);
+    elk_list_insert_before(&remote->sent, &job->link);
+    pthread_mutex_unlock(&remote->lock);
+    pthread_cond_signal(&remote->has_work);
+    return ELK_OK;
+}
+
+static void remote_close(elk_backend *backend)
+{
+    remote_backend *remote = remote_of(backend);
+    pthread_mutex_lock(&remote->lock);
+    remote->closing = true;
+    pthread_mutex_unlock(&remote->lock);
+    pthread_cond_broadcast(&remote->has_work);
+    pthread_cond_broadcast(&remote->is_closing);
+    for (int i = 0; i < remote->thread_count; i++) pthread_join(remote->threads[i], NULL);
+    pthread_mutex_destroy(&remote->health_lock);
+    pthread_cond_destroy(&remote->is_closing);
+    pthread_cond_destroy(&remote->has_work);
+    pthread_mutex_destroy(&remote->lock);
+    elk_channel_close(&remote->channel);
+    free(remote);
+}
+
+static elk_status remote_load(elk_backend *backend, const elk_model_source *source,
+                              elk_program **out_program)
+{
+    elk_remote_model *model;
+    ELK_TRY(elk_remote_model_load(&remote_of(backend)->channel, source, &model));
+    *out_program = &model->base;
+    return ELK_OK;
+}
+
+static void remote_unload(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    elk_remote_model_destroy(model_of(program));
+}
+
+static elk_status remote_reset_state(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    model_of(program)->state = ELK_STATE_INITIAL;
+    return ELK_OK;
+}
+
+static elk_status remote_selftest(elk_backend *backend)
+{
+    return elk_servers_check_health(&remote_of(backend)->channel, false, (elk_waiter){0});
+}
+
+static void remote_read_stats(elk_backend *backend, elk_device_stats *stats)
+{
+    remote_backend *remote = remote_of(backend);
+    if (!remote->faulted) elk_servers_read_stats(&remote->channel, stats);
+}
+
+static elk_status remote_list_members(elk_backend *backend, elk_device_visitor visit,
+                                      void *user_data)
+{
+    return elk_servers_list_members(&remote_of(backend)->channel, visit, user_data);
+}
+
+static elk_status remote_list_names(elk_backend *backend, elk_name_visitor visit, void *user_data)
+{
+    return elk_servers_list_names(&remote_of(backend)->channel, visit, user_data);
+}
+
+static const elk_backend_ops remote_ops = {
+    .close = remote_close,
+    .load = remote_load,
+    .unload = remote_unload,
+    .start = remote_start,
+    .reset_state = remote_reset_state,
+    .selftest = remote_selftest,
+    .read_stats = remote_read_stats,
+    .list_members = remote_list_members,
+    .list_served_names = remote_list_names,
+};
+
+/* Few jobs are sent ahead, because those that stay here can still be cancelled and overtaken. */
+static void size_up(remote_backend *remote, const elk_survey *survey)
+{
+    uint32_t capabilities = SERVER_CAPABILITIES;
+    size_t jobs_a_server = 1;
+    for (int i = 0; i < survey->count; i++) {
+        const Elkhorn__V1__ServerDescription *server = survey->servers[i];
+        const size_t wanted = elk_min_size(server->capacity, MAX_CAPACITY) + JOBS_IN_TRANSIT;
+        jobs_a_server = elk_max_size(jobs_a_server, elk_min_size(wanted, server->client_queue));
+        capabilities &= server->capabilities;
+    }
+    const size_t servers = elk_max_size((size_t)survey->count, (size_t)remote->channel.servers);
+    remote->base.capabilities = capabilities | OWN_CAPABILITIES;
+    remote->base.capacity = (int)elk_min_size(servers * jobs_a_server, MAX_CAPACITY);
+}
+
+static elk_status add_thread(remote_backend *remote, const char *name, void *(*body)(void *))
+{
+    ELK_TRY(elk_host->thread_start(name, body, remote, &remote->threads[remote->thread_count]));
+    remote->thread_count++;
+    return ELK_OK;
+}
+
+static elk_status connect_and_start(remote_backend *remote)
+{
+    elk_survey survey = {0};
+    const elk_status status = elk_servers_meet(&remote->channel, &survey);
+    if (status == ELK_OK) size_up(remote, &survey);
+    elk_arena_free(&survey.arena);
+    ELK_TRY(status);
+    for (int i = 0; i < remote->base.capacity; i++)
+        ELK_TRY(add_thread(remote, "elk-remote", finish_jobs));
+    return add_thread(remote, "elk-health", watch_health);
+}
+
+elk_status elk_remote_open(const elk_device_info *info, const elk_open_options *options,
+                           elk_engine *engine, elk_backend **out_backend)
+{
+    elk_channel channel;
+    ELK_TRY(elk_channel_open(info->uri, options, &channel));
+    remote_backend *remote = malloc(sizeof *remote);
+    if (!remote) {
+        elk_channel_close(&channel);
+        return elk_out_of_memory();
+    }
+    *remote = (remote_backend){.base = {.ops = &remote_ops, .bandwidth = NOMINAL_BANDWIDTH},
+                               .engine = engine,
+                               .channel = channel};
+    pthread_mutex_init(&remote->lock, NULL);
+    pthread_cond_init(&remote->has_work, NULL);
+    elk_host->condition_init(&remote->is_closing);
+    pthread_mutex_init(&remote->health_lock, NULL);
+    elk_list_init(&remote->sent);
+
+    const elk_status status = connect_and_start(remote);
+    if (status == ELK_OK)
+        *out_backend = &remote->base;
+    else
+        remote_close(&remote->base);
+    return status;
+}

@@ -1,0 +1,205 @@
+/* Each call has a completion queue of its own, which the waiting thread drives. */
+#include "client/call.h"
+
+#include <stdio.h>
+
+#include "client/host.h"
+#include "wire/protocol.h"
+
+struct elk_call {
+    const elk_channel *channel;
+    grpc_call *grpc;
+    grpc_completion_queue *queue;
+    bool is_stream, has_sent;
+    grpc_call_error batch_error; /* of the batch last started */
+    grpc_byte_buffer *request, *reply;
+    grpc_metadata_array headers, trailers;
+    grpc_status_code code;
+    grpc_slice details;
+};
+
+static gpr_timespec to_grpc_time(int64_t time_ns)
+{
+    if (time_ns == ELK_FOREVER) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    const gpr_timespec left = gpr_time_from_nanos(time_ns - elk_now_ns(), GPR_TIMESPAN);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), left);
+}
+
+elk_status elk_call_create(const elk_channel *channel, const char *method, bool is_stream,
+                           int64_t deadline_ns, elk_call **out_call)
+{
+    elk_call *call = malloc(sizeof *call);
+    if (!call) return elk_out_of_memory();
+    *call = (elk_call){.channel = channel,
+                       .queue = grpc_completion_queue_create_for_next(NULL),
+                       .is_stream = is_stream,
+                       .details = grpc_empty_slice()};
+    call->grpc = grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, call->queue,
+                                          grpc_slice_from_static_string(method), NULL,
+                                          to_grpc_time(deadline_ns), NULL);
+    *out_call = call;
+    return ELK_OK;
+}
+
+static void drop_messages(elk_call *call)
+{
+    grpc_byte_buffer_destroy(call->request);
+    grpc_byte_buffer_destroy(call->reply);
+    call->request = call->reply = NULL;
+}
+
+void elk_call_destroy(elk_call *call)
+{
+    if (!call) return;
+    drop_messages(call);
+    grpc_metadata_array_destroy(&call->headers);
+    grpc_metadata_array_destroy(&call->trailers);
+    grpc_slice_unref(call->details);
+    grpc_call_unref(call->grpc);
+    grpc_completion_queue_destroy(call->queue);
+    free(call);
+}
+
+static grpc_op receive_status(elk_call *call)
+{
+    return (grpc_op){.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+                     .data.recv_status_on_client = {.trailing_metadata = &call->trailers,
+                                                    .status = &call->code,
+                                                    .status_details = &call->details}};
+}
+
+static void start_batch(elk_call *call, const grpc_op *operations, size_t count)
+{
+    call->batch_error = grpc_call_start_batch(call->grpc, operations, count, call, NULL);
+}
+
+void elk_call_send(elk_call *call, grpc_byte_buffer *request)
+{
+    drop_messages(call);
+    /* gRPC empties what it sends. The copy shares the bytes. */
+    call->request = grpc_byte_buffer_copy(request);
+    grpc_op operations[6] = {
+        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->request},
+        {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->reply},
+    };
+    size_t count = 2;
+    if (!call->has_sent) {
+        operations[count++] = (grpc_op){
+            .op = GRPC_OP_SEND_INITIAL_METADATA,
+            .data.send_initial_metadata = {.count = call->channel->header_count,
+                                           .metadata = (grpc_metadata *)call->channel->headers}};
+        operations[count++] =
+            (grpc_op){.op = GRPC_OP_RECV_INITIAL_METADATA,
+                      .data.recv_initial_metadata.recv_initial_metadata = &call->headers};
+    }
+    if (!call->is_stream) {
+        operations[count++] = (grpc_op){.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT};
+        operations[count++] = receive_status(call);
+    }
+    call->has_sent = true;
+    start_batch(call, operations, count);
+}
+
+/* The batch is over when this returns. Keepalive bounds the wait on a server that says nothing. */
+static elk_status await_batch(elk_call *call, elk_waiter waiter)
+{
+    if (call->batch_error != GRPC_CALL_OK)
+        return elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
+                        grpc_call_error_to_string(call->batch_error));
+    elk_status status = ELK_OK;
+    for (;;) {
+        const bool polls = waiter.check && status == ELK_OK;
+        const int64_t until_ns = polls ? elk_deadline_in(ELK_POLL_INTERVAL_NS) : ELK_FOREVER;
+        const grpc_event event =
+            grpc_completion_queue_next(call->queue, to_grpc_time(until_ns), NULL);
+        if (event.type != GRPC_QUEUE_TIMEOUT) return status;
+        if (polls) status = waiter.check(waiter.context);
+        if (status != ELK_OK) grpc_call_cancel(call->grpc, NULL);
+    }
+}
+
+elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem)
+{
+    return elk_fail(ELK_DEVICE_FAULT, "the reply from %s %s", channel->uri, problem);
+}
+
+elk_outcome elk_call_refusal(const elk_channel *channel, int64_t status, int64_t code,
+                             const char *message)
+{
+    elk_set_error("%s: %s", channel->uri, message);
+    if (code == GRPC_STATUS_NOT_FOUND && status == ELK_INVALID_ARGUMENT)
+        return (elk_outcome){ELK_INVALID_ARGUMENT, ELK_REMEDY_UPLOAD};
+    if (code == GRPC_STATUS_UNAUTHENTICATED)
+        return elk_final(elk_fail(ELK_DEVICE_PERMISSION, "%s. It comes from token= or $ELKHORN_TOKEN",
+                                  elk_last_error()));
+    switch (status) {
+    case ELK_QUEUE_FULL: return (elk_outcome){ELK_QUEUE_FULL, ELK_REMEDY_WAIT};
+    /* The first two are how a shutdown looks from the inside. */
+    case ELK_CANCELLED:
+    case ELK_CLOSED:
+    case ELK_DEVICE_LOST: return (elk_outcome){ELK_DEVICE_LOST, ELK_REMEDY_RECONNECT};
+    /* The caller would look for the cause in its own errno. */
+    case ELK_FILE_ERROR: return elk_final(ELK_INVALID_ARGUMENT);
+    default:
+        return elk_final(status > ELK_OK && status < ELK_INTERNAL ? (elk_status)status
+                                                                  : ELK_INTERNAL);
+    }
+}
+
+/* For a call that gRPC itself ended, or a proxy, or a server that is not elkhorn's. */
+static elk_outcome breakdown(const elk_channel *channel, grpc_status_code code, const char *details)
+{
+    const char *uri = channel->uri;
+    switch (code) {
+    case GRPC_STATUS_OK: return elk_final(elk_call_bad_reply(channel, "is missing"));
+    case GRPC_STATUS_DEADLINE_EXCEEDED:
+        return elk_final(
+            elk_fail(ELK_DEADLINE_EXCEEDED, "the timeout expired before %s answered", uri));
+    case GRPC_STATUS_UNAUTHENTICATED:
+    case GRPC_STATUS_PERMISSION_DENIED:
+        return elk_final(elk_fail(ELK_DEVICE_PERMISSION, "%s refused: %s", uri, details));
+    case GRPC_STATUS_UNIMPLEMENTED:
+        return elk_final(
+            elk_fail(ELK_UNSUPPORTED, "%s answers, but not as elkhorn serve: %s", uri, details));
+    case GRPC_STATUS_RESOURCE_EXHAUSTED:
+        return elk_final(elk_fail(ELK_OUT_OF_MEMORY,
+                                  "a message is too much for %s (--max-message-mib): %s", uri,
+                                  details));
+    default:
+        return (elk_outcome){elk_fail(ELK_DEVICE_LOST, "cannot reach %s: %s", uri, details),
+                             ELK_REMEDY_RECONNECT};
+    }
+}
+
+static void copy_text(grpc_slice slice, char *text, size_t size)
+{
+    snprintf(text, size, "%.*s", (int)elk_min_size(GRPC_SLICE_LENGTH(slice), size),
+             GRPC_SLICE_IS_EMPTY(slice) ? "" : (const char *)GRPC_SLICE_START_PTR(slice));
+}
+
+static elk_outcome explain_end(const elk_call *call)
+{
+    char details[ELK_MESSAGE_BYTES], number[16];
+    copy_text(call->details, details, sizeof details);
+    for (size_t i = 0; i < call->trailers.count; i++) {
+        const grpc_metadata *trailer = &call->trailers.metadata[i];
+        if (grpc_slice_str_cmp(trailer->key, ELK_METADATA_STATUS) != 0) continue;
+        copy_text(trailer->value, number, sizeof number);
+        return elk_call_refusal(call->channel, strtol(number, NULL, 10), call->code, details);
+    }
+    return breakdown(call->channel, call->code, details);
+}
+
+elk_outcome elk_call_receive(elk_call *call, elk_waiter waiter, grpc_byte_buffer **out_reply)
+{
+    elk_status status = await_batch(call, waiter);
+    if (status == ELK_OK && call->is_stream && !call->reply) {
+        const grpc_op last = receive_status(call);
+        start_batch(call, &last, 1);
+        status = await_batch(call, waiter);
+    }
+    if (status != ELK_OK) return elk_final(status);
+    if (!call->reply || call->code != GRPC_STATUS_OK) return explain_end(call);
+    *out_reply = call->reply;
+    return elk_final(ELK_OK);
+}

@@ -1,0 +1,57 @@
+/* One gRPC call, unary or a stream, that sends a message and waits for the reply. */
+#ifndef ELK_CLIENT_CALL_H
+#define ELK_CLIENT_CALL_H
+
+#include "client/channel.h"
+
+/* What another attempt could do about a failure. */
+typedef enum elk_remedy {
+    ELK_REMEDY_NONE = 0,
+    ELK_REMEDY_UPLOAD,    /* the server lacks the model */
+    ELK_REMEDY_WAIT,      /* its queue is full */
+    ELK_REMEDY_RECONNECT, /* it has gone, or is going; the request may have run */
+} elk_remedy;
+
+/* A failure's message is this thread's last error. */
+typedef struct elk_outcome {
+    elk_status status;
+    elk_remedy remedy;
+} elk_outcome;
+
+static inline elk_outcome elk_final(elk_status status)
+{
+    return (elk_outcome){status, ELK_REMEDY_NONE};
+}
+
+/* Whoever waits. `check`, unless it is NULL, is polled and ends the wait by failing. */
+typedef struct elk_waiter {
+    elk_status (*check)(void *context);
+    void *context;
+} elk_waiter;
+
+/* How often. It is also the longest that a cancellation takes to leave for the server. */
+#define ELK_POLL_INTERVAL_NS (10 * ELK_MILLISECOND)
+
+typedef struct elk_call elk_call;
+
+/* The server is told of `deadline_ns`. Any thread may use the call, one at a time. */
+elk_status elk_call_create(const elk_channel *channel, const char *method, bool is_stream,
+                           int64_t deadline_ns, elk_call **out_call);
+
+/* Does not wait, and leaves `request` as it is. elk_call_receive() must follow. */
+void elk_call_send(elk_call *call, grpc_byte_buffer *request);
+
+/* The reply lives until the next send. After a failure the call has ended. */
+elk_outcome elk_call_receive(elk_call *call, elk_waiter waiter, grpc_byte_buffer **out_reply);
+
+/* Ends a stream. NULL is ignored. */
+void elk_call_destroy(elk_call *call);
+
+/* What it means that a server refused with an elk_status and a gRPC code, both untrusted. */
+elk_outcome elk_call_refusal(const elk_channel *channel, int64_t status, int64_t code,
+                             const char *message);
+
+/* Fails for a reply that is not what was asked for. `problem` follows "the reply". */
+elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem);
+
+#endif

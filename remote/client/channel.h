@@ -1,0 +1,25 @@
+/* A handle's connections to its servers. */
+#ifndef ELK_CLIENT_CHANNEL_H
+#define ELK_CLIENT_CHANNEL_H
+
+#include <grpc/grpc.h>
+
+#include "elkhorn/device.h"
+
+typedef struct elk_channel {
+    const char *uri;
+    bool secure;
+    int servers; /* as in elk_target */
+    grpc_channel *grpc;
+    grpc_metadata headers[2]; /* of every call */
+    size_t header_count;
+} elk_channel;
+
+/* Connects when it is first used. `uri` must outlive it. */
+elk_status elk_channel_open(const char *uri, const elk_open_options *options,
+                            elk_channel *out_channel);
+
+/* Every call has been destroyed. */
+void elk_channel_close(elk_channel *channel);
+
+#endif
