@@ -49,7 +49,7 @@ elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
     engine->backend = backend;
     engine->capabilities = backend->capabilities;
     /* What is behind a server is known only now. */
-    engine->info.accelerator = backend->capabilities & ELK_CAN_RUN_COMPILED;
+    if (backend->capabilities & ELK_CAN_RUN_COMPILED) engine->info.accelerator = true;
     engine->capacity = backend->capacity;
     engine->settings = (elk_device_settings){
         .max_pending = options->max_pending ? options->max_pending : ELK_DEFAULT_MAX_PENDING,

@@ -6,18 +6,15 @@ target_compile_definitions(elkhorn-remote PRIVATE ELK_VERSION="${PROJECT_VERSION
 
 # Two shared gRPC versions crash one process, so this one is private. Where there is no archive, as
 # in conda, the shared library is the one that the rest of the environment uses too.
-set(archives "")
-set(shared ${GRPC_LIBRARIES})
-foreach(name grpc gpr upb address_sorting)
-  find_library(GRPC_ARCHIVE_${name} lib${name}.a PATHS ${GRPC_LIBDIR} NO_DEFAULT_PATH)
-  if(GRPC_ARCHIVE_grpc AND GRPC_ARCHIVE_${name})
-    list(APPEND archives ${GRPC_ARCHIVE_${name}})
-    list(REMOVE_ITEM shared ${name})
+foreach(library ${GRPC_LINK_LIBRARIES})
+  string(REGEX REPLACE "/(lib(grpc|gpr|upb|address_sorting))\\.so$" "/\\1.a" archive ${library})
+  if(EXISTS ${archive})
+    set(library ${archive})
   endif()
+  list(APPEND private_grpc ${library})
 endforeach()
-target_link_directories(elkhorn-remote PRIVATE ${GRPC_LIBRARY_DIRS})
-target_link_libraries(elkhorn-remote PRIVATE elkhorn_wire elkhorn ${archives} ${shared}
-                                             -l:libstdc++.so.6 m Threads::Threads)
+target_link_libraries(elkhorn-remote PRIVATE elkhorn_wire elkhorn ${private_grpc} -l:libstdc++.so.6
+                                             m Threads::Threads)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(elkhorn-remote PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed

@@ -3,6 +3,7 @@
 #define ELK_CLIENT_DESCRIPTION_H
 
 #include "client/channel.h"
+#include "elkhorn/description.h"
 #include "wire/protocol.h"
 
 /* Checks `message`, which came over `channel`, and copies all of it. */

@@ -52,6 +52,7 @@ static void destroy_queue(grpc_completion_queue *queue)
 static bool serve(const struct options *options, struct problem *problem)
 {
     struct server server = {.options = options};
+    elk_wire_random_name(server.instance);
     TAILQ_INIT(&server.models);
     TAILQ_INIT(&server.names);
     if (!worker_start(&server.worker, problem)) return false;

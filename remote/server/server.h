@@ -10,6 +10,7 @@
 
 #include "server/options.h"
 #include "server/worker.h"
+#include "wire/names.h"
 
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
@@ -18,6 +19,7 @@
 struct server {
     const struct options *options;
     elk_device *device;
+    char instance[ELK_RANDOM_NAME_BYTES];
     struct worker worker;
     grpc_server *grpc;
     grpc_completion_queue *queue;

@@ -58,7 +58,7 @@ bool describe_server(struct call *call, struct request *request, struct problem 
 {
     const struct server *server = call->server;
     struct device_list list = {.arena = &request->arena};
-    if (!succeeded(elk_list_opened_devices(list_device, &list), problem)) return false;
+    if (!succeeded(elk_device_list_members(server->device, list_device, &list), problem)) return false;
     Elkhorn__V1__Device device = ELKHORN__V1__DEVICE__INIT;
     elk_wire_write_device(elk_device_get_info(server->device), &device);
 
@@ -71,6 +71,8 @@ bool describe_server(struct call *call, struct request *request, struct problem 
     reply.healthy = server_is_ready(server);
     reply.accepts_uploads = server->options->allow_upload;
     reply.client_queue = (uint32_t)server->options->max_client_pending;
+    reply.capacity = (uint32_t)elk_device_capacity(server->device);
+    reply.instance = (char *)server->instance;
     reply.max_message_bytes = MEBIBYTES(server->options->max_message_mib);
     reply.max_upload_bytes = MEBIBYTES(server->options->max_upload_mib);
     return call_reply_message(call, &reply.base, &request->arena);

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import elkhorn
 from support import small_models
 from support.dwn1_writer import compile_twin
+from support.server import Server
 from support.waiting import PATIENCE, wait_until
 
 LONGEST_BATCH = 65536
@@ -58,10 +59,18 @@ class Target:
         )
 
 
+@contextlib.contextmanager
+def served(device, compiled=False):
+    with Server("--allow-upload", device=device) as server:
+        yield Target(f"grpc://{server.address}", compiled)
+
+
 # Each gives a context manager for a Target, which lasts for one module of tests.
 TARGETS = {
     "cpu": lambda: contextlib.nullcontext(Target("cpu")),
     "sim": lambda: contextlib.nullcontext(Target("sim:0", compiled=True)),
+    "grpc": lambda: served("cpu"),
+    "grpc-sim": lambda: served("sim:0", compiled=True),
 }
 
 # A scripted device is preloaded into a whole process: see edgetpu/test_conformance.py.
