@@ -47,16 +47,29 @@ static PyObject *opened_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 
 static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {
-        "uri",     "exclusive",  "need_accelerator", "reload_firmware", "debug", "max_pending",
-        "threads", "read_queue", "performance",      "firmware", "token", "ca", "cert", "key", NULL};
+    static char *names[] = {"uri",
+                            "exclusive",
+                            "need_accelerator",
+                            "reload_firmware",
+                            "debug",
+                            "max_pending",
+                            "threads",
+                            "read_queue",
+                            "performance",
+                            "firmware",
+                            "token",
+                            "ca",
+                            "cert",
+                            "key",
+                            NULL};
     elk_open_options options = {.size = sizeof options};
     const char *uri;
     int exclusive = 0, need_accelerator = 0, reload_firmware = 0, debug = 0, performance = 0;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "z|$ppppiiiiysyyy", names, &uri, &exclusive,
                                      &need_accelerator, &reload_firmware, &debug,
                                      &options.max_pending, &options.threads, &options.read_queue,
-                                     &performance, &options.firmware, &options.token, &options.ca, &options.cert, &options.key))
+                                     &performance, &options.firmware, &options.token, &options.ca,
+                                     &options.cert, &options.key))
         return NULL;
     options.exclusive = exclusive;
     options.need_accelerator = need_accelerator;

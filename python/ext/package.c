@@ -13,8 +13,8 @@ static size_t input_count(const elk_package *package)
 
 PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"model",           "model_path", "twin",      "twin_path",
-                            "pattern_outputs", "public_key", "signature", "name", NULL};
+    static char *names[] = {"model",      "model_path", "twin", "twin_path", "pattern_outputs",
+                            "public_key", "signature",  "name", NULL};
     elk_load_options options = {.size = sizeof options};
     const char *model = NULL, *path = NULL, *twin = NULL;
     Py_ssize_t size = 0, twin_size = 0;

@@ -51,7 +51,8 @@ static elk_outcome ask_once(const elk_channel *channel, const elk_question *ques
     const int64_t timeout_ns = question->timeout_ns ? question->timeout_ns : QUESTION_TIMEOUT_NS;
     const int64_t deadline_ns = elk_deadline_in(timeout_ns);
     elk_call *call;
-    const elk_status created = elk_call_create(channel, question->method, false, deadline_ns, &call);
+    const elk_status created =
+        elk_call_create(channel, question->method, false, deadline_ns, &call);
     if (created != ELK_OK) return elk_final(created);
     elk_call_send(call, request);
 

@@ -130,8 +130,8 @@ elk_outcome elk_call_refusal(const elk_channel *channel, int64_t status, int64_t
     if (code == GRPC_STATUS_NOT_FOUND && status == ELK_INVALID_ARGUMENT)
         return (elk_outcome){ELK_INVALID_ARGUMENT, ELK_REMEDY_UPLOAD};
     if (code == GRPC_STATUS_UNAUTHENTICATED)
-        return elk_final(elk_fail(ELK_DEVICE_PERMISSION, "%s. It comes from token= or $ELKHORN_TOKEN",
-                                  elk_last_error()));
+        return elk_final(elk_fail(ELK_DEVICE_PERMISSION,
+                                  "%s. It comes from token= or $ELKHORN_TOKEN", elk_last_error()));
     switch (status) {
     case ELK_QUEUE_FULL: return (elk_outcome){ELK_QUEUE_FULL, ELK_REMEDY_WAIT};
     /* The first two are how a shutdown looks from the inside. */

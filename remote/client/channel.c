@@ -18,7 +18,8 @@ static char service_config[] =
     "{\"loadBalancingConfig\": [{\"round_robin\": {}}],"
     " \"healthCheckConfig\": {\"serviceName\": \"\"},"
     " \"methodConfig\": ["
-    "  {\"name\": [{\"service\": \"" ELK_INFERENCE_SERVICE "\", \"method\": \"ModelStreamInfer\"}]},"
+    "  {\"name\": [{\"service\": \"" ELK_INFERENCE_SERVICE
+    "\", \"method\": \"ModelStreamInfer\"}]},"
     "  {\"name\": [{}],"
     "   \"retryPolicy\": {\"maxAttempts\": 4, \"retryableStatusCodes\": [\"UNAVAILABLE\"],"
     "                     \"initialBackoff\": \"0.01s\", \"maxBackoff\": \"0.1s\","

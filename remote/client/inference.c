@@ -1,6 +1,6 @@
-/* A stateless job is a unary call for each part of its batch, and is pinned only to copy. A stateful
- * one is an exchange on its model's stream, and stays pinned until the reply: that way the caller
- * sees a success exactly if the server has changed the state. */
+/* A stateless job is a unary call for each part of its batch, and is pinned only to copy. A
+ * stateful one is an exchange on its model's stream, and stays pinned until the reply: that way the
+ * caller sees a success exactly if the server has changed the state. */
 #include "client/inference.h"
 
 #include "client/attempts.h"

@@ -1,4 +1,5 @@
-/* Each tensor is copied once on its way out and, unless it comes on a stream, once on its way in. */
+/* Each tensor is copied once on its way out and, unless it comes on a stream, once on its way in.
+ */
 #include "client/messages.h"
 
 #include <string.h>

@@ -81,7 +81,8 @@ static elk_status take_twin(const elk_load_options *options, Elkhorn__V1__Upload
         if (!twin->data) return elk_out_of_memory();
         memcpy(twin->data, options->twin, twin->len);
     } else if (options->twin_path) {
-        return elk_host->read_file(options->twin_path, ELK_MAX_MODEL_BYTES, &twin->data, &twin->len);
+        return elk_host->read_file(options->twin_path, ELK_MAX_MODEL_BYTES, &twin->data,
+                                   &twin->len);
     }
     return ELK_OK;
 }

@@ -57,6 +57,12 @@ static elk_status explain_silence(const elk_channel *channel)
         return elk_fail(ELK_DEVICE_NOT_FOUND,
                         "%s. Check that elkhorn serve listens there; with TLS, write grpcs://",
                         cause);
+    /* It drops every address for which it cannot set up TLS. */
+    if (strstr(cause, "empty address list"))
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "cannot set up TLS for %s. Check that the PEM files are whole, and that "
+                        "key= belongs to cert= and has no passphrase",
+                        channel->uri);
     if (strcasestr(cause, "handshake") || strcasestr(cause, "certificate"))
         return elk_fail(ELK_DEVICE_PERMISSION,
                         "%s. Check that the server uses TLS, and that its certificate is for this "

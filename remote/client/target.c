@@ -80,7 +80,7 @@ static bool parse(const char *address, endpoints *found)
         const char *path = text + strlen(UNIX_PREFIX);
         while (path[0] == '/' && path[1] == '/') path++;
         found->socket_path = path;
-        return *path && strlen(path) < sizeof(struct sockaddr_un){0}.sun_path;
+        return *path && strlen(path) < sizeof (struct sockaddr_un){0}.sun_path;
     }
     while (found->count < ELK_MAX_SERVERS) {
         text = read_endpoint(text, &found->list[found->count++]);
@@ -96,8 +96,8 @@ static bool write_uri(const char *scheme, const endpoints *found, char uri[ELK_U
     bool fits = append(uri, ELK_URI_BYTES, "%s://", scheme);
     if (found->socket_path) return append(uri, ELK_URI_BYTES, UNIX_PREFIX "%s", found->socket_path);
     for (int i = 0; fits && i < found->count; i++)
-        fits = append(uri, ELK_URI_BYTES, i ? "," : "%s", "") &&
-               append_endpoint(uri, &found->list[i]);
+        fits =
+            append(uri, ELK_URI_BYTES, i ? "," : "%s", "") && append_endpoint(uri, &found->list[i]);
     return fits;
 }
 
@@ -135,9 +135,9 @@ static bool add_address(const struct addrinfo *address, long port, elk_target *t
     const char *zone = strchr(number, '%');
     const size_t used = strlen(target->text);
     const bool fits =
-        append(target->text, sizeof target->text, "%s[%s%.*s%s%s]:%ld", used ? "," : "ipv6:",
-               address->ai_family == AF_INET ? "::ffff:" : "", (int)strcspn(number, "%"), number,
-               zone ? "%25" : "", zone ? zone + 1 : "", port);
+        append(target->text, sizeof target->text, "%s[%s%.*s%s%s]:%ld",
+               used ? "," : "ipv6:", address->ai_family == AF_INET ? "::ffff:" : "",
+               (int)strcspn(number, "%"), number, zone ? "%25" : "", zone ? zone + 1 : "", port);
     if (!fits) target->text[used] = '\0';
     return fits;
 }

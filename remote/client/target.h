@@ -9,7 +9,7 @@ enum { ELK_MAX_SERVERS = 64 };
 typedef struct elk_target {
     bool secure;
     int servers; /* how many the URI's names stand for now; a proxy counts as one */
-    char authority[ELK_URI_BYTES]; /* what certificates are checked against */
+    char authority[ELK_URI_BYTES];    /* what certificates are checked against */
     char text[ELK_MAX_SERVERS * 128]; /* in gRPC's syntax */
 } elk_target;
 

@@ -58,7 +58,8 @@ bool describe_server(struct call *call, struct request *request, struct problem 
 {
     const struct server *server = call->server;
     struct device_list list = {.arena = &request->arena};
-    if (!succeeded(elk_device_list_members(server->device, list_device, &list), problem)) return false;
+    if (!succeeded(elk_device_list_members(server->device, list_device, &list), problem))
+        return false;
     Elkhorn__V1__Device device = ELKHORN__V1__DEVICE__INIT;
     elk_wire_write_device(elk_device_get_info(server->device), &device);
 

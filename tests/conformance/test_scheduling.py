@@ -27,11 +27,13 @@ def test_a_request_over_the_latency_tolerance_is_refused_at_once(device, slow):
 def test_the_work_ahead_counts_against_the_tolerance_unless_it_is_less_urgent(
     target, device, package, slow
 ):
-    slow.run(labour(8))
+    sample = slow.submit(labour(8))
+    sample.result()
+    backlog_item = (sample.timing.completed - sample.timing.started) / 8 * 65536
     package.run(image())
     with target.occupied(device):
         backlog = [slow.submit(labour(65536), copy=False) for _ in range(200)]
-        package.latency_tolerance = 100
+        package.latency_tolerance = 50 * backlog_item
         with pytest.raises(elkhorn.DeadlineExceededError):
             package.submit(image())
         urgent = package.submit(image(), priority=1)

@@ -8,9 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import elkhorn
 from support.waiting import PATIENCE, wait_until
 
 SERVE = (str(Path(sys.executable).with_name("elkhorn")), "serve")
+SERVER_ITSELF = (str(Path(elkhorn.__file__).with_name("bin") / "elkhorn-server"),)  # starts sooner
 
 
 def clean_environment(**variables):
@@ -49,10 +51,13 @@ class Server:
         host, port = self.address.rsplit(":", 1)
         return host, int(port)
 
+    @property
+    def status(self):
+        return Path(f"/proc/{self.process.pid}/status").read_text()
+
     def memory(self, field="VmRSS"):
         """In bytes."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
+        return int(re.search(rf"{field}:\s*(\d+) kB", self.status)[1]) * 1024
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

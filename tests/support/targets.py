@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import elkhorn
 from support import small_models
 from support.dwn1_writer import compile_twin
-from support.server import Server
+from support.server import SERVER_ITSELF, Server
 from support.waiting import PATIENCE, wait_until
 
 LONGEST_BATCH = 65536
@@ -61,7 +61,7 @@ class Target:
 
 @contextlib.contextmanager
 def served(device, compiled=False):
-    with Server("--allow-upload", device=device) as server:
+    with Server("--allow-upload", device=device, command=SERVER_ITSELF) as server:
         yield Target(f"grpc://{server.address}", compiled)
 
 

@@ -14,9 +14,9 @@
 /* Each entry is the library's function of that name, after "elk_". */
 #define ELK_HOST_FUNCTIONS(entry)                                                                  \
     entry(set_error) entry(log) entry(read_file) entry(thread_start) entry(condition_init)         \
-    entry(condition_wait) entry(sleep_until) entry(description_create) entry(region_allocate)      \
-    entry(region_string) entry(job_pin) entry(job_unpin) entry(job_check) entry(job_record)        \
-    entry(job_complete) entry(engine_fault) entry(engine_recovered)
+        entry(condition_wait) entry(sleep_until) entry(description_create) entry(region_allocate)  \
+            entry(region_string) entry(job_pin) entry(job_unpin) entry(job_check)                  \
+                entry(job_record) entry(job_complete) entry(engine_fault) entry(engine_recovered)
 
 typedef struct elk_remote_host {
 #define ELK_HOST_FIELD(name) __typeof__(elk_##name) *(name);

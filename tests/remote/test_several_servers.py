@@ -1,0 +1,85 @@
+"""Lists of servers, and DNS names. server/test_nginx.py has a proxy in front of them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import elkhorn
+from support.data import ROOT, shared_file
+from support.protocol import Connection
+from support.served_models import echo
+from support.server import clean_environment
+from support.small_models import image, rectified
+from support.waiting import PATIENCE
+
+
+def succeeded(server):
+    with Connection(server.address) as connection:
+        return connection.call("GetStatistics").succeeded
+
+
+def test_requests_are_spread_and_an_upload_reaches_every_server(serve, connect):
+    servers = [serve("--allow-upload", device=f"sim:{i}") for i in range(3)]
+    device = connect(*servers)
+    assert sorted(member.uri for member in device.members) == ["sim:0", "sim:1", "sim:2"]
+    with pytest.warns(UserWarning, match="not compiled"):
+        package = device.load(echo(24))
+    for seed in range(60):
+        frame = image(seed).reshape(1, 24)
+        assert_array_equal(package.run(frame)[0], frame)
+    assert all(15 <= succeeded(server) <= 25 for server in servers)
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_no_request_is_lost_when_one_of_three_servers_ends_under_load(serve, connect, end):
+    size = 300_000  # above the 256 KiB that gRPC keeps for a retry by default
+    servers = [serve("--allow-upload") for _ in range(3)]
+    device = connect(*servers)
+    frames = (np.full((1, size), number % 251, np.uint8) for number in range(600))
+    for number, [output] in enumerate(device.load(echo(size)).map(frames)):
+        assert (output == number % 251).all()
+        if number == 200:
+            assert succeeded(servers[0]) > 0
+            getattr(servers[0], end)()
+    assert (device.stats.succeeded, device.stats.failed, device.healthy) == (600, 0, True)
+
+
+def test_a_server_that_is_down_at_first_joins_later(serve, connect):
+    late, early = serve(), serve()
+    late.stop()
+    package = connect(late, early).load(name="rectifier")
+    assert_array_equal(package.run(image())[0], rectified(image()))
+    late = serve(listen=late.address)
+    for _ in range(int(PATIENCE / 0.5)):
+        if len(package.device.members) == 2:
+            break
+    list(package.map(image(items=10)))
+    assert succeeded(late) > 0
+
+
+def test_a_stateful_package_stays_with_one_server(serve, connect):
+    path = shared_file("models/keras_lstm_mnist_ptq.tflite")
+    digits = np.random.default_rng(0).integers(0, 32, (6, 28, 28), np.uint8)
+    servers = [serve("--allow-upload") for _ in range(2)]
+    remote, local = connect(*servers).load(path), elkhorn.load(path, "cpu")
+    assert_array_equal(list(remote.map(digits)), list(local.map(digits)))
+    assert sorted(map(succeeded, servers)) == [0, 6]
+
+
+def test_a_dns_name_stands_for_all_its_addresses(model_file):
+    isolated = ["unshare", "--map-root-user", "--net", "--mount"]
+    if subprocess.run([*isolated, "true"], capture_output=True).returncode:
+        pytest.skip("needs a private network, for a name server of its own")
+    script = Path(__file__).with_name("private_dns.py")
+    done = subprocess.run(
+        [*isolated, sys.executable, script, model_file],
+        env=clean_environment(PYTHONPATH=str(ROOT / "tests")),
+        capture_output=True,
+        text=True,
+        timeout=3 * PATIENCE,
+    )
+    assert done.returncode == 0, done.stderr
