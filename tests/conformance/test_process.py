@@ -20,6 +20,8 @@ def run(target, tmp_path):
 @pytest.mark.any_results
 def test_ctrl_c_ends_each_kind_of_wait_and_the_package_still_works(run):
     done = run("""
+        # Imports come first: CPython dies at exit if Ctrl-C ever hit the making of a dataclass.
+        list(package.map([one])), package.submit(one).result()
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         waits = {
             "run": lambda: package.run(endless),
