@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from . import Device, DeviceInfo, ModelInfo, PlanEntry, Stats, TensorInfo, Timing
 
 _COLOURS = {"accelerator": "#2a9d8f", "host": "#e9a23b", "queued": "#999"}
-_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 4px;overflow-wrap:break-word"
+_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 4px"
+_LONGEST_UNBROKEN = 40
 
 
 class _Markup(str):
@@ -29,9 +30,16 @@ def _tag(name: str, *content: object, style: str = "") -> _Markup:
     return _Markup(f"<{name}{attribute}>{inner}</{name}>")
 
 
+def _cell(name: str, content: object) -> _Markup:
+    """A converter's names can be wider than the page, and have no spaces to break at."""
+    is_long = len(str(content)) > _LONGEST_UNBROKEN
+    wrapping = "overflow-wrap:anywhere" if is_long else "white-space:nowrap"
+    return _tag(name, content, style=f"{_CELL};{wrapping}")
+
+
 def _table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> _Markup:
-    lines = [_tag("tr", *(_tag("th", cell, style=_CELL) for cell in header))] if header else []
-    lines += (_tag("tr", *(_tag("td", cell, style=_CELL) for cell in row)) for row in rows)
+    lines = [_tag("tr", *(_cell("th", cell) for cell in header))] if header else []
+    lines += (_tag("tr", *(_cell("td", cell) for cell in row)) for row in rows)
     return _tag("table", *lines, style="border-collapse:collapse;margin:6px 0;table-layout:auto")
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 import elkhorn
 from elkhorn import vision
 from support.data import shared_file
+from support.server import Server
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -19,6 +20,11 @@ DEEPLAB = "deeplabv3_mnv2_dm05_pascal_quant"
 MOVENET = "movenet_single_pose_lightning_ptq"
 POSENET = "posenet_mobilenet_v1_075_353_481_16_quant_decoder"
 BIRDS = "mobilenet_v2_1.0_224_inat_bird_quant"
+SERVED = (
+    *(SSD, YOLOV5, YOLOV8, "traffic_model", DEEPLAB, MOVENET, POSENET, BIRDS),
+    *("mobilenet_v1_0.5_160_quant", "mobilenet_v2_1.0_224_quant", "tf2_mobilenet_v2_1.0_224_ptq"),
+    *("keras_lstm_mnist_ptq", "vww_96_int8"),
+)
 COUPLE = "../models/test_image.bmp"
 
 
@@ -30,10 +36,16 @@ def plain(name):
     return shared_file(f"models/{name}.tflite")
 
 
-@pytest.fixture(scope="module", params=["cpu"])
+@pytest.fixture(scope="module", params=["cpu", "served"])
 def load(request):
-    with elkhorn.open("cpu", threads=1) as device:
-        yield lambda name: device.load(plain(name))
+    """Gives the package of a model's name."""
+    if request.param == "cpu":
+        with elkhorn.open("cpu", threads=1) as device:
+            yield lambda name: device.load(plain(name))
+        return
+    models = (f"--model={name}={plain(name)}" for name in SERVED)
+    with Server(*models) as server, elkhorn.open(f"grpc://{server.address}") as device:
+        yield lambda name: device.load(name=name)
 
 
 def overlap(a, b):

@@ -26,7 +26,7 @@ _LONGEST_CAPTION = 60
 
 def _colour(id: int) -> _Rgb:
     """Steps of the golden ratio keep nearby ids far apart. All are light, to bear black text."""
-    red, green, blue = colorsys.hsv_to_rgb((0.42 + id * 0.618034) % 1, 0.62, 255)
+    red, green, blue = colorsys.hsv_to_rgb((0.42 + id * 0.618034) % 1, 0.52, 255)
     return int(red), int(green), int(blue)
 
 
