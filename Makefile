@@ -112,6 +112,7 @@ bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/vision.py
+	$(BIN)/python benchmarks/pools.py
 
 lint: $(VENV)/lint.stamp
 	ruff check

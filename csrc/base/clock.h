@@ -27,6 +27,11 @@ static inline int64_t elk_earlier(int64_t a_ns, int64_t b_ns)
     return a_ns < b_ns ? a_ns : b_ns;
 }
 
+static inline int64_t elk_later(int64_t a_ns, int64_t b_ns)
+{
+    return a_ns > b_ns ? a_ns : b_ns;
+}
+
 static inline double elk_to_milliseconds(int64_t ns)
 {
     return (double)ns / (double)ELK_MILLISECOND;

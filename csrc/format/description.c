@@ -1,6 +1,8 @@
 /* Creating and reading descriptions. */
 #include "format/description.h"
 
+#include <string.h>
+
 elk_description *elk_description_create(void)
 {
     elk_description *description = calloc(1, sizeof *description);
@@ -15,6 +17,62 @@ void elk_description_free(elk_description *description)
     if (!description) return;
     elk_region_free(&description->memory);
     free(description);
+}
+
+/* Sets `*failed` if there is no memory. */
+static void *duplicate(elk_region *memory, const void *items, size_t count, size_t size,
+                       bool *failed)
+{
+    void *copy = elk_region_allocate(memory, count, size);
+    if (!copy) *failed = true;
+    return copy && count ? memcpy(copy, items, count * size) : copy;
+}
+
+static void own_text(elk_region *memory, const char **text, bool *failed)
+{
+    if (*text) *text = duplicate(memory, *text, strlen(*text) + 1, 1, failed);
+}
+
+static void own_tensors(elk_region *memory, elk_tensor_info **tensors, size_t count, bool *failed)
+{
+    *tensors = duplicate(memory, *tensors, count, sizeof **tensors, failed);
+    for (size_t i = 0; !*failed && i < count; i++) {
+        own_text(memory, &(*tensors)[i].name, failed);
+        own_text(memory, &(*tensors)[i].role, failed);
+    }
+}
+
+elk_description *elk_description_copy(const elk_description *original)
+{
+    elk_description *copy = malloc(sizeof *copy);
+    if (!copy) return NULL;
+    *copy = *original;
+    copy->memory = (elk_region){0};
+    elk_region *memory = &copy->memory;
+    elk_summary *summary = &copy->summary;
+    bool failed = false;
+    own_text(memory, &summary->identifier, &failed);
+    own_text(memory, &summary->compiler_version, &failed);
+    own_text(memory, &summary->unsupported, &failed);
+    summary->attachment =
+        duplicate(memory, summary->attachment, summary->attachment_size, 1, &failed);
+    own_tensors(memory, &copy->inputs, summary->input_count, &failed);
+    own_tensors(memory, &copy->outputs, summary->output_count, &failed);
+    copy->plan = duplicate(memory, copy->plan, summary->plan_length, sizeof *copy->plan, &failed);
+    for (size_t i = 0; !failed && i < summary->plan_length; i++) {
+        own_text(memory, &copy->plan[i].name, &failed);
+        own_text(memory, &copy->plan[i].detail, &failed);
+    }
+    if (!failed) return copy;
+    elk_description_free(copy);
+    return NULL;
+}
+
+bool elk_tensors_match(const elk_tensor_info *a, const elk_tensor_info *b)
+{
+    return a->dtype == b->dtype && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0 &&
+           a->scale == b->scale && a->zero_point == b->zero_point;
 }
 
 static bool all_lead_with_one(const elk_tensor_info *tensors, size_t count)

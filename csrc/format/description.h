@@ -16,6 +16,12 @@ struct elk_description {
 /* No tensors, empty strings and a native batch of 1. NULL if there is no memory. */
 elk_description *elk_description_create(void);
 
+/* With its own copy of everything that `original` points to. NULL if there is no memory. */
+elk_description *elk_description_copy(const elk_description *original);
+
+/* Whether the two have the same element type, shape and quantization. */
+bool elk_tensors_match(const elk_tensor_info *a, const elk_tensor_info *b);
+
 /* Whether every input and output leads with a dimension of 1, so that items can be stacked. */
 bool elk_description_is_batchable(const elk_description *description);
 

@@ -44,7 +44,7 @@ static int64_t time_to_finish(const elk_scheduler *scheduler, const elk_ticket *
                               int64_t now_ns)
 {
     const elk_flow *own = ticket->flow;
-    int64_t active_ns = 0, queued_ns = duration(scheduler, own, ticket->runs, booked);
+    int64_t active_ns = 0, queued_ns = 0;
     bool evicted = own->cache_token != scheduler->resident_token;
     ELK_FOR_EACH (link, &scheduler->flows) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
@@ -57,10 +57,17 @@ static int64_t time_to_finish(const elk_scheduler *scheduler, const elk_ticket *
         if (flow->cache_token != scheduler->resident_token)
             queued_ns = elk_time_add(queued_ns, upload(scheduler, flow, booked));
     }
+    if (ticket->forecast_ns && !booked) return elk_time_add(queued_ns, ticket->forecast_ns);
+    queued_ns = elk_time_add(queued_ns, duration(scheduler, own, ticket->runs, booked));
     if (own->cache_token && evicted)
         queued_ns = elk_time_add(queued_ns, upload(scheduler, own, booked));
     const int64_t remaining_ns = active_ns - (now_ns - scheduler->progress_ns);
     return elk_time_add(queued_ns, remaining_ns > 0 ? remaining_ns : 0);
+}
+
+int64_t elk_time_to_finish(const elk_scheduler *scheduler, const elk_ticket *ticket, int64_t now_ns)
+{
+    return time_to_finish(scheduler, ticket, false, now_ns);
 }
 
 static elk_status check_tolerance(const elk_scheduler *scheduler, const elk_ticket *ticket,
@@ -68,7 +75,7 @@ static elk_status check_tolerance(const elk_scheduler *scheduler, const elk_tick
 {
     const int64_t tolerance_ns = ticket->flow->settings.latency_tolerance_ns;
     if (!tolerance_ns) return ELK_OK;
-    const int64_t needed_ns = time_to_finish(scheduler, ticket, false, now_ns);
+    const int64_t needed_ns = elk_time_to_finish(scheduler, ticket, now_ns);
     if (needed_ns <= tolerance_ns) return ELK_OK;
     if (!scheduler->active) elk_estimate_relax(&ticket->flow->estimate);
     return elk_fail(ELK_DEADLINE_EXCEEDED,

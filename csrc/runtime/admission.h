@@ -9,6 +9,10 @@
 elk_status elk_admit(const elk_scheduler *scheduler, const elk_ticket *ticket, bool realtime,
                      int64_t now_ns);
 
+/* From now until `ticket`, which is not queued yet, would be done in its turn. */
+int64_t elk_time_to_finish(const elk_scheduler *scheduler, const elk_ticket *ticket,
+                           int64_t now_ns);
+
 /* ELK_INVALID_ARGUMENT if the times in `settings` do not fit together. */
 elk_status elk_check_timing(const elk_package_settings *settings);
 

@@ -27,6 +27,7 @@ typedef struct elk_program {
     elk_cost cost;
     uint64_t cache_token; /* programs with different tokens evict each other; 0 caches nothing */
     bool has_raw_layout;  /* ELK_REQUEST_RAW_LAYOUT makes sense */
+    uint32_t copies;      /* on other devices, each of which a self-test must try; else 0 */
 } elk_program;
 
 typedef struct elk_model_source {
@@ -34,6 +35,7 @@ typedef struct elk_model_source {
     size_t size;
     const char *path;                /* NULL if loaded from bytes; valid during `load` */
     const elk_load_options *options; /* never NULL; valid during `load` */
+    bool for_member;                 /* of a pool, which names the file and gives the warnings */
 } elk_model_source;
 
 /* A request as a backend sees it. Valid from `start` until elk_job_complete(). */
@@ -47,6 +49,7 @@ typedef struct elk_job {
     int64_t transfer_timeout_ns, execution_timeout_ns; /* 0 for the backend's default */
     uint32_t flags;                                    /* elk_request_flags */
     uint8_t prefill;
+    uint32_t copy; /* which of the program's copies must run it, counting from 1; 0 for any */
     elk_link link; /* the backend's, for its queue */
     void *context; /* the backend's */
 } elk_job;
@@ -97,6 +100,20 @@ typedef struct elk_backend_ops {
 
     /* With ELK_CAN_LOAD_BY_NAME, which also lets `load` get a name and an empty model. */
     elk_status (*list_served_names)(elk_backend *backend, elk_name_visitor visit, void *user_data);
+
+    /* The rest are optional, for a device that is built from other open devices. */
+
+    /* As elk_device_list_member_stats(). May run beside jobs. */
+    elk_status (*list_member_stats)(elk_backend *backend, elk_member_visitor visit,
+                                    void *user_data);
+
+    /* Passes on a change of the rates that estimates assume; 0 for one that is unchanged. */
+    void (*assume_rates)(elk_backend *backend, double clock_hz, double bandwidth);
+
+    /* These two are called with this device's lock held. They may ask its members, but must not
+     * wait. `forecast` gives the time that `job` would take if it were started now. */
+    bool (*is_healthy)(elk_backend *backend);
+    int64_t (*forecast)(elk_backend *backend, const elk_program *program, const elk_job *job);
 } elk_backend_ops;
 
 /* An open device. A backend embeds this in a struct of its own and fills it in before `open`

@@ -30,6 +30,13 @@ static elk_status check_options(const elk_open_options *options)
     return ELK_OK;
 }
 
+static elk_device *init_handle(elk_device *device)
+{
+    pthread_mutex_init(&device->closing, NULL);
+    elk_engine_add_listener(device->engine, &device->listener);
+    return device;
+}
+
 elk_status elk_device_open(const char *uri, const elk_open_options *options,
                            elk_device **out_device)
 {
@@ -45,11 +52,22 @@ elk_status elk_device_open(const char *uri, const elk_open_options *options,
         free(device);
         return status;
     }
-    pthread_mutex_init(&device->closing, NULL);
-    pthread_mutex_lock(&device->engine->notify_lock);
-    elk_list_insert_before(&device->engine->listeners, &device->listener.link);
-    pthread_mutex_unlock(&device->engine->notify_lock);
-    *out_device = device;
+    *out_device = init_handle(device);
+    return ELK_OK;
+}
+
+elk_status elk_device_adopt(const elk_device_info *info, elk_backend *backend,
+                            elk_device **out_device)
+{
+    elk_device *device = malloc(sizeof *device);
+    elk_engine *engine = device ? elk_engine_create(info) : NULL;
+    if (!engine) {
+        free(device);
+        return elk_out_of_memory();
+    }
+    elk_engine_install(engine, backend, 0);
+    *device = (elk_device){.references = 1, .engine = engine, .adopted = true, .open = true};
+    *out_device = init_handle(device);
     return ELK_OK;
 }
 
@@ -105,10 +123,11 @@ static void finish_closing(elk_device *device)
     pthread_mutex_unlock(&engine->lock);
 
     if (!device->released_engine) {
-        pthread_mutex_lock(&engine->notify_lock);
-        elk_list_remove(&device->listener.link);
-        pthread_mutex_unlock(&engine->notify_lock);
-        elk_manager_relinquish(engine);
+        elk_engine_remove_listener(engine, &device->listener);
+        if (device->adopted)
+            elk_engine_close(engine);
+        else
+            elk_manager_relinquish(engine);
         device->released_engine = true;
     }
     pthread_mutex_unlock(&device->closing);
@@ -202,7 +221,9 @@ bool elk_device_is_healthy(const elk_device *device)
 {
     elk_engine *engine = device->engine;
     if (elk_engine_lock(engine) != ELK_OK) return false;
-    const bool healthy = device->open && !engine->faulted && !engine->failed_selftest;
+    bool healthy = device->open && !engine->faulted && !engine->failed_selftest;
+    if (healthy && engine->backend->ops->is_healthy)
+        healthy = engine->backend->ops->is_healthy(engine->backend);
     pthread_mutex_unlock(&engine->lock);
     return healthy;
 }
@@ -292,6 +313,16 @@ static elk_status check_settings(const elk_engine *engine, const elk_device_sett
     return ELK_OK;
 }
 
+static void pass_on_rates(elk_device *device, elk_rates old, elk_rates new)
+{
+    if (elk_device_enter(device) != ELK_OK) return;
+    elk_backend *backend = device->engine->backend;
+    if (backend->ops->assume_rates)
+        backend->ops->assume_rates(backend, new.clock_hz != old.clock_hz ? new.clock_hz : 0,
+                                   new.bandwidth != old.bandwidth ? new.bandwidth : 0);
+    elk_device_leave(device);
+}
+
 elk_status elk_device_set_settings(elk_device *device, const elk_device_settings *settings)
 {
     elk_engine *engine = device->engine;
@@ -305,9 +336,11 @@ elk_status elk_device_set_settings(elk_device *device, const elk_device_settings
         return status;
     }
     engine->settings = wanted;
-    engine->scheduler.rates = (elk_rates){wanted.clock_hz, wanted.bandwidth};
+    const elk_rates old = engine->scheduler.rates, new = {wanted.clock_hz, wanted.bandwidth};
+    engine->scheduler.rates = new;
     pthread_cond_broadcast(&engine->changed);
     elk_dispatch_and_unlock(engine);
+    pass_on_rates(device, old, new);
     return ELK_OK;
 }
 
@@ -324,6 +357,18 @@ elk_status elk_device_get_stats(elk_device *device, elk_device_stats *out_stats)
     if (engine->backend->ops->read_stats) engine->backend->ops->read_stats(engine->backend, &stats);
     elk_device_leave(device);
     return ELK_WRITE_SIZED(elk_device_stats, &stats, out_stats);
+}
+
+elk_status elk_device_list_member_stats(elk_device *device, elk_member_visitor visit,
+                                        void *user_data)
+{
+    ELK_TRY(elk_device_enter(device));
+    elk_backend *backend = device->engine->backend;
+    elk_status status = ELK_OK;
+    if (backend->ops->list_member_stats)
+        status = backend->ops->list_member_stats(backend, visit, user_data);
+    elk_device_leave(device);
+    return status;
 }
 
 elk_status elk_device_set_event_callback(elk_device *device, elk_event_callback callback,

@@ -8,6 +8,7 @@ struct elk_device {
     elk_refcount references;
     elk_engine *engine;
     elk_listener listener;
+    bool adopted; /* the manager does not know it, and this is its only handle */
 
     bool open; /* guarded by the engine's lock */
     int calls; /* into the backend on this handle's behalf; likewise */
@@ -15,6 +16,10 @@ struct elk_device {
     pthread_mutex_t closing; /* held for the whole of a close; taken before any other lock */
     bool released_engine;    /* guarded by closing */
 };
+
+/* A handle on a device that no URI names. It takes `backend` over if it succeeds. */
+elk_status elk_device_adopt(const elk_device_info *info, elk_backend *backend,
+                            elk_device **out_device);
 
 /* Bracket a call into the backend, which a close then waits for. ELK_CLOSED once closed. */
 elk_status elk_device_enter(elk_device *device);

@@ -20,8 +20,10 @@ void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
     elk_package *package = request->package;
     const elk_package_settings *settings = &package->flow.settings;
     request->job.program = package->program;
-    request->job.transfer_timeout_ns = settings->transfer_timeout_ns;
-    request->job.execution_timeout_ns = settings->execution_timeout_ns;
+    if (!request->job.transfer_timeout_ns)
+        request->job.transfer_timeout_ns = settings->transfer_timeout_ns;
+    if (!request->job.execution_timeout_ns)
+        request->job.execution_timeout_ns = settings->execution_timeout_ns;
     request->ticket.impatient = request->job.flags & ELK_REQUEST_IN_TURN ||
                                 settings->latency_tolerance_ns || settings->period_ns ||
                                 request->job.deadline_ns - now_ns < PATIENT_TIMEOUT_NS;
@@ -174,6 +176,8 @@ void elk_dispatch_abandon(elk_request *request, elk_status reason)
 {
     elk_engine *engine = request->engine;
     if (elk_engine_lock(engine) != ELK_OK) return;
+    elk_request *child = request->child;
+    elk_request_retain(child);
     if (request->state != ELK_REQUEST_DONE && !request->abandoned) {
         const bool active = request->state == ELK_REQUEST_ACTIVE;
         request->abandoned = reason;
@@ -189,6 +193,8 @@ void elk_dispatch_abandon(elk_request *request, elk_status reason)
         }
     }
     elk_dispatch_and_unlock(engine);
+    if (child) elk_dispatch_abandon(child, reason);
+    elk_request_release(child);
 }
 
 void elk_request_abort(elk_request *request)

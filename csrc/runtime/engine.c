@@ -29,6 +29,7 @@ elk_engine *elk_engine_create(const elk_device_info *info)
     engine->forks = forks;
     engine->deadlines.precedes = elk_deadline_precedes;
     pthread_mutex_init(&engine->lock, NULL);
+    pthread_mutex_init(&engine->prefer_lock, NULL);
     pthread_mutex_init(&engine->notify_lock, NULL);
     elk_condition_init(&engine->changed);
     elk_condition_init(&engine->timer.wake);
@@ -36,6 +37,7 @@ elk_engine *elk_engine_create(const elk_device_info *info)
     elk_scheduler_init(&engine->scheduler);
     elk_list_init(&engine->packages);
     elk_list_init(&engine->finished);
+    elk_list_init(&engine->forwards);
     elk_list_init(&engine->listeners);
     return engine;
 }
@@ -45,6 +47,12 @@ elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
 {
     elk_backend *backend;
     ELK_TRY(driver->open(&engine->info, options, engine, &backend));
+    elk_engine_install(engine, backend, options->max_pending);
+    return ELK_OK;
+}
+
+void elk_engine_install(elk_engine *engine, elk_backend *backend, int32_t max_pending)
+{
     pthread_mutex_lock(&engine->lock);
     engine->backend = backend;
     engine->capabilities = backend->capabilities;
@@ -52,7 +60,7 @@ elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
     if (backend->capabilities & ELK_CAN_RUN_COMPILED) engine->info.accelerator = true;
     engine->capacity = backend->capacity;
     engine->settings = (elk_device_settings){
-        .max_pending = options->max_pending ? options->max_pending : ELK_DEFAULT_MAX_PENDING,
+        .max_pending = max_pending ? max_pending : ELK_DEFAULT_MAX_PENDING,
         .clock_hz = backend->clock_hz,
         .bandwidth = backend->bandwidth,
     };
@@ -60,7 +68,6 @@ elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
     engine->statistics.opened_ns = elk_now_ns();
     pthread_mutex_unlock(&engine->lock);
     elk_log(ELK_LOG_INFO, "opened %s (%s)", engine->info.uri, engine->info.name);
-    return ELK_OK;
 }
 
 void elk_engine_close(elk_engine *engine)
@@ -88,6 +95,7 @@ void elk_engine_release(elk_engine *engine)
     pthread_cond_destroy(&engine->timer.wake);
     pthread_cond_destroy(&engine->changed);
     pthread_mutex_destroy(&engine->notify_lock);
+    pthread_mutex_destroy(&engine->prefer_lock);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
 }
@@ -130,6 +138,28 @@ elk_status elk_check_max_pending(int32_t max_pending)
                     max_pending, ELK_MAX_PENDING);
 }
 
+void elk_engine_add_listener(elk_engine *engine, elk_listener *listener)
+{
+    pthread_mutex_lock(&engine->notify_lock);
+    elk_list_insert_before(&engine->listeners, &listener->link);
+    pthread_mutex_unlock(&engine->notify_lock);
+}
+
+void elk_engine_remove_listener(elk_engine *engine, elk_listener *listener)
+{
+    pthread_mutex_lock(&engine->notify_lock);
+    elk_list_remove(&listener->link);
+    pthread_mutex_unlock(&engine->notify_lock);
+}
+
+bool elk_engine_is_faulted(elk_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+    const bool faulted = engine->faulted;
+    pthread_mutex_unlock(&engine->lock);
+    return faulted;
+}
+
 void elk_engine_notify(elk_engine *engine, const elk_event *event)
 {
     const char *uri = engine->info.uri;
@@ -137,6 +167,11 @@ void elk_engine_notify(elk_engine *engine, const elk_event *event)
         elk_log(ELK_LOG_WARNING, "%s", event->message);
     else
         elk_log(ELK_LOG_WARNING, "%s: %s", uri, event->message);
+    elk_engine_relay(engine, event);
+}
+
+void elk_engine_relay(elk_engine *engine, const elk_event *event)
+{
     pthread_mutex_lock(&engine->notify_lock);
     ELK_FOR_EACH (link, &engine->listeners) {
         const elk_listener *listener = ELK_CONTAINER(link, elk_listener, link);

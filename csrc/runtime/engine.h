@@ -24,13 +24,14 @@ struct elk_engine {
     unsigned forks;       /* how many lay behind the process that opened it */
     elk_backend *backend; /* until the last handle has closed */
 
-    pthread_mutex_t lock;   /* guards the fields from here to `notify_lock` */
+    pthread_mutex_t lock;   /* guards the fields from here to `prefer_lock` */
     pthread_cond_t changed; /* a count fell or a flag was cleared */
     elk_device_settings settings;
     elk_scheduler scheduler;
     elk_statistics statistics;
     elk_link packages; /* of every handle, oldest first */
     elk_link finished; /* requests whose callbacks are due */
+    elk_link forwards; /* requests that another device is working on */
     int32_t pending;   /* requests submitted and not complete */
     bool dispatching;  /* a thread is starting jobs */
     bool paused;       /* for a reset or a self-test */
@@ -47,7 +48,11 @@ struct elk_engine {
     bool has_verdict; /* for that request */
     elk_error verdict;
 
-    /* Orders the calls to event callbacks and `prefer`. Taken before `lock`. */
+    /* Orders the calls to `prefer`. Taken before `lock`, and a pool's before its members'. */
+    pthread_mutex_t prefer_lock;
+
+    /* Orders the calls to event callbacks. Taken before `lock`, and a member's before its pool's.
+     */
     pthread_mutex_t notify_lock;
     elk_link listeners; /* guarded by notify_lock */
 };
@@ -63,6 +68,9 @@ typedef struct elk_listener {
 elk_engine *elk_engine_create(const elk_device_info *info);
 elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
                            const elk_open_options *options);
+
+/* What elk_engine_open() does once the driver has given a backend. `max_pending` may be 0. */
+void elk_engine_install(elk_engine *engine, elk_backend *backend, int32_t max_pending);
 
 /* Joins the threads and closes the backend. Every package has been unloaded. */
 void elk_engine_close(elk_engine *engine);
@@ -84,8 +92,18 @@ elk_status elk_engine_require(const elk_engine *engine, elk_capability capabilit
 elk_status elk_engine_wake(elk_engine *engine, elk_helper *helper, const char *name,
                            void *(*body)(void *));
 
-/* Tells every listener. The lock is not held. */
+/* A listener is not called again once it has been removed. */
+void elk_engine_add_listener(elk_engine *engine, elk_listener *listener);
+void elk_engine_remove_listener(elk_engine *engine, elk_listener *listener);
+
+/* Whether the backend has reported a fault, and not yet its recovery. The lock is not held. */
+bool elk_engine_is_faulted(elk_engine *engine);
+
+/* Tells the log and every listener. The lock is not held. */
 void elk_engine_notify(elk_engine *engine, const elk_event *event);
+
+/* The same for a member's event, which has been logged. */
+void elk_engine_relay(elk_engine *engine, const elk_event *event);
 
 elk_status elk_check_max_pending(int32_t max_pending);
 

@@ -38,6 +38,7 @@ static void observe(elk_correction *correction, double modelled_ns, int64_t meas
     if (correction->recent == 0) correction->recent = correction->lowest = ratio;
     correction->recent += NEWEST_WEIGHT * (ratio - correction->recent);
     if (ratio < correction->lowest) correction->lowest = ratio;
+    correction->measurements++;
 }
 
 int64_t elk_estimate_run(const elk_estimate *estimate, const elk_rates *rates, uint64_t runs)

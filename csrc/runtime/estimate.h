@@ -13,6 +13,7 @@ typedef struct elk_rates {
 /* Measured time over modelled time, so that a change of rates still moves the estimate. */
 typedef struct elk_correction {
     double recent, lowest; /* 0 before the first measurement */
+    uint64_t measurements;
 } elk_correction;
 
 /* Starts as {cost}. */

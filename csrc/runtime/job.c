@@ -83,23 +83,32 @@ void elk_job_record(elk_job *job, elk_timing_event event)
     pthread_mutex_unlock(&request->engine->lock);
 }
 
-elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t timeout_ns,
-                                    const char *stage)
+static elk_event watchdog_event(const elk_package *package)
 {
-    const elk_package *package = request_of(job)->package;
     pthread_mutex_lock(&package->engine->lock);
     void *context = package->flow.settings.context;
     pthread_mutex_unlock(&package->engine->lock);
+    return (elk_event){.kind = ELK_EVENT_WATCHDOG,
+                       .status = ELK_DEADLINE_EXCEEDED,
+                       .message = elk_last_error(),
+                       .celsius = NAN,
+                       .package_id = package->id,
+                       .context = context};
+}
 
+elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t timeout_ns,
+                                    const char *stage)
+{
+    const elk_request *request = request_of(job);
     elk_set_error("the %s watchdog expired after %g ms while %s",
                   watchdog == ELK_WATCHDOG_TRANSFER ? "transfer" : "execution",
                   elk_to_milliseconds(timeout_ns), stage);
-    elk_engine_notify(package->engine, &(elk_event){.kind = ELK_EVENT_WATCHDOG,
-                                                    .status = ELK_DEADLINE_EXCEEDED,
-                                                    .message = elk_last_error(),
-                                                    .celsius = NAN,
-                                                    .package_id = package->id,
-                                                    .context = context});
+    elk_event event = watchdog_event(request->package);
+    elk_engine_notify(request->engine, &event);
+    for (const elk_request *parent = request->parent; parent; parent = parent->parent) {
+        event = watchdog_event(parent->package);
+        elk_engine_relay(parent->engine, &event);
+    }
     return ELK_DEADLINE_EXCEEDED;
 }
 

@@ -25,6 +25,7 @@ static elk_status check_name(const elk_engine *engine, const elk_model_source *s
 static elk_status check_signature(const elk_model_source *source)
 {
     const elk_load_options *options = source->options;
+    if (source->for_member) return ELK_OK;
     if (!options->public_key) {
         if (!options->signature) return ELK_OK;
         return elk_fail(ELK_INVALID_ARGUMENT, "a signature needs a public key to be checked with");
@@ -92,11 +93,12 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
         free(package);
         free((void *)source->data);
         const bool about_model = status == ELK_INVALID_MODEL || status == ELK_UNSUPPORTED;
-        if (about_model && source->path) elk_set_error("%s: %s", source->path, elk_last_error());
+        if (about_model && source->path && !source->for_member)
+            elk_set_error("%s: %s", source->path, elk_last_error());
         return status;
     }
     const elk_device_info *info = &device->engine->info;
-    if (info->accelerator && !program->description->summary.compiled)
+    if (info->accelerator && !program->description->summary.compiled && !source->for_member)
         elk_log(
             ELK_LOG_WARNING,
             "%s is not compiled for the Edge TPU, so nothing will run on the accelerator of %s: "
@@ -157,4 +159,16 @@ elk_status elk_package_load_file(elk_device *device, const char *path,
     ELK_TRY(elk_read_file(path, ELK_MAX_MODEL_BYTES, &data, &size));
     return load(device, (elk_model_source){.data = data, .size = size, .path = path}, options,
                 out_package);
+}
+
+elk_status elk_package_load_member(elk_device *member, const elk_model_source *source,
+                                   elk_package **out_package)
+{
+    uint8_t *data = elk_allocate_aligned(source->size);
+    if (!data) return elk_out_of_memory();
+    if (source->size) memcpy(data, source->data, source->size);
+    elk_model_source copy = *source;
+    copy.data = data;
+    copy.for_member = true;
+    return load(member, copy, source->options, out_package);
 }

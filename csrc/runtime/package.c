@@ -2,6 +2,7 @@
 #include "runtime/package.h"
 
 #include "runtime/admission.h"
+#include "runtime/device.h"
 #include "runtime/dispatch.h"
 #include "runtime/known_answer.h"
 #include "runtime/signature.h"
@@ -70,7 +71,7 @@ static void leave(elk_package *package)
 void elk_apply_preferences(elk_engine *engine)
 {
     if (!engine->backend->ops->prefer) return;
-    pthread_mutex_lock(&engine->notify_lock);
+    pthread_mutex_lock(&engine->prefer_lock);
     pthread_mutex_lock(&engine->lock);
     elk_preference most_demanding = ELK_PREFER_LOW_POWER;
     const bool any = !elk_list_empty(&engine->scheduler.flows);
@@ -80,7 +81,19 @@ void elk_apply_preferences(elk_engine *engine)
     }
     pthread_mutex_unlock(&engine->lock);
     if (any) engine->backend->ops->prefer(engine->backend, most_demanding);
-    pthread_mutex_unlock(&engine->notify_lock);
+    pthread_mutex_unlock(&engine->prefer_lock);
+}
+
+void elk_device_prefer(elk_device *device, elk_preference preference)
+{
+    elk_engine *engine = device->engine;
+    pthread_mutex_lock(&engine->lock);
+    ELK_FOR_EACH (link, &engine->packages) {
+        elk_package *package = ELK_CONTAINER(link, elk_package, link);
+        if (package->device == device) package->flow.settings.preference = preference;
+    }
+    pthread_mutex_unlock(&engine->lock);
+    elk_apply_preferences(engine);
 }
 
 void elk_package_unload(elk_package *package)
@@ -148,6 +161,11 @@ void elk_package_release(elk_package *package)
 uint64_t elk_package_id(const elk_package *package)
 {
     return package->id;
+}
+
+elk_device *elk_package_device(const elk_package *package)
+{
+    return package->device;
 }
 
 bool elk_package_is_open(const elk_package *package)

@@ -47,6 +47,13 @@ void elk_package_end_use(elk_package *package);
 /* Waits for a package that is no longer open to fall idle, and unloads it. Idempotent. */
 void elk_package_unload(elk_package *package);
 
+/* Loads, on a member of a pool, a copy of what the pool was given and has checked. */
+elk_status elk_package_load_member(elk_device *member, const elk_model_source *source,
+                                   elk_package **out_package);
+
+/* Sets the preference of every package of an open handle. It runs no callbacks. */
+void elk_device_prefer(elk_device *device, elk_preference preference);
+
 /* Tells the backend what the most demanding package prefers. No lock is held. */
 void elk_apply_preferences(elk_engine *engine);
 

@@ -129,6 +129,7 @@ void elk_request_release(elk_request *request)
     if (!request || !elk_refcount_release(&request->references)) return;
     if (elk_engine_is_inherited(request->engine)) return;
     elk_client_release(request->options.client);
+    elk_request_release(request->parent);
     elk_package_unreference(request->package);
     pthread_cond_destroy(&request->done);
     if (request->events != request->first_events) free(request->events);

@@ -21,6 +21,11 @@ struct elk_request {
     elk_job job;
     bool is_selftest; /* takes no room, and is left out of the statistics */
 
+    /* For a request that does another device's job. */
+    elk_request *parent; /* retained */
+    int32_t first_step;  /* these two are as in elk_forwarding */
+    void (*on_return)(void *user_data, elk_status status);
+
     /* For the thread that is inside elk_run() or waits for room. */
     pthread_t submitter;
     bool runs_inline;
@@ -45,6 +50,8 @@ struct elk_request {
     elk_link finished_link;
     bool pinned;
     int64_t upload_ns;
+    elk_request *child;    /* does this one's job on another device */
+    elk_link forward_link; /* in the engine's `forwards`, while there is one */
 
     void *buffers[]; /* the job's inputs and then its outputs */
 };
@@ -52,6 +59,10 @@ struct elk_request {
 /* Validates the arguments, and makes a request that has not been submitted. */
 elk_status elk_request_create(elk_package *package, const void *const *inputs, void *const *outputs,
                               const elk_request_options *given, elk_request **out_request);
+
+/* Admits and queues a request. The deadline of one that is `attended` is watched by its submitter
+ * or its parent. The engine's lock is held on success. */
+elk_status elk_request_enter(elk_request *request, bool attended);
 
 /* Asks the `interrupted` callback, if it is time to. On the submitter, with no lock held. */
 bool elk_request_is_interrupted(elk_request *request, int64_t now_ns);

@@ -45,8 +45,9 @@ typedef struct elk_ticket {
     elk_flow *flow;
     elk_turns *turns; /* NULL for the client that stands for everybody else */
     int32_t priority;
-    uint32_t runs;  /* hardware requests */
-    bool impatient; /* is never overtaken */
+    uint32_t runs;       /* hardware requests */
+    bool impatient;      /* is never overtaken */
+    int64_t forecast_ns; /* its time with the active tickets', if the backend knows better; or 0 */
 
     uint64_t sequence, round;
     elk_link link;

@@ -9,12 +9,14 @@
 #include "runtime/waiting.h"
 
 /* Runs past the paused queue. No lock is held. */
-static elk_status try_known_answer(elk_package *package, const elk_known_answer *answer)
+static elk_status try_known_answer(elk_package *package, const elk_known_answer *answer,
+                                   uint32_t copy)
 {
     elk_request *request;
     ELK_TRY(elk_request_create(package, (const void *const *)answer->inputs, answer->actual, NULL,
                                &request));
     request->is_selftest = true;
+    request->job.copy = copy;
     pthread_mutex_lock(&package->engine->lock);
     const int64_t now_ns = elk_now_ns();
     elk_dispatch_enqueue(request, now_ns);
@@ -23,6 +25,14 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
     const elk_status status = elk_request_result(request);
     elk_request_release(request);
     return status == ELK_OK ? elk_known_answer_compare(answer, package->description) : status;
+}
+
+static elk_status try_every_copy(elk_package *package, const elk_known_answer *answer)
+{
+    const uint32_t copies = package->program->copies;
+    for (uint32_t copy = copies ? 1 : 0; copy <= copies; copy++)
+        ELK_TRY(try_known_answer(package, answer, copy));
+    return ELK_OK;
 }
 
 /* The lock is held, and dropped meanwhile. */
@@ -36,7 +46,7 @@ static elk_status try_packages(elk_engine *engine, bool by_policy)
         package->uses++; /* which also keeps it in the list */
         pthread_mutex_unlock(&engine->lock);
         for (; answer && status == ELK_OK; answer = answer->next)
-            status = try_known_answer(package, answer);
+            status = try_every_copy(package, answer);
         pthread_mutex_lock(&engine->lock);
         elk_package_end_use(package);
     }

@@ -8,6 +8,7 @@ static elk_status check_room(const elk_request *request)
 {
     const elk_engine *engine = request->engine;
     const elk_client *client = request->options.client;
+    if (request->parent) return ELK_OK; /* the capacity of the parent's device bounds these */
     if (client && client->pending >= client->max_pending)
         return elk_fail(ELK_QUEUE_FULL, "this client already has its share of %d requests on %s",
                         client->max_pending, engine->info.uri);
@@ -46,14 +47,22 @@ static elk_status find_room(elk_request *request, bool wait)
     }
 }
 
-/* Admits and queues a request. One that is `attended` has a submitter who waits for it. The lock is
- * held on success. */
-static elk_status enter(elk_request *request, bool attended)
+/* Members work side by side, which the device's own estimate knows nothing of. */
+static void ask_for_forecast(elk_request *request)
+{
+    elk_backend *backend = request->engine->backend;
+    if (backend->ops->forecast && request->package->flow.settings.latency_tolerance_ns)
+        request->ticket.forecast_ns =
+            backend->ops->forecast(backend, request->package->program, &request->job);
+}
+
+elk_status elk_request_enter(elk_request *request, bool attended)
 {
     elk_engine *engine = request->engine;
     ELK_TRY(elk_engine_lock(engine));
     elk_status status =
         find_room(request, attended || request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM);
+    if (status == ELK_OK) ask_for_forecast(request);
     const int64_t now_ns = elk_now_ns();
     if (status == ELK_OK)
         status = elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, now_ns);
@@ -72,7 +81,7 @@ elk_status elk_submit(elk_package *package, const void *const *inputs, void *con
 {
     elk_request *request;
     ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
-    const elk_status status = enter(request, false);
+    const elk_status status = elk_request_enter(request, false);
     if (status == ELK_OK) {
         if (out_request) *out_request = request;
         elk_dispatch_and_unlock(request->engine);
@@ -101,7 +110,7 @@ elk_status elk_run(elk_package *package, const void *const *inputs, void *const 
     ELK_TRY(elk_check_may_wait("run a package"));
     elk_request *request;
     ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
-    elk_status status = enter(request, true);
+    elk_status status = elk_request_enter(request, true);
     if (status == ELK_OK) {
         if (elk_dispatch_is_alone(request))
             elk_dispatch_start(request, true, request->timing.submitted_ns);

@@ -94,6 +94,14 @@ static elk_status parse(const char *uri, const elk_driver **out_driver, const ch
     return ELK_OK;
 }
 
+elk_status elk_uri_find(const char *uri, elk_device_visitor visit, void *user_data)
+{
+    const elk_driver *driver = NULL;
+    const char *address = NULL;
+    ELK_TRY(parse(uri, &driver, &address));
+    return driver->find(address, visit, user_data);
+}
+
 static elk_status acquire_named(const char *uri, const elk_open_options *options,
                                 elk_engine **out_engine)
 {

@@ -8,4 +8,7 @@
 elk_status elk_uri_acquire(const char *uri, const elk_open_options *options,
                            elk_engine **out_engine);
 
+/* Visits the devices that `uri` can mean, in order of preference. Opens nothing. */
+elk_status elk_uri_find(const char *uri, elk_device_visitor visit, void *user_data);
+
 #endif

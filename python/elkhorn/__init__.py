@@ -29,18 +29,21 @@ from ._package import Package
 if TYPE_CHECKING:
     from ._binding import Binding
     from ._buffer import Buffer
+    from ._pipeline import pipeline
     from ._request import Request
-    from ._stats import Stats
+    from ._stats import MemberStats, Stats
     from ._timing import Timing, TimingEvent, write_trace
 
 # `run` needs none of these, and importing them takes longer than loading a model.
 _IMPORTED_ON_USE = {
     "Binding": "._binding",
     "Buffer": "._buffer",
+    "MemberStats": "._stats",
     "Request": "._request",
     "Stats": "._stats",
     "Timing": "._timing",
     "TimingEvent": "._timing",
+    "pipeline": "._pipeline",
     "write_trace": "._timing",
 }
 
@@ -65,6 +68,7 @@ __all__ = [
     "FirmwareMissingError",
     "InvalidArgumentError",
     "InvalidModelError",
+    "MemberStats",
     "ModelInfo",
     "Package",
     "PlanEntry",
@@ -80,6 +84,7 @@ __all__ = [
     "load",
     "open",
     "opened_devices",
+    "pipeline",
     "runtime_version",
     "set_verbosity",
     "write_trace",

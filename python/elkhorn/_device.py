@@ -116,7 +116,10 @@ class Device(Handle):
             options["signature"] = _arguments.minisign_text("signature", signature)
         native = self._native.load(pattern_outputs=pattern_outputs, **options)
         path = options.get("model_path")
-        package = Package(self, native, os.path.abspath(os.fsdecode(path)) if path else None)
+        return self._adopt(native, os.path.abspath(os.fsdecode(path)) if path else None)
+
+    def _adopt(self, native: _core.Package, path: str | None) -> Package:
+        package = Package(self, native, path)
         self._packages[native.id()] = package
         return package
 
@@ -172,7 +175,7 @@ class Device(Handle):
     def stats(self) -> Stats:
         from ._stats import make_stats
 
-        return make_stats(self._native.stats())
+        return make_stats(self._native.stats(), self._native.member_stats())
 
     @property
     def max_pending(self) -> int:

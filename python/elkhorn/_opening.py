@@ -1,6 +1,7 @@
 """Finding and opening devices, and loading a model on the one that suits it."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -44,8 +45,16 @@ def _open(uri: str | None, **options: Any) -> Device:
     return open_as_it_is(uri, **options)
 
 
+def _pool_uri(uris: Sequence[object]) -> str:
+    if not uris or not all(isinstance(uri, str) and uri for uri in uris):
+        raise InvalidArgumentError(
+            f"a pool takes a list of device URIs, such as ['usb:0', 'cpu'], not {uris!r:.200}"
+        )
+    return "pool:" + "+".join(str(uri).removeprefix("pool:") for uri in uris)
+
+
 def open(
-    uri: str | None = None,
+    uri: str | Sequence[str] | None = None,
     *,
     exclusive: bool = False,
     max_pending: int | None = None,
@@ -61,6 +70,8 @@ def open(
     key: PathLike | None = None,
 ) -> Device:
     """A new handle on a device: by default $ELKHORN_DEVICE, else an Edge TPU, else the CPU.
+
+    "pool" is every available Edge TPU as one device, and a list of URIs is a pool of those.
 
     If the device is open already, an option that is left out is inherited, and one that conflicts
     raises `DeviceBusyError`. A device ignores the options that mean nothing to it.
@@ -81,7 +92,7 @@ def open(
     if token is not None:
         options["token"] = _arguments.text("token", token)
     return _open(
-        uri,
+        _pool_uri(uri) if isinstance(uri, Sequence) and not isinstance(uri, str | bytes) else uri,
         exclusive=exclusive,
         performance=_arguments.choice("performance", performance, _arguments.PERFORMANCE_LEVELS),
         reload_firmware=reload_firmware,
@@ -90,7 +101,9 @@ def open(
     )
 
 
-def load(model: ModelSource, device: Device | str | None = None, **options: Any) -> Package:
+def load(
+    model: ModelSource, device: Device | str | Sequence[str] | None = None, **options: Any
+) -> Package:
     """Loads a model, with the options of `Device.load`, on a device or the one that a URI names.
 
     By default that is $ELKHORN_DEVICE; else the CPU for a plain model and an Edge TPU for a

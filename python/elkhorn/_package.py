@@ -60,6 +60,7 @@ class Package(Handle):
         self._native = native
         model = model_info(native.description())
         self._path = path
+        self._segments: list[Package] = []  # a pipeline's, whose devices go on listing them
         self._output_names = model.outputs.names
         self.device = device
         self.info = model
@@ -256,6 +257,10 @@ class Package(Handle):
         if signature is not None:
             texts.append(minisign_text("signature", signature))
         self._native.verify_signature(*texts)
+
+    def close(self, cancel: bool = False) -> None:
+        super().close(cancel)
+        self._segments = []
 
     def __repr__(self) -> str:
         def listed(tensors: Any) -> str:

@@ -35,6 +35,8 @@ class Stats:
     throttled: bool
     threads: int
     """In use for host operators."""
+    members: tuple["MemberStats", ...]
+    """Of each member of a pool, or each device of a pipeline, in order."""
 
     def __repr__(self) -> str:
         from . import _views
@@ -47,11 +49,19 @@ class Stats:
         return _views.statistics(self)
 
 
+@dataclass(frozen=True)
+class MemberStats(Stats):
+    """What one of the devices behind a pool or a pipeline has done, for anybody."""
+
+    uri: str
+    healthy: bool
+
+
 def temperature(celsius: float) -> float | None:
     return None if math.isnan(celsius) else celsius
 
 
-def make_stats(fields: dict[str, Any]) -> Stats:
+def _converted(fields: dict[str, Any]) -> dict[str, Any]:
     for name in ("latency_p50", "latency_p90", "latency_p99"):
         fields[name] = seconds(fields[name])
     fields.update(
@@ -59,7 +69,15 @@ def make_stats(fields: dict[str, Any]) -> Stats:
         temperature=temperature(fields["temperature"]),
         clock_level=PERFORMANCE_LEVELS[fields["clock_level"]],
     )
-    return Stats(**fields)
+    return fields
 
 
-Stats.__module__ = "elkhorn"
+def make_stats(fields: dict[str, Any], members: list[tuple[str, bool, dict[str, Any]]]) -> Stats:
+    each = [
+        MemberStats(**_converted(own), members=(), uri=uri, healthy=healthy)
+        for uri, healthy, own in members
+    ]
+    return Stats(**_converted(fields), members=tuple(each))
+
+
+Stats.__module__ = MemberStats.__module__ = "elkhorn"

@@ -34,7 +34,8 @@ typedef struct package_object {
 extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type;
 extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec;
 extern PyMethodDef call_functions[], device_functions[], description_functions[],
-    buffer_functions[], notice_functions[], resize_functions[], sim_functions[];
+    package_functions[], buffer_functions[], notice_functions[], resize_functions[],
+    sim_functions[];
 
 /* calls.c */
 

@@ -252,6 +252,24 @@ static PyObject *device_stats(PyObject *self, PyObject *Py_UNUSED(args))
     return status == ELK_OK ? stats_to_dict(&stats) : raise_status(status);
 }
 
+static void append_member(void *list, const elk_device_info *info, const elk_device_stats *stats,
+                          bool healthy)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    if (*(PyObject **)list)
+        append_or_clear(list, Py_BuildValue("O&NN", to_text, info->uri, PyBool_FromLong(healthy),
+                                            stats_to_dict(stats)));
+    PyGILState_Release(state);
+}
+
+static PyObject *device_member_stats(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    elk_status status;
+    WITHOUT_GIL(status = elk_device_list_member_stats(device_of(self), append_member, &list));
+    return list_or_raise(list, status);
+}
+
 static PyObject *device_listen(PyObject *self, PyObject *key)
 {
     void *user_data = PyLong_AsVoidPtr(key);
@@ -276,6 +294,7 @@ static PyMethodDef methods[] = {
     {"settings", device_settings, METH_NOARGS, NULL},
     {"update", AS_METHOD(device_update), METH_VARARGS | METH_KEYWORDS, NULL},
     {"stats", device_stats, METH_NOARGS, NULL},
+    {"member_stats", device_member_stats, METH_NOARGS, NULL},
     {"listen", device_listen, METH_O, NULL},
     {0},
 };

@@ -11,9 +11,9 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_typ
 
 static bool fill(PyObject *module)
 {
-    PyMethodDef *functions[] = {call_functions,   device_functions, description_functions,
-                                buffer_functions, notice_functions, resize_functions,
-                                sim_functions};
+    PyMethodDef *functions[] = {call_functions,    device_functions, description_functions,
+                                package_functions, buffer_functions, notice_functions,
+                                resize_functions,  sim_functions};
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
     return add_type(module, &device_spec, &device_type) &&

@@ -40,6 +40,36 @@ PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords)
     return (PyObject *)loaded;
 }
 
+static PyObject *create_pipeline(PyObject *Py_UNUSED(module), PyObject *tuple)
+{
+    const Py_ssize_t count = PyTuple_Size(tuple);
+    if (count < 0) return NULL;
+    elk_package **segments = PyMem_Calloc((size_t)count + 1, sizeof(elk_package *));
+    if (!segments) return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = PyTuple_GetItem(tuple, i);
+        if (PyObject_TypeCheck(item, package_type)) segments[i] = package_of(item);
+    }
+    package_object *joined = new_object(package_type);
+    elk_status status = ELK_OK;
+    if (joined)
+        WITHOUT_GIL(status = elk_pipeline_create(segments, (size_t)count, &joined->package));
+    PyMem_Free(segments);
+    if (status == ELK_OK) return (PyObject *)joined;
+    raise_status(status);
+    Py_DECREF(joined);
+    return NULL;
+}
+
+static PyObject *package_device(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    device_object *handle = new_object(device_type);
+    if (!handle) return NULL;
+    handle->device = elk_package_device(package_of(self));
+    elk_device_retain(handle->device);
+    return (PyObject *)handle;
+}
+
 static void package_dealloc(PyObject *self)
 {
     WITHOUT_GIL(elk_package_release(package_of(self)));
@@ -193,6 +223,7 @@ static PyObject *package_update(PyObject *self, PyObject *args, PyObject *keywor
 
 static PyMethodDef methods[] = {
     {"id", package_id, METH_NOARGS, NULL},
+    {"device", package_device, METH_NOARGS, NULL},
     {"description", package_description, METH_NOARGS, NULL},
     {"is_open", package_is_open, METH_NOARGS, NULL},
     {"run", package_run, METH_VARARGS, NULL},
@@ -213,3 +244,5 @@ static PyType_Slot slots[] = {{Py_tp_dealloc, package_dealloc}, {Py_tp_methods, 
 
 PyType_Spec package_spec = {"elkhorn._core.Package", sizeof(package_object), 0, NATIVE_TYPE_FLAGS,
                             slots};
+
+PyMethodDef package_functions[] = {{"pipeline", create_pipeline, METH_O, NULL}, {0}};

@@ -69,6 +69,7 @@ def served(device, compiled=False):
 TARGETS = {
     "cpu": lambda: contextlib.nullcontext(Target("cpu")),
     "sim": lambda: contextlib.nullcontext(Target("sim:0", compiled=True)),
+    "pool": lambda: contextlib.nullcontext(Target("pool:sim:0+sim:1", compiled=True)),
     "grpc": lambda: served("cpu"),
     "grpc-sim": lambda: served("sim:0", compiled=True),
 }

@@ -63,7 +63,8 @@ typedef struct elk_open_options {
 } elk_open_options;
 
 /* Returns a new handle. A NULL `uri` means $ELKHORN_DEVICE, else the first available Edge TPU,
- * else "cpu". `options` may be NULL. */
+ * else "cpu". "pool" is every available Edge TPU as one device, and "pool:usb:0+cpu" the devices
+ * listed. `options` may be NULL. */
 ELK_API elk_status elk_device_open(const char *uri, const elk_open_options *options,
                                    elk_device **out_device);
 
@@ -179,6 +180,14 @@ typedef struct elk_device_stats {
 } elk_device_stats;
 
 ELK_API elk_status elk_device_get_stats(elk_device *device, elk_device_stats *out_stats);
+
+/* The pointers are valid during the call. */
+typedef void (*elk_member_visitor)(void *user_data, const elk_device_info *info,
+                                   const elk_device_stats *stats, bool healthy);
+
+/* Visits each member of a pool, or each device of a pipeline, in order. Other devices have none. */
+ELK_API elk_status elk_device_list_member_stats(elk_device *device, elk_member_visitor visit,
+                                                void *user_data);
 
 typedef enum elk_event_kind {
     ELK_EVENT_ERROR = 0, /* a fault of the device, or a failed self-test */

@@ -7,7 +7,8 @@
 
 typedef struct elk_load_options {
     size_t size;
-    /* For "sim", the uncompiled model: its bytes, or else its path. Other devices ignore it. */
+    /* For "sim" and a pool's "cpu" members, the uncompiled model: its bytes, or else its path.
+     * Other devices ignore it. */
     const void *twin;
     size_t twin_size;
     const char *twin_path;
@@ -29,6 +30,13 @@ ELK_API elk_status elk_package_load_file(elk_device *device, const char *path,
                                          const elk_load_options *options,
                                          elk_package **out_package);
 
+/* Joins the segments of a model, loaded on any devices, into one package on a device of its own.
+ * Its inputs are the first segment's. A later segment takes, by name, those or the outputs of any
+ * segment before it. Its outputs are the last segment's, and then any others that no segment takes.
+ * It retains the segments until it is closed, and does not close them. */
+ELK_API elk_status elk_pipeline_create(elk_package *const *segments, size_t count,
+                                       elk_package **out_package);
+
 /* Begins a close that must not wait for long: refuses new requests for good and, with a
  * `timeout_ns` above 0, waits for the pending ones. After ELK_DEADLINE_EXCEEDED they go on, and it
  * may be called again, with any mode. */
@@ -44,6 +52,9 @@ ELK_API void elk_package_release(elk_package *package);
 
 /* Unique in the process, and never 0. */
 ELK_API uint64_t elk_package_id(const elk_package *package);
+
+/* The handle that it was loaded on. Retain it to keep it past the package. */
+ELK_API elk_device *elk_package_device(const elk_package *package);
 
 ELK_API bool elk_package_is_open(const elk_package *package);
 

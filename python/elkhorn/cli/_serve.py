@@ -19,9 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _may_be_a_stick(uri: str) -> bool:
-    if uri in ("", "pool"):
-        return any(device.kind == "usb" for device in elkhorn.devices())
-    return any(member.strip().partition(":")[0] == "usb" for member in uri.split(","))
+    kinds = {member.partition(":")[0] for member in uri.removeprefix("pool:").split("+")}
+    if kinds & {"", "pool"}:
+        kinds |= {device.kind for device in elkhorn.devices()}
+    return "usb" in kinds
 
 
 def _make_sure_of_firmware(options: list[str]) -> None:

@@ -1,13 +1,15 @@
-# The runtime alone, on a backend of the tests' own, so that `make test-threads` is quick to build.
+# The runtime, pools and pipelines alone, on a backend of the tests' own, so that `make test-threads`
+# is quick to build.
 set(csrc ${PROJECT_SOURCE_DIR}/csrc)
-file(GLOB sources CONFIGURE_DEPENDS ${csrc}/base/*.c ${csrc}/runtime/*.c)
+file(GLOB sources CONFIGURE_DEPENDS ${csrc}/base/*.c ${csrc}/runtime/*.c
+     ${csrc}/backends/group.c ${csrc}/backends/pool/*.c ${csrc}/backends/pipeline/*.c)
 add_library(runtime_alone OBJECT ${sources} ${csrc}/format/description.c fake_backend.c)
 target_include_directories(runtime_alone PUBLIC ${csrc} ${csrc}/include ..)
 target_compile_definitions(runtime_alone PUBLIC _GNU_SOURCE PRIVATE ELK_VERSION="0")
 target_link_libraries(runtime_alone PUBLIC Threads::Threads m)
 
 add_custom_target(runtime_tests)
-foreach(name test_scheduler test_admission test_completion)
+foreach(name test_scheduler test_admission test_completion test_pipeline)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE runtime_alone)
   add_dependencies(runtime_tests ${name})

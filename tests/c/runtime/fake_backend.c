@@ -178,10 +178,12 @@ static elk_status fake_open(const elk_device_info *info, const elk_open_options 
 
 static elk_status fake_find(const char *address, elk_device_visitor visit, void *user_data)
 {
-    (void)address;
-    visit(user_data, &(elk_device_info){.uri = "fake", .kind = "fake"});
+    elk_device_info info = {.kind = "fake"};
+    snprintf(info.uri, sizeof info.uri, "fake%s%s", address[0] ? ":" : "", address);
+    visit(user_data, &info);
     return ELK_OK;
 }
 
 static const elk_driver fake_driver = {.scheme = "fake", .find = fake_find, .open = fake_open};
-const elk_driver *const elk_drivers[] = {&fake_driver, NULL};
+extern const elk_driver elk_pool_driver;
+const elk_driver *const elk_drivers[] = {&fake_driver, &elk_pool_driver, NULL};

@@ -9,6 +9,7 @@
 
 enum { THREADS = 4, ROUNDS = 30, STEPS = 150, KEPT = 8, OUTCOMES = ELK_INTERNAL + 1 };
 
+static const char *uri;
 static atomic_int submitted, completed, outcomes[OUTCOMES];
 
 typedef struct call {
@@ -125,7 +126,7 @@ static void act(user *self)
 
 static void use_one_handle(user *self)
 {
-    CHECK_OK(elk_device_open("fake", NULL, &self->device));
+    CHECK_OK(elk_device_open(uri, NULL, &self->device));
     CHECK_OK(elk_client_create(self->device, 3, &self->client));
     for (size_t i = 0; i < ELK_COUNT_OF(self->packages); i++) {
         const uint8_t model = (uint8_t)random_between(&self->random, 0, 4);
@@ -172,8 +173,10 @@ static void wait_until_closed(void)
     }
 }
 
-static void test_every_request_completes_exactly_once(void)
+static void stress(const char *device)
 {
+    uri = device;
+    for (size_t i = 0; i < OUTCOMES; i++) outcomes[i] = 0;
     pthread_t threads[THREADS];
     uint64_t seeds[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
@@ -186,6 +189,16 @@ static void test_every_request_completes_exactly_once(void)
     const elk_status reached[] = {ELK_OK, ELK_CANCELLED, ELK_DEADLINE_EXCEEDED, ELK_DEVICE_FAULT,
                                   ELK_DEVICE_LOST};
     for (size_t i = 0; i < ELK_COUNT_OF(reached); i++) CHECK(outcomes[reached[i]] > 0);
+}
+
+static void test_every_request_completes_exactly_once(void)
+{
+    stress("fake");
+}
+
+static void test_so_does_every_request_of_a_pool(void)
+{
+    stress("pool:fake:0+fake:1");
 }
 
 static void test_structs_of_an_older_or_a_newer_program_are_read_by_their_size(void)
@@ -211,5 +224,6 @@ int main(void)
     elk_set_verbosity(0);
     RUN(test_structs_of_an_older_or_a_newer_program_are_read_by_their_size);
     RUN(test_every_request_completes_exactly_once);
+    RUN(test_so_does_every_request_of_a_pool);
     return 0;
 }

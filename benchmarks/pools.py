@@ -1,0 +1,95 @@
+"""Pools and pipelines of timed simulated devices. Prints their section of docs/performance.md."""
+
+import contextlib
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import elkhorn
+from elkhorn.sim import Simulator
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.dwn1_writer import compile_twin
+from support.small_models import IMAGE_SHAPE, image
+from support.tflite_writer import Model
+
+BANDWIDTH = 300e6
+PARAMETER_BYTES = 3_000_000
+WARM_UP_FRAMES = 40
+SECONDS = 0.6
+ROUNDS = 5
+
+Builder = Callable[[Sequence[Simulator]], elkhorn.Package]
+
+
+def load(device: elkhorn.Device, stage: int = 0) -> elkhorn.Package:
+    model = Model()
+    x = model.input(IMAGE_SHAPE, "uint8", 0.5, name=f"tensor {stage}")
+    y = model.tensor(IMAGE_SHAPE, "uint8", 0.5, name=f"tensor {stage + 1}")
+    model.operator("RELU", [x], [y])
+    compiled = compile_twin(model.build([y]), parameter_bytes=PARAMETER_BYTES)
+    return device.load(compiled, pattern_outputs=True)
+
+
+def alone(sims: Sequence[Simulator]) -> elkhorn.Package:
+    return load(sims[0].device)
+
+
+def pool(sims: Sequence[Simulator]) -> elkhorn.Package:
+    return load(elkhorn.open([sim.uri for sim in sims]))
+
+
+def pipeline(sims: Sequence[Simulator]) -> elkhorn.Package:
+    return elkhorn.pipeline([load(sim.device, stage) for stage, sim in enumerate(sims)])
+
+
+def rate(package: elkhorn.Package, frames: int) -> float:
+    start = time.perf_counter()
+    for _ in package.map([image()] * frames):
+        pass
+    return frames / (time.perf_counter() - start)
+
+
+Setup = tuple[Builder, Sequence[float]]
+"""How to arrange devices, and the milliseconds that each takes for an inference."""
+
+
+def compare(subject: Setup, baseline: Setup) -> list[float]:
+    """The two rates and their ratio, as medians of rounds that alternate."""
+    with contextlib.ExitStack() as stack:
+        runs = []
+        for build, times in (subject, baseline):
+            sims = [Simulator(compute=ms / 1e3, bandwidth=BANDWIDTH) for ms in times]
+            for sim in sims:
+                stack.enter_context(sim)
+            package = stack.enter_context(build(sims))
+            rate(package, WARM_UP_FRAMES)
+            runs.append((package, round(SECONDS * rate(package, WARM_UP_FRAMES))))
+        rounds = [[rate(*run) for run in runs] for _ in range(ROUNDS)]
+    columns = zip(*[(ours, theirs, ours / theirs) for ours, theirs in rounds], strict=True)
+    return [statistics.median(column) for column in columns]
+
+
+CASES: list[tuple[str, Setup, str, Setup]] = [
+    ("Pool: 4 x 5 ms", (pool, [5] * 4), "One of them", (alone, [5])),
+    ("Pool: 10 ms, 5 ms", (pool, [10, 5]), "The fast one", (alone, [5])),
+    ("Pool: 18 ms, 5 ms", (pool, [18, 5]), "The fast one", (alone, [5])),
+    ("Pool: 100 ms, 5 ms", (pool, [100, 5]), "The fast one", (alone, [5])),
+    ("Pool: 20 ms, 4 x 5 ms", (pool, [20, *[5] * 4]), "The fast four", (pool, [5] * 4)),
+    ("Pipeline: 3, 5, 2 ms", (pipeline, [3, 5, 2]), "Its slowest stage", (alone, [5])),
+    ("Pipeline: 4 x 5 ms", (pipeline, [5] * 4), "One stage", (alone, [5])),
+]
+
+
+def main() -> None:
+    print("| Devices | Frames a second | Against | Frames a second | Ratio |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, subject, against, baseline in CASES:
+        ours, theirs, ratio = compare(subject, baseline)
+        print(f"| {name} | {ours:.0f} | {against} | {theirs:.0f} | {ratio:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

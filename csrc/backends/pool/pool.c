@@ -1,0 +1,178 @@
+/* The pool backend: sends each job to a member, and to another if that one fails. */
+#include "backends/pool/choice.h"
+#include "runtime/forward.h"
+#include "runtime/package.h"
+
+/* Far above what real faults cause. It stops a member that cancels whatever it is given. */
+enum { MAX_RECALLS = ELK_MAX_MEMBERS };
+
+/* A job's way through the members. One thread has it at a time. */
+typedef struct errand {
+    elk_job *job;
+    elk_replica *replica; /* the latest to be tried */
+    uint64_t failed;      /* the set of replicas that have failed it */
+    int recalls;
+    elk_error failure; /* the first: later members were second choices, perhaps known to be down */
+} errand;
+
+static elk_pool *pool_of(elk_backend *backend)
+{
+    return ELK_CONTAINER(backend, elk_pool, group.base);
+}
+
+static elk_pool_program *program_of(const elk_program *program)
+{
+    return ELK_CONTAINER(program, elk_pool_program, base);
+}
+
+/* Whether another member might succeed. A deadline here is a watchdog's, or a member's refusal. */
+static bool is_members_failure(elk_status status)
+{
+    return status != ELK_OK && status != ELK_INVALID_ARGUMENT && status != ELK_INVALID_MODEL;
+}
+
+/* Notes how the latest replica ended, and returns whether to try another. */
+static bool should_move(errand *trip, elk_status status)
+{
+    const elk_pool_program *program = program_of(trip->job->program);
+    if (!is_members_failure(status) || program->stateful) return false;
+    if (status == ELK_CANCELLED && ++trip->recalls <= MAX_RECALLS) return true;
+    if (!trip->failed) elk_error_save(&trip->failure, status);
+    trip->failed |= UINT64_C(1) << (trip->replica - program->replicas);
+    return true;
+}
+
+static void on_return(void *user_data, elk_status status);
+
+/* Forwards the job to the best member that has not failed it. */
+static elk_status send(errand *trip)
+{
+    elk_status status;
+    elk_job *job = trip->job;
+    elk_forwarding forwarding = {
+        .inputs = job->inputs, .outputs = job->outputs, .on_return = on_return, .user_data = job};
+    do {
+        if (elk_job_check(job) != ELK_OK) return ELK_CANCELLED;
+        trip->replica = elk_pool_choose(program_of(job->program), job, trip->failed);
+        if (!trip->replica) return elk_error_restore(&trip->failure);
+        forwarding.package = trip->replica->package;
+        status = elk_job_forward(job, &forwarding);
+    } while (status != ELK_OK && should_move(trip, status));
+    return status;
+}
+
+/* What is queued on a member that has failed would wait for its recovery. */
+static void evacuate(elk_pool *pool, const elk_device *member)
+{
+    if (!elk_device_is_healthy(member) && elk_group_count_healthy(&pool->group) > 0)
+        elk_recall_jobs(pool->group.engine, member);
+}
+
+static void on_return(void *user_data, elk_status status)
+{
+    elk_job *job = user_data;
+    errand *trip = job->context;
+    elk_pool *pool = program_of(job->program)->pool;
+    const elk_device *member = elk_replica_device(trip->replica);
+    const elk_device_info *info = elk_device_get_info(member);
+    if (status == ELK_OK && info->accelerator) pool->group.latest_chip = info;
+    if (is_members_failure(status) && status != ELK_CANCELLED) {
+        elk_error failure;
+        elk_error_save(&failure, status);
+        evacuate(pool, member);
+        elk_error_restore(&failure);
+    }
+    if (should_move(trip, status)) {
+        status = send(trip);
+        if (status == ELK_OK) return;
+    }
+    free(trip);
+    elk_job_complete(job, status);
+}
+
+static elk_status pool_start(elk_backend *backend, elk_job *job)
+{
+    (void)backend;
+    ELK_TRY(elk_job_pin(job));
+    errand *trip = malloc(sizeof *trip);
+    if (!trip) return elk_out_of_memory();
+    *trip = (errand){.job = job, .failure = {ELK_UNSUPPORTED, "no member can run this request"}};
+    job->context = trip;
+    const elk_status status = send(trip);
+    if (status != ELK_OK) free(trip);
+    return status;
+}
+
+static elk_status pool_load(elk_backend *backend, const elk_model_source *source,
+                            elk_program **out_program)
+{
+    elk_pool_program *program;
+    ELK_TRY(elk_pool_program_create(pool_of(backend), source, &program));
+    *out_program = &program->base;
+    return ELK_OK;
+}
+
+static void pool_unload(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    elk_pool_program_destroy(program_of(program));
+}
+
+static elk_status pool_reset_state(elk_backend *backend, elk_program *program)
+{
+    (void)backend;
+    return elk_package_reset_state(program_of(program)->replicas[0].package);
+}
+
+static void pool_prefer(elk_backend *backend, elk_preference preference)
+{
+    const elk_group *group = elk_group_of(backend);
+    for (size_t i = 0; i < group->count; i++)
+        elk_device_prefer(group->members[i].device, preference);
+}
+
+static bool pool_is_healthy(elk_backend *backend)
+{
+    return elk_group_count_healthy(elk_group_of(backend)) > 0;
+}
+
+static int64_t pool_forecast(elk_backend *backend, const elk_program *program, const elk_job *job)
+{
+    (void)backend;
+    return elk_pool_soonest(program_of(program), job);
+}
+
+static void pool_close(elk_backend *backend)
+{
+    elk_pool *pool = pool_of(backend);
+    elk_group_disband(&pool->group);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+static const elk_backend_ops pool_ops = {
+    .close = pool_close,
+    .load = pool_load,
+    .unload = pool_unload,
+    .start = pool_start,
+    .reset_state = pool_reset_state,
+    .reset = elk_group_reset,
+    .selftest = elk_group_selftest,
+    .prefer = pool_prefer,
+    .read_stats = elk_group_read_stats,
+    .list_members = elk_group_list_members,
+    .list_served_names = elk_pool_list_served_names,
+    .list_member_stats = elk_group_list_member_stats,
+    .assume_rates = elk_group_assume_rates,
+    .is_healthy = pool_is_healthy,
+    .forecast = pool_forecast,
+};
+
+elk_pool *elk_pool_create(void)
+{
+    elk_pool *pool = calloc(1, sizeof *pool);
+    if (!pool) return NULL;
+    pool->group.base.ops = &pool_ops;
+    pthread_mutex_init(&pool->lock, NULL);
+    return pool;
+}

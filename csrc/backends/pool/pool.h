@@ -1,0 +1,20 @@
+/* A pool: several devices that run the same models, as one. */
+#ifndef ELK_BACKENDS_POOL_POOL_H
+#define ELK_BACKENDS_POOL_POOL_H
+
+#include "backends/group.h"
+
+typedef struct elk_pool {
+    elk_group group;
+    pthread_mutex_t lock; /* taken after the pool's engine's, and before a member's */
+    size_t stateful_programs[ELK_MAX_MEMBERS]; /* on each member; guarded by lock */
+} elk_pool;
+
+/* With no members yet. NULL if there is no memory. Its backend's `close` frees it. */
+elk_pool *elk_pool_create(void);
+
+/* An entry for elk_backend_ops: each name that any member serves, once and in sorted order. */
+elk_status elk_pool_list_served_names(elk_backend *backend, elk_name_visitor visit,
+                                      void *user_data);
+
+#endif
