@@ -139,8 +139,8 @@ elk_status elk_manager_acquire(const elk_driver *driver, const elk_device_info *
                                const elk_open_options *options, elk_engine **out_engine)
 {
     pthread_mutex_lock(&manager.lock);
-    holding *held;
-    while ((held = find(driver, info)) && held->handles == 0)
+    holding *held = find(driver, info);
+    for (; held && held->handles == 0; held = find(driver, info))
         pthread_cond_wait(&manager.settled, &manager.lock);
     if (held) *out_engine = held->engine;
     const elk_status status =
@@ -175,7 +175,7 @@ elk_status elk_list_opened_devices(elk_device_visitor visit, void *user_data)
     elk_device_info *infos = calloc(capacity, sizeof *infos);
     ELK_FOR_EACH (link, &manager.holdings) {
         const holding *held = ELK_CONTAINER(link, holding, link);
-        if (infos && held->handles) infos[count++] = held->engine->info;
+        if (infos && count < capacity && held->handles) infos[count++] = held->engine->info;
     }
     pthread_mutex_unlock(&manager.lock);
     if (!infos) return elk_out_of_memory();

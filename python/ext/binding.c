@@ -40,10 +40,11 @@ static PyObject *views(PyObject *object,
 {
     const binding_object *self = (binding_object *)object;
     PyObject *list = PyList_New(0);
-    const elk_tensor_info *tensor;
-    for (size_t i = 0; list && (tensor = describe(self->description, i)); i++)
+    for (size_t i = 0; list && describe(self->description, i); i++) {
+        const elk_tensor_info *tensor = describe(self->description, i);
         append_or_clear(&list, byte_view(locate(self->binding, i),
                                          self->raw ? tensor->padded_bytes : tensor->bytes, object));
+    }
     return list;
 }
 

@@ -40,12 +40,13 @@ static PyObject *tensors_to_list(const elk_description *description,
 static PyObject *plan_to_list(const elk_description *description)
 {
     PyObject *list = PyList_New(0);
-    const elk_plan_entry *entry;
-    for (size_t i = 0; list && (entry = elk_description_plan_entry(description, i)); i++)
+    for (size_t i = 0; list && elk_description_plan_entry(description, i); i++) {
+        const elk_plan_entry *entry = elk_description_plan_entry(description, i);
         append_or_clear(&list,
                         Py_BuildValue("iO&O&KK", (int)entry->kind, to_text, entry->name, to_text,
                                       entry->detail, (unsigned long long)entry->bytes,
                                       (unsigned long long)entry->multiply_adds));
+    }
     return list;
 }
 
