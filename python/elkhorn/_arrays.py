@@ -102,9 +102,16 @@ def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> Inva
 
 def _as_array(side: str, given: Any, tensor: TensorInfo) -> Array:
     try:
-        return np.asarray(given)
-    except (TypeError, ValueError) as error:
+        if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
+            return np.from_dlpack(given)
+        array = np.asarray(given)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InvalidArgumentError(f"{side} {tensor.name!r} is not an array: {error}") from None
+    if array.dtype.kind in "OSU" and array is not given:
+        raise InvalidArgumentError(
+            f"{side} {tensor.name!r} wants {tensor.dtype} {tensor.shape}, got {given!r:.80}"
+        )
+    return array
 
 
 def _input(

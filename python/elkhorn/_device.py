@@ -148,11 +148,7 @@ class Device(Handle):
         """
         from ._run_all import run_all
 
-        outcomes = run_all(jobs)
-        errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
-        if errors and not return_exceptions:
-            raise errors[0]
-        return outcomes
+        return run_all(jobs, return_exceptions)
 
     def cancel_all(self) -> int:
         """Cancels what this handle's packages have queued, and returns how many that was."""

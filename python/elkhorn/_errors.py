@@ -1,7 +1,9 @@
-"""The exceptions, and which status of the C library each one stands for."""
+"""The exceptions and warnings, and which status of the C library each one stands for."""
 
 import errno
 import queue
+import sys
+import warnings
 from enum import IntEnum
 from typing import Any, ClassVar
 
@@ -141,3 +143,11 @@ def from_status(status: int, message: str, error_number: int = 0) -> Exception:
 
 def not_picklable(subject: object, remedy: str) -> Error:
     return _NotPicklableError(f"a {type(subject).__name__} cannot be pickled or copied: {remedy}")
+
+
+def warn(message: str) -> None:
+    """Warns at the user's line that called into elkhorn. The binding calls this."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("elkhorn."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)

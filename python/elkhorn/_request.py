@@ -29,7 +29,8 @@ class Request(Future[Outputs]):
         self._native = native
         self._present = present
         self._process = os.getpid()
-        self._waiters_told = threading.Lock()
+        self._cancelling = threading.RLock()
+        self._waiters_told = False
         native.submit(self._complete)
 
     def _complete(self) -> None:
@@ -47,9 +48,12 @@ class Request(Future[Outputs]):
 
     def _mark_cancelled(self) -> None:
         super().cancel()
-        # Without this, `wait` and `as_completed` never see the cancellation. It must happen once.
-        if self._waiters_told.acquire(blocking=False):
-            self.set_running_or_notify_cancel()
+        # Without this, `wait` and `as_completed` never see the cancellation. It must happen once,
+        # and before `cancel` returns, though the dispatcher comes here too.
+        with self._cancelling:
+            if not self._waiters_told:
+                self._waiters_told = True
+                self.set_running_or_notify_cancel()
 
     def _check_may_wait(self, timeout: float | None) -> None:
         if self.done():
@@ -62,7 +66,10 @@ class Request(Future[Outputs]):
     def result(self, timeout: float | None = None) -> Outputs:
         """The outputs. `timeout` only stops the waiting: the request goes on."""
         self._check_may_wait(timeout)
-        return super().result(timeout)
+        try:
+            return super().result(timeout)
+        finally:
+            del self  # an error's traceback holds this frame, and the request holds the error
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         self._check_may_wait(timeout)

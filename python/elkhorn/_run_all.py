@@ -19,7 +19,7 @@ def _submit(job: Any) -> Request | Exception:
             try:
                 return package._submit(call, inputs)
             except Exception as error:
-                return error
+                return error.with_traceback(None)
     return InvalidArgumentError(f"a job is a package and its inputs, not {job!r:.80}")
 
 
@@ -29,11 +29,11 @@ def _outcome(submitted: Request | Exception) -> Any:
     try:
         return submitted.exception() or submitted.result()
     except CancelledError as error:
-        return error
+        return error.with_traceback(None)
 
 
-def run_all(jobs: Iterable[tuple[Package, Inputs]]) -> list[Any]:
-    """Each job's outputs, or its error."""
+def _outcomes(jobs: Iterable[tuple[Package, Inputs]]) -> list[Any]:
+    """Each job's outputs, or its error without the traceback, which would hold the device."""
     submitted = []
     try:
         for job in iterate("jobs", jobs):
@@ -44,3 +44,14 @@ def run_all(jobs: Iterable[tuple[Package, Inputs]]) -> list[Any]:
         for each in reversed(submitted):
             if isinstance(each, Request):
                 each._native.abort()
+
+
+def run_all(jobs: Iterable[tuple[Package, Inputs]], return_exceptions: bool) -> list[Any]:
+    outcomes = _outcomes(jobs)
+    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if return_exceptions or not errors:
+        return outcomes
+    try:
+        raise errors[0]
+    finally:
+        del outcomes, errors  # the error's traceback holds this frame

@@ -111,12 +111,13 @@ void begin_warnings(void)
 
 bool end_warnings(void)
 {
-    /* Past Device.load or open, to the line that called it. */
-    enum { STACK_LEVEL = 2 };
     warning.wanted = false;
     if (PyErr_Occurred()) return false;
-    return !warning.text[0] ||
-           PyErr_WarnFormat(PyExc_UserWarning, STACK_LEVEL, "%s", warning.text) == 0;
+    if (!warning.text[0]) return true;
+    PyObject *errors = PyImport_ImportModule("elkhorn._errors");
+    Py_XDECREF(errors ? PyObject_CallMethod(errors, "warn", "O&", to_text, warning.text) : NULL);
+    Py_XDECREF(errors);
+    return !PyErr_Occurred();
 }
 
 bool on_dispatcher(void)

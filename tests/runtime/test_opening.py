@@ -57,7 +57,8 @@ def test_a_compiled_model_says_that_it_needs_an_edge_tpu():
 def test_a_plain_model_on_an_accelerator_warns_at_the_line_that_loads_it():
     with pytest.warns(UserWarning, match="nothing will run on the accelerator") as caught:
         elkhorn.open("sim:20").load(rectifier()).run(image())
-    assert caught[0].filename == __file__
+        elkhorn.load(rectifier(), "sim:20")
+    assert [warning.filename for warning in caught] == [__file__] * 2
 
 
 @pytest.mark.parametrize("uri", ["", "gpu", "CPU", "cpu:0", "sim:", "sim:x", "sim?a=1", "s" * 600])

@@ -1,4 +1,4 @@
-"""What a user can get wrong in Python alone is an elkhorn error that names it."""
+"""What the Python layer decides alone: arguments, their mistakes, and its objects' manners."""
 
 import copy
 import gc
@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import elkhorn
 from elkhorn.testing import Vectors, verify
@@ -23,6 +24,8 @@ def known():
 
 
 MISTAKES = {
+    "got None": lambda p: p.run(None),
+    "got 'cat.jpg'": lambda p: p.run("cat.jpg"),
     "priority is 0.0": lambda p: p.run(image(), priority=0.0),
     "timeout is 1000": lambda p: p.run(image(), timeout=10**400),
     "frames must be a list": lambda p: p.map(7),
@@ -79,3 +82,12 @@ def test_a_binding_keeps_its_package_listed(package):
     assert len(package.device.packages) == 2
     del binding
     assert package.device.packages == [package]
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_an_input_may_offer_only_dlpack(package):
+    assert_array_equal(package.run(OnlyDLPack(image()))[0], rectified(image()))
