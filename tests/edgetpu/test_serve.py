@@ -12,15 +12,28 @@ import zlib
 import numpy as np
 import pytest
 
+import elkhorn
 from elkhorn import cli
 from elkhorn.cli import _serve
 from support.data import shared_file
 from support.protocol import Connection, infer_request, refused
 from support.server import Server
-from support.waiting import PATIENCE
+from support.waiting import PATIENCE, wait_until
 
 SERVING, NOT_SERVING = 1, 2
 CHANNELS = {"input1": 3, "inputs/rnn1": 1, "inputs/rnn2": 2}
+INPUTS = {name: np.zeros((1, 8, 8, size), np.uint8) for name, size in CHANNELS.items()}
+
+MARKED = """
+import pytest
+
+@pytest.mark.hardware("usb")
+def test_usb(elkhorn_device):
+    assert elkhorn_device.served_names == ["m"]
+
+@pytest.mark.hardware("pci")
+def test_pci(): pass
+"""
 
 # The command, with a download that goes to loopback.
 REDIRECTED = """
@@ -51,8 +64,7 @@ def environment(stick, **settings):
 
 
 def request():
-    inputs = {name: np.zeros((1, 8, 8, size), np.uint8) for name, size in CHANNELS.items()}
-    return infer_request("m", inputs)
+    return infer_request("m", INPUTS)
 
 
 def one_load(image):
@@ -99,6 +111,40 @@ def test_readiness_follows_the_stick_across_a_replug(stick, command):
         assert [next(health).status, next(health).status] == [NOT_SERVING, SERVING]
         assert len(connection.infer(request())) == 5
     assert stick.trace("firmware") == one_load(stick.firmware.read_bytes())
+
+
+def test_a_remote_device_passes_over_a_server_whose_stick_has_gone(stick, command):
+    env = environment(stick, FAULT="unplug")
+    with (
+        Server(device="usb", command=command, env=env) as failing,
+        Server(device="sim", command=command, env={"ELKHORN_SIM_PATTERN": "1"}) as sound,
+        elkhorn.open(f"grpc://{failing.address},{sound.address}") as device,
+        Connection(failing.address) as observer,
+    ):
+        package = device.load(name="m")
+        assert sorted(member.kind for member in device.members) == ["sim", "usb"]
+        assert len(list(package.map([INPUTS] * 10))) == 10
+        assert observer.call("GetStatistics").failed > 0
+
+        # It still answers such questions, so only its health check can keep them away.
+        wait_until(lambda: [member.kind for member in device.members] == ["sim"])
+        assert observer.call("DescribeServer").devices[0].kind == "usb"
+        assert device.healthy
+
+
+def test_the_hardware_marker_sees_the_stick_behind_a_server(stick, command, tmp_path):
+    (tmp_path / "test_suite.py").write_text(MARKED)
+    with Server(device="usb", command=command, env=environment(stick)) as server:
+        uri = f"grpc://{server.address}"
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "-rs", "--elkhorn-device", uri],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+        )
+    assert "1 passed, 1 skipped" in done.stdout
+    assert f"needs 1 pci Edge TPU(s), and found 0 behind {uri}" in done.stdout
 
 
 @pytest.mark.parametrize("options", [[], ["--device=usb"], ["--firmware", "absent.bin"]])

@@ -10,16 +10,11 @@ from numpy.testing import assert_array_equal
 
 import elkhorn
 from support.data import ROOT, shared_file
-from support.protocol import Connection
 from support.served_models import echo
 from support.server import clean_environment
+from support.several_servers import assert_nothing_is_lost, succeeded
 from support.small_models import image, rectified
-from support.waiting import PATIENCE
-
-
-def succeeded(server):
-    with Connection(server.address) as connection:
-        return connection.call("GetStatistics").succeeded
+from support.waiting import PATIENCE, wait_until
 
 
 def test_requests_are_spread_and_an_upload_reaches_every_server(serve, connect):
@@ -34,18 +29,10 @@ def test_requests_are_spread_and_an_upload_reaches_every_server(serve, connect):
     assert all(15 <= succeeded(server) <= 25 for server in servers)
 
 
-@pytest.mark.parametrize("end", ["kill", "stop"])
+@pytest.mark.parametrize("end", ["crash", "stop"])
 def test_no_request_is_lost_when_one_of_three_servers_ends_under_load(serve, connect, end):
-    size = 300_000  # above the 256 KiB that gRPC keeps for a retry by default
     servers = [serve("--allow-upload") for _ in range(3)]
-    device = connect(*servers)
-    frames = (np.full((1, size), number % 251, np.uint8) for number in range(600))
-    for number, [output] in enumerate(device.load(echo(size)).map(frames)):
-        assert (output == number % 251).all()
-        if number == 200:
-            assert succeeded(servers[0]) > 0
-            getattr(servers[0], end)()
-    assert (device.stats.succeeded, device.stats.failed, device.healthy) == (600, 0, True)
+    assert_nothing_is_lost(connect(*servers), servers[0], end)
 
 
 def test_a_server_that_is_down_at_first_joins_later(serve, connect):
@@ -54,9 +41,7 @@ def test_a_server_that_is_down_at_first_joins_later(serve, connect):
     package = connect(late, early).load(name="rectifier")
     assert_array_equal(package.run(image())[0], rectified(image()))
     late = serve(listen=late.address)
-    for _ in range(int(PATIENCE / 0.5)):
-        if len(package.device.members) == 2:
-            break
+    wait_until(lambda: len(package.device.members) == 2)
     list(package.map(image(items=10)))
     assert succeeded(late) > 0
 

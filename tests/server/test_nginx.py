@@ -11,9 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import elkhorn
 from support.data import ROOT
-from support.protocol import Connection, infer_request
+from support.protocol import Connection, infer_request, refused
 from support.served_models import assert_serves_arithmetic
+from support.several_servers import assert_nothing_is_lost
 from support.waiting import PATIENCE, wait_until
 
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -41,12 +43,11 @@ http {{
 
 @pytest.fixture
 def servers(serve):
-    return [serve() for _ in range(3)]
+    return [serve("--allow-upload") for _ in range(3)]
 
 
 @pytest.fixture
-def front(servers, tmp_path):
-    """A connection to nginx, which retries as the remote device does."""
+def nginx_address(servers, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     example = (ROOT / "examples" / "serving" / "nginx.conf").read_text()
@@ -59,12 +60,17 @@ def front(servers, tmp_path):
         try:
             wait_until(lambda: (tmp_path / "nginx.pid").exists() or nginx.poll(), "nginx")
             assert nginx.poll() is None
-            options = [("grpc.service_config", SERVICE_CONFIG)]
-            with Connection(f"127.0.0.1:{port}", None, options) as connection:
-                yield connection
+            yield f"127.0.0.1:{port}"
         finally:
             nginx.terminate()
             nginx.wait(PATIENCE)
+
+
+@pytest.fixture
+def front(nginx_address):
+    """A connection to nginx, which retries as the remote device does."""
+    with Connection(nginx_address, None, [("grpc.service_config", SERVICE_CONFIG)]) as connection:
+        yield connection
 
 
 def test_calls_are_spread_and_large_ones_pass(front, servers, connect):
@@ -89,3 +95,15 @@ def test_no_request_is_lost_when_a_server_is_killed(front, servers, connect):
         wait_until(lambda: sum(call.done() for call in calls) >= min(done + 50, 992))
         servers[0].kill()
     assert [call.exception() for call in calls if call.exception()] == []
+
+
+@pytest.mark.parametrize("end", ["crash", "stop"])
+def test_the_remote_device_uploads_through_it_and_loses_nothing(nginx_address, servers, end):
+    with elkhorn.open(f"grpc://{nginx_address}") as device:
+        assert len(device.members) == 3
+        assert_nothing_is_lost(device, servers[0], end)
+
+
+def test_no_one_server_speaks_for_the_health_of_all(front):
+    with refused("UNIMPLEMENTED"):
+        next(front.watch())
