@@ -145,9 +145,9 @@ def not_picklable(subject: object, remedy: str) -> Error:
     return _NotPicklableError(f"a {type(subject).__name__} cannot be pickled or copied: {remedy}")
 
 
-def warn(message: str) -> None:
+def warn(message: str, kind: type[Warning] = UserWarning) -> None:
     """Warns at the user's line that called into elkhorn. The binding calls this."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("elkhorn."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)

@@ -263,3 +263,17 @@ def test_a_class_beyond_the_labels_is_pointed_out_where_the_count_is_unknown():
 def test_the_class_count_settles_what_a_label_file_leaves_open(text, labels, tmp_path):
     (tmp_path / "labels.txt").write_text(text)
     assert vision.Model(answering(THREE), labels=tmp_path / "labels.txt").labels == labels
+
+
+@pytest.mark.parametrize(
+    "options", [{"labels": b"a\nb\nc"}, {"labels": {"a", "b", "c"}}, {"label_offset": "1"}]
+)
+def test_labels_with_no_order_or_of_the_wrong_type_are_refused(options):
+    with pytest.raises(elkhorn.InvalidArgumentError, match="label"):
+        vision.classify(answering(THREE), WIDE, **options)
+
+
+def test_a_label_warning_points_at_the_caller():
+    with pytest.warns(vision.LabelWarning, match="has 4 labels") as warned:
+        vision.classify(answering(THREE), WIDE, labels=list("abcd"))
+    assert warned[0].filename == __file__

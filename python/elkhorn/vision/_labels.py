@@ -3,13 +3,13 @@
 import csv
 import os
 import re
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from .._arguments import INT32_MAX, PathLike, integer, read_file
-from .._errors import InvalidArgumentError
+from .._errors import InvalidArgumentError, warn
 
 LabelSource: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 
@@ -35,14 +35,13 @@ class Labels:
     doubtful_from: int = 0
 
     def shifted(self, offset: int) -> "Labels":
-        offset = integer("the label offset", offset, -INT32_MAX)
         names = {id + offset: name for id, name in self.names.items() if id + offset >= 0}
         return replace(self, names=names, doubtful_from=self.doubtful_from + offset)
 
     def check_fit(self, count: int) -> None:
         """Warns unless these look like the labels of a model with `count` classes."""
         first, last = min(self.names, default=0), max(self.names, default=-1)
-        if last == count - 1:
+        if last == count - 1 or not self.names:
             return
         advice = "Are they this model's?"
         if abs(count - 1 - last) == 1:
@@ -67,7 +66,7 @@ class Labels:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, LabelWarning, stacklevel=3)
+    warn(message, LabelWarning)
 
 
 def _unquoted(rows: list[str], separator: str) -> list[str]:
@@ -154,13 +153,17 @@ def given_labels(labels: LabelSource, count: int | None) -> Labels:
     if isinstance(labels, str | os.PathLike):
         data = read_file("labels", labels, MAX_LABEL_BYTES)
         return parse_labels(data, os.fspath(labels), count)
-    try:
-        pairs = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
-        return Labels({int(id): str(name) for id, name in pairs}, "the list of labels")
-    except (TypeError, ValueError):
-        raise InvalidArgumentError(
-            f"labels is {labels!r:.60}, and must be a path, a list of names or a dict by class id"
-        ) from None
+    if not isinstance(labels, bytes | bytearray | Set):
+        with suppress(TypeError, ValueError):
+            pairs = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
+            return Labels({int(id): str(name) for id, name in pairs}, "the list of labels")
+    raise InvalidArgumentError(
+        f"labels is {labels!r:.60}, and must be a path, a list of names or a dict by class id"
+    )
+
+
+def checked_offset(offset: int) -> int:
+    return integer("the label offset", offset, -INT32_MAX)
 
 
 def read_labels(path: PathLike, *, offset: int = 0) -> dict[int, str]:
@@ -168,7 +171,7 @@ def read_labels(path: PathLike, *, offset: int = 0) -> dict[int, str]:
 
     `offset` is added to every id.
     """
-    labels = given_labels(path, None).shifted(offset)
+    labels = given_labels(path, None).shifted(checked_offset(offset))
     if labels.doubt:
         _warn(labels.doubt)
     return labels.names

@@ -3,11 +3,11 @@
 import ast
 import io
 import json
-import warnings
 import zipfile
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._errors import warn
 from ._labels import MAX_LABEL_BYTES, Labels, LabelWarning, given_labels, parse_labels
 
 _MAX_FILES = 16
@@ -67,6 +67,5 @@ def read_metadata(attachment: bytes) -> Metadata:
         with zipfile.ZipFile(io.BytesIO(attachment)) as archive:
             return _read(archive)
     except Exception as error:  # Each decompressor and parser has exceptions of its own.
-        message = f"the labels inside the model cannot be read: {error!s:.200}"
-        warnings.warn(message, LabelWarning, stacklevel=3)
+        warn(f"the labels inside the model cannot be read: {error!s:.200}", LabelWarning)
         return Metadata()

@@ -1,9 +1,8 @@
 """A package together with the preparing and the decoding that make it answer about pictures."""
 
 import numbers
-import warnings
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, Self, TypedDict, TypeVar, Unpack, cast, get_args
 
@@ -12,14 +11,14 @@ import numpy as np
 from .._arguments import ModelSource, choice, integer
 from .._arrays import Array, Outputs
 from .._device import Device
-from .._errors import InvalidArgumentError, UnsupportedError
+from .._errors import InvalidArgumentError, UnsupportedError, warn
 from .._opening import load
 from .._package import Package
 from .._request import Request
 from ._classification import Scores
 from ._head import Head, Selection, Signature, Task
 from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize, value_table
-from ._labels import Labels, LabelSource, given_labels
+from ._labels import Labels, LabelSource, checked_offset, given_labels
 from ._live import newest_outputs
 from ._metadata import read_metadata
 from ._pictures import Color, ImageSource, open_picture
@@ -48,9 +47,9 @@ _DEFAULT_IOU = 0.45
 class Options(TypedDict, total=False):
     """What `Model` and the one-call functions take. None, or nothing, suits the model's family."""
 
-    device: Device | str | None
+    device: Device | str | Sequence[str] | None
     labels: LabelSource | None
-    label_offset: int
+    label_offset: int | None
     threshold: float | None
     top_k: int | None
     iou: float | None
@@ -91,7 +90,7 @@ def _fraction(name: str, value: float | None, default: float) -> float:
 
 def _labels(model: Signature, head: Head, options: Options) -> Labels:
     embedded, count = model.metadata.labels, head.class_count
-    offset = options.get("label_offset", 0)
+    offset = checked_offset(options.get("label_offset") or 0)
     if (given := options.get("labels")) is not None:
         if count is None and embedded:
             count = max(embedded.names, default=0) + 1
@@ -120,11 +119,10 @@ def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
     if mean is None and std is None:
         std = 255 if model.metadata.ultralytics_task else head.std
         if std is None and model.image.has_open_range and head.task == "classify":
-            warnings.warn(
+            warn(
                 "classifiers differ in the range that they take, and this one is given -1 to 1. "
                 "Say which is right: mean 127.5 and std 127.5 for that, std 255 for 0 to 1, or "
-                "std 1 for 0 to 255.",
-                stacklevel=3,
+                "std 1 for 0 to 255."
             )
     resize = options.get("resize") or head.resize
     choice("resize", resize, get_args(Resize))
@@ -142,13 +140,13 @@ class Model:
     `model` is a path, a file's bytes or a loaded `Package`. Its outputs tell its task; `task`
     insists on one. The options:
 
-    device: where to load it, as for `elkhorn.load`.
-    labels: a label file, a list or a dict by class id; by default, those inside the model.
-    label_offset: is added to the id of every label.
-    threshold, top_k: the lowest score, and the most findings, to report.
-    iou: of two YOLO boxes of one class that overlap by more than this, the worse is dropped.
-    resize: "stretch" or "letterbox".
-    mean, std: the model takes `(pixel - mean) / std`, for pixels from 0 to 255.
+    - `device`: where to load it, as for `elkhorn.load`.
+    - `labels`: a label file, a list or a dict by class id; by default, those inside the model.
+    - `label_offset`: is added to the id of every label.
+    - `threshold`, `top_k`: the lowest score, and the most findings, to report.
+    - `iou`: of two YOLO boxes of one class that overlap by more than this, the worse is dropped.
+    - `resize`: "stretch" or "letterbox".
+    - `mean`, `std`: the model takes `(pixel - mean) / std`, for pixels from 0 to 255.
     """
 
     def __init__(
@@ -161,6 +159,7 @@ class Model:
             raise InvalidArgumentError(f"the package is on {model.device.uri}: leave out device=")
         self._owns_package = not isinstance(model, Package)
         self.package = model if isinstance(model, Package) else load(model, options.get("device"))
+        """The loaded model."""
         signature = _signature(self.package)
         self._image = signature.image
         self._head = _find_head(signature, task)
@@ -169,6 +168,7 @@ class Model:
         # Any other input is a recurrent state, and each picture starts from a blank one.
         self._blank = [np.full(t.shape, t.zero_point, t.dtype) for t in self.package.inputs]
         self.task: Task = self._head.task
+        """One of "classify", "detect", "segment" and "pose"."""
         self.labels = self._keep.labels.names
         """Names by class id."""
 

@@ -27,6 +27,8 @@ _LEAST_DRAWN_RUNNER_UP = 0.05
 
 
 class Box(NamedTuple):
+    """In pixels of the upright picture, from its top left."""
+
     left: float
     top: float
     right: float
@@ -35,6 +37,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Category:
+    """A class that the picture may show."""
+
     id: int
     label: str
     score: float
@@ -42,6 +46,8 @@ class Category:
 
 @dataclass(frozen=True)
 class Detection:
+    """An object in the picture."""
+
     id: int
     label: str
     score: float
@@ -50,6 +56,8 @@ class Detection:
 
 @dataclass(frozen=True)
 class Region:
+    """The pixels of one class."""
+
     id: int
     label: str
     share: float
@@ -57,6 +65,8 @@ class Region:
 
 
 class Keypoint(NamedTuple):
+    """A joint or a part of the face, in pixels of the upright picture."""
+
     x: float
     y: float
     score: float
@@ -64,6 +74,8 @@ class Keypoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Pose:
+    """A person in the picture."""
+
     score: float
     keypoints: dict[str, Keypoint]
     """COCO's 17, in its order, from "nose" to "right_ankle"."""
