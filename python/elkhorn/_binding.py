@@ -24,8 +24,8 @@ class Binding:
         self._package = package  # which its device lists for as long as somebody holds it
         self._native = package._native.bind(raw)
         self._in_use = threading.Lock()
-        self.inputs = _shaped(self._native.inputs(), package.inputs, raw)
-        self.outputs = _shaped(self._native.outputs(), package.outputs, raw)
+        self.inputs: Named[Array] = _shaped(self._native.inputs(), package.inputs, raw)
+        self.outputs: Named[Array] = _shaped(self._native.outputs(), package.outputs, raw)
 
     def _call(self, stage: Callable[..., None], *arguments: int) -> None:
         if not self._in_use.acquire(blocking=False):

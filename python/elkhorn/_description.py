@@ -79,6 +79,7 @@ class TensorInfo(
     tensor_index: int
     """In the file's list of tensors."""
     device_shape: tuple[int, ...]
+    """This and the next two describe it as the device holds it, for `bind(raw=True)`."""
     padded_nbytes: int
     device_layout: Literal["dense", "tiled", "sliced"]
 
@@ -106,11 +107,16 @@ class ModelInfo(Record, hidden=("plan", "attachment")):
     plan: tuple[PlanEntry, ...]
     compiled: bool
     stateful: bool
+    """Whether a run leaves a state for the next."""
     native_batch: int
+    """The items that one hardware request takes."""
     identifier: str
+    """The compiler's name for the model, if it gave one."""
     compiler_version: str
     cached_parameter_bytes: int
+    """Uploaded once, and kept on the chip."""
     streamed_parameter_bytes: int
+    """Sent again in every run."""
     unsupported: tuple[str, ...]
     """The operators that elkhorn lacks."""
     attachment: bytes

@@ -48,7 +48,9 @@ class DeviceInfo(Record):
 
     uri: str
     kind: str
+    """The start of its URI, such as "usb" or "cpu"."""
     path: str
+    """Where it is attached, if anywhere."""
     name: str
     accelerator: bool
     """Whether it runs compiled models."""
@@ -67,13 +69,16 @@ class Device(Handle):
     def __init__(self, native: _core.Device) -> None:
         self._native = native
         self._packages: WeakValueDictionary[int, Package] = WeakValueDictionary()
-        self.info = DeviceInfo(**native.info())
-        self.uri = self.info.uri
-        self.kind = self.info.kind
-        self.capabilities = frozenset(
+        self.info: DeviceInfo = DeviceInfo(**native.info())
+        self.uri: str = self.info.uri
+        """What `elkhorn.open` takes to share this device."""
+        self.kind: str = self.info.kind
+        self.capabilities: frozenset[str] = frozenset(
             name for bit, name in enumerate(_CAPABILITIES) if native.capabilities() >> bit & 1
         )
-        self.alignment = _core.buffer_alignment()
+        """The optional features that it has, such as "compiled_models" and "reset"."""
+        self.alignment: int = _core.buffer_alignment()
+        """Of every `buffer`, in bytes."""
 
         self.on_error: Callable[[BaseException], object] | None = None
         """Called with the error when the device fails, or fails a self-test."""
@@ -116,10 +121,10 @@ class Device(Handle):
             options["signature"] = _arguments.minisign_text("signature", signature)
         native = self._native.load(pattern_outputs=pattern_outputs, **options)
         path = options.get("model_path")
-        return self._adopt(native, os.path.abspath(os.fsdecode(path)) if path else None)
+        return self._adopt(native, os.path.abspath(os.fsdecode(path)) if path else None, name)
 
-    def _adopt(self, native: _core.Package, path: str | None) -> Package:
-        package = Package(self, native, path)
+    def _adopt(self, native: _core.Package, path: str | None, name: str | None = None) -> Package:
+        package = Package(self, native, path, name)
         self._packages[native.id()] = package
         return package
 

@@ -19,7 +19,7 @@ from ._arguments import (
 )
 from ._arrays import Inputs, Outputs
 from ._call import Call, Flags, Layout
-from ._description import Named, PlanEntry, model_info
+from ._description import ModelInfo, Named, PlanEntry, TensorInfo, model_info
 from ._errors import InvalidArgumentError
 from ._handle import Handle
 
@@ -56,20 +56,24 @@ class Package(Handle):
     transfer_timeout = _Seconds("The watchdog on each transfer; None for the device's default.")
     execution_timeout = _Seconds("The watchdog on each run; None for the device's default.")
 
-    def __init__(self, device: Device, native: _core.Package, path: str | None) -> None:
+    def __init__(
+        self, device: Device, native: _core.Package, path: str | None, name: str | None
+    ) -> None:
         self._native = native
         model = model_info(native.description())
         self._path = path
+        self._name = os.path.basename(path) if path else name
         self._segments: list[Package] = []  # a pipeline's, whose devices go on listing them
         self._output_names = model.outputs.names
-        self.device = device
-        self.info = model
-        self.inputs = model.inputs
-        self.outputs = model.outputs
-        self.plan = model.plan
-        self.identifier = model.identifier
-        self.native_batch = model.native_batch
-        self.stateful = model.stateful
+        self.device: Device = device
+        self.info: ModelInfo = model
+        """The next six are its fields."""
+        self.inputs: Named[TensorInfo] = model.inputs
+        self.outputs: Named[TensorInfo] = model.outputs
+        self.plan: tuple[PlanEntry, ...] = model.plan
+        self.identifier: str = model.identifier
+        self.native_batch: int = model.native_batch
+        self.stateful: bool = model.stateful
         self.context: Any = None
         """The user's own. `Device.on_watchdog` is called with it."""
 
@@ -266,12 +270,12 @@ class Package(Handle):
         def listed(tensors: Any) -> str:
             return ", ".join(f"{tensor.dtype} {tensor.shape}" for tensor in tensors)
 
-        name = f" {os.path.basename(self._path)!r}" if self._path else ""
+        name = f" {self._name!r}" if self._name else ""
         place = f"on {self.device.uri}" if self.is_open else "closed"
         return f"<elkhorn.Package{name} {place}: {listed(self.inputs)} -> {listed(self.outputs)}>"
 
     def _repr_html_(self) -> str:
         from . import _views
 
-        title = os.path.basename(self._path) if self._path else "Package"
+        title = self._name or "Package"
         return _views.model(self.info, title, f"on {self.device.uri}" if self.is_open else "closed")

@@ -24,8 +24,9 @@ class Request(Future[Outputs]):
         self, package: Package, native: _core.Request, present: Callable[[], Outputs], tag: Any
     ) -> None:
         super().__init__()
-        self.package = package
-        self.tag = tag
+        self.package: Package = package
+        self.tag: Any = tag
+        """What `submit` was given."""
         self._native = native
         self._present = present
         self._process = os.getpid()

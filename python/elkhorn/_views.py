@@ -70,6 +70,10 @@ def _size(count: int) -> str:
     return f"{count} bytes"
 
 
+def _health(is_healthy: bool) -> str:
+    return "good" if is_healthy else "faulty"
+
+
 def _tensor_rows(side: str, tensors: Iterable[TensorInfo]) -> list[Sequence[object]]:
     return [
         (
@@ -141,8 +145,18 @@ def _stats_facts(stats: Stats) -> dict[str, object]:
     }
 
 
+def _members(stats: Stats) -> _Markup:
+    columns = ("requests", "latency", "busy")
+    rows = [
+        (each.uri, _health(each.healthy), *map(_stats_facts(each).get, columns))
+        for each in stats.members
+    ]
+    return _table(rows, ("member", "health", *columns) if rows else ())
+
+
 def statistics(stats: Stats) -> str:
-    return _card("Statistics", "since the device was opened", _facts(_stats_facts(stats)))
+    facts = _facts(_stats_facts(stats))
+    return _card("Statistics", "since the device was opened", facts, _members(stats))
 
 
 def statistics_line(stats: Stats) -> str:
@@ -164,14 +178,15 @@ def device_info(info: DeviceInfo) -> str:
 def device(handle: Device) -> str:
     if not handle.is_open:
         return _card(handle.uri, "closed")
+    stats = handle.stats
     facts = {
-        "health": "good" if handle.healthy else "faulty",
+        "health": _health(handle.healthy),
         **_device_facts(handle.info),
         "capabilities": ", ".join(sorted(handle.capabilities)),
         "packages": len(handle.packages),
-        **_stats_facts(handle.stats),
+        **_stats_facts(stats),
     }
-    return _card(handle.uri, handle.info.name, _facts(facts))
+    return _card(handle.uri, handle.info.name, _facts(facts), _members(stats))
 
 
 def _phases(times: Timing) -> list[tuple[str, float, float]]:

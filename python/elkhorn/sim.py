@@ -52,8 +52,8 @@ class Simulator:
     ) -> None:
         if device is not None and not isinstance(device, Device):
             raise InvalidArgumentError(f"{device!r} is not a device: pass elkhorn.open('sim')")
-        self.device = device or _opening.open(f"sim:{next(_fresh_numbers)}")
-        self.uri = self.device.uri
+        self.device: Device = device or _opening.open(f"sim:{next(_fresh_numbers)}")
+        self.uri: str = self.device.uri
         """What `elkhorn.open` takes to share this device."""
         self._settings()  # refuses any other kind of device
         if compute is not None:

@@ -74,6 +74,11 @@ def test_classification(load, model, image, label, score):
     assert best.score >= score
 
 
+def test_a_package_shows_its_name(load):
+    package = load("vww_96_int8")
+    assert "vww_96_int8" in repr(package) and "<b>vww_96_int8" in package._repr_html_()
+
+
 def test_a_float_classifier_with_its_own_range():
     found = vision.classify(plain("pretrainedResnet"), photo("cat.bmp"), std=1)
     assert found[0].id == 3  # CIFAR-10's cat

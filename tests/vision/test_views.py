@@ -66,6 +66,15 @@ def test_a_device_and_its_statistics_count_requests(package):
     assert all("closed" in "".join(parsed(thing).itertext()) for thing in (device, package))
 
 
+def test_a_pool_shows_each_member():
+    with elkhorn.open(["sim:70", "cpu"]) as pool:
+        for thing in (pool, pool.stats):
+            assert [row[:3] for row in rows(thing)[-2:]] == [
+                ["sim:70", "good", "none yet"],
+                ["cpu", "good", "none yet"],
+            ]
+
+
 def test_a_timing_shows_durations():
     event = elkhorn.TimingEvent("parameter_upload", 10.25, 10.2505, None)
     timing = elkhorn.Timing(10, 10, 10.25, 12, (event,))
