@@ -131,6 +131,10 @@ tidy: $(VENV)/lint.stamp
 	echo $(filter-out $(ARM_FILES),$(FILES)) | xargs -r -n 4 -P 2 clang-tidy --quiet -p build/lint
 	$(if $(ARM_FILES),$(ARM_BUILD) && clang-tidy --quiet -p build/arm $(ARM_FILES))
 
+.PHONY: reference
+reference: $(VENV)/test.stamp
+	$(BIN)/python scripts/write_python_reference.py
+
 format: $(VENV)/lint.stamp
 	ruff check --fix-only --quiet
 	ruff format --quiet

@@ -28,7 +28,8 @@ class Vectors:
     is given as a model's inputs are: one array, a list in order or a dict by name."""
 
     def __init__(self, inputs: Inputs, outputs: Inputs) -> None:
-        self.inputs, self.outputs = _named(inputs), _named(outputs)
+        self.inputs: Named[Array] = _named(inputs)
+        self.outputs: Named[Array] = _named(outputs)
         counts = {array.shape[:1] for array in (*self.inputs, *self.outputs)}
         if len(counts) != 1 or counts & {(), (0,)} or not self.outputs:
             raise InvalidArgumentError("the tensors do not all hold the same number of items")
