@@ -3,6 +3,7 @@ import os
 import pytest
 
 from elkhorn.sim import Simulator
+from support.child import build_preload
 from support.scripted_pcie import Module, build_libraries
 from support.scripted_usb import Stick, load_check
 
@@ -28,6 +29,11 @@ def _scripted_library(tmp_path_factory):
 @pytest.fixture
 def stick(_scripted_library, tmp_path):
     return Stick(_scripted_library, tmp_path)
+
+
+@pytest.fixture
+def quirky_stick(_scripted_library, tmp_path):
+    return Stick(f"{build_preload('usb_quirks.c', tmp_path)} {_scripted_library}", tmp_path)
 
 
 @pytest.fixture(scope="session")

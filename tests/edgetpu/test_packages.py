@@ -95,9 +95,10 @@ def test_inputs_may_follow_the_first_output_and_scratch_comes_back(sim):
     assert same(loaded.run(noise(loaded)), [noise(loaded)[0].transpose(0, 2, 1, 3)])
 
 
-def test_incomplete_hints_are_completed_by_the_chip(sim):
+@pytest.mark.parametrize("hints", [[0], [0, Data(Buffer("input", "x"), 16)]])
+def test_incomplete_hints_are_completed_by_the_chip(sim, hints):
     twin = transposer((1, 3, 5, 3), "int8")
-    loaded = sim.load(compile_twin(twin, batch=2, complete=False, hints=[0]), twin=twin)
+    loaded = sim.load(compile_twin(twin, batch=2, complete=False, hints=hints), twin=twin)
     [x] = noise(loaded, batch=3)
     assert same(loaded.run(x), [x.transpose(0, 2, 1, 3)])
 

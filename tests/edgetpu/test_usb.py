@@ -9,7 +9,9 @@ import time
 import pytest
 
 import elkhorn
+from support import dwn1_writer as dwn1
 from support.edgetpu import compiled, failure_of, noise, same
+from support.scripted_usb import script
 
 PORTS = "/sys/bus/usb/devices/2-"
 
@@ -150,6 +152,42 @@ def test_a_thermal_warning_and_the_statistics_come_from_the_chip(stick):
     assert warned == stats.temperature == pytest.approx(88, abs=0.25)
     assert (stats.link_speed, stats.clock_level, stats.resets) == (480e6, "high", 0)
     assert "write64 0x4c0a8 0x00000000" in stick.trace()
+
+
+def run_and_count_resets():
+    with elkhorn.open("usb") as device:
+        package = split_concat(device)
+        package.run(noise(package))
+        return device.stats.resets
+
+
+def test_a_shutdown_alarm_that_the_chip_does_not_confirm_fails_nothing(quirky_stick):
+    alarm = {"FAULT": "thermal_warning", "env": {"QUIRK_ALARM": "2"}}
+    assert quirky_stick.call(run_and_count_resets, **alarm) == 0
+    assert "write64 0x4c078 0x00000000" in quirky_stick.trace()
+
+
+def run_model(model):
+    with elkhorn.open("usb") as device:
+        package = device.load(model)
+        try:
+            package.run(noise(package))
+        except elkhorn.DeviceFaultError as error:
+            return str(error)
+
+
+@pytest.mark.parametrize(("sticks", "fits"), [(7, True), (32, False)])
+def test_a_stick_leaves_others_their_share_of_the_kernels_memory(
+    quirky_stick, tmp_path, sticks, fits
+):
+    layers = [dwn1.Layer("x", z=8)], [dwn1.Layer("y", z=8)]
+    executable = dwn1.Executable(*layers, parameters=bytes(6 << 20))
+    (tmp_path / "script").write_text(script(executable))
+    share = {"QUIRK_WRITE_POOL": str((16 << 20) // sticks)}
+    failure = quirky_stick.call(
+        run_model, dwn1.package([executable]), scripts=[tmp_path / "script"], env=share
+    )
+    assert failure is None if fits else "usbfs_memory_mb" in failure
 
 
 def open_and_close(options):

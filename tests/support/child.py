@@ -33,3 +33,10 @@ def _serve_call(request, reply):
 
 if __name__ == "__main__":
     _serve_call(*map(Path, sys.argv[1:]))
+
+
+def build_preload(name, folder):
+    """Compiles a C file beside this one into a library for LD_PRELOAD, and returns its path."""
+    source, library = Path(__file__).with_name(name), folder / f"{name}.so"
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
+    return library

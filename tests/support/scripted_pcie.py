@@ -9,18 +9,16 @@ def test_it(module):
 
 import os
 import runpy
-import subprocess
 import zlib
 from pathlib import Path
 
-from support.child import call_in_child
+from support.child import build_preload, call_in_child
 from support.data import ROOT, shared_file
 
 
 def build_libraries(folder):
     """What to preload: our own quirks of hosts, in front of the scripted module."""
-    quirks, source = folder / "quirks.so", Path(__file__).with_name("pcie_quirks.c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", quirks], check=True)
+    quirks = build_preload("pcie_quirks.c", folder)
     return f"{quirks} {runpy.run_path(str(shared_file('pcie/check.py')))['build'](folder)}"
 
 

@@ -170,8 +170,7 @@ elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
                                       ELK_CAN_RAW_LAYOUT | ELK_CAN_GUARD | ELK_CAN_READ_TEMPERATURE,
                       .capacity = ELK_TPU_CAPACITY,
                       .interleaves = true,
-                      .clock_hz = elk_chip_clock_hz(tpu->performance),
-                      .bandwidth = bus->bandwidth};
+                      .clock_hz = elk_chip_clock_hz(tpu->performance)};
 
     const elk_tpu_mode mode = {.clock = tpu->performance, .halted = tpu->halted};
     elk_status status = elk_tpu_hardware_open(&tpu->hardware, bus, info->uri, engine, mode);

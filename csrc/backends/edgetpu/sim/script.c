@@ -21,18 +21,22 @@ void elk_sim_fill_pattern(uint8_t *data, size_t bytes, uint64_t seed)
     }
 }
 
-static void add_unhinted(elk_sim_script *script, const bool *hinted, elk_dma_buffer_kind kind)
+/* `hinted` says, by buffer number, how far into each buffer the hints reach. */
+static void add_unhinted(elk_sim_script *script, const size_t *hinted, elk_dma_buffer_kind kind)
 {
     const elk_executable *executable = script->executable;
     const bool inputs = kind == ELK_DMA_INPUT;
     for (uint32_t i = 0; i < (inputs ? executable->input_count : executable->output_count); i++)
         for (uint32_t slot = 0; slot < executable->batch; slot++) {
             const elk_dma_buffer buffer = {kind, i, slot};
-            if (hinted[elk_sim_buffer_number(executable, buffer)]) continue;
+            const size_t done = hinted[elk_sim_buffer_number(executable, buffer)];
+            const size_t left = elk_dma_buffer_bytes(executable, buffer) - done;
+            if (left == 0) continue;
             script->dmas[script->dma_count++] =
                 (elk_dma){.action = inputs ? ELK_DMA_SEND : ELK_DMA_RECEIVE,
                           .buffer = buffer,
-                          .bytes = (uint32_t)elk_dma_buffer_bytes(executable, buffer)};
+                          .offset = (uint32_t)done,
+                          .bytes = (uint32_t)left};
         }
 }
 
@@ -48,15 +52,16 @@ static elk_status prepare(elk_sim_script *script, elk_region *memory)
     script->addresses = elk_region_allocate(memory, buffers, sizeof *script->addresses);
     script->dmas =
         elk_region_allocate(memory, executable->hint_count + buffers + 1, sizeof *script->dmas);
-    bool *hinted = elk_region_allocate(memory, buffers, sizeof *hinted);
+    size_t *hinted = elk_region_allocate(memory, buffers, sizeof *hinted);
     if (!script->code || !script->addresses || !script->dmas || !hinted) return elk_out_of_memory();
 
     for (size_t i = 0; i < executable->hint_count; i++) {
         const elk_dma *dma = &executable->hints[i];
         if (dma->bytes == 0) continue;
         script->dmas[script->dma_count++] = *dma;
-        if (dma->buffer.kind != ELK_DMA_INSTRUCTIONS)
-            hinted[elk_sim_buffer_number(executable, dma->buffer)] = true;
+        if (dma->buffer.kind == ELK_DMA_INSTRUCTIONS) continue;
+        size_t *reach = &hinted[elk_sim_buffer_number(executable, dma->buffer)];
+        *reach = elk_max_size(*reach, (size_t)dma->offset + dma->bytes);
     }
     script->hinted_count = script->dma_count;
     if (!executable->hints_complete) {

@@ -48,6 +48,16 @@ static elk_usb_write *add_write(elk_usb_exchange *exchange, const elk_dma *dma)
     return write;
 }
 
+/* Linux copies each pending transfer into one pool for the whole machine, of 16 MiB by default. One
+ * long write behind the one on the wire keeps the link busy, and leaves room for other sticks. */
+static bool has_room_to_write(const elk_usb_exchange *exchange)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < exchange->write_count; i++)
+        bytes += exchange->writes[(exchange->first_write + i) % ELK_USB_WRITES].transfer.length;
+    return exchange->write_count < ELK_USB_WRITES && bytes <= LONGEST_WRITE + ELK_USB_HEADER_BYTES;
+}
+
 /* The header, or the next piece of the payload. */
 static elk_status send_piece(elk_usb_exchange *exchange, const elk_dma *dma)
 {
@@ -126,7 +136,7 @@ static elk_status send_messages(elk_usb_exchange *exchange)
         }
         size_t bytes;
         const size_t staged = messages_to_stage(exchange, &bytes);
-        if (exchange->write_count >= (staged ? 1 : ELK_USB_WRITES)) break;
+        if (staged ? exchange->write_count > 0 : !has_room_to_write(exchange)) break;
         ELK_TRY(staged ? send_staged(exchange, staged, bytes) : send_piece(exchange, dma));
     }
     return ELK_OK;

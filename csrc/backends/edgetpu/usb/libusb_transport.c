@@ -207,6 +207,7 @@ static elk_usb_result result_of_error(int error)
     case LIBUSB_ERROR_TIMEOUT: return ELK_USB_TIMED_OUT;
     case LIBUSB_ERROR_PIPE: return ELK_USB_STALLED;
     case LIBUSB_ERROR_OVERFLOW: return ELK_USB_OVERFLOWED;
+    case LIBUSB_ERROR_NO_MEM: return ELK_USB_NO_MEMORY;
     default: return error < 0 ? ELK_USB_FAILED : ELK_USB_OK;
     }
 }
@@ -245,7 +246,7 @@ static elk_usb_result usb_submit(elk_usb_transport *transport, elk_usb_transfer 
 {
     usb_transport *usb = usb_of(transport);
     struct libusb_transfer *native = libusb_alloc_transfer(0);
-    if (!native) return ELK_USB_FAILED;
+    if (!native) return ELK_USB_NO_MEMORY;
     libusb_fill_bulk_transfer(native, usb->handle, transfer->endpoint, transfer->data,
                               (int)transfer->length, on_finished, transfer, 0);
     if (transfer->endpoint == ELK_USB_ALARMS) native->type = LIBUSB_TRANSFER_TYPE_INTERRUPT;

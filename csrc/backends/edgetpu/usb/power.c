@@ -112,11 +112,17 @@ elk_status elk_usb_power_down(elk_tpu_bus *bus)
     return sleep_core(bus);
 }
 
-static elk_status clear_thermal(elk_tpu_bus *bus, uint32_t happened)
+/* A thermal alarm counts only if the status register confirms its `event`. */
+static elk_status handle_thermal(elk_tpu_bus *bus, uint32_t event)
 {
     uint64_t status;
     ELK_TRY(elk_chip_read(bus, ELK_REG_THERMAL_STATUS, &status));
-    return elk_chip_write(bus, ELK_REG_THERMAL_STATUS, status | (status & happened) >> 2);
+    const uint64_t happened = status & event;
+    ELK_TRY(elk_chip_write(bus, ELK_REG_THERMAL_STATUS, status | happened >> 2));
+    if (happened == ELK_THERMAL_WARNED) bus->thermal_warning = true;
+    if (happened != ELK_THERMAL_SHUT_DOWN) return ELK_OK;
+    return elk_fail(ELK_DEVICE_FAULT, "the chip overheated and made a thermal shutdown. Cool it, "
+                                      "or open it at a lower performance");
 }
 
 static elk_status clear_bus_errors(elk_tpu_bus *bus, uint32_t monitor)
@@ -137,10 +143,7 @@ static elk_status handle_alarm(elk_tpu_bus *bus, elk_usb_alarm alarm)
 {
     switch (alarm) {
     case ELK_ALARM_FATAL: return elk_chip_check_errors(bus);
-    case ELK_ALARM_THERMAL_SHUTDOWN:
-        ELK_TRY(clear_thermal(bus, ELK_THERMAL_SHUT_DOWN));
-        return elk_fail(ELK_DEVICE_FAULT, "the chip overheated and made a thermal shutdown. Cool "
-                                          "it, or open it at a lower performance");
+    case ELK_ALARM_THERMAL_SHUTDOWN: return handle_thermal(bus, ELK_THERMAL_SHUT_DOWN);
     case ELK_ALARM_BUS_ERROR:
         ELK_TRY(clear_bus_errors(bus, ELK_REG_SLAVE_MONITOR));
         return clear_bus_errors(bus, ELK_REG_MASTER_MONITOR);
@@ -149,7 +152,7 @@ static elk_status handle_alarm(elk_tpu_bus *bus, elk_usb_alarm alarm)
         /* Writing the results back as read clears them. */
         ELK_TRY(elk_chip_modify(bus, ELK_REG_MEMORY_TEST, 0, 0));
         return elk_chip_modify(bus, ELK_REG_BOOT_FAILURES, 0, 0);
-    default: bus->thermal_warning = true; return clear_thermal(bus, ELK_THERMAL_WARNED);
+    default: return handle_thermal(bus, ELK_THERMAL_WARNED);
     }
 }
 

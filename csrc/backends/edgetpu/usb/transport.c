@@ -15,6 +15,9 @@ elk_status elk_usb_status(elk_usb_result result)
     case ELK_USB_TIMED_OUT: return elk_fail(ELK_DEVICE_LOST, "it does not answer");
     case ELK_USB_STALLED: return elk_fail(ELK_DEVICE_FAULT, "a USB endpoint stalled");
     case ELK_USB_OVERFLOWED: return elk_fail(ELK_DEVICE_FAULT, "it sent too long a USB packet");
+    case ELK_USB_NO_MEMORY:
+        return elk_fail(ELK_DEVICE_FAULT, "the host has no memory left for USB transfers. Raise "
+                                          "/sys/module/usbcore/parameters/usbfs_memory_mb");
     case ELK_USB_FAILED: break;
     }
     return elk_fail(ELK_DEVICE_FAULT,

@@ -13,6 +13,7 @@ typedef enum elk_usb_result {
     ELK_USB_TIMED_OUT,
     ELK_USB_STALLED,
     ELK_USB_OVERFLOWED,
+    ELK_USB_NO_MEMORY,
     ELK_USB_FAILED, /* or was cancelled */
 } elk_usb_result;
 
