@@ -18,6 +18,10 @@ enum { MAX_RECEIVING_CALLS = 2 };
 
 static void destroy(struct call *call)
 {
+    /* The thread that posted the last event may still be inside gRPC. */
+    pthread_mutex_lock(&call->batch_lock);
+    pthread_mutex_unlock(&call->batch_lock);
+    pthread_mutex_destroy(&call->batch_lock);
     LIST_REMOVE(call, link);
     if (call->method) call->server->admitted_calls--;
     if (call->awaits_turn) TAILQ_REMOVE(&call->client->waiting_calls, call, turn_link);
@@ -41,10 +45,19 @@ void event_expect(struct event *event, struct call *call, void (*handle)(void *,
     call->pending_events++;
 }
 
+static grpc_call_error start_batch(const grpc_op *operations, size_t count, struct event *event)
+{
+    struct call *call = event->call;
+    pthread_mutex_lock(&call->batch_lock);
+    const grpc_call_error error = grpc_call_start_batch(call->grpc, operations, count, event, NULL);
+    pthread_mutex_unlock(&call->batch_lock);
+    return error;
+}
+
 void event_post(struct event *event)
 {
     /* An empty batch completes at once, even on a call that has ended. */
-    grpc_call_start_batch(event->call->grpc, NULL, 0, event, NULL);
+    (void)start_batch(NULL, 0, event);
 }
 
 void event_handle(struct event *event, bool success)
@@ -59,7 +72,7 @@ static void start(struct call *call, const grpc_op *operations, size_t count, st
                   void (*handle)(void *, bool))
 {
     event_expect(event, call, handle, call);
-    const grpc_call_error error = grpc_call_start_batch(call->grpc, operations, count, event, NULL);
+    const grpc_call_error error = start_batch(operations, count, event);
     if (error == GRPC_CALL_OK) return;
     log_line("gRPC refused a batch: %s", grpc_call_error_to_string(error));
     grpc_call_cancel(call->grpc, NULL);
@@ -339,6 +352,7 @@ bool call_await(struct server *server)
     struct call *call = calloc(1, sizeof *call);
     if (!call) return false;
     call->server = server;
+    pthread_mutex_init(&call->batch_lock, NULL);
     TAILQ_INIT(&call->inferences);
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->metadata);
@@ -354,12 +368,22 @@ bool call_await(struct server *server)
     return true;
 }
 
+/* gRPC does not promise to tell the client why a call was cancelled, so that is only for a call
+ * whose status would wait behind an unread reply. */
+static void end_stalled(struct call *call)
+{
+    struct problem problem;
+    (void)fail(&problem, ELK_DEADLINE_EXCEEDED, "the client has stalled (--idle-seconds)");
+    call->waiting_since_ns = 0;
+    if (call->sending || call->finishing)
+        grpc_call_cancel_with_status(call->grpc, problem.code, problem.message, NULL);
+    else
+        call_finish(call, &problem);
+}
+
 void call_review(struct call *call, int64_t now_ns)
 {
-    if (call->waiting_since_ns && server_has_waited(call->server, call->waiting_since_ns, now_ns)) {
-        call->waiting_since_ns = 0;
-        grpc_call_cancel_with_status(call->grpc, GRPC_STATUS_DEADLINE_EXCEEDED,
-                                     "the client has stalled (--idle-seconds)", NULL);
-    }
+    if (call->waiting_since_ns && server_has_waited(call->server, call->waiting_since_ns, now_ns))
+        end_stalled(call);
     advance(call);
 }

@@ -62,6 +62,7 @@ struct call {
 
     /* For call.c. */
     grpc_call *grpc;
+    pthread_mutex_t batch_lock; /* gRPC leaves it to us to start batches one thread at a time */
     int pending_events;
     int64_t waiting_since_ns; /* for the client to send or to read; 0 if it is not */
     bool headers_sent, awaits_turn;

@@ -182,11 +182,13 @@ static void release_outputs(struct inference *inference)
     inference->charged_bytes = 0;
 }
 
-/* A refused request is not charged for, so nothing of it is kept but its id. */
+/* A refused request is not charged for, so nothing of it is kept but its id. One that is too long
+ * is dropped whole: cut inside a character, it would make the reply unreadable. */
 static void refuse(struct inference *inference, const struct request *request)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
-    const char *id = elk_arena_format(&inference->arena, "%.*s", MAX_REQUEST_ID_BYTES, message->id);
+    const bool fits = strlen(message->id) <= MAX_REQUEST_ID_BYTES;
+    const char *id = fits ? elk_arena_format(&inference->arena, "%s", message->id) : NULL;
     inference->id = id ? id : "";
     release_outputs(inference);
     inference->done = true;

@@ -250,6 +250,13 @@ static bool start(const struct options *options, grpc_server *server, elk_arena 
     return true;
 }
 
+/* gRPC aborts if a server that has an address is destroyed without a shutdown, even unstarted. */
+static void give_up(grpc_server *server, grpc_completion_queue *queue)
+{
+    grpc_server_shutdown_and_notify(server, queue, NULL);
+    (void)grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+}
+
 bool listener_start(const struct options *options, grpc_completion_queue *queue,
                     grpc_server **out_server, struct problem *problem)
 {
@@ -258,5 +265,6 @@ bool listener_start(const struct options *options, grpc_completion_queue *queue,
     elk_arena arena = {0};
     const bool started = start(options, *out_server, &arena, problem);
     elk_arena_free(&arena);
+    if (!started) give_up(*out_server, queue);
     return started;
 }

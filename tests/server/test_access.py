@@ -100,6 +100,13 @@ def test_an_address_in_use_is_refused(serve, connect, fails_to_start, model_opti
         assert_serves_arithmetic(connect(server))
 
 
+def test_a_bad_address_after_a_good_one_is_named(fails_to_start, model_options, tmp_path):
+    bad = f"unix:{tmp_path}/absent/socket"
+    for good in "127.0.0.1:0", f"unix:{tmp_path}/socket":
+        said = fails_to_start(*model_options, "--listen", good, "--listen", bad, status=1)
+        assert f"cannot listen on {bad}: No such file" in said
+
+
 def test_a_unix_socket_left_by_a_crash_is_replaced(serve, connect, tmp_path):
     listen = f"unix:{tmp_path}/socket"
     serve(listen=listen).kill()

@@ -161,6 +161,13 @@ def test_a_stream_answers_in_order_and_reports_failures(connection):
             np.testing.assert_array_equal(outputs_of(reply.infer_response), [A + B, A - B])
 
 
+def test_an_overlong_id_does_not_break_its_stream(connection):
+    ids = "x" + "\N{EURO SIGN}" * 2000 + "x", "xx" + "\N{EURO SIGN}" * 2000, "short"
+    *too_long, last = connection.stream([arithmetic_request(id=each) for each in ids])
+    assert all("at most 4096 bytes" in reply.error_message for reply in too_long)
+    assert (last.infer_response.id, last.error_message) == ("short", "")
+
+
 def test_timing_events_come_on_request(connection):
     assert not connection.submit(arithmetic_request()).result().parameters
     started = time.monotonic_ns()
