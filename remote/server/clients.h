@@ -7,9 +7,6 @@
 #include "server/server.h"
 #include "wire/protocol.h"
 
-/* One client may have this fraction of the memory and of the states. */
-enum { CLIENT_SHARES = 4 };
-
 /* Exists while it has a call or a state. */
 struct client {
     struct server *server;

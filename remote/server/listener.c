@@ -15,6 +15,7 @@
 #endif
 
 #include "server/connections.h"
+#include "server/files.h"
 
 #define UNIX_PREFIX "unix:"
 

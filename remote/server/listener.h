@@ -9,8 +9,8 @@
 /* Refuses a misspelt address, or one that other machines could reach with no TLS. Opens nothing. */
 bool listener_check(const struct options *options, struct problem *problem);
 
-/* Creates and starts a server on every address, and logs them. After a failure, `*out_server` may
- * be a server that was not started, for the caller to destroy. */
+/* Creates and starts a server on every address, and logs them. After a failure, `*out_server` has
+ * been shut down, for the caller to destroy. */
 bool listener_start(const struct options *options, grpc_completion_queue *queue,
                     grpc_server **out_server, struct problem *problem);
 

@@ -1,4 +1,4 @@
-/* The command line, and the files that it names. */
+/* The command line. */
 #ifndef ELK_SERVER_OPTIONS_H
 #define ELK_SERVER_OPTIONS_H
 
@@ -6,6 +6,14 @@
 #include "wire/arena.h"
 
 #define MEBIBYTES(count) ((size_t)(count) << 20)
+
+/* One client may have this fraction of the memory, of the states and, by default, of the queue. */
+enum { CLIENT_SHARES = 4 };
+
+static inline int client_share_of(int count)
+{
+    return (count + CLIENT_SHARES - 1) / CLIENT_SHARES;
+}
 
 /* A flag that may be repeated. */
 struct text_list {
@@ -35,13 +43,5 @@ struct options {
 bool options_parse(int argc, char **argv, struct options *options, struct problem *problem);
 
 void options_print_help(void);
-
-/* A whole regular file of at most `limit` bytes, with a NUL after it, in `arena`. */
-bool read_file(const char *path, size_t limit, elk_arena *arena, ProtobufCBinaryData *out_content,
-               struct problem *problem);
-
-/* The same for a key, a certificate or a token, without a byte-order mark or surrounding space. */
-bool read_text_file(const char *path, elk_arena *arena, const char **out_text,
-                    struct problem *problem);
 
 #endif

@@ -16,7 +16,7 @@ static size_t charge_of(const struct model *model)
 static bool check_room(const struct client *client, struct problem *problem)
 {
     const int limit = client->server->options->max_states;
-    const int share = (limit + CLIENT_SHARES - 1) / CLIENT_SHARES;
+    const int share = client_share_of(limit);
     if (client->state_count >= share || client->server->state_count >= limit)
         return fail(problem, ELK_OUT_OF_MEMORY,
                     "the server keeps %d states (--max-states) and %d for one client, and has %d "

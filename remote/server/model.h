@@ -1,0 +1,59 @@
+/* One model that the server has loaded. */
+#ifndef ELK_SERVER_MODEL_H
+#define ELK_SERVER_MODEL_H
+
+#include "server/server.h"
+#include "wire/protocol.h"
+
+/* The protocol has versions, and every model has this one. */
+#define MODEL_VERSION "1"
+
+struct model_source {
+    ProtobufCBinaryData file, twin;
+    bool pattern_outputs;
+    bool uploaded;
+    const char *public_key, *signature; /* NULL unless the signature must be checked */
+};
+
+struct duration_total {
+    uint64_t count, ns;
+};
+
+struct model_statistics {
+    struct duration_total success, failure, input, queue, compute;
+    uint64_t items;
+    int64_t last_request_ns; /* 0 before the first */
+};
+
+struct model {
+    char id[ELK_MODEL_ID_BYTES];
+    elk_package *package; /* never run if the model is stateful: each state has its own */
+    const elk_description *description;
+    const elk_summary *summary;
+    bool batchable;
+    uint32_t max_batch;
+    uint64_t item_bytes;         /* of all inputs and outputs */
+    grpc_byte_buffer *described; /* its ModelDescription, whose bytes every reply shares */
+    struct model_source source;  /* kept only if it is stateful */
+    elk_arena memory;            /* holds that */
+
+    bool uploaded;
+    int users; /* names, requests and states; an upload with none may be evicted */
+    int64_t used_ns;
+    struct model_statistics statistics;
+    struct chore chore;
+    TAILQ_ENTRY(model) link;
+};
+
+/* Loads a model that is not served yet. Blocks, and may be called on the worker. */
+struct model *model_create(const struct server *server, const struct model_source *source,
+                           struct problem *problem);
+
+/* Another package of a stateful model. Likewise. */
+bool model_load_again(const struct server *server, const struct model *model,
+                      elk_package **out_package, struct problem *problem);
+
+/* Hands a model that is in no list to the worker, to be unloaded. */
+void model_discard(struct server *server, struct model *model);
+
+#endif
