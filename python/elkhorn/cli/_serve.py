@@ -28,8 +28,9 @@ def _may_be_a_stick(uri: str) -> bool:
 def _make_sure_of_firmware(options: list[str]) -> None:
     """A stick that has firmware now needs it again after a replug, when no Python is left."""
     parser = argparse.ArgumentParser(prog="elkhorn serve", add_help=False)
-    parser.add_argument("--device", default=os.environ.get("ELKHORN_DEVICE", ""))
-    parser.add_argument("--firmware", default=os.environ.get("ELKHORN_FIRMWARE", ""))
+    for flag, variable in ("--device", "ELKHORN_DEVICE"), ("--firmware", "ELKHORN_FIRMWARE"):
+        # A missing value is left for the server to complain of.
+        parser.add_argument(flag, nargs="?", const="", default=os.environ.get(variable, ""))
     given, _ = parser.parse_known_args(options)
     if not _may_be_a_stick(given.device):
         return
