@@ -31,6 +31,8 @@ if(ELKHORN_SANITIZE)
   add_compile_options(-fsanitize=${ELKHORN_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${ELKHORN_SANITIZE})
+  # It warns of fences, and the only one orders memory for a PCIe module, not for a thread.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 # Reports a part that is left out because its library is missing.

@@ -20,7 +20,7 @@ SOURCES = $(shell git ls-files --cached --others --exclude-standard $(1))
 demo: install
 	elkhorn demo
 
-test: test-c test-threads test-kernels test-python
+test: test-c test-threads test-kernels test-python test-soak
 
 test-full: PYTEST_ARGS =
 test-full: wheel test
@@ -103,6 +103,21 @@ PYTEST_ARGS ?= -m 'not slow'
 
 test-python: $(VENV)/test.stamp install
 	$(BIN)/python -m pytest --numprocesses=2 $(PYTEST_ARGS)
+
+SOAK = PYTHONPATH=tests $(BIN)/python tests/c/soak/drive.py
+
+# GCC 12's LeakSanitizer misreads the thread-local data of a library loaded late, unless told not to
+# track it. ThreadSanitizer cannot see the locks inside gRPC, so its run has no remote device.
+.PHONY: test-soak soak
+test-soak: test-c test-threads install
+	ASAN_OPTIONS=intercept_tls_get_addr=0 $(SOAK) build/asan --sanitized --requests 30000
+	cmake --build build/tsan --target soak
+	$(SOAK) build/tsan --sanitized --requests 20000 --local
+
+soak: $(VENV)/test.stamp install
+	$(CONFIGURE) -B build/soak
+	cmake --build build/soak --target soak elkhorn-server elkhorn-remote
+	$(SOAK) build/soak
 
 # Each script prints the Markdown of its section of docs/performance.md.
 bench: $(VENV)/test.stamp install
