@@ -21,7 +21,7 @@ class Listener(Protocol):
         self, kind: int, status: int, message: str, celsius: float, package_id: int
     ) -> None: ...
     def _abort(self) -> None: ...
-    def close(self, cancel: bool = False) -> None: ...
+    def _release(self) -> None: ...
 
 
 class Dispatcher:
@@ -82,7 +82,7 @@ class Dispatcher:
         for device in devices:
             device._abort()
         for device in devices:
-            device.close()
+            device._release()
         if thread := self._thread:
             _core.post(lambda: setattr(self, "_stopping", True))
             thread.join(_CALLBACK_PATIENCE)

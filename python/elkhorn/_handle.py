@@ -31,12 +31,15 @@ class Handle:
             self._abort()
             raise
         finally:
-            self._native.close()
+            self._release()
             dispatcher.flush()
 
     def _abort(self) -> None:
         """Gives up on every pending request, so that a close has little to wait for."""
         self._native.stop(_ABORT, 0)
+
+    def _release(self) -> None:
+        self._native.close()
 
     def __enter__(self) -> Self:
         return self

@@ -101,20 +101,31 @@ def open(
     )
 
 
+def _load_alone(device: Device, model: ModelSource, options: dict[str, Any]) -> Package:
+    """On a handle that the caller has not seen, and so would not close."""
+    try:
+        package = device.load(model, **options)
+    except BaseException:
+        device.close()
+        raise
+    package._owns_device = True
+    return package
+
+
 def load(
     model: ModelSource, device: Device | str | Sequence[str] | None = None, **options: Any
 ) -> Package:
     """Loads a model, with the options of `Device.load`, on a device or the one that a URI names.
 
     By default that is $ELKHORN_DEVICE; else the CPU for a plain model and an Edge TPU for a
-    compiled one.
+    compiled one. A device that this opens closes with the package, unless it has others by then.
     """
     if isinstance(device, Device):
         return device.load(model, **options)
     if device is not None or os.environ.get("ELKHORN_DEVICE"):
-        return open(device).load(model, **options)
+        return _load_alone(open(device), model, options)
     try:
-        return open("cpu").load(model, **options)
+        return _load_alone(open("cpu"), model, options)
     except UnsupportedError:
         if not _core.is_compiled(_arguments.model_bytes(model)):
             raise
@@ -125,4 +136,4 @@ def load(
             f"the model is compiled and needs an Edge TPU, but {error}. "
             "The uncompiled .tflite file runs on the CPU."
         ) from None
-    return accelerator.load(model, **options)
+    return _load_alone(accelerator, model, options)

@@ -64,6 +64,7 @@ class Package(Handle):
         self._path = path
         self._name = os.path.basename(path) if path else name
         self._segments: list[Package] = []  # a pipeline's, whose devices go on listing them
+        self._owns_device = False
         self._output_names = model.outputs.names
         self.device: Device = device
         self.info: ModelInfo = model
@@ -265,6 +266,8 @@ class Package(Handle):
     def close(self, cancel: bool = False) -> None:
         super().close(cancel)
         self._segments = []
+        if self._owns_device and not self.device.packages:
+            self.device.close()
 
     def __repr__(self) -> str:
         def listed(tensors: Any) -> str:

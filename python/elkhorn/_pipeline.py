@@ -21,5 +21,5 @@ def pipeline(segments: Iterable[Package]) -> Package:
         )
     native = _core.pipeline(tuple(part._native for part in parts))
     package = Device(native.device())._adopt(native, None)
-    package._segments = parts
+    package._segments, package._owns_device = parts, True
     return package

@@ -5,11 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import elkhorn
 from support.dwn1_writer import compile_twin
-from support.small_models import image, rectifier
-from support.waiting import wait_until
+from support.small_models import image, rectified, rectifier
+from support.waiting import run_python, wait_until
 
 URI = "sim:24"
 
@@ -47,3 +48,32 @@ def test_a_failure_does_not_keep_the_device(call):
     assert is_held()
     del package
     wait_until(lambda: not is_held(), "the device to be released")
+
+
+def test_closing_a_package_closes_the_device_that_was_opened_for_it():
+    with load() as package:
+        assert is_held()
+    assert not is_held() and not package.device.is_open
+
+
+def test_that_device_stays_open_for_another_package():
+    with load() as package:
+        other = package.device.load(compile_twin(rectifier()), twin=rectifier())
+    assert_array_equal(other.run(image())[0], rectified(image()))
+
+
+def test_a_kept_error_of_a_load_does_not_keep_the_device():
+    with pytest.raises(elkhorn.InvalidModelError) as caught:
+        elkhorn.load(b"no model", URI)
+    assert caught.tb and not is_held()
+
+
+def test_a_stuck_callback_holds_up_the_exit_once_however_many_devices_are_open():
+    """A wait for each would outlast `run_python`'s patience."""
+    source = """
+        import threading, elkhorn
+        elkhorn._dispatcher._CALLBACK_PATIENCE = 0.5
+        devices = [elkhorn.open("cpu") for _ in range(200)]
+        elkhorn._core.post(threading.Event().wait)
+    """
+    assert run_python(source).stderr == ""

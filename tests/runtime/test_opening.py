@@ -20,12 +20,12 @@ def no_chosen_device(monkeypatch):
 
 def test_numpy_is_the_only_import_at_start_up():
     source = """
-        import sys
+        import sys, numpy
         before = set(sys.modules)
         import elkhorn
         print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
     """
-    assert sorted(run_python(source).stdout.split()) == ["elkhorn", "numpy"]
+    assert set(run_python(source).stdout.split()) - {"numpy"} == {"elkhorn"}
 
 
 def test_listing_devices_opens_nothing_and_ends_with_the_cpu():
