@@ -8,6 +8,8 @@ import sys
 
 from . import install
 
+__all__: list[str] = []
+
 
 def _module_exists(name: str) -> bool:
     try:
@@ -16,7 +18,7 @@ def _module_exists(name: str) -> bool:
         return False
 
 
-def main() -> None:
+def _main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m elkhorn.compat",
         usage="%(prog)s [-h] [-m] PROGRAM [ARGUMENT ...]",
@@ -39,7 +41,8 @@ def main() -> None:
             parser.error(f"there is no module named {program!r}")
         runpy.run_module(program, run_name="__main__", alter_sys=True)
         return
-    if not os.access(program, os.R_OK):
+    script = os.path.join(program, "__main__.py") if os.path.isdir(program) else program
+    if not os.access(script, os.R_OK):
         parser.error(f"cannot read {program!r}")
     if not sys.flags.safe_path:
         # As `python script.py` has it, in place of the current folder.
@@ -49,4 +52,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    _main()

@@ -1,0 +1,5 @@
+"""pycoral's `pipeline`."""
+
+from . import pipelined_model_runner
+
+__all__ = ["pipelined_model_runner"]
