@@ -231,6 +231,30 @@ static grpc_server *create_server(const struct options *options)
     return server;
 }
 
+static void print_json_string(const char *text)
+{
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || *at == '"' || *at == '\\')
+            printf("\\u%04x", *at);
+        else
+            putchar(*at);
+    }
+    putchar('"');
+}
+
+/* For a script that asked for port 0, or that waits for the server to be ready. */
+static void print_json(char (*addresses)[ADDRESS_BYTES], size_t count)
+{
+    printf("{\"listening\": [");
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0) printf(", ");
+        print_json_string(addresses[i]);
+    }
+    puts("]}");
+    (void)fflush(stdout);
+}
+
 static bool start(const struct options *options, grpc_server *server, elk_arena *arena,
                   struct problem *problem)
 {
@@ -248,6 +272,7 @@ static bool start(const struct options *options, grpc_server *server, elk_arena 
 
     grpc_server_start(server);
     for (size_t i = 0; i < count; i++) log_line("listening on %s", bound[i]);
+    if (options->json) print_json(bound, count);
     return true;
 }
 

@@ -67,6 +67,7 @@ static const struct flag flags[] = {
     {"drain-seconds", "N", "how long calls may go on after SIGTERM",
      RANGE(drain_seconds, 0, MANY, 10)},
 
+    {"json", NULL, "print the addresses as one line of JSON, once listening", SWITCH, AT(json)},
     {"verbose", NULL, "log every refusal", SWITCH, AT(verbose)},
     {"help", NULL, "show this text", SWITCH, AT(help)},
 };

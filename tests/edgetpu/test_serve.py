@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import elkhorn
-from elkhorn import cli
+from elkhorn import _build, cli
 from elkhorn.cli import _serve
 from support.data import shared_file
 from support.protocol import Connection, infer_request, refused
@@ -38,7 +38,7 @@ def test_pci(): pass
 # The command, with a download that goes to loopback.
 REDIRECTED = """
 import sys
-from elkhorn import _firmware, cli
+from elkhorn import _build, _firmware, cli
 _firmware.URL, _firmware.SHA256 = sys.argv[1:3]
 sys.exit(cli.main(["serve", *sys.argv[3:]]))
 """
@@ -168,7 +168,8 @@ def test_help_and_other_devices_need_no_firmware(stick, command):
         assert not stick.cache.exists()
 
 
-def test_a_build_without_the_server_names_the_packages(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(_serve, "_SERVER", tmp_path / "absent")
+def test_a_build_without_the_server_names_the_packages(monkeypatch, capsys):
+    left_out = {"remote inference": "libgrpc-dev libprotobuf-c-dev"}
+    monkeypatch.setattr(_build, "left_out", lambda: left_out)
     assert cli.main(["serve", "--device", "cpu"]) == 1
     assert "install libgrpc-dev libprotobuf-c-dev" in capsys.readouterr().err

@@ -31,7 +31,7 @@ _LONGEST_LIST = 10
 
 def configure(parser: argparse.ArgumentParser) -> None:
     _conventions.add_model(parser)
-    _conventions.add_device_and_twin(parser)
+    _conventions.add_loading(parser)
     length = parser.add_mutually_exclusive_group().add_argument
     length(
         "--seconds",
@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _open(arguments: argparse.Namespace) -> elkhorn.Device:
     uri = arguments.device
-    if uri is None and not os.environ.get("ELKHORN_DEVICE"):
+    if not (uri or arguments.served or os.environ.get("ELKHORN_DEVICE")):
         # `load` knows which device suits the model, or why none does.
         with elkhorn.load(arguments.model).device as device:
             uri = device.uri
@@ -82,17 +82,19 @@ def _throughput(package: elkhorn.Package, inputs: list[Array], turns: Iterator[i
 
 
 def _breakdown(
-    package: elkhorn.Package, inputs: list[Array], turns: Iterator[int], latency: float
+    package: elkhorn.Package, inputs: list[Array], turns: Iterator[int]
 ) -> list[dict[str, Any]]:
-    """The median time of each kind of step, longest first, and then what is left of `latency`."""
-    profiles = []
+    """The median time of each kind of step, longest first, and then the rest of a run's."""
+    profiles, times = [], []
     for _ in itertools.islice(turns, _MOST_PROFILES):
+        # In turn with the profiles, so that other work on the machine slows both alike.
+        times.append(_time_run(package, inputs))
         profile = defaultdict[tuple[str, str], float](float)
         for step, seconds in package.profile(inputs):
             profile[step.kind, step.name] += seconds
         profiles.append(profile)
     parts = {key: float(np.median([each[key] for each in profiles])) for key in profiles[0]}
-    rest = max(latency - sum(parts.values()), 0.0)
+    rest = max(float(np.median(times)) - sum(parts.values()), 0.0)
     ranked = sorted(parts.items(), key=lambda part: -part[1])
     ranked.append((("other", "outside the steps" if parts else "not broken down"), rest))
     total = sum(seconds for _, seconds in ranked)
@@ -104,7 +106,7 @@ def _breakdown(
 
 def _measure(device: elkhorn.Device, arguments: argparse.Namespace) -> dict[str, Any]:
     started = time.perf_counter()
-    package = device.load(arguments.model, twin=arguments.twin, pattern_outputs=not arguments.twin)
+    package = _conventions.load(arguments, device, pattern_outputs=not arguments.twin)
     loading = time.perf_counter() - started
     inputs = make_inputs(package)
     first, *_ = [_time_run(package, inputs) for _ in range(_WARM_UP_RUNS)]
@@ -119,7 +121,7 @@ def _measure(device: elkhorn.Device, arguments: argparse.Namespace) -> dict[str,
         "runs": len(times),
         "latency": {**latency, "mean": float(np.mean(times))},
         "throughput": _throughput(package, inputs, _turns(arguments)),
-        "breakdown": _breakdown(package, inputs, _turns(arguments), latency["p50"]),
+        "breakdown": _breakdown(package, inputs, _turns(arguments)),
     }
 
 

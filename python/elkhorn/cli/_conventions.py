@@ -3,6 +3,10 @@
 import argparse
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import elkhorn
 
 OK = 0
 FAILED = 1
@@ -35,10 +39,21 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .tflite file, plain or compiled")
 
 
-def add_device_and_twin(parser: argparse.ArgumentParser) -> None:
+def add_loading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", metavar="URI", help="default: $ELKHORN_DEVICE, else the one that suits MODEL")
     add("--twin", metavar="PLAIN", help="for --device sim: the file that MODEL was compiled from")
+    add("--served", action="store_true", help="MODEL is a name on the server that --device names")
+
+
+def load(
+    arguments: argparse.Namespace, device: elkhorn.Device | str | None, **options: Any
+) -> elkhorn.Package:
+    """As the options of `add_loading` ask. `options` are for a model that comes from a file."""
+    if not arguments.served:
+        return elkhorn.load(arguments.model, device, twin=arguments.twin, **options)
+    server = device if isinstance(device, elkhorn.Device) else elkhorn.open(device)
+    return server.load(name=arguments.model)
 
 
 def count(text: str) -> int:
@@ -48,6 +63,7 @@ def count(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")

@@ -7,6 +7,9 @@ that another process holds is left alone, and nothing is downloaded.
 import argparse
 import os
 import platform
+import shutil
+import sys
+import textwrap
 from pathlib import Path
 
 import elkhorn
@@ -17,7 +20,7 @@ from ._doctor_host import Host
 from ._terminal import say, say_json
 
 _ROOT = Path("/")
-_MARGIN = 9
+_MARGIN, _NARROWEST = 9, 40
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     _conventions.finish(
         parser,
-        ["", "--device grpc://pi.local:8001"],
+        ["", "--device grpc://127.0.0.1:8001"],
         {
             _conventions.OK: "every Coral can be used, though there may be warnings",
             _conventions.FAILED: "there is a problem, or there is no Coral",
@@ -34,10 +37,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _folded(line: str) -> list[str]:
+    """To a terminal's width. A udev rule or an indented command stays whole, to be copied."""
+    if not sys.stdout.isatty() or line.startswith(" ") or "==" in line:
+        return [line]
+    width = max(shutil.get_terminal_size().columns - _MARGIN, _NARROWEST)
+    return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
+
+
 def _show(finding: Finding) -> None:
     lines = f"{finding.subject}: {finding.detail}".split("\n")
     lines += f"Fix: {finding.fix}".split("\n") if finding.fix else []
-    say(finding.status.ljust(_MARGIN) + ("\n" + " " * _MARGIN).join(lines))
+    folded = (part for line in lines for part in _folded(line))
+    say(finding.status.ljust(_MARGIN) + ("\n" + " " * _MARGIN).join(folded))
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -15,8 +15,8 @@ from ._doctor_host import USB_IDS, Host, Stick
 
 _USB_3_MEGABITS = 5000
 _PASS_THE_BUS = (
-    "start the container with -v /dev/bus/usb:/dev/bus/usb --device-cgroup-rule='c 189:* rmw'. "
-    "One node is not enough, because the stick gets a new one when its firmware is loaded"
+    "pass the whole bus, because the stick gets a new node when its firmware is loaded:\n"
+    "  docker run -v /dev/bus/usb:/dev/bus/usb --device-cgroup-rule='c 189:* rmw' ..."
 )
 
 
@@ -30,6 +30,8 @@ class Finding(NamedTuple):
 def _refusal(subject: str, error: elkhorn.Error) -> Finding:
     """A driver's message gives the cause in its first sentence, and then what to do."""
     cause, _, fix = str(error).partition(". ")
+    if fix.startswith("Attached:"):
+        cause, fix = str(error), "name one of those"
     if isinstance(error, elkhorn.DeviceBusyError) and not fix:
         fix = "stop that process, or share the Coral with `elkhorn serve`"
     return Finding("problem", subject, cause, fix)
@@ -42,9 +44,8 @@ def _try_opening(uri: str, subject: str) -> tuple[Finding, float | None]:
             speed = device.stats.link_speed
     except elkhorn.Error as error:
         return _refusal(subject, error), None
-    return Finding(
-        "ok", subject, f"{device.info.name} opens as {device.uri}"
-    ), speed and speed / 1e6
+    detail = f"{device.info.name} opens as {device.uri}"
+    return Finding("ok", subject, detail), speed and speed / 1e6
 
 
 def _check_build() -> Iterator[Finding]:
@@ -126,14 +127,14 @@ def _check_unbound_module(address: str, driver: str, host: Host) -> Finding:
 def _nothing_attached(host: Host) -> Finding:
     if host.is_container and not host.has("/dev/bus/usb"):
         detail = "none is seen, and this container has no /dev/bus/usb"
-        fix = f"for a stick, {_PASS_THE_BUS}.\nFor a PCIe module, add --device /dev/apex_0"
+        fix = f"for a stick, {_PASS_THE_BUS}\nFor a PCIe module, add --device /dev/apex_0."
     else:
         detail = "none is on the USB or the PCI bus"
         fix = (
             "plug it in, or try another port and a cable that carries data. "
-            "Give a virtual machine the port, or both 1a6e:089a and 18d1:9302"
+            "Give a virtual machine the port, or both 1a6e:089a and 18d1:9302."
         )
-    stand_ins = "\nWithout a Coral, the devices cpu and sim work: try `elkhorn demo`"
+    stand_ins = "\nWithout a Coral, the devices cpu and sim work: try `elkhorn demo`."
     return Finding("problem", "Coral", detail, fix + stand_ins)
 
 
@@ -141,10 +142,11 @@ def _check_corals(host: Host) -> Iterator[Finding]:
     listed = elkhorn.devices()
     sticks: dict[str, Stick | None] = {info.path: None for info in listed if info.kind == "usb"}
     sticks |= {stick.path: stick for stick in host.sticks()}
-    for path, seen in sticks.items():
-        yield from _check_stick(path, seen, host)
+    findings = [each for path, seen in sticks.items() for each in _check_stick(path, seen, host)]
+    yield from findings
     if sticks:
         yield from _check_udev_rules(host)
+    if sticks and not any("elkhorn firmware" in finding.fix for finding in findings):
         yield _check_firmware()
 
     for address, driver in host.pci_drivers().items():

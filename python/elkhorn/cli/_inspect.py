@@ -83,8 +83,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.json:
         say_json({"model": arguments.model, **_record(model)})
         return _conventions.OK
-    kind = "compiled for the Edge TPU" if model.compiled else "not compiled, so it runs on the CPU"
-    say(f"{plain(arguments.model)}: {kind}")
+    say(f"{plain(arguments.model)}: {'' if model.compiled else 'not '}compiled for the Edge TPU")
     for title, tensors in (("Inputs", model.inputs), ("Outputs", model.outputs)):
         say(f"\n{title}\n{table(map(_tensor_row, tensors), right=[0], indent='  ') or '  none'}")
     say(f"\n{table(_facts(model))}")

@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _conventions.add_model(parser)
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="+", type=Path, help="a picture, a .npy file or a folder")
-    _conventions.add_device_and_twin(parser)
+    _conventions.add_loading(parser)
     add("--save", metavar="FOLDER", type=Path, help="write annotated pictures, or outputs as .npz")
     add("--raw", action="store_true", help="give the outputs for .npy files without decoding them")
     add("--no-progress", action="store_true", help="show no progress bar, even on a terminal")
@@ -107,5 +107,5 @@ def _run(package: elkhorn.Package, arguments: argparse.Namespace) -> int:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    with elkhorn.load(arguments.model, arguments.device, twin=arguments.twin) as package:
+    with _conventions.load(arguments, arguments.device) as package:
         return _run(package, arguments)

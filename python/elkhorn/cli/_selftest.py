@@ -174,7 +174,8 @@ def _describe_state(trial: Trial) -> str:
     stats = trial.device.stats
     link = "unknown" if stats.link_speed is None else f"{stats.link_speed / 1e6:g} Mbit/s"
     heat = "unknown" if stats.temperature is None else f"{stats.temperature:.1f} C"
-    return f"link {link}, clock {stats.clock_level}, temperature {heat}, {stats.resets} resets"
+    clock = stats.clock_level or "unknown"
+    return f"link {link}, clock {clock}, temperature {heat}, {stats.resets} resets"
 
 
 def _run_checks(report: _Report, trial: Trial, arguments: argparse.Namespace) -> None:

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NoReturn
 
 import elkhorn
-from elkhorn import _firmware
+from elkhorn import _build, _firmware
 
 _SERVER = Path(elkhorn.__file__).with_name("bin") / "elkhorn-server"
-_PACKAGES = "libgrpc-dev libprotobuf-c-dev protobuf-c-compiler protobuf-compiler libsodium-dev"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +40,9 @@ def _make_sure_of_firmware(options: list[str]) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> NoReturn:
-    if not _SERVER.exists():
+    if packages := _build.left_out().get("remote inference"):
         raise elkhorn.UnsupportedError(
-            f"this build has no server: install {_PACKAGES}, and then install elkhorn again"
+            f"this build has no server: install {packages}, and then install elkhorn again"
         )
     if arguments.options and not {"-h", "--help"} & set(arguments.options):
         _make_sure_of_firmware(arguments.options)

@@ -58,7 +58,7 @@ static elk_status read_from_folder(elk_twin *twin, const elk_model_source *sourc
         return ELK_OK;
     return elk_fail(ELK_INVALID_ARGUMENT,
                     "sim cannot execute Edge TPU instructions, so a compiled model needs its twin, "
-                    "the uncompiled model, and %s. Pass twin=, or keep NAME.tflite for "
+                    "the uncompiled model, and %s. Pass twin= or --twin, or keep NAME.tflite for "
                     "NAME" COMPILED_SUFFIX " in the folder $ELKHORN_TWINS. For meaningless outputs "
                     "instead, pass pattern_outputs=True or set ELKHORN_SIM_PATTERN=1",
                     elk_last_error());
