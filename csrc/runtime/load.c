@@ -38,10 +38,12 @@ static elk_status check_signature(const elk_model_source *source)
     snprintf(path, sizeof path, "%s.minisig", source->path);
     uint8_t *signature;
     size_t size;
-    if (elk_read_file(path, ELK_MAX_SIGNATURE_BYTES, &signature, &size) != ELK_OK)
+    elk_status status = elk_read_file(path, ELK_MAX_SIGNATURE_BYTES, &signature, &size);
+    if (status == ELK_FILE_ERROR)
         return elk_fail(ELK_INVALID_MODEL, "the model has no signature: %s", elk_last_error());
-    const elk_status status = elk_verify_signature(source->data, source->size, options->public_key,
-                                                   (const char *)signature);
+    ELK_TRY(status);
+    status = elk_verify_signature(source->data, source->size, options->public_key,
+                                  (const char *)signature);
     free(signature);
     return status;
 }

@@ -66,7 +66,8 @@ static elk_status test_and_unlock(elk_engine *engine, bool by_policy)
     if (status != ELK_OK) elk_set_error("the self-test failed: %s", elk_last_error());
     elk_error result;
     elk_error_save(&result, status);
-    engine->failed_selftest = status != ELK_OK;
+    /* A test that had no memory to run says nothing of the device. */
+    if (status != ELK_OUT_OF_MEMORY) engine->failed_selftest = status != ELK_OK;
     engine->last_test_ns = elk_now_ns();
     if (status != ELK_OK) {
         pthread_mutex_unlock(&engine->lock);

@@ -113,6 +113,7 @@ static elk_status recover(elk_tpu_hardware *hardware)
         if (!pause_until(hardware, hardware->next_reset_ns))
             return elk_fail(ELK_CLOSED, "%s is being closed", hardware->uri);
         status = try_to_recover(hardware);
+        if (status == ELK_OUT_OF_MEMORY) return status; /* which says nothing of the device */
     } while (status != ELK_OK && hardware->next_reset_ns < hardware->give_up_ns);
     if (status != ELK_OK)
         return elk_fail(ELK_DEVICE_LOST, "%s has not come back after a fault: %s", hardware->uri,

@@ -18,44 +18,46 @@ static int stem_length(const char *name)
     return fits ? (int)(length - suffix) : 0;
 }
 
-static bool holds_model(const char *path, const elk_model_source *source)
+/* ELK_FILE_ERROR unless the file is a copy of the model. */
+static elk_status expect_copy(const char *path, const elk_model_source *source)
 {
     uint8_t *data;
     size_t size;
-    if (elk_read_file(path, source->size, &data, &size) != ELK_OK) return false;
+    ELK_TRY(elk_read_file(path, source->size, &data, &size));
     const bool same = size == source->size && !memcmp(data, source->data, size);
     free(data);
-    return same;
+    return same ? ELK_OK : ELK_FILE_ERROR;
 }
 
 /* A model that has no telling name goes by that of its copy in the folder, if there is one. */
-static bool name_twin(const char *folder, const elk_model_source *source, char path[PATH_MAX])
+static elk_status name_twin(const char *folder, const elk_model_source *source, char path[PATH_MAX])
 {
     const char *name = source->path ? basename(source->path) : "";
-    DIR *listing = stem_length(name) ? NULL : opendir(folder);
-    while (listing && !stem_length(name)) {
+    elk_status status = stem_length(name) ? ELK_OK : ELK_FILE_ERROR;
+    DIR *listing = status == ELK_OK ? NULL : opendir(folder);
+    while (listing && status == ELK_FILE_ERROR) {
         const struct dirent *entry = readdir(listing);
         if (!entry) break;
-        snprintf(path, PATH_MAX, "%s/%s", folder, entry->d_name);
-        if (stem_length(entry->d_name) && holds_model(path, source)) name = entry->d_name;
+        name = entry->d_name;
+        snprintf(path, PATH_MAX, "%s/%s", folder, name);
+        if (stem_length(name)) status = expect_copy(path, source);
     }
-    const int stem = stem_length(name);
-    snprintf(path, PATH_MAX, "%s/%.*s.tflite", folder, stem, name);
+    if (status == ELK_OK)
+        snprintf(path, PATH_MAX, "%s/%.*s.tflite", folder, stem_length(name), name);
     if (listing) closedir(listing);
-    return stem > 0;
+    if (status != ELK_FILE_ERROR) return status;
+    return elk_fail(status, "it is not called NAME" COMPILED_SUFFIX ", nor is a copy in '%.200s'",
+                    folder);
 }
 
 static elk_status read_from_folder(elk_twin *twin, const elk_model_source *source, size_t *out_size)
 {
     const char *folder = getenv("ELKHORN_TWINS");
     char path[PATH_MAX];
-    if (!folder || !folder[0])
-        elk_set_error("none was given");
-    else if (!name_twin(folder, source, path))
-        elk_set_error("it is not called NAME" COMPILED_SUFFIX ", nor is a copy in '%.200s'",
-                      folder);
-    else if (elk_read_file(path, ELK_MAX_MODEL_BYTES, &twin->file, out_size) == ELK_OK)
-        return ELK_OK;
+    elk_status status = folder && folder[0] ? name_twin(folder, source, path)
+                                            : elk_fail(ELK_FILE_ERROR, "none was given");
+    if (status == ELK_OK) status = elk_read_file(path, ELK_MAX_MODEL_BYTES, &twin->file, out_size);
+    if (status != ELK_FILE_ERROR) return status;
     return elk_fail(ELK_INVALID_ARGUMENT,
                     "sim cannot execute Edge TPU instructions, so a compiled model needs its twin, "
                     "the uncompiled model, and %s. Pass twin= or --twin, or keep NAME.tflite for "

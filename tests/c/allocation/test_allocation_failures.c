@@ -1,0 +1,329 @@
+/* Whichever allocation fails, the call says so and can be repeated, the results are those of an
+ * undisturbed session, and nothing is left behind. LeakSanitizer looks for memory at the end. */
+#include <glob.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "check.h"
+#include "elkhorn/elkhorn.h"
+#include "graph/model_file.h"
+#include "shortage.h"
+
+/* More items than a request has room for the events of. */
+enum { BATCH = 9, MAX_TENSORS = 8, TENSOR_BYTES = 1 << 16 };
+
+#define LONG_TIMEOUT_NS (600 * ELK_SECOND)
+
+typedef struct session session;
+typedef elk_status (*step)(session *);
+
+struct session {
+    const char *uri, *path;
+    elk_load_options options;
+    const step *steps; /* ends with NULL */
+
+    elk_device *device;
+    elk_package *package;
+    uint64_t digest; /* of all the outputs so far */
+};
+
+static _Alignas(8) uint8_t input_memory[MAX_TENSORS][TENSOR_BYTES];
+static _Alignas(8) uint8_t output_memory[MAX_TENSORS][TENSOR_BYTES];
+static const void *inputs[MAX_TENSORS];
+static void *outputs[MAX_TENSORS];
+
+static const elk_description *description_of(const session *use)
+{
+    return elk_package_description(use->package);
+}
+
+/* Wide integers are zeros, which are valid as indices. */
+static void fill_input(uint8_t *memory, const elk_tensor_info *tensor, uint32_t batch)
+{
+    CHECK(tensor->bytes * batch <= TENSOR_BYTES);
+    memset(memory, 0, tensor->bytes * batch);
+    for (size_t i = 0; i < tensor->element_count * batch; i++) {
+        if (tensor->dtype == ELK_FLOAT32) ((float *)memory)[i] = (float)(i % 7) / 8;
+        if (tensor->dtype == ELK_UINT8 || tensor->dtype == ELK_INT8) memory[i] = (uint8_t)(i * 37);
+    }
+}
+
+static void prepare_buffers(const session *use, uint32_t batch)
+{
+    const elk_summary *summary = elk_description_summary(description_of(use));
+    CHECK(summary->input_count <= MAX_TENSORS && summary->output_count <= MAX_TENSORS);
+    for (size_t i = 0; i < summary->input_count; i++) {
+        fill_input(input_memory[i], elk_description_input(description_of(use), i), batch);
+        inputs[i] = input_memory[i];
+    }
+    for (size_t i = 0; i < summary->output_count; i++) {
+        const size_t bytes = elk_description_output(description_of(use), i)->bytes * batch;
+        CHECK(bytes <= TENSOR_BYTES);
+        outputs[i] = memset(output_memory[i], 0xA5, bytes);
+    }
+}
+
+static void digest_outputs(session *use, uint32_t batch)
+{
+    const elk_tensor_info *tensor;
+    for (size_t i = 0; (tensor = elk_description_output(description_of(use), i)); i++)
+        for (size_t at = 0; at < tensor->bytes * batch; at++)
+            use->digest = use->digest * 31 + output_memory[i][at];
+}
+
+static elk_status open_device(session *use)
+{
+    const elk_open_options options = {.size = sizeof options, .threads = 2};
+    return elk_device_open(use->uri, &options, &use->device);
+}
+
+static elk_status load(session *use)
+{
+    return elk_package_load_file(use->device, use->path, &use->options, &use->package);
+}
+
+static elk_status run(session *use)
+{
+    prepare_buffers(use, 1);
+    ELK_TRY(elk_run(use->package, inputs, outputs, NULL));
+    digest_outputs(use, 1);
+    return ELK_OK;
+}
+
+static void count_completion(void *completions, elk_request *request)
+{
+    (void)request;
+    ++*(atomic_int *)completions;
+}
+
+/* With all that makes a request allocate: a client, a deadline and a profile. */
+static elk_status submit_items(session *use, uint32_t batch)
+{
+    atomic_int completions = 0;
+    elk_request_options options = {.size = sizeof options,
+                                   .batch = batch,
+                                   .timeout_ns = LONG_TIMEOUT_NS,
+                                   .flags = ELK_REQUEST_PROFILE,
+                                   .on_complete = count_completion,
+                                   .user_data = &completions};
+    prepare_buffers(use, batch);
+    ELK_TRY(elk_client_create(use->device, 1, &options.client));
+    elk_request *request;
+    elk_status status = elk_submit(use->package, inputs, outputs, &options, &request);
+    elk_client_release(options.client);
+    if (status != ELK_OK) {
+        CHECK_EQUAL(completions, 0);
+        return status;
+    }
+    status = elk_request_result(request);
+    while (completions == 0) usleep(100);
+    elk_request_release(request);
+    CHECK_EQUAL(completions, 1);
+    if (status == ELK_OK) digest_outputs(use, batch);
+    return status;
+}
+
+static elk_status submit(session *use)
+{
+    return submit_items(use, 1);
+}
+
+static elk_status submit_batch(session *use)
+{
+    return submit_items(use, BATCH);
+}
+
+static elk_status run_batch(session *use)
+{
+    const elk_request_options options = {.size = sizeof options, .batch = BATCH};
+    prepare_buffers(use, BATCH);
+    ELK_TRY(elk_run(use->package, inputs, outputs, &options));
+    digest_outputs(use, BATCH);
+    return ELK_OK;
+}
+
+static elk_status run_binding(session *use)
+{
+    elk_binding *binding;
+    ELK_TRY(elk_binding_create(use->package, false, &binding));
+    elk_status status = elk_binding_upload(binding);
+    if (status == ELK_OK) status = elk_binding_execute(binding);
+    elk_binding_free(binding);
+    return status;
+}
+
+/* The answer is that of the run before. */
+static elk_status add_known_answer(session *use)
+{
+    return elk_package_add_known_answer(use->package, inputs, (const void *const *)outputs, 0);
+}
+
+static elk_status selftest(session *use)
+{
+    const elk_status status = elk_device_selftest(use->device);
+    /* An Edge TPU whose run was cut short is rightly unhealthy until it has been reset. */
+    CHECK(elk_device_is_healthy(use->device) || elk_device_get_info(use->device)->accelerator);
+    return status;
+}
+
+static elk_status reset(session *use)
+{
+    return elk_device_reset(use->device);
+}
+
+/* Returns whether the shortage came as an error. */
+static bool play(session *use)
+{
+    bool has_failed = false;
+    for (const step *next = use->steps; *next; next++) {
+        const elk_status status = (*next)(use);
+        if (status == ELK_OK) continue;
+        CHECK(shortage_has_struck() && !has_failed);
+        CHECK_EQUAL(status, ELK_OUT_OF_MEMORY);
+        has_failed = true;
+        shortage_end();
+        CHECK_OK((*next)(use));
+    }
+    CHECK(elk_device_is_healthy(use->device));
+    elk_package_release(use->package);
+    elk_device_release(use->device);
+    shortage_end();
+    return has_failed;
+}
+
+static size_t count_paths(const char *pattern)
+{
+    glob_t found;
+    CHECK_EQUAL(glob(pattern, GLOB_NOSORT, NULL, &found), 0);
+    const size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static void refuse_device(void *unused, const elk_device_info *info)
+{
+    (void)unused;
+    check_failed(__FILE__, __LINE__, info->uri);
+}
+
+/* A thread stays listed for a moment after it has been joined. */
+static void expect_nothing_open(size_t descriptors, size_t threads)
+{
+    const int64_t deadline_ns = elk_deadline_in(30 * ELK_SECOND);
+    while (count_paths("/proc/self/task/*") > threads) CHECK(elk_now_ns() < deadline_ns);
+    CHECK_EQUAL(count_paths("/proc/self/fd/*"), descriptors);
+    CHECK_OK(elk_list_opened_devices(refuse_device, NULL));
+}
+
+/* Fails each allocation alone, or with all that follow it. */
+static void fail_each(const session *plan, bool lasts)
+{
+    const size_t descriptors = count_paths("/proc/self/fd/*");
+    const size_t threads = count_paths("/proc/self/task/*");
+    session undisturbed = *plan;
+    printf("  %s on %s: ", plan->path, plan->uri), fflush(stdout);
+    CHECK(!play(&undisturbed));
+    long successes = 0, errors = 0;
+    for (;; successes++) {
+        session use = *plan;
+        shortage_plan(successes, lasts);
+        errors += play(&use);
+        CHECK(use.digest == undisturbed.digest);
+        if (!shortage_has_struck()) break;
+    }
+    printf("%ld allocations, %ld errors\n", successes, errors);
+    CHECK(errors > 0);
+    expect_nothing_open(descriptors, threads);
+}
+
+static const step one_run[] = {open_device, load, run, NULL};
+static const step single_items[] = {open_device, load, submit, run, submit, NULL};
+static const step everything[] = {
+    open_device, load,        submit_batch, run_batch, run, add_known_answer,
+    selftest,    run_binding, reset,        submit,    NULL};
+
+static session on_sim(const char *path, const char *twin_path, const step *steps)
+{
+    return (session){.uri = "sim",
+                     .path = path,
+                     .options = {.size = sizeof(elk_load_options), .twin_path = twin_path},
+                     .steps = steps};
+}
+
+static session on_cpu(const char *path, const step *steps)
+{
+    session plan = on_sim(path, NULL, steps);
+    plan.uri = "cpu";
+    return plan;
+}
+
+static void test_each_kind_of_operator(void)
+{
+    glob_t models;
+    CHECK_EQUAL(glob("operators/*.tflite", 0, NULL, &models), 0);
+    for (size_t i = 0; i < models.gl_pathc; i++) {
+        const session plan = on_cpu(models.gl_pathv[i], one_run);
+        fail_each(&plan, false);
+    }
+    globfree(&models);
+}
+
+static void test_sessions(void)
+{
+    const session plans[] = {
+        on_cpu("network.tflite", everything),
+        on_cpu("operators/lstm_int8.tflite", single_items),
+        on_sim("network.tflite", NULL, single_items),
+        on_sim("network_edgetpu.tflite", "network.tflite", everything),
+        on_sim("unhinted_edgetpu.tflite", "network.tflite", single_items),
+        on_sim("bare.dwn1", "network.tflite", single_items),
+        on_sim("mixed_edgetpu.tflite", "mixed.tflite", single_items),
+    };
+    for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) fail_each(&plans[i], false);
+}
+
+/* Then cleaning up after the failure has no memory either. */
+static void test_a_shortage_that_lasts(void)
+{
+    const session plans[] = {
+        on_cpu("mixed.tflite", everything),
+        on_sim("mixed_edgetpu.tflite", "mixed.tflite", everything),
+    };
+    for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) fail_each(&plans[i], true);
+}
+
+static void test_a_twin_from_the_folder(void)
+{
+    const session plan = on_sim("copy_of_mixed.tflite", NULL, one_run);
+    CHECK_EQUAL(setenv("ELKHORN_TWINS", ".", 1), 0);
+    fail_each(&plan, false);
+}
+
+static void test_a_signed_model(void)
+{
+    size_t size;
+    uint8_t *key = read_whole_file("key.pub", &size);
+    key[size - 1] = '\0';
+    session plan = on_cpu("mixed.tflite", one_run);
+    plan.options.public_key = (const char *)key;
+    fail_each(&plan, false);
+    free(key);
+}
+
+static void ignore_message(void *unused, elk_log_level level, const char *message)
+{
+    (void)unused, (void)level, (void)message;
+}
+
+int main(void)
+{
+    elk_set_log_sink(ignore_message, NULL);
+    RUN(test_each_kind_of_operator);
+    RUN(test_sessions);
+    RUN(test_a_shortage_that_lasts);
+    RUN(test_a_twin_from_the_folder);
+    RUN(test_a_signed_model);
+    return 0;
+}
