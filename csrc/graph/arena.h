@@ -10,8 +10,9 @@ typedef struct elk_arena_block {
     uint64_t offset;    /* the result; a multiple of ELK_ALIGNMENT */
 } elk_arena_block;
 
-/* Sets the offsets, so that blocks that are in use together do not overlap, and returns the total
- * size. Reorders the pointers. */
-uint64_t elk_arena_pack(elk_arena_block **blocks, size_t count);
+/* Sets the offsets, so that blocks that are in use together do not overlap, and gives the total
+ * size. */
+elk_status elk_arena_pack(elk_arena_block *const *blocks, size_t count, elk_region *temporary,
+                          uint64_t *out_bytes);
 
 #endif

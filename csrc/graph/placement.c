@@ -181,8 +181,10 @@ static elk_status pack_arena(const planner *plan, elk_region *temporary)
             blocks[count++] = &scratch[i];
     }
 
+    uint64_t packed_bytes;
+    ELK_TRY(elk_arena_pack(blocks, count, temporary, &packed_bytes));
     const uint64_t state_bytes = place_state(plan);
-    const uint64_t bytes = state_bytes + elk_arena_pack(blocks, count) + ELK_TENSOR_SLACK;
+    const uint64_t bytes = state_bytes + packed_bytes + ELK_TENSOR_SLACK;
     ELK_SUPPORT(bytes <= ELK_MAX_GRAPH_BYTES,
                 "the model needs %llu bytes to work in, and the limit is %zu",
                 (unsigned long long)bytes, ELK_MAX_GRAPH_BYTES);

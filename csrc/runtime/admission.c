@@ -13,16 +13,8 @@ static int64_t times(int64_t duration_ns, uint64_t count)
 /* The queued hardware requests of `flow` that go before a new one at `priority`. */
 static uint64_t runs_before(const elk_flow *flow, int32_t priority)
 {
-    if (!flow->ranked.first) return 0;
-    if (flow->lowest_priority >= priority) return flow->queued_runs;
-    if (ELK_CONTAINER(flow->ranked.first, elk_ticket, node)->priority < priority) return 0;
-    if (flow->in_order) return flow->queued_runs;
-    uint64_t runs = 0;
-    ELK_FOR_EACH (link, &flow->queue) {
-        const elk_ticket *ticket = ELK_CONTAINER(link, elk_ticket, link);
-        if (ticket->priority >= priority) runs += ticket->runs;
-    }
-    return runs;
+    const uint64_t runs = elk_tree_runs_from(flow->ranked, priority);
+    return runs && flow->in_order ? elk_tree_runs(flow->ranked) : runs;
 }
 
 /* With `booked`, a periodic package counts with the time that it declared. */
@@ -49,7 +41,8 @@ static int64_t time_to_finish(const elk_scheduler *scheduler, const elk_ticket *
     ELK_FOR_EACH (link, &scheduler->flows) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
         const bool all = booked || (flow == own && flow->in_order);
-        const uint64_t runs = all ? flow->queued_runs : runs_before(flow, ticket->priority);
+        const uint64_t runs =
+            all ? elk_tree_runs(flow->ranked) : runs_before(flow, ticket->priority);
         active_ns = elk_time_add(active_ns, duration(scheduler, flow, flow->active_runs, booked));
         queued_ns = elk_time_add(queued_ns, duration(scheduler, flow, runs, booked));
         if (!runs || !flow->cache_token || flow->cache_token == own->cache_token) continue;

@@ -2,6 +2,7 @@
 #ifndef ELK_RUNTIME_ENGINE_H
 #define ELK_RUNTIME_ENGINE_H
 
+#include "base/heap.h"
 #include "base/refcount.h"
 #include "base/thread.h"
 #include "runtime/scheduler.h"

@@ -1,17 +1,6 @@
 /* The order of queued requests. Each step costs O(packages with work + log queued). */
 #include "runtime/scheduler.h"
 
-static bool ticket_precedes(const elk_ticket *a, const elk_ticket *b)
-{
-    if (a->priority != b->priority) return a->priority > b->priority;
-    return a->round != b->round ? a->round < b->round : a->sequence < b->sequence;
-}
-
-static bool node_precedes(const elk_heap_node *a, const elk_heap_node *b)
-{
-    return ticket_precedes(ELK_CONTAINER(a, elk_ticket, node), ELK_CONTAINER(b, elk_ticket, node));
-}
-
 static size_t level_of(const elk_ticket *ticket)
 {
     return (uint32_t)ticket->priority % ELK_TURN_LEVELS;
@@ -31,8 +20,7 @@ void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_
     *flow = (elk_flow){.cache_token = cache_token,
                        .in_order = in_order,
                        .estimate = {.cost = *cost},
-                       .held_from = UINT64_MAX,
-                       .ranked = {.precedes = node_precedes}};
+                       .held_from = UINT64_MAX};
     elk_list_init(&flow->ready_link);
     elk_list_init(&flow->queue);
     elk_list_insert_before(&scheduler->flows, &flow->link);
@@ -66,14 +54,9 @@ void elk_scheduler_enqueue(elk_scheduler *scheduler, elk_ticket *ticket)
     elk_flow *flow = ticket->flow;
     ticket->sequence = scheduler->next_sequence++;
     assign_round(scheduler, ticket);
-    if (elk_list_empty(&flow->queue)) {
-        elk_list_insert_before(&scheduler->ready, &flow->ready_link);
-        flow->lowest_priority = ticket->priority;
-    }
-    if (ticket->priority < flow->lowest_priority) flow->lowest_priority = ticket->priority;
+    if (elk_list_empty(&flow->queue)) elk_list_insert_before(&scheduler->ready, &flow->ready_link);
     elk_list_insert_before(&flow->queue, &ticket->link);
-    elk_heap_insert(&flow->ranked, &ticket->node);
-    flow->queued_runs += ticket->runs;
+    flow->ranked = elk_tree_insert(flow->ranked, ticket);
     scheduler->queued++;
 }
 
@@ -81,9 +64,8 @@ void elk_scheduler_withdraw(elk_scheduler *scheduler, elk_ticket *ticket)
 {
     elk_flow *flow = ticket->flow;
     elk_list_remove(&ticket->link);
-    elk_heap_remove(&flow->ranked, &ticket->node);
+    flow->ranked = elk_tree_remove(flow->ranked, ticket);
     if (elk_list_empty(&flow->queue)) elk_list_remove(&flow->ready_link);
-    flow->queued_runs -= ticket->runs;
     ticket->turns->levels[level_of(ticket)].queued--;
     scheduler->queued--;
 }
@@ -93,7 +75,7 @@ static elk_ticket *contender(const elk_flow *flow)
 {
     if (flow->in_order && (flow->active_runs || elk_flow_oldest(flow)->sequence >= flow->held_from))
         return NULL;
-    return ELK_CONTAINER(flow->ranked.first, elk_ticket, node);
+    return elk_tree_first(flow->ranked);
 }
 
 /* Among all flows, or with `token` not 0, among those that have it. */
@@ -103,7 +85,7 @@ static elk_ticket *best_contender(const elk_scheduler *scheduler, uint64_t token
     ELK_FOR_EACH (link, &scheduler->ready) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, ready_link);
         elk_ticket *ticket = !token || flow->cache_token == token ? contender(flow) : NULL;
-        if (ticket && (!best || ticket_precedes(ticket, best))) best = ticket;
+        if (ticket && (!best || elk_ticket_precedes(ticket, best))) best = ticket;
     }
     return best;
 }

@@ -6,8 +6,9 @@
 #define ELK_RUNTIME_SCHEDULER_H
 
 #include "base/clock.h"
-#include "base/heap.h"
+#include "base/list.h"
 #include "runtime/estimate.h"
+#include "runtime/ticket_tree.h"
 
 /* The most that may overtake a request to save a parameter upload. */
 #define ELK_MAX_OVERTAKING_NS (100 * ELK_MILLISECOND)
@@ -35,13 +36,12 @@ typedef struct elk_flow {
     elk_link link;       /* in the scheduler's `flows` */
     elk_link ready_link; /* in the scheduler's `ready`, while anything is queued */
     elk_link queue;      /* tickets, as submitted */
-    elk_heap ranked;     /* the same, best first */
-    uint64_t queued_runs, active_runs;
-    int32_t lowest_priority; /* no queued ticket's is lower */
+    elk_ticket *ranked;  /* the same, as a tree */
+    uint64_t active_runs;
 } elk_flow;
 
 /* One request. The caller sets the first group of fields. */
-typedef struct elk_ticket {
+struct elk_ticket {
     elk_flow *flow;
     elk_turns *turns; /* NULL for the client that stands for everybody else */
     int32_t priority;
@@ -51,8 +51,8 @@ typedef struct elk_ticket {
 
     uint64_t sequence, round;
     elk_link link;
-    elk_heap_node node;
-} elk_ticket;
+    elk_ticket_node node;
+};
 
 typedef struct elk_scheduler {
     elk_rates rates;

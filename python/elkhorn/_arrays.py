@@ -114,6 +114,11 @@ def _as_array(side: str, given: Any, tensor: TensorInfo) -> Array:
     return array
 
 
+def _check_count(items: int) -> None:
+    if not 1 <= items <= _core.max_batch:
+        raise InvalidArgumentError(f"a batch holds 1 to {_core.max_batch} items, got {items}")
+
+
 def _input(
     given: Any, tensor: TensorInfo, convert: bool, nchw: bool, copy: bool
 ) -> tuple[Array, int]:
@@ -124,6 +129,7 @@ def _input(
     exact_type = array.dtype == tensor.dtype
     if items is None or not (exact_type or (convert and _can_quantize(array, tensor))):
         raise _mismatch(array, tensor, wanted)
+    _check_count(items)  # before the copy, which for a view may be far larger than the view
     if not exact_type:
         array = quantize(array, tensor)
     if nchw:
@@ -146,8 +152,7 @@ def _common_batch(model: ModelInfo, counts: list[int]) -> int:
 
 
 def check_batch(model: ModelInfo, batch: int) -> int:
-    if not 1 <= batch <= _core.max_batch:
-        raise InvalidArgumentError(f"a batch holds 1 to {_core.max_batch} items, got {batch}")
+    _check_count(batch)
     if batch > 1:
         for tensor in (*model.inputs, *model.outputs):
             if tensor.shape[:1] != (1,):
@@ -183,10 +188,26 @@ def new_outputs(model: ModelInfo, batch: int) -> Arrays:
     return tuple([np.empty(batch_shape(tensor, batch), tensor.dtype) for tensor in model.outputs])
 
 
+def _overlapping_output(inputs: Arrays, outputs: Arrays) -> int | None:
+    """The index of one that shares memory with another of these contiguous arrays."""
+    # Inputs, which may overlap each other, have negative indices.
+    spans = sorted(
+        (array.ctypes.data, array.nbytes, index)
+        for index, array in enumerate((*inputs, *outputs), -len(inputs))
+        if array.size
+    )
+    reach, reached_by = 0, -1
+    for start, size, index in spans:
+        if start < reach and max(index, reached_by) >= 0:
+            return max(index, reached_by)
+        reach, reached_by = max((reach, reached_by), (start + size, index))
+    return None
+
+
 def check_outputs(model: ModelInfo, given: Inputs, batch: int, inputs: Arrays = ()) -> Arrays:
     """The arrays of `out=`, which are used as they are or not at all."""
     arrays = tuple(one_for_each("output", given, model.outputs))
-    for index, (array, tensor) in enumerate(zip(arrays, model.outputs, strict=True)):
+    for array, tensor in zip(arrays, model.outputs, strict=True):
         wanted = f"output {tensor.name!r} wants {tensor.dtype} {batch_shape(tensor, batch)}"
         if not isinstance(array, np.ndarray):
             raise InvalidArgumentError(f"{wanted}, got {type(array).__name__}")
@@ -194,8 +215,10 @@ def check_outputs(model: ModelInfo, given: Inputs, batch: int, inputs: Arrays = 
             raise InvalidArgumentError(f"{wanted}, got {array.dtype} {array.shape}")
         if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
             raise InvalidArgumentError(f"{wanted} in a contiguous, aligned and writable array")
-        if any(np.may_share_memory(array, other) for other in (*inputs, *arrays[:index])):
-            raise InvalidArgumentError(f"{wanted} in memory that no other tensor uses")
+    if (index := _overlapping_output(inputs, arrays)) is not None:
+        raise InvalidArgumentError(
+            f"output {model.outputs[index].name!r} wants memory that no other tensor uses"
+        )
     return arrays
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
 
 import numpy as np
@@ -29,15 +30,20 @@ class Named(tuple[_Item, ...]):
         named.names = names
         return named
 
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        """Of two tensors with one name, the first."""
+        return {name: index for index, name in reversed(list(enumerate(self.names)))}
+
     @overload
     def __getitem__(self, key: SupportsIndex | str) -> _Item: ...
     @overload
     def __getitem__(self, key: slice) -> tuple[_Item, ...]: ...
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            if key not in self.names:
+            if key not in self._indices:
                 raise KeyError(f"no tensor is named {key!r}: there are {list(self.names)}")
-            key = self.names.index(key)
+            key = self._indices[key]
         return tuple.__getitem__(self, key)
 
     def __contains__(self, key: object) -> bool:

@@ -1,5 +1,6 @@
 """What goes into a request and what comes out."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -124,6 +125,19 @@ def test_out_must_be_exact_contiguous_writable_and_apart(package):
             package.run(pixels, out=out)
     with pytest.raises(elkhorn.InvalidArgumentError, match="dequantize"):
         package.run(pixels, out=image(), dequantize=True)
+
+
+@pytest.mark.parametrize(
+    "starts", [(0, 0, 24, 48), (24, 25, 0, 49), (0, 24, 48, 71), (23, 50, 0, 80)]
+)
+def test_only_inputs_may_overlap(pair, starts):
+    memory = np.zeros(128, np.uint8)
+    a, b, *out = (memory[start : start + 24].reshape(IMAGE_SHAPE) for start in starts)
+    if any(np.shares_memory(*two) for two in [out, *itertools.product((a, b), out)]):
+        with pytest.raises(elkhorn.InvalidArgumentError, match="no other tensor uses"):
+            pair.run([a, b], out=out)
+    else:
+        assert pair.run([a, b], out=out)[1] is out[1]
 
 
 @pytest.mark.parametrize(

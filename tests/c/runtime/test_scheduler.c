@@ -22,6 +22,15 @@ static elk_ticket *best_by_search(const bool *queued)
     return best;
 }
 
+static void check_runs_from(const elk_flow *flow, int32_t priority, const bool *queued)
+{
+    uint64_t runs = 0;
+    for (size_t i = 0; i < device.count; i++)
+        runs +=
+            queued[i] && device.tickets[i].flow == flow && device.tickets[i].priority >= priority;
+    CHECK_EQUAL(elk_tree_runs_from(flow->ranked, priority), runs);
+}
+
 static void test_priority_then_arrival_decides_through_any_submits_and_cancels(void)
 {
     for (uint64_t seed = 0; seed < 50; seed++) {
@@ -44,6 +53,7 @@ static void test_priority_then_arrival_decides_through_any_submits_and_cancels(v
                 elk_scheduler_withdraw(&device.scheduler, &device.tickets[some]);
                 queued[some] = false;
             }
+            check_runs_from(&a, random_between(&random, -33, 33), queued);
         }
     }
 }
