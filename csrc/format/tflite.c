@@ -209,8 +209,8 @@ elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
     const elk_bytes file = {data, size};
     ELK_TRY(elk_expect_tflite(file));
     if (size > ELK_MAX_MODEL_BYTES)
-        return elk_fail(ELK_UNSUPPORTED, "the model file has %zu bytes, and the limit is %d", size,
-                        ELK_MAX_MODEL_BYTES);
+        return elk_fail(ELK_INVALID_MODEL, "the model file has %zu bytes, and the limit is %d",
+                        size, ELK_MAX_MODEL_BYTES);
     elk_model *model = calloc(1, sizeof *model);
     if (!model) return elk_out_of_memory();
     model->file = file;

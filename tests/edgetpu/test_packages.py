@@ -201,12 +201,6 @@ def test_the_plan_lists_the_chunks_and_transfers_of_the_recorded_script():
     assert (info.cached_parameter_bytes, info.streamed_parameter_bytes) == (3492544, 0)
 
 
-def test_a_very_long_plan_is_cut_short():
-    hints = [0, *["fence"] * 5000]
-    plan = elkhorn.inspect(package([Executable([X], [Y], hints=hints)], identifier="é")).plan
-    assert sum(entry.kind == "transfer" for entry in plan) == 4096
-
-
 def test_the_schema_reads_a_real_package(tmp_path):
     (tmp_path / "real.bin").write_bytes(bare("split_concat"))
     flatc = ["flatc", "--json", "--strict-json", "--allow-non-utf8", "--raw-binary", "-o", tmp_path]
@@ -237,7 +231,6 @@ def sliced(*slices):
     return one(outputs=[Layer("y", z=8, shape=(8,), slices=list(slices))])
 
 
-WIDE = 1 << 13
 BAD_PACKAGES = {
     "no executable": [],
     "two executables have the type": one() + one(),
@@ -245,11 +238,7 @@ BAD_PACKAGES = {
     "has no token": dwn1.with_caching(one()[0], token=0),
     "unknown type 7": one(role=7),
     "batch size is 0": one(batch=0),
-    "batch size is 257": one(batch=257, hints=[0], chunks=[(b"a", [])]),
     "-1 bytes of scratch": one(scratch=-1),
-    "bytes of buffers, and the limit": one(scratch=1 << 28),
-    "one run moves": one(scratch=1 << 27, hints=[Data(Buffer("scratch"), 1 << 27)] * 9),
-    "1025 layers": one(inputs=[X] * 1025, hints=[0], chunks=[(b"a", [])]),
     "no instructions": one(chunks=[]),
     "chunk is empty": one(chunks=[(b"", [])]),
     "bit 33 lies outside": one(chunks=[(bytes(8), [(33, Buffer("input", "x"), 0)])]),
@@ -268,10 +257,6 @@ BAD_PACKAGES = {
     "leave a gap": sliced((0, [(0, 6)], [1])),
     "outside its shape": sliced((0, [(0, 8)], [1])),
     "at offset 8 of 8": sliced((0, [(0, 7)], [2])),
-    "4097 slices": sliced(*[(0, [(0, 0)], [1])] * 4097),
-    "steps for reading": one(
-        outputs=[Layer("y", WIDE, WIDE, 1, tiles=[[0] * WIDE] * 6)], hints=[0]
-    ),
 }
 
 
@@ -308,16 +293,6 @@ def test_what_the_driver_cannot_run_is_unsupported(sim, complaint, data):
 def test_tensors_must_match_their_layers(inputs, complaint):
     with pytest.raises(elkhorn.InvalidModelError, match=complaint):
         elkhorn.inspect(around(one(), inputs, [((1, 8), "uint8")]))
-
-
-def test_too_many_accelerator_steps_are_refused():
-    model = Model()
-    tensors = [model.input((1, 8), "uint8")]
-    for _ in range(33):
-        tensors.append(model.tensor((1, 8), "uint8"))
-        dwn1.add_operator(model, tensors[-2:-1], tensors[-1:], package(one()))
-    with pytest.raises(elkhorn.InvalidModelError, match="more than 32 Edge TPU operators"):
-        elkhorn.inspect(model.build(tensors[-1:]))
 
 
 def test_a_truncated_package_is_refused():

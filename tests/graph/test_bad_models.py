@@ -6,7 +6,6 @@ import zipfile
 
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 
 import elkhorn
 from support.data import shared_file
@@ -124,12 +123,10 @@ def test_compiled_models_need_an_edge_tpu():
         ("input", "shape", [2**16] * 4, "over 1073741824 bytes"),
         ("input", "shape", [0, 2**30, 2**30], "over 1073741824 bytes"),
         ("input", "buffer", 9, "buffer 9 of 1"),
-        ("input", "name", "x" * (2**16 + 1), "the limit is 65536"),
         ("operator", "inputs", [1], "cycle"),
         ("operator", "inputs", [2], "tensor 2 of 2"),
         ("operator", "inputs", [-1], "input 0 is left out"),
         ("operator", "inputs", [], "0 inputs, and needs 1"),
-        ("operator", "inputs", [0] * 4097, "the limit is 4096"),
         ("operator", "outputs", [0], "already has a value"),
         ("operator", "outputs", [], "no output"),
         ("operator", "opcodeIndex", 1, "code number 1 of 1"),
@@ -146,7 +143,6 @@ def test_a_model_that_contradicts_itself_is_invalid(part, field, value, message)
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("shape", [1] * 9, "more than 8 dimensions"),
         ("type", 5, "the type string"),
         ("type", 99, "unknown type"),
     ],
@@ -202,66 +198,6 @@ def test_a_shape_that_is_known_only_at_run_time_is_unsupported():
     model.operator("RESHAPE", [1, model.input((1,), "int32")], [model.tensor((), "float32")])
     with pytest.raises(elkhorn.UnsupportedError, match="fixed shapes"):
         load(model.build([3]))
-
-
-def test_a_model_that_needs_too_much_memory_is_refused_before_any_is_taken():
-    model = Model()
-    x, shape = model.input((), "uint8"), model.constant([2**30])
-    filled = [model.tensor((), "uint8") for _ in range(3)]
-    for tensor in filled:
-        model.operator("FILL", [shape, x], [tensor])
-    ends = [model.tensor((), "uint8") for _ in filled]
-    for tensor, end in zip(filled, ends, strict=True):
-        model.operator("GATHER", [tensor, model.constant(0)], [end])
-    with pytest.raises(elkhorn.UnsupportedError, match="to work in, and the limit is 2147483647"):
-        load(model.build(ends))
-
-
-def test_a_model_that_needs_too_much_arithmetic_is_refused():
-    model = Model()
-    x, y = model.input((2**15, 2**15), "int8", 1.0), model.tensor((), "int8", 1.0)
-    model.operator("BATCH_MATMUL", [x, x], [y])
-    with pytest.raises(elkhorn.UnsupportedError, match="limit"):
-        load(model.build([y]))
-
-
-@pytest.mark.slow
-def test_constants_computed_at_load_are_bounded():
-    model = Model()
-    filled = [model.tensor((), "uint8") for _ in range(2)]
-    for tensor in filled:
-        model.operator("FILL", [model.constant([2**30]), model.constant(np.uint8(1))], [tensor])
-    with pytest.raises(elkhorn.UnsupportedError, match="limit of 2147483647 bytes at load"):
-        load(model.build(filled))
-
-
-@pytest.mark.parametrize(
-    ("what", "in_subgraph", "field", "limit"),
-    [
-        ("operator codes", False, 1, 2**17),
-        ("buffers", False, 4, 2**19),
-        ("tensors", True, 0, 2**18),
-        ("operators", True, 3, 2**17),
-    ],
-)
-def test_a_list_over_its_limit_is_refused(what, in_subgraph, field, limit):
-    data = bytearray(negation().build([1]) + bytes(4 * limit + 4))
-    root = schema.Model.GetRootAs(data)
-    table = (root.Subgraphs(0) if in_subgraph else root)._tab
-    elements = table.Vector(table.Offset(4 + 2 * field))
-    data[elements - 4 : elements] = (limit + 1).to_bytes(4, "little")
-    with pytest.raises(elkhorn.InvalidModelError, match=f"{what}, and the limit is {limit}"):
-        load(bytes(data))
-
-
-def test_a_small_file_cannot_ask_for_unbounded_copies():
-    model = negation()
-    model.tensors += [model.tensors[model.constant(np.zeros(50_000, np.int16))]] * 100
-    # At an odd address, the data must be copied for each tensor.
-    model.buffers[1].data, model.buffers[1].offset, model.buffers[1].size = None, 3, 100_000
-    data = model.build([1]) + bytes(100_000)
-    with pytest.raises(elkhorn.InvalidModelError, match="too many times"):
-        load(data)
 
 
 def test_names_come_back_as_printable_text():

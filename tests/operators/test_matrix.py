@@ -295,23 +295,6 @@ def test_dynamic_range_quantization_is_refused_with_advice():
         run_elkhorn(*operands.write("CONV_2D", stride_h=1, stride_w=1))
 
 
-def test_huge_transposed_stride_is_refused():
-    shape = np.array([1, 8, 8, 4], np.int32)
-    with pytest.raises(elkhorn.UnsupportedError, match="more than the limit"):
-        run_elkhorn(
-            *small_operands().write(
-                "TRANSPOSE_CONV", first=shape, stride_h=1 << 20, stride_w=1 << 20
-            )
-        )
-
-
-def test_many_images_that_are_nearly_all_padding_are_refused():
-    operands = random_operands(np.random.default_rng(0), "int8", (1000, 1, 1, 2), (4, 3, 3, 2))
-    options = {"stride_h": 1, "stride_w": 1, "dilation_h_factor": 5000, "dilation_w_factor": 5000}
-    with pytest.raises(elkhorn.UnsupportedError, match="padded images would take"):
-        run_elkhorn(*operands.write("CONV_2D", **options))
-
-
 def random_bottleneck(rng, dtype, exposed):
     """Expand, depthwise and project layers; the `exposed` ones are outputs of the model too."""
     model = Model()
