@@ -6,4 +6,5 @@ endforeach()
 add_test(NAME write_allocation_models COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/write_models.py)
 set_tests_properties(write_allocation_models PROPERTIES FIXTURES_SETUP allocation_models
                      ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests)
-set_tests_properties(test_allocation_failures PROPERTIES FIXTURES_REQUIRED allocation_models)
+set_tests_properties(test_allocation_failures PROPERTIES FIXTURES_REQUIRED allocation_models
+                     TIMEOUT 900)

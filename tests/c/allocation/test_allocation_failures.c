@@ -26,6 +26,7 @@ struct session {
 
     elk_device *device;
     elk_package *package;
+    elk_package *segments[2];
     uint64_t digest; /* of all the outputs so far */
 };
 
@@ -84,6 +85,20 @@ static elk_status load(session *use)
     return elk_package_load_file(use->device, use->path, &use->options, &use->package);
 }
 
+static elk_status load_segments(session *use)
+{
+    static const char *const paths[] = {"first_half.tflite", "second_half.tflite"};
+    for (size_t i = 0; i < ELK_COUNT_OF(paths); i++)
+        if (!use->segments[i])
+            ELK_TRY(elk_package_load_file(use->device, paths[i], NULL, &use->segments[i]));
+    return ELK_OK;
+}
+
+static elk_status join_segments(session *use)
+{
+    return elk_pipeline_create(use->segments, ELK_COUNT_OF(use->segments), &use->package);
+}
+
 static elk_status run(session *use)
 {
     prepare_buffers(use, 1);
@@ -109,7 +124,7 @@ static elk_status submit_items(session *use, uint32_t batch)
                                    .on_complete = count_completion,
                                    .user_data = &completions};
     prepare_buffers(use, batch);
-    ELK_TRY(elk_client_create(use->device, 1, &options.client));
+    ELK_TRY(elk_client_create(elk_package_device(use->package), 1, &options.client));
     elk_request *request;
     elk_status status = elk_submit(use->package, inputs, outputs, &options, &request);
     elk_client_release(options.client);
@@ -188,6 +203,7 @@ static bool play(session *use)
     }
     CHECK(elk_device_is_healthy(use->device));
     elk_package_release(use->package);
+    for (size_t i = 0; i < ELK_COUNT_OF(use->segments); i++) elk_package_release(use->segments[i]);
     elk_device_release(use->device);
     shortage_end();
     return has_failed;
@@ -294,6 +310,24 @@ static void test_a_shortage_that_lasts(void)
     for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) fail_each(&plans[i], true);
 }
 
+static void test_a_pool(void)
+{
+    static const step steps[] = {open_device, load, submit_batch, run_batch, submit, run, NULL};
+    session plan = on_sim("mixed_edgetpu.tflite", "mixed.tflite", steps);
+    plan.uri = "pool:sim:0+cpu";
+    fail_each(&plan, false);
+    fail_each(&plan, true);
+}
+
+static void test_a_pipeline(void)
+{
+    static const step steps[] = {open_device, load_segments, join_segments, submit_batch,
+                                 run_batch,   run,           NULL};
+    const session plan = on_cpu("a pipeline", steps);
+    fail_each(&plan, false);
+    fail_each(&plan, true);
+}
+
 static void test_a_twin_from_the_folder(void)
 {
     const session plan = on_sim("copy_of_mixed.tflite", NULL, one_run);
@@ -323,6 +357,8 @@ int main(void)
     RUN(test_each_kind_of_operator);
     RUN(test_sessions);
     RUN(test_a_shortage_that_lasts);
+    RUN(test_a_pool);
+    RUN(test_a_pipeline);
     RUN(test_a_twin_from_the_folder);
     RUN(test_a_signed_model);
     return 0;

@@ -106,6 +106,13 @@ def compiled_negation(model, inputs, outputs):
     dwn1_writer.add_operator(model, inputs, outputs, dwn1_writer.package([step]))
 
 
+def segment(takes, gives):
+    model = Model()
+    x, y = model.input((1, 8), "float32", name=takes), model.tensor((1, 8), "float32", name=gives)
+    model.operator("COS", [x], [y])
+    return model.build([y])
+
+
 Path("operators").mkdir(exist_ok=True)
 files = {f"operators/{name}.tflite": model for name, model in operators()} | {
     "network.tflite": network(),
@@ -114,6 +121,8 @@ files = {f"operators/{name}.tflite": model for name, model in operators()} | {
     "bare.dwn1": dwn1_writer.package(dwn1_writer.twin_executables(network())),
     "mixed.tflite": mixed(lambda model, *ends: model.operator("NEG", *ends)),
     "mixed_edgetpu.tflite": mixed(compiled_negation),
+    "first_half.tflite": segment("a", "b"),
+    "second_half.tflite": segment("b", "c"),
     "copy_of_mixed.tflite": mixed(compiled_negation),
 }
 for name, content in files.items():

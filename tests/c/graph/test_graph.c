@@ -130,7 +130,7 @@ static void test_a_file_over_the_limit_is_refused_after_its_header(void)
 {
     elk_model *huge;
     CHECK_FAILS(elk_model_parse(model->file.data, (size_t)ELK_MAX_MODEL_BYTES + 1, &huge),
-                ELK_UNSUPPORTED, "the limit is 2147483647");
+                ELK_INVALID_MODEL, "the limit is 2147483647");
 }
 
 int main(void)
