@@ -128,6 +128,7 @@ bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/vision.py
 	$(BIN)/python benchmarks/pools.py
+	$(BIN)/python benchmarks/scaling.py
 
 lint: $(VENV)/lint.stamp
 	ruff check

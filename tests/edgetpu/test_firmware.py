@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import os
 import threading
 import zlib
 
@@ -9,6 +10,7 @@ import pytest
 
 import elkhorn
 from elkhorn import _firmware, cli
+from support.caps import caps
 
 IMAGE = bytes(range(41)) * 263  # as long as the real one
 NO_VARIABLE = {"ELKHORN_FIRMWARE": ""}
@@ -51,6 +53,11 @@ def open_stick(options=(), url=None):
         elkhorn.open("usb", **dict(options)).close()
     except elkhorn.Error as error:
         return error
+
+
+def open_stick_under_caps(*arguments):
+    with caps(os.getpid()):
+        return open_stick(*arguments)
 
 
 def test_the_command_downloads_once_and_the_driver_finds_the_file(server, stick, capsys):
@@ -102,6 +109,6 @@ def test_a_bad_named_file_is_an_error_and_nothing_is_fetched(server, stick, size
     path = stick.firmware.with_name("named.bin")
     if size is not None:
         path.write_bytes(bytes(size))
-    error = stick.call(open_stick, {"firmware": path}, server.url, START="bootloader")
+    error = stick.call(open_stick_under_caps, {"firmware": path}, server.url, START="bootloader")
     assert complaint in str(error) and "named.bin" in str(error)
     assert server.requests == 0

@@ -12,6 +12,7 @@ import pytest
 import elkhorn
 from elkhorn.testing import Vectors, verify
 from support import dwn1_writer, scripted_pcie
+from support.caps import caps
 from support.dwn1_writer import Executable, Layer
 from support.edgetpu import compiled, failure_of, noise
 from support.scripted_pcie import (
@@ -107,7 +108,8 @@ def test_each_item_of_a_native_batch_has_its_own_address(module):
 
 
 def load_too_much(model):
-    return failure_of(lambda: elkhorn.open("pci").load(model))
+    with caps(os.getpid()):
+        return failure_of(lambda: elkhorn.open("pci").load(model))
 
 
 def test_instructions_beyond_the_limit_are_refused_at_load(module):
