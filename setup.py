@@ -33,5 +33,7 @@ class BuildWithCMake(build_ext):
 setup(
     ext_modules=[Extension("elkhorn._core", sources=[], py_limited_api=True)],
     cmdclass={"build_ext": BuildWithCMake},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    # A wheel suits the Python that built it, and later ones. Newer headers assume what an older
+    # interpreter lacks, such as an immortal None, whichever limited API is asked of them.
+    options={"bdist_wheel": {"py_limited_api": f"cp3{sys.version_info.minor}"}},
 )

@@ -3,12 +3,11 @@
 import math
 import numbers
 import os
-import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
-from ._errors import InvalidArgumentError, InvalidModelError, file_error
+from ._errors import InvalidArgumentError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ModelSource: TypeAlias = PathLike | bytes | bytearray | memoryview
@@ -108,55 +107,3 @@ def source_options(name: str, source: ModelSource | None) -> dict[str, bytes]:
             f"{name} must be a path or a file's bytes, not {type(source).__name__}"
         )
     return {f"{name}_path": path_bytes(name, source)}
-
-
-def read_file(name: str, path: PathLike, limit: int) -> bytes:
-    encoded = path_bytes(name, path)
-    try:
-        found = os.stat(encoded)
-        if not stat.S_ISDIR(found.st_mode) and not stat.S_ISREG(found.st_mode):
-            raise OSError(None, "it is not a regular file")
-        if found.st_size > limit:
-            raise OSError(None, f"it has {found.st_size} bytes, and the limit is {limit}")
-        with open(encoded, "rb") as file:
-            return file.read()
-    except OSError as error:
-        raise _cannot("read", path, error) from None
-
-
-def write_file(name: str, path: PathLike, content: bytes | memoryview) -> None:
-    encoded = path_bytes(name, path)
-    try:
-        with open(encoded, "wb") as file:
-            file.write(content)
-    except OSError as error:
-        raise _cannot("write", path, error) from None
-
-
-def _cannot(verb: str, path: PathLike, error: OSError) -> Exception:
-    return file_error(f"cannot {verb} '{os.fsdecode(path)}': {error.strerror}", error.errno)
-
-
-def model_bytes(source: ModelSource) -> bytes:
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
-    return read_file("model", source, INT32_MAX)
-
-
-def minisign_text(name: str, source: PathLike | bytes) -> bytes:
-    """A key or a signature, given as its text or as the path of its file."""
-    limit = 1 << 16
-    if isinstance(source, bytes):
-        text = source
-    elif isinstance(source, str) and _is_minisign_text(source) and not os.path.exists(source):
-        text = source.encode()
-    else:
-        text = read_file(name, source, limit)
-    if b"\0" in text:
-        error = InvalidModelError if name == "signature" else InvalidArgumentError
-        raise error(f"the {name} is not the UTF-8 text that minisign writes")
-    return text
-
-
-def _is_minisign_text(text: str) -> bool:
-    return "untrusted comment:" in text or (text.lstrip().startswith("RW") and "." not in text)

@@ -9,8 +9,9 @@ from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
 import numpy as np
 
 from . import _core
-from ._arguments import ModelSource, model_bytes
+from ._arguments import ModelSource
 from ._errors import InvalidModelError
+from ._files import model_bytes
 from ._record import Record
 
 _Item = TypeVar("_Item")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from . import _arguments, _core
+from . import _arguments, _core, _files
 from ._arguments import ModelSource, PathLike
 from ._arrays import Inputs
 from ._dispatcher import dispatcher
@@ -116,9 +116,9 @@ class Device(Handle):
         if twin is not None:
             options |= _arguments.source_options("twin", twin)
         if public_key is not None:
-            options["public_key"] = _arguments.minisign_text("public key", public_key)
+            options["public_key"] = _files.minisign_text("public key", public_key)
         if signature is not None:
-            options["signature"] = _arguments.minisign_text("signature", signature)
+            options["signature"] = _files.minisign_text("signature", signature)
         native = self._native.load(pattern_outputs=pattern_outputs, **options)
         path = options.get("model_path")
         return self._adopt(native, os.path.abspath(os.fsdecode(path)) if path else None, name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from . import _arguments, _core
+from . import _arguments, _core, _files
 from ._arguments import ModelSource, PathLike
 from ._device import Device, DeviceInfo
 from ._dispatcher import dispatcher
@@ -127,7 +127,7 @@ def load(
     try:
         return _load_alone(open("cpu"), model, options)
     except UnsupportedError:
-        if not _core.is_compiled(_arguments.model_bytes(model)):
+        if not _core.is_compiled(_files.model_bytes(model)):
             raise
     try:
         accelerator = _open(None, need_accelerator=True)

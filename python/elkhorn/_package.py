@@ -7,20 +7,12 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _arrays, _core
-from ._arguments import (
-    PathLike,
-    choice,
-    iterate,
-    minisign_text,
-    nanoseconds,
-    not_negative,
-    positive,
-    seconds,
-)
+from ._arguments import PathLike, choice, iterate, nanoseconds, not_negative, positive, seconds
 from ._arrays import Inputs, Outputs
 from ._call import Call, Flags, Layout
 from ._description import ModelInfo, Named, PlanEntry, TensorInfo, model_info
 from ._errors import InvalidArgumentError
+from ._files import minisign_text
 from ._handle import Handle
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core
-from ._arguments import PathLike, instance, iterate, seconds, write_file
+from ._arguments import PathLike, instance, iterate, seconds
 from ._description import PlanEntry
+from ._files import write_file
 
 if TYPE_CHECKING:
     from ._request import Request

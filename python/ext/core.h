@@ -7,11 +7,6 @@
 
 #include "elkhorn/elkhorn.h"
 
-/* The headers of 3.12 and 3.13 take None to be immortal even for 3.11's limited API, so what they
- * build would free it on 3.11. */
-#undef Py_RETURN_NONE
-#define Py_RETURN_NONE return Py_NewRef(Py_None)
-
 /* For a method whose signature is not PyCFunction's. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

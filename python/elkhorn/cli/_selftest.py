@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import elkhorn
-from elkhorn import _arguments
+from elkhorn import _files
 from elkhorn._arrays import Array
 
 from . import _conventions
@@ -107,7 +107,7 @@ def _choose_device(uri: str | None) -> str:
 
 
 def _describe_file(name: str, path: str) -> str:
-    data = _arguments.model_bytes(path)
+    data = _files.model_bytes(path)
     return f"{name}: {len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()[:16]}"
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import elkhorn
-from elkhorn._arguments import INT32_MAX, PathLike, model_bytes
+from elkhorn._arguments import INT32_MAX, PathLike
 from elkhorn._arrays import Array
+from elkhorn._files import model_bytes
 
 from ._delegate import Delegate
 from ._model_file import ModelFile

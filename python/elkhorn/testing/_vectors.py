@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from .. import _arrays
-from .._arguments import PathLike, instance, iterate, read_file, write_file
+from .._arguments import PathLike, instance, iterate
 from .._arrays import Array, Inputs
 from .._description import Named
 from .._errors import InvalidArgumentError, UnsupportedError
+from .._files import read_file, write_file
 from .._package import Package
 
 _FORMAT_VERSION = 1

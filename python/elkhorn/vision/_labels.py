@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from .._arguments import INT32_MAX, PathLike, integer, read_file
+from .._arguments import INT32_MAX, PathLike, integer
 from .._errors import InvalidArgumentError, warn
+from .._files import read_file
 
 LabelSource: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 

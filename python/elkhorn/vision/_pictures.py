@@ -8,9 +8,10 @@ from typing import IO, Literal, TypeAlias
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from .._arguments import INT32_MAX, PathLike, choice, read_file
+from .._arguments import INT32_MAX, PathLike, choice
 from .._arrays import Array
 from .._errors import InvalidArgumentError
+from .._files import read_file
 
 ImageSource: TypeAlias = PathLike | bytes | IO[bytes] | Image.Image | Array
 Color: TypeAlias = Literal["rgb", "bgr"]
