@@ -38,6 +38,7 @@ def test_the_variable_chooses_the_device_and_a_simulated_one_is_owned_up_to(comm
     assert status == 0 and "on sim:72\n" in out and "say nothing about a Coral" in out
 
 
+@pytest.mark.slow
 def test_a_device_that_is_lost_has_its_own_status(command):
     with Simulator() as sim:
         sim.inject("unplug", after=4)

@@ -14,6 +14,7 @@ import pytest
 import elkhorn
 from elkhorn import _firmware
 from support.server import SERVE, clean_environment
+from support.small_models import extremes
 from support.waiting import PATIENCE
 
 ELKHORN = (sys.executable, "-m", "elkhorn")
@@ -57,6 +58,7 @@ def test_the_servers_help_has_the_same_parts():
         ("bench m.tflite --device gpu", 1, "'gpu' is not a device URI"),
         ("bench m_edgetpu.tflite --device cpu", 1, "Edge TPU"),
         ("run m_edgetpu.tflite x.npy --device sim", 1, "--twin"),
+        ("run two.tflite x.npy", 1, "the model has 2: ['a', 'b']"),
         ("selftest m.tflite", 1, "give it as --twin"),
         ("selftest --device sim --output gone/report --json", 1, "gone/report"),
         ("bench m.tflite --device pci:200", 4, "pci:200"),
@@ -66,6 +68,7 @@ def test_the_servers_help_has_the_same_parts():
 )
 def test_a_mistake_is_a_message_and_a_status(command, line, status, cause):
     Path("cut.tflite").write_bytes(Path("m.tflite").read_bytes()[:100])
+    Path("two.tflite").write_bytes(extremes())
     ended = command(line)
     assert (ended.status, ended.out) == (status, "")
     assert cause in ended.err
@@ -91,14 +94,9 @@ def test_a_closed_pipe_ends_it_quietly():
     assert (ended.returncode, ended.stderr) == (141, b"")
 
 
-def test_ctrl_c_ends_it_quietly(command):
-    # A plain model on an accelerator is warned of, which shows that the command has begun.
-    line = [*ELKHORN, "bench", "m.tflite", "--device", "sim", "--seconds", "10"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert process.stderr.readline().startswith(b"elkhorn: warning: ")
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=PATIENCE) == (b"", b"")
-    assert process.returncode == 130
+def test_ctrl_c_ends_it_quietly(command, monkeypatch):
+    monkeypatch.setattr(elkhorn.Package, "run", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert command("bench m.tflite") == (130, "", "")
 
 
 def test_selftest_gives_its_checks_as_json(command):

@@ -16,6 +16,7 @@ from support.edgetpu import compiled, plain
 from support.oracle import random_array
 from support.small_models import extremes, image, rectified, rectifier
 from support.tflite_writer import Model
+from support.waiting import run_python
 
 
 def assert_same(ours, theirs):
@@ -327,3 +328,26 @@ def test_a_small_file_cannot_describe_a_huge_one():
     interpreter = compat.Interpreter(model_content=builder.Output())
     with pytest.raises(ValueError, match="same data too many times"):
         interpreter.get_tensor_details(1)
+
+
+def test_a_forked_child_makes_its_own_interpreters():
+    source = """
+        import os, sys
+        from elkhorn.compat import Interpreter
+
+        def ready():
+            interpreter = Interpreter(model_content=bytes.fromhex(sys.argv[1]), num_threads=2)
+            interpreter.allocate_tensors()
+            return interpreter
+
+        inherited = ready()
+        if os.fork() == 0:
+            ready().invoke()
+            try:
+                inherited.invoke()
+            except RuntimeError as error:
+                sys.exit(str(error))
+        os.wait()
+        inherited.invoke()
+    """
+    assert "forked" in run_python(source, rectifier().hex()).stderr

@@ -54,8 +54,8 @@ def _open(arguments: argparse.Namespace) -> elkhorn.Device:
     uri = arguments.device
     if not (uri or arguments.served or os.environ.get("ELKHORN_DEVICE")):
         # `load` knows which device suits the model, or why none does.
-        with elkhorn.load(arguments.model).device as device:
-            uri = device.uri
+        with elkhorn.load(arguments.model) as package:
+            uri = package.device.uri
     return elkhorn.open(uri, threads=arguments.threads, performance=arguments.performance)
 
 
@@ -110,6 +110,7 @@ def _measure(device: elkhorn.Device, arguments: argparse.Namespace) -> dict[str,
     loading = time.perf_counter() - started
     inputs = make_inputs(package)
     first, *_ = [_time_run(package, inputs) for _ in range(_WARM_UP_RUNS)]
+    _throughput(package, inputs, iter(range(_WARM_UP_RUNS)))
     times = [_time_run(package, inputs) for _ in _turns(arguments)]
     latency = {name: float(np.percentile(times, rank)) for name, rank in _PERCENTILES.items()}
     return {

@@ -17,7 +17,7 @@ import elkhorn
 from . import _conventions
 from ._doctor_checks import Finding, examine
 from ._doctor_host import Host
-from ._terminal import say, say_json
+from ._terminal import plain, say, say_json
 
 _ROOT = Path("/")
 _MARGIN, _NARROWEST = 9, 40
@@ -46,7 +46,7 @@ def _folded(line: str) -> list[str]:
 
 
 def _show(finding: Finding) -> None:
-    lines = f"{finding.subject}: {finding.detail}".split("\n")
+    lines = f"{plain(finding.subject)}: {finding.detail}".split("\n")
     lines += f"Fix: {finding.fix}".split("\n") if finding.fix else []
     folded = (part for line in lines for part in _folded(line))
     say(finding.status.ljust(_MARGIN) + ("\n" + " " * _MARGIN).join(folded))

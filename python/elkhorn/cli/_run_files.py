@@ -119,6 +119,11 @@ class Runner:
             self._why_no_pictures = f"{error}\nGive it .npy files, and no vision options."
             if options or not any(map(_is_array, paths)):
                 raise elkhorn.UnsupportedError(self._why_no_pictures) from None
+        if not self._model and len(package.inputs) != 1:
+            raise elkhorn.UnsupportedError(
+                f"a file is one input, and the model has {len(package.inputs)}: "
+                f"{list(package.inputs.names)}. Run it from Python, or time it with `elkhorn bench`"
+            )
         self.task = self._model.task if self._model else None
 
     def _see(self, model: vision.Model, path: Path, save: Path | None) -> Outcome:

@@ -1,3 +1,5 @@
 """Fails to import, and says why."""
 
 import elkhorn.compat.learn  # noqa: F401
+
+__all__: list[str] = []
