@@ -27,8 +27,16 @@ _LABELS = "red\ngreen\nblue\n"
 def _classifier():
     model = Model()
     x = model.input((1, 224, 224, 3), "uint8", 1 / 255)
-    y = model.tensor((1, 3), "uint8", 1 / 255)
+    y = model.tensor((1, 3), "uint8", 1 / 255, name="means")
     model.operator("MEAN", [x, model.constant([1, 2])], [y], keep_dims=False)
+    return model.build([y])
+
+
+def _second_segment():
+    model = Model()
+    x = model.input((1, 3), "uint8", 1 / 255, name="means")
+    y = model.tensor((1, 3), "uint8", 1 / 256)
+    model.operator("LOGISTIC", [x], [y])
     return model.build([y])
 
 
@@ -38,6 +46,8 @@ def _models():
     return {
         "model": _classifier(),
         "birds": _classifier(),
+        "big_segment_0_of_2": _classifier(),
+        "big_segment_1_of_2": _second_segment(),
         "ssd": answering([[[0.2, 0.2, 0.8, 0.8]]], [[1]], [[0.9]], [1]),
         "yolov8n": answering((candidates, 1 / 255)),
     }

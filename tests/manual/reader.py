@@ -23,8 +23,10 @@ LEFT_OUT = {
 }
 
 _STAND_INS = {
-    r'(?<!hardware\()"(usb|pci)(:0)?"': '"sim"',
-    r"--device (usb|pci)\S*": "--device sim",
+    r'(?<!hardware\()("|--device |ELKHORN_DEVICE=)(usb|pci)(?=[" ])': r"\1sim",
+    r'("|--device |ELKHORN_DEVICE=)pool(?=[" ])': r"\1pool:sim:0+sim:1",
+    r"\busb:(?=\d)": "sim:",
+    r"\bpci:(?=\d)": "sim:1",
     r"--listen \S+": "",
     r"minisign -G": "minisign -G -W",  # Asks for no password.
 }
