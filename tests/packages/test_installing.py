@@ -154,6 +154,8 @@ def test_a_c_compiler_is_enough_and_what_is_left_out_names_its_package(form, tmp
     refusals = json.loads(environment.run("python", "-c", USE_WHAT_IS_LEFT_OUT))
     assert "libusb-1.0-0-dev" in refusals["usb"] and "libsodium-dev" in refusals["signatures"]
     assert "libgrpc-dev" in refusals["client"] and "libgrpc-dev" in refusals["server"]
+    diagnosis = environment.run("elkhorn", "doctor", "--device", "cpu")
+    assert all(f"install {name}-" in diagnosis for name in ("libusb", "libsodium", "libgrpc"))
 
 
 def test_cmake_installs_what_a_c_program_needs_in_a_form_that_can_be_moved(tmp_path):
