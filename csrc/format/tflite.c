@@ -11,6 +11,9 @@ enum { SCHEMA_VERSION = 3 };
 /* What the parser may copy: a multiple of the file's size, and a little more for tiny files. */
 enum { COPY_FACTOR = 4, COPY_ALLOWANCE = 1 << 20 };
 
+/* Reading a scale is cheap, and an unrolled recurrent layer uses its weights many times. */
+enum { SCALES_FOR_A_BYTE = 64 };
+
 enum {
     MODEL_VERSION = 0,
     MODEL_OPERATOR_CODES = 1,
@@ -110,6 +113,16 @@ static elk_status parse_indices(elk_parser *parser, const elk_model *model, elk_
     return ELK_OK;
 }
 
+/* Each operator reads its options and its inputs' scales anew, and many may share the same ones. */
+static elk_status spend_on_rereading(elk_parser *parser, const elk_model *model,
+                                     const elk_operator *op)
+{
+    uint64_t scales = 0;
+    for (size_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i] != ELK_NO_TENSOR) scales += model->tensors[op->inputs[i]].scale_count;
+    return elk_parser_spend(parser, op->custom_options.size + scales / SCALES_FOR_A_BYTE);
+}
+
 static elk_status parse_operator(elk_parser *parser, const elk_model *model, elk_table table,
                                  elk_operator *op)
 {
@@ -124,7 +137,7 @@ static elk_status parse_operator(elk_parser *parser, const elk_model *model, elk
         op->options_position = elk_table_child(table, OPERATOR_OPTIONS).position;
     op->custom_options = payload(parser, table, OPERATOR_CUSTOM_OPTIONS, OPERATOR_CUSTOM_OFFSET,
                                  OPERATOR_CUSTOM_SIZE);
-    return ELK_OK;
+    return spend_on_rereading(parser, model, op);
 }
 
 static elk_status parse_operators(elk_parser *parser, elk_vector code_tables, elk_vector tables,

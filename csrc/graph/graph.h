@@ -19,7 +19,7 @@ typedef struct elk_graph_options {
     int threads; /* the most that a run will use, for sizing scratch memory */
 
     /* Custom operators of this name become external steps, which the caller performs. Their
-     * outputs have the shapes in the file, and they may rewrite inputs that are variables. */
+     * operands have the sizes in the file, and they may rewrite inputs that are variables. */
     const char *external_operator;
 
     /* If `outputs` is not NULL, the graph is only the part of the model that computes these
@@ -69,7 +69,8 @@ elk_status elk_frame_advance(elk_frame *frame, const elk_run_context *context,
                              const elk_operator **out_external);
 
 /* The dense bytes of an input or output of the current external step, which may be the caller's
- * buffer; or of a variable, at any time after elk_frame_begin(). */
+ * buffer; or of a variable, at any time after elk_frame_begin(). NULL for a variable that the graph
+ * does not use. */
 void *elk_frame_tensor(elk_frame *frame, int32_t tensor_index);
 
 /* After a run that succeeded, makes its variables the state for the next. NULL is ignored. */

@@ -24,10 +24,11 @@
 struct elk_kernels;      /* kernels/kernels.h */
 struct elk_packed_layer; /* kernels/convolution_chain.h */
 
-/* Everything that the operators of one graph allocate at load; and, apart, one frame's memory. */
+/* Everything that the operators of one graph allocate at load; and, each apart, one frame's memory,
+ * the inputs and the outputs. */
 #define ELK_MAX_GRAPH_BYTES ((size_t)INT32_MAX)
 
-/* In one run of a graph. */
+/* In one run of a graph, with its steps' other work. */
 #define ELK_MAX_MULTIPLY_ADDS (UINT64_C(1) << 42)
 
 enum { ELK_TABLE_ENTRIES = 256 };
@@ -76,6 +77,7 @@ typedef struct elk_step {
     const void *parameters;
     size_t shared_scratch_bytes, worker_scratch_bytes;
     uint64_t multiply_adds;
+    uint64_t other_work;    /* values read or written beyond those and one pass over the operands */
     uint32_t packed_inputs; /* bit i: `run` does not read input i, so a constant may be freed */
 
     /* Optional offers, which the graph takes up where they help. */

@@ -156,6 +156,7 @@ static uint64_t place_state(const planner *plan)
         if (value->origin != ELK_ORIGIN_STATE) continue;
         if (!plan->slots[i].is_used) {
             value->origin = ELK_ORIGIN_NONE;
+            plan->slots[i].location.space = ELK_SPACE_CONSTANT; /* whose data is NULL */
             continue;
         }
         plan->slots[i].location.offset = (size_t)bytes;

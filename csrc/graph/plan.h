@@ -94,7 +94,7 @@ struct elk_graph {
     size_t arena_bytes, state_bytes;
 
     size_t budget; /* what is left of ELK_MAX_GRAPH_BYTES */
-    uint64_t multiply_adds, folded_work;
+    uint64_t run_work, folded_work;
     elk_region memory;
 };
 

@@ -2,7 +2,7 @@
 #include "graph/tables.h"
 #include "graph/trial.h"
 
-/* In multiply-adds and elements read. More is left to the run, which can be interrupted. */
+/* In steps' work and elements read. More is left to the run, which can be interrupted. */
 #define MAX_FOLDED_WORK (UINT64_C(1) << 31)
 
 static elk_status expect_supported(const elk_tensor *tensor)
@@ -95,6 +95,11 @@ static void absorb_padding(const elk_graph *graph, elk_node *node, elk_trial *tr
     node->inputs[0] = image->home;
 }
 
+static uint64_t work_of(const elk_step *step)
+{
+    return step->multiply_adds + step->other_work;
+}
+
 /* Whether to run the step now. If so, its cost is counted. */
 static bool agree_to_fold(elk_graph *graph, const elk_trial *trial)
 {
@@ -102,7 +107,7 @@ static bool agree_to_fold(elk_graph *graph, const elk_trial *trial)
     bool has_elements = false;
     for (size_t i = 0; i < step->output_count; i++) has_elements |= trial->outputs[i].count > 0;
     if (!has_elements) return true;
-    uint64_t work = step->multiply_adds;
+    uint64_t work = work_of(step);
     for (size_t i = 0; i < step->input_count; i++) {
         if (!elk_trial_reads(trial, i)) continue;
         if (!trial->inputs[i].data) return false;
@@ -155,10 +160,11 @@ static elk_status prepare_host_node(elk_graph *graph, elk_node *node, elk_trial 
     }
     if (agree_to_fold(graph, trial)) return fold(graph, node, trial);
 
-    ELK_SUPPORT(step->multiply_adds <= ELK_MAX_MULTIPLY_ADDS - graph->multiply_adds,
-                "the model needs more than the limit of %llu multiply-adds for one run",
+    ELK_SUPPORT(work_of(step) <= ELK_MAX_MULTIPLY_ADDS - graph->run_work,
+                "the model needs more than the limit of %llu multiply-adds for one run, or as many "
+                "reads, which is too much work",
                 (unsigned long long)ELK_MAX_MULTIPLY_ADDS);
-    graph->multiply_adds += step->multiply_adds;
+    graph->run_work += work_of(step);
     for (size_t i = 0; i < op->input_count; i++)
         if (!elk_trial_reads(trial, i)) node->inputs[i] = ELK_NO_TENSOR;
 
@@ -188,6 +194,23 @@ static void release_constants(elk_graph *graph, const elk_node *node)
     }
 }
 
+/* Whoever runs it has sized its operands by the file, which an earlier operator may contradict. */
+static elk_status prepare_external_node(const elk_graph *graph, elk_node *node)
+{
+    const elk_operator *op = node->op;
+    for (size_t i = 0; i < op->input_count; i++) {
+        if (op->inputs[i] == ELK_NO_TENSOR) continue;
+        const elk_tensor *stated = &graph->model->tensors[op->inputs[i]];
+        const elk_tensor *computed = &graph->values[op->inputs[i]].tensor;
+        ELK_REQUIRE(computed->count == stated->count,
+                    "its input '%s' is computed as %s, but the file gives it the shape %s",
+                    stated->name, elk_shape_text(&computed->shape).text,
+                    elk_shape_text(&stated->shape).text);
+    }
+    node->step = (elk_step){.input_count = op->input_count, .output_count = op->output_count};
+    return ELK_OK;
+}
+
 static elk_status prepare_node(elk_graph *graph, elk_node *node)
 {
     const elk_operator *op = node->op;
@@ -198,10 +221,7 @@ static elk_status prepare_node(elk_graph *graph, elk_node *node)
         node->inputs[i] =
             op->inputs[i] == ELK_NO_TENSOR ? ELK_NO_TENSOR : graph->values[op->inputs[i]].home;
 
-    if (node->kind == ELK_NODE_EXTERNAL) {
-        node->step = (elk_step){.input_count = op->input_count, .output_count = op->output_count};
-        return ELK_OK;
-    }
+    if (node->kind == ELK_NODE_EXTERNAL) return prepare_external_node(graph, node);
     elk_trial trial;
     elk_status status = elk_trial_begin(&trial, graph, node, &node->memory);
     if (status == ELK_OK) status = prepare_host_node(graph, node, &trial);
@@ -209,11 +229,25 @@ static elk_status prepare_node(elk_graph *graph, elk_node *node)
     return status;
 }
 
+/* Whoever runs the model allocates these, and the arena does not count them. */
+static elk_status expect_boundary(elk_graph *graph, const int32_t *indices, size_t count,
+                                  const char *what)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        ELK_TRY(expect_readable(&graph->values[indices[i]]));
+        bytes += graph->values[indices[i]].tensor.bytes;
+    }
+    ELK_SUPPORT(bytes <= ELK_MAX_GRAPH_BYTES,
+                "the model's %s take %llu bytes, and the limit is %zu", what,
+                (unsigned long long)bytes, ELK_MAX_GRAPH_BYTES);
+    return ELK_OK;
+}
+
 elk_status elk_graph_prepare(elk_graph *graph)
 {
     elk_node *const end = graph->nodes + graph->node_count;
-    for (size_t i = 0; i < graph->input_count; i++)
-        ELK_TRY(expect_readable(&graph->values[graph->inputs[i]]));
+    ELK_TRY(expect_boundary(graph, graph->inputs, graph->input_count, "inputs"));
     for (size_t i = 0; i < graph->output_count; i++)
         graph->values[graph->outputs[i]].is_kept = true;
     for (const elk_node *node = graph->nodes; node < end; node++)
@@ -227,7 +261,5 @@ elk_status elk_graph_prepare(elk_graph *graph)
         if (status != ELK_OK) return elk_node_fail(graph, node, status);
         release_constants(graph, node);
     }
-    for (size_t i = 0; i < graph->output_count; i++)
-        ELK_TRY(expect_readable(&graph->values[graph->outputs[i]]));
-    return ELK_OK;
+    return expect_boundary(graph, graph->outputs, graph->output_count, "outputs");
 }

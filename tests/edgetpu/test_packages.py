@@ -295,6 +295,28 @@ def test_tensors_must_match_their_layers(inputs, complaint):
         elkhorn.inspect(around(one(), inputs, [((1, 8), "uint8")]))
 
 
+@pytest.mark.parametrize("size", [1, 9])
+def test_a_host_step_must_give_the_chip_the_size_that_the_file_states(size):
+    model = Model()
+    stated, y = model.tensor((1, 8), "uint8", 0.5), model.tensor((1, 8), "uint8")
+    model.operator("QUANTIZE", [model.input((1, size), "float32")], [stated])
+    dwn1.add_operator(model, [stated], [y], package(one()))
+    with pytest.raises(elkhorn.InvalidModelError, match=rf"computed as \(1, {size}\), but"):
+        elkhorn.inspect(model.build([y]))
+
+
+def test_a_variable_that_the_twin_does_not_use_is_not_written_to_its_memory(sim):
+    size, model, twin = 2**24, Model(), Model()
+    for each in (model, twin):
+        x, y = each.input((1, 8), "uint8", name="x"), each.tensor((1, 8), "uint8", name="y")
+        h = each.tensor((1, size), "uint8", name="h", variable=True)
+    executable = Executable([X, Layer("h", z=size)], [Y])
+    dwn1.add_operator(model, [x, h], [y], package([executable]))
+    twin.operator("REVERSE_V2", [x, twin.constant([1])], [y])
+    loaded = sim.load(model.build([y]), twin=twin.build([y]))
+    assert loaded.run(np.arange(8, dtype="uint8"))[0].tolist() == [[7, 6, 5, 4, 3, 2, 1, 0]]
+
+
 def test_a_truncated_package_is_refused():
     data = package(one())
     for size in range(8, len(data) - 8, 7):

@@ -120,7 +120,7 @@ UNSUPPORTED = {
     "padded images .* the limit is 68719476736": lambda: dilated(1000, 5000),
     "strides .* the limit of 1073741824 bytes": lambda: transposed(2**20),
     "multiply-adds, and the limit is 4398046511104": lambda: applying(
-        "BATCH_MATMUL", (2**15, 2**15), (2**15, 2**15)
+        "BATCH_MATMUL", (2**15, 2**14), (2**14, 2**15)
     ),
     "the limit of 4398046511104 multiply-adds": lambda: applying(
         "BATCH_MATMUL", (2**13, 2**13), (2**13, 2**13), times=9

@@ -167,6 +167,7 @@ elk_status elk_linear_prepare(elk_step *step, const elk_linear_request *request,
     if (!offsets) return elk_out_of_memory();
     elk_convolution_set_offsets(plan, offsets);
     step->worker_scratch_bytes = plan->scratch_bytes;
+    step->other_work = (uint64_t)plan->task_count * plan->staged_bytes;
     step->accepts_output_table = layer.dtype != ELK_FLOAT32;
     return pack_constants(step, request, out_linear);
 }

@@ -130,7 +130,9 @@ static elk_status prepare_batched(elk_step *step)
         .filter_count = elk_shape_product(&b.right_batches, 0, b.right_batches.rank),
     };
     ELK_TRY(elk_linear_prepare(step, &request, &b.product));
-    step->multiply_adds *= elk_shape_product(&b.batches, 0, b.batches.rank);
+    const uint64_t products = elk_shape_product(&b.batches, 0, b.batches.rank);
+    step->multiply_adds *= products;
+    step->other_work = products * b.product.layer.plan.packed_bytes;
     b.transposed_offset = step->shared_scratch_bytes;
     if (b.transposes_left)
         step->shared_scratch_bytes += b.rows * b.depth * b.product.layer.plan.element_bytes;

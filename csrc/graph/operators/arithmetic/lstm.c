@@ -122,8 +122,8 @@ static elk_status take_operands(const elk_step *step, const lstm *plan, elk_lstm
     ELK_TRY(take_state(step, HIDDEN_STATE, ELK_INT8, plan->batches * cell->outputs,
                        &out->hidden_state));
     ELK_TRY(take_state(step, CELL_STATE, ELK_INT16, plan->batches * cell->cells, &out->cell_state));
-    ELK_REQUIRE(out->hidden_state != out->cell_state, "tensor '%s' is both of its states",
-                out->cell_state->name);
+    ELK_REQUIRE(step->op->inputs[HIDDEN_STATE] != step->op->inputs[CELL_STATE],
+                "tensor '%s' is both of its states", out->cell_state->name);
     return ELK_OK;
 }
 

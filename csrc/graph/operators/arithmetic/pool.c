@@ -143,7 +143,8 @@ elk_status elk_prepare_pool(elk_step *step)
     const elk_shape shape = {4, {dims[0], plan.down.output, plan.across.output, dims[3]}};
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
     ELK_TRY(read_activation(step, &plan));
-    ELK_TRY(elk_reducer_check(&plan.reducer, largest_window(&plan), step->outputs[0]->count));
+    ELK_TRY(elk_reducer_check(&plan.reducer, largest_window(&plan)));
+    step->other_work = (uint64_t)largest_window(&plan) * step->outputs[0]->count;
     if (plan.clamps) step->worker_scratch_bytes = plan.channels * elk_dtype_size(input->dtype);
     step->accepts_output_stride = true;
     return elk_step_finish(step, run_pool, &plan, sizeof plan);

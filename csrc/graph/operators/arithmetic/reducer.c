@@ -3,16 +3,13 @@
 
 enum { CHANNELS_AT_ONCE = 256 };
 
-elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels, size_t outputs)
+elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels)
 {
     const bool sums =
         reducer->statistic != ELK_STATISTIC_MAX && reducer->statistic != ELK_STATISTIC_MIN;
     ELK_SUPPORT(!sums || !elk_is_8_bit(reducer->dtype) || pixels <= ELK_MAX_SUMMED_BYTES,
                 "it sums %zu 8-bit values into one, and the limit is %d; sum one axis at a time",
                 pixels, ELK_MAX_SUMMED_BYTES);
-    ELK_SUPPORT((uint64_t)pixels * outputs <= ELK_MAX_MULTIPLY_ADDS,
-                "it reads %zu values for each of %zu results, which is too much work", pixels,
-                outputs);
     return ELK_OK;
 }
 

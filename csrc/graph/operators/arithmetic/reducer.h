@@ -24,8 +24,8 @@ typedef struct elk_reducer {
     elk_multiplier factor;
 } elk_reducer;
 
-/* Fails if `outputs` results of `pixels` values each are beyond the limits. */
-elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels, size_t outputs);
+/* Fails if a result of `pixels` values could overflow. */
+elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels);
 
 /* Writes one value for each of the area's channels. */
 void elk_reduce(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,

@@ -144,7 +144,7 @@ elk_status elk_prepare_reduction(elk_step *step)
     reduction plan = {0};
     arrange(&plan, input, reduced);
     ELK_TRY(choose_reducer(step, plan.length, &plan.reducer));
-    ELK_TRY(elk_reducer_check(&plan.reducer, plan.length, step->outputs[0]->count));
+    ELK_TRY(elk_reducer_check(&plan.reducer, plan.length));
     if (plan.gathering.rank) step->shared_scratch_bytes = input->bytes;
     return elk_step_finish(step, run_reduction, &plan, sizeof plan);
 }

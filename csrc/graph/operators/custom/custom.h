@@ -43,7 +43,7 @@ elk_status elk_count_option(elk_custom_options *options, const char *key, double
                             size_t *out_value);
 
 /* Bounds the time of a decoder, which may compare each candidate with each result. */
-elk_status elk_expect_few_comparisons(size_t candidates, size_t results);
+elk_status elk_count_comparisons(elk_step *step, size_t candidates, size_t results);
 
 /* Gives the step exactly these float32 outputs. */
 elk_status elk_real_outputs(elk_step *step, const elk_shape *shapes, size_t count);

@@ -255,8 +255,8 @@ static elk_status prepare_detection(elk_step *step)
     const elk_shape shapes[OUTPUT_COUNT] = {
         {3, {1, rows, CODE_VALUES}}, {2, {1, rows}}, {2, {1, rows}}, {1, {1}}};
     ELK_TRY(elk_real_outputs(step, shapes, OUTPUT_COUNT));
-    ELK_TRY(elk_expect_few_comparisons(plan.anchors * (plan.is_regular ? plan.classes : 1),
-                                       plan.max_detections));
+    ELK_TRY(elk_count_comparisons(step, plan.anchors * (plan.is_regular ? plan.classes : 1),
+                                  plan.max_detections));
     plan.ranking_bytes = elk_ranking_bytes(elk_max_size(plan.anchors, plan.classes));
     step->shared_scratch_bytes = plan.ranking_bytes + 2 * plan.max_detections * sizeof(detection);
     return elk_step_finish(step, run_detection, &plan, sizeof plan);

@@ -52,12 +52,13 @@ elk_status elk_count_option(elk_custom_options *options, const char *key, double
     return ELK_OK;
 }
 
-elk_status elk_expect_few_comparisons(size_t candidates, size_t results)
+elk_status elk_count_comparisons(elk_step *step, size_t candidates, size_t results)
 {
     ELK_SUPPORT(
         results <= MAX_RESULTS && (uint64_t)candidates * results <= MAX_COMPARISONS,
         "it picks %zu results from %zu candidates; the limits are %d results and %llu pairs",
         results, candidates, MAX_RESULTS, (unsigned long long)MAX_COMPARISONS);
+    step->other_work += (uint64_t)candidates * results;
     return ELK_OK;
 }
 

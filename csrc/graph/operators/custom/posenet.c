@@ -10,6 +10,9 @@ enum { IN_HEAT, IN_SHORT_OFFSETS, IN_MID_OFFSETS, INPUT_COUNT };
 enum { OUT_KEYPOINTS, OUT_KEYPOINT_SCORES, OUT_POSE_SCORES, OUT_COUNT, OUTPUT_COUNT };
 enum { KEYPOINTS = 17, EDGES = KEYPOINTS - 1, REFINEMENTS = 5 };
 
+/* Each move along an edge reads y and x at four corners. */
+enum { READS_FOR_A_POSE = EDGES * (1 + REFINEMENTS) * 2 * 4 };
+
 static const int32_t channels[INPUT_COUNT] = {KEYPOINTS, 2 * KEYPOINTS, 4 * EDGES};
 
 /* The skeleton as a tree from the nose, each edge after the one that leads to it. */
@@ -247,7 +250,8 @@ static elk_status prepare_posenet(elk_step *step)
     const elk_shape shapes[OUTPUT_COUNT] = {
         {4, {1, rows, KEYPOINTS, 2}}, {3, {1, rows, KEYPOINTS}}, {2, {1, rows}}, {1, {1}}};
     ELK_TRY(elk_real_outputs(step, shapes, OUTPUT_COUNT));
-    ELK_TRY(elk_expect_few_comparisons(heat->count, plan.max_poses));
+    ELK_TRY(elk_count_comparisons(step, heat->count, plan.max_poses));
+    step->other_work += (uint64_t)heat->count * READS_FOR_A_POSE;
     plan.ranking_bytes = elk_ranking_bytes(heat->count);
     step->shared_scratch_bytes =
         plan.ranking_bytes + plan.max_poses * (sizeof(pose) + sizeof(float));
