@@ -99,6 +99,20 @@ test-aarch64: $(VENV)/test.stamp build/sysroot.stamp install
 	cmake --install build/aarch64 --prefix build/aarch64/installed
 	$(BIN)/python -m pytest tests/packages/aarch64.py
 
+# Findings are left in build/fuzz, as TARGET-crash-HASH and the like. No targets means all.
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
+
+.PHONY: fuzz
+fuzz: $(VENV)/test.stamp
+	scripts/install-system-packages clang libclang-rt-dev llvm
+	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang \
+	    -DELKHORN_SANITIZE=address,undefined,fuzzer-no-link \
+	    -DCMAKE_C_FLAGS='-fprofile-instr-generate -fcoverage-mapping'
+	cmake --build build/fuzz --target fuzzers
+	$(CTEST) --test-dir build/fuzz --tests-regex write_seeds
+	$(BIN)/python tests/fuzz/search.py build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 PYTEST_ARGS ?= -m 'not slow'
 
 test-python: $(VENV)/test.stamp install

@@ -1,9 +1,7 @@
-"""Writes the models for the C tests of this folder into the working directory."""
+"""Writes the model for the C tests of this folder into the working directory."""
 
 from pathlib import Path
 
-from support import decoder_cases, movement_cases
-from support.random_graph import random_graph
 from support.tflite_writer import Model
 
 
@@ -21,19 +19,4 @@ def with_external_step():
     return model.build([y, old_total])
 
 
-def corpus():
-    for name in movement_cases.MAKERS:
-        for seed, dtype in enumerate(["uint8", "int8", "float32", "int64"]):
-            yield movement_cases.make(name, seed, dtype).build()
-    for seed in range(40):
-        yield random_graph(seed)[0]
-    for seed, dtype in enumerate(["uint8", "int8", "float32"]):
-        yield decoder_cases.detection(seed, dtype, use_regular_nms=False)[0]
-        yield decoder_cases.detection(seed, dtype, use_regular_nms=True)[0]
-        yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed), dtype)[0]
-
-
 Path("external.tflite").write_bytes(with_external_step())
-Path("corpus").mkdir(exist_ok=True)
-for number, model in enumerate(corpus()):
-    Path(f"corpus/{number}.tflite").write_bytes(model)

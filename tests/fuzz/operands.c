@@ -1,0 +1,69 @@
+/* Making up operands from a model's description. */
+#include "operands.h"
+
+#include "check.h"
+#include "format/description.h"
+#include "sanitizer.h"
+
+/* A model that is sound but huge runs out of memory at once, instead of taking long to load. */
+const char *sanitizer_options(void)
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=32";
+}
+
+bool is_quick_to_run(const elk_description *description)
+{
+    const elk_summary *summary = &description->summary;
+    uint64_t bytes = 0, multiply_adds = 0;
+    for (size_t i = 0; i < summary->input_count; i++) bytes += description->inputs[i].padded_bytes;
+    for (size_t i = 0; i < summary->output_count; i++)
+        bytes += description->outputs[i].padded_bytes;
+    for (size_t i = 0; i < summary->plan_length; i++) {
+        bytes += description->plan[i].bytes;
+        multiply_adds += description->plan[i].multiply_adds;
+    }
+    return bytes <= MAX_RUN_BYTES && multiply_adds <= MAX_RUN_MULTIPLY_ADDS;
+}
+
+/* Small integers are valid as indices, or just not. Noise has NaNs and huge values. */
+static void fill(uint8_t *bytes, size_t count, size_t element_bytes, uint64_t *seed)
+{
+    const int kind = random_between(seed, 0, 3);
+    for (size_t i = 0; kind > 0 && i < count; i++) {
+        const uint64_t value =
+            kind == 1 ? (uint64_t)random_between(seed, -1, 3) : random_next(seed);
+        memcpy(bytes + i * element_bytes, &value, element_bytes);
+    }
+}
+
+static void **create_buffers(elk_region *memory, const elk_tensor_info *tensors, size_t count,
+                             size_t batch, uint64_t *seed)
+{
+    void **buffers = elk_region_allocate(memory, count, sizeof *buffers);
+    CHECK(buffers);
+    for (size_t i = 0; i < count; i++) {
+        buffers[i] = elk_region_allocate(memory, batch, tensors[i].bytes);
+        CHECK(buffers[i]);
+        if (seed)
+            fill(buffers[i], batch * tensors[i].element_count, elk_dtype_size(tensors[i].dtype),
+                 seed);
+    }
+    return buffers;
+}
+
+operands create_operands(const elk_description *description, size_t batch, uint64_t *seed)
+{
+    const elk_summary *summary = &description->summary;
+    operands made = {0};
+    made.inputs = (const void *const *)create_buffers(&made.memory, description->inputs,
+                                                      summary->input_count, batch, seed);
+    made.outputs =
+        create_buffers(&made.memory, description->outputs, summary->output_count, batch, NULL);
+    return made;
+}
+
+void check_refusal(elk_status status)
+{
+    CHECK(status == ELK_INVALID_MODEL || status == ELK_UNSUPPORTED || status == ELK_OUT_OF_MEMORY);
+    CHECK(elk_last_error()[0]);
+}

@@ -1,0 +1,44 @@
+/* Each operator is in a seed of the .tflite target that loads, so that the search can reach it. */
+#include <glob.h>
+
+#include "base/file.h"
+#include "check.h"
+#include "graph/graph.h"
+#include "graph/registry.h"
+
+enum { MOST_OPERATORS = 256 };
+
+static void note_operators(const char *path, bool *is_seeded)
+{
+    uint8_t *data;
+    size_t size;
+    elk_model *model;
+    elk_graph *graph;
+    CHECK_OK(elk_read_file(path, ELK_MAX_MODEL_BYTES, &data, &size));
+    CHECK_OK(elk_model_parse(data, size, &model));
+    CHECK_OK(elk_graph_create(model, &(elk_graph_options){0}, &graph));
+    for (size_t i = 0; i < model->operator_count; i++)
+        for (size_t entry = 0; entry < MOST_OPERATORS && elk_registry_entry(entry); entry++)
+            is_seeded[entry] |=
+                elk_registry_entry(entry) == elk_registry_find(&model->operators[i]);
+    elk_graph_destroy(graph);
+    elk_model_destroy(model);
+    free(data);
+}
+
+int main(void)
+{
+    bool is_seeded[MOST_OPERATORS] = {false};
+    CHECK(!elk_registry_entry(MOST_OPERATORS));
+    glob_t seeds;
+    CHECK_EQUAL(glob("seeds/tflite/*", 0, NULL, &seeds), 0);
+    for (size_t i = 0; i < seeds.gl_pathc; i++) note_operators(seeds.gl_pathv[i], is_seeded);
+    globfree(&seeds);
+    for (size_t entry = 0; entry < MOST_OPERATORS && elk_registry_entry(entry); entry++) {
+        if (!is_seeded[entry])
+            fprintf(stderr, "model_seeds.py lacks %s\n",
+                    elk_builtin_name(elk_registry_entry(entry)->code));
+        CHECK(is_seeded[entry]);
+    }
+    return 0;
+}
