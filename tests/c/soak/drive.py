@@ -23,20 +23,22 @@ OUTCOMES = ("succeeded", "cancelled", "expired", "refused", "failed")
 
 
 class Usage(NamedTuple):
-    mebibytes: float
+    heap_mib: float
+    resident_mib: float
     descriptors: int
     threads: int
 
 
 # What may come and go: the allocator's spare pages, and gRPC's sockets and timer threads.
-SLACK = Usage(mebibytes=4, descriptors=4, threads=4)
+SLACK = Usage(heap_mib=1, resident_mib=2, descriptors=4, threads=4)
 
 
-def usage(process):
+def usage(process, heap_bytes):
     folder = Path(f"/proc/{process.pid}")
     pages = int((folder / "statm").read_text().split()[1])
     counts = (len(os.listdir(folder / name)) for name in ("fd", "task"))
-    return Usage(round(pages * os.sysconf("SC_PAGE_SIZE") / 2**20, 1), *counts)
+    sizes = (heap_bytes, pages * os.sysconf("SC_PAGE_SIZE"))
+    return Usage(*(round(size / 2**20, 1) for size in sizes), *counts)
 
 
 class MortalServer:
@@ -65,8 +67,9 @@ def watch_rounds(process, mortal, seed, give_up):
             mortal.kill_and_restart()
         ready, _, _ = select.select([process.stdout], [], [], max(give_up - time.monotonic(), 0))
         assert ready, "the soak ran out of time"
-        assert process.stdout.readline() == "at rest\n", f"exit status {process.wait()}"
-        usages.append(usage(process))
+        heap_bytes = process.stdout.readline()
+        assert heap_bytes, f"exit status {process.wait()}"
+        usages.append(usage(process, int(heap_bytes)))
         print(file=process.stdin, flush=True)
     return usages
 
@@ -84,7 +87,9 @@ def soak(options, folder, cleanup):
     counts = map(str, (options.seed, ROUNDS, options.requests // ROUNDS))
     command = [options.build / "bin/soak", *counts, *devices]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    process = cleanup.enter_context(subprocess.Popen(command, cwd=folder, **pipes))
+    # Else each of glibc's arenas in turn keeps the pages of a closed device, which hides a leak.
+    one_arena = os.environ | {"MALLOC_ARENA_MAX": "1"}
+    process = cleanup.enter_context(subprocess.Popen(command, cwd=folder, env=one_arena, **pipes))
     cleanup.callback(process.kill)
     usages = watch_rounds(process, mortal, options.seed, time.monotonic() + options.seconds)
     output, _ = process.communicate(timeout=120)
@@ -107,7 +112,7 @@ def judge(options, totals, usages):
         assert lane["succeeded"] > sum(lane[outcome] for outcome in OUTCOMES) / 4, lane
         assert all(lane[event] for event in ("cancelled", "expired", "reopenings")), lane
         assert lane["faults"] or lane["device"] == "cpu", lane
-    for field in Usage._fields[options.sanitized :]:
+    for field in ("descriptors", "threads") if options.sanitized else Usage._fields:
         values = [getattr(used, field) for used in usages]
         warm, last = max(values[:WARM_ROUNDS]), min(values[-WARM_ROUNDS:])
         assert last <= warm + getattr(SLACK, field), f"{field} grew: {values}"

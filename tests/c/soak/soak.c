@@ -1,7 +1,9 @@
 /* soak SEED ROUNDS REQUESTS_A_ROUND URI...
  *
  * Several threads make requests of each device while closing and breaking it. After each round it
- * prints a line and waits for one, so that drive.py can measure the process at rest. */
+ * prints the heap bytes in use and waits for a line, while drive.py measures the process at rest.
+ */
+#include <malloc.h>
 #include <unistd.h>
 
 #include "burst.h"
@@ -71,7 +73,8 @@ int main(int argc, char **argv)
     for (int i = 0; i < lane_count; i++) lane_open(&lanes[i], argv[FIRST_URI + i]);
     for (long round = 0; round < rounds; round++) {
         run_round(lanes, lane_count, requests, &random);
-        puts("at rest");
+        const struct mallinfo2 heap = mallinfo2();
+        printf("%zu\n", heap.uordblks + heap.hblkhd);
         fflush(stdout);
         CHECK_EQUAL(getchar(), '\n');
     }
