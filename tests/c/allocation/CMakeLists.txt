@@ -1,5 +1,5 @@
 elkhorn_test(test_allocation_failures test_allocation_failures.c shortage.c)
-foreach(name malloc calloc realloc reallocarray strdup posix_memalign pthread_create)
+foreach(name malloc calloc realloc reallocarray strdup posix_memalign mmap64 pthread_create)
   target_link_options(test_allocation_failures PRIVATE LINKER:--wrap=${name})
 endforeach()
 

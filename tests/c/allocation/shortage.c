@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <sys/mman.h>
 
 static atomic_bool is_planned, is_lasting, has_struck;
 static atomic_long successes_left;
@@ -54,6 +55,9 @@ WRAP(void *, reallocarray, NULL, (void *old, size_t count, size_t size), (old, c
 WRAP(char *, strdup, NULL, (const char *text), (text))
 WRAP(int, posix_memalign, ENOMEM, (void **out, size_t alignment, size_t size),
      (out, alignment, size))
+WRAP(void *, mmap64, MAP_FAILED,
+     (void *at, size_t size, int access, int flags, int file, off_t offset),
+     (at, size, access, flags, file, offset))
 WRAP(int, pthread_create, EAGAIN,
      (pthread_t * out, const pthread_attr_t *attributes, void *(*body)(void *), void *argument),
      (out, attributes, body, argument))

@@ -85,6 +85,20 @@ static elk_status load(session *use)
     return elk_package_load_file(use->device, use->path, &use->options, &use->package);
 }
 
+/* The test's own allocations must not fail, so the files are read once, in the undisturbed session.
+ */
+static elk_status load_bytes(session *use)
+{
+    static const uint8_t *model;
+    static size_t size;
+    static elk_load_options options = {.size = sizeof options};
+    if (!model) {
+        model = read_whole_file(use->path, &size);
+        options.twin = read_whole_file(use->options.twin_path, &options.twin_size);
+    }
+    return elk_package_load(use->device, model, size, &options, &use->package);
+}
+
 static elk_status load_segments(session *use)
 {
     static const char *const paths[] = {"first_half.tflite", "second_half.tflite"};
@@ -159,10 +173,10 @@ static elk_status run_batch(session *use)
     return ELK_OK;
 }
 
-static elk_status run_binding(session *use)
+static elk_status run_raw(session *use)
 {
     elk_binding *binding;
-    ELK_TRY(elk_binding_create(use->package, false, &binding));
+    ELK_TRY(elk_binding_create(use->package, true, &binding));
     elk_status status = elk_binding_upload(binding);
     if (status == ELK_OK) status = elk_binding_execute(binding);
     elk_binding_free(binding);
@@ -255,10 +269,11 @@ static void fail_each(const session *plan, bool lasts)
 }
 
 static const step one_run[] = {open_device, load, run, NULL};
+static const step from_bytes[] = {open_device, load_bytes, submit, NULL};
 static const step single_items[] = {open_device, load, submit, run, submit, NULL};
 static const step everything[] = {
-    open_device, load,        submit_batch, run_batch, run, add_known_answer,
-    selftest,    run_binding, reset,        submit,    NULL};
+    open_device, load,    submit_batch, run_batch, run, add_known_answer,
+    selftest,    run_raw, reset,        submit,    NULL};
 
 static session on_sim(const char *path, const char *twin_path, const step *steps)
 {
@@ -294,7 +309,7 @@ static void test_sessions(void)
         on_sim("network.tflite", NULL, single_items),
         on_sim("network_edgetpu.tflite", "network.tflite", everything),
         on_sim("unhinted_edgetpu.tflite", "network.tflite", single_items),
-        on_sim("bare.dwn1", "network.tflite", single_items),
+        on_sim("bare.dwn1", "network.tflite", from_bytes),
         on_sim("mixed_edgetpu.tflite", "mixed.tflite", single_items),
     };
     for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) fail_each(&plans[i], false);

@@ -64,7 +64,7 @@ ARITHMETIC = {
     "softmax": lambda m: m.of("SOFTMAX", m.x(), result=(m.dtype, m.scale, -128), beta=1.0),
     "transpose_conv": lambda m: m.of(
         "TRANSPOSE_CONV",
-        *[m.constant([1, 8, 8, 3]), m.weights(3, 3, 3, 2), m.x()],
+        *[m.constant([1, 8, 8, 3]), m.weights(3, 3, 3, 2), m.x(), m.weights(3, dtype="int32")],
         stride_h=2,
         stride_w=2,
     ),
@@ -75,6 +75,14 @@ def operators():
     for name, make in ARITHMETIC.items():
         for dtype in ("int8", "float32"):
             yield f"{name}_{dtype}", make(OneOperator(dtype))
+    m = OneOperator("int16")
+    yield "softmax_int16", m.of("SOFTMAX", m.x(), result=("int16", 2**-15), beta=1.0)
+    m = OneOperator("uint8")
+    yield "rescaling_join", m.of("CONCATENATION", m.x(), m.x(), result=("uint8", 0.5), axis=3)
+    m = OneOperator("float32")
+    weights = m.weights(2)
+    m.buffers[1].data, m.buffers[1].offset, m.buffers[1].size = None, 3, 8
+    yield "unaligned_constant", m.of("ADD", m.x(), weights)
     for name in movement_cases.MAKERS:
         yield name, movement_cases.make(name, 0, "uint8").build()
     yield "detection", decoder_cases.detection(0, "uint8", use_regular_nms=True)[0]
