@@ -92,7 +92,7 @@ static void note_outcome(elk_error *failure, const elk_member *member, elk_statu
 elk_status elk_group_reset(elk_backend *backend)
 {
     elk_group *group = elk_group_of(backend);
-    elk_error failure = {ELK_OK};
+    elk_error failure = {.status = ELK_OK};
     for (elk_member *member = group->members; member < group->members + group->count; member++)
         note_outcome(&failure, member, elk_device_reset(member->device));
     return elk_error_restore(&failure);
@@ -109,7 +109,7 @@ static bool is_excused(elk_group *group, const elk_member *member)
 elk_status elk_group_selftest(elk_backend *backend)
 {
     elk_group *group = elk_group_of(backend);
-    elk_error failure = {ELK_OK};
+    elk_error failure = {.status = ELK_OK};
     for (elk_member *member = group->members; member < group->members + group->count; member++) {
         if (is_excused(group, member)) continue;
         member->under_test = true;

@@ -61,7 +61,7 @@ static elk_status load_replicas(elk_pool_program *program, const elk_model_sourc
                                 uint64_t *out_unable)
 {
     const elk_group *group = &program->pool->group;
-    elk_error refusal = {ELK_OK};
+    elk_error refusal = {.status = ELK_OK};
     uint64_t tried = 0;
     for (size_t left = group->count; left > 0 && !program->stateful; left--) {
         const size_t index = next_member(program->pool, tried);
