@@ -22,7 +22,4 @@ elk_description *elk_description_copy(const elk_description *original);
 /* Whether the two have the same element type, shape and quantization. */
 bool elk_tensors_match(const elk_tensor_info *a, const elk_tensor_info *b);
 
-/* Whether every input and output leads with a dimension of 1, so that items can be stacked. */
-bool elk_description_is_batchable(const elk_description *description);
-
 #endif

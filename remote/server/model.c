@@ -51,26 +51,23 @@ static ProtobufCBinaryData copy_bytes(ProtobufCBinaryData bytes, elk_arena *aren
     return (ProtobufCBinaryData){.len = bytes.len, .data = copy};
 }
 
-/* The bytes of one item of these tensors. Clears `*batchable` unless each leads with 1. */
+/* The bytes of one item of these tensors. */
 static uint64_t measure(const elk_description *description,
-                        const elk_tensor_info *(*get)(const elk_description *, size_t),
-                        bool *batchable)
+                        const elk_tensor_info *(*get)(const elk_description *, size_t))
 {
     uint64_t bytes = 0;
     const elk_tensor_info *tensor;
-    for (size_t i = 0; (tensor = get(description, i)); i++) {
-        bytes += tensor->bytes;
-        if (tensor->rank == 0 || tensor->shape[0] != 1) *batchable = false;
-    }
+    for (size_t i = 0; (tensor = get(description, i)); i++) bytes += tensor->bytes;
     return bytes;
 }
 
 /* A full batch fits in a message each way, with room for the fields around the tensors. */
 static void size_batches(struct model *model, const struct options *options)
 {
-    model->batchable = !model->summary->stateful && model->summary->input_count > 0;
-    const uint64_t in = measure(model->description, elk_description_input, &model->batchable);
-    const uint64_t out = measure(model->description, elk_description_output, &model->batchable);
+    model->batchable = !model->summary->stateful && model->summary->input_count > 0 &&
+                       elk_description_is_batchable(model->description);
+    const uint64_t in = measure(model->description, elk_description_input);
+    const uint64_t out = measure(model->description, elk_description_output);
     const uint64_t room = MEBIBYTES(options->max_message_mib) / 16 * 15;
     const uint64_t fitting = room / ((in > out ? in : out) + 1);
     model->item_bytes = in + out;

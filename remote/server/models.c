@@ -134,7 +134,6 @@ static bool load_configured(struct server *server, const char *pair, elk_arena *
                             struct problem *problem)
 {
     const char *equals = strchr(pair, '=');
-    if (!equals) return fail_invalid(problem, "--model wants NAME=PATH, got '%s'", pair);
     const char *name = elk_arena_format(arena, "%.*s", (int)(equals - pair), pair);
     if (!name) return fail_out_of_memory(problem);
 

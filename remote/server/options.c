@@ -129,6 +129,10 @@ static bool complete(struct options *options, struct problem *problem)
 {
     if (!options->models.count && !options->allow_upload)
         return fail_invalid(problem, "nothing to serve: give --model NAME=PATH or --allow-upload");
+    for (size_t i = 0; i < options->models.count; i++)
+        if (!strchr(options->models.items[i], '='))
+            return fail_invalid(problem, "--model wants NAME=PATH, got '%s'",
+                                options->models.items[i]);
     if (!options->tls_cert != !options->tls_key)
         return fail_invalid(problem, "--tls-cert and --tls-key go together");
     if (options->tls_client_ca && !options->tls_cert)

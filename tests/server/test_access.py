@@ -88,7 +88,7 @@ def test_a_mistake_on_the_command_line_is_named(fails_to_start, absent_model):
         ("model.tflite", "--model NAME=PATH"),
     ]:
         assert text in fails_to_start(*absent_model, *arguments.split(), status=2)
-    assert "NAME=PATH" in fails_to_start("--model", "model.tflite", status=1)
+    assert "NAME=PATH" in fails_to_start("--model", "model.tflite", status=2)
     assert "--twin" in fails_to_start(*absent_model, "--twin", "other=a.tflite", status=1)
 
 

@@ -82,6 +82,9 @@ ELK_API const elk_tensor_info *elk_description_output(const elk_description *des
 ELK_API const elk_plan_entry *elk_description_plan_entry(const elk_description *description,
                                                          size_t index);
 
+/* Whether every input and output leads with a dimension of 1, so that items can be stacked. */
+ELK_API bool elk_description_is_batchable(const elk_description *description);
+
 /* Describes a plain or compiled model with no device, even one with unsupported operators. */
 ELK_API elk_status elk_inspect(const void *model, size_t size, elk_description **out_description);
 
