@@ -23,7 +23,7 @@ demo: install
 test: test-c test-threads test-kernels test-python test-soak
 
 test-full: PYTEST_ARGS =
-test-full: wheel test
+test-full: wheel test test-aarch64
 
 $(VENV)/build.stamp: pyproject.toml
 	scripts/install-system-packages $(BUILD_PACKAGES)
@@ -139,6 +139,7 @@ bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/usb.py
 	$(BIN)/python benchmarks/server.py
+	$(BIN)/python benchmarks/remote.py
 	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/vision.py
 	$(BIN)/python benchmarks/pools.py

@@ -16,7 +16,7 @@ from support.data import ROOT
 from support.digits import LABELS, build_example, classify
 from support.server import Server, clean_environment
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]  # most of them compile everything
 
 # These builds show that nothing is missing, and take a fraction of the time unoptimised.
 UNOPTIMISED = "-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g0"
@@ -79,7 +79,7 @@ def test_a_distribution_runs_the_demo_and_a_remote_call(pattern, age, tmp_path):
     environment = Environment(pythons[minor], tmp_path, CMAKE_ARGS=UNOPTIMISED)
     environment.install(distribution(pattern), f"numpy=={numpy}.*")
     assert environment.demo("cpu") == ("cpu", LABELS)
-    with Server(command=(environment.bin / "elkhorn", "serve")) as server:
+    with Server("--allow-upload", command=(environment.bin / "elkhorn", "serve")) as server:
         uri = f"grpc://{server.address}"
         assert environment.demo(uri) == (uri, LABELS)
 
