@@ -25,9 +25,9 @@ typedef struct elk_cost {
 typedef struct elk_program {
     elk_description *description; /* the runtime takes it over when `load` succeeds */
     elk_cost cost;
-    uint64_t cache_token; /* programs with different tokens evict each other; 0 caches nothing */
-    bool has_raw_layout;  /* ELK_REQUEST_RAW_LAYOUT makes sense */
-    uint32_t copies;      /* on other devices, each of which a self-test must try; else 0 */
+    uint64_t cache_token;    /* programs with different tokens evict each other; 0 caches nothing */
+    bool has_raw_layout;     /* ELK_REQUEST_RAW_LAYOUT makes sense */
+    _Atomic uint32_t copies; /* on other devices, each of which a self-test must try; else 0 */
 } elk_program;
 
 typedef struct elk_model_source {
@@ -109,6 +109,9 @@ typedef struct elk_backend_ops {
 
     /* Passes on a change of the rates that estimates assume; 0 for one that is unchanged. */
     void (*assume_rates)(elk_backend *backend, double clock_hz, double bandwidth);
+
+    /* The URI of the device that has one of a program's `copies`, counting from 1. */
+    const char *(*name_copy)(const elk_program *program, uint32_t copy);
 
     /* These two are called with this device's lock held. They may ask its members, but must not
      * wait. `forecast` gives the time that `job` would take if it were started now. */

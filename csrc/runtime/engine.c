@@ -184,6 +184,7 @@ void elk_engine_fault(elk_engine *engine, elk_status status)
 {
     pthread_mutex_lock(&engine->lock);
     engine->faulted = true;
+    engine->last_fault_ns = elk_now_ns();
     engine->scheduler.resident_token = 0;
     pthread_mutex_unlock(&engine->lock);
     elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_ERROR,

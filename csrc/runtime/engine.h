@@ -37,6 +37,7 @@ struct elk_engine {
     bool dispatching;  /* a thread is starting jobs */
     bool paused;       /* for a reset or a self-test */
     bool faulted, failed_selftest;
+    int64_t last_fault_ns;
     bool stopping;
 
     elk_helper timer;

@@ -6,7 +6,7 @@
 
 /* A device that looks slow gets no work, and so no chance to show otherwise. Its estimate is
  * doubted once it has been idle for this many runs, which bounds what trying it again can cost. */
-enum { IDLE_RUNS_UNTIL_DOUBT = 32 };
+enum { IDLE_RUNS_UNTIL_DOUBT = 8 };
 
 /* A first run is often slow, as it wakes a chip or faults pages in, so one alone is forgotten. */
 static void doubt(elk_estimate *estimate)

@@ -1,7 +1,6 @@
 /* Requests that do another device's job. A parent's lock is taken before its child's. */
 #include "runtime/forward.h"
 
-#include "runtime/device.h"
 #include "runtime/dispatch.h"
 
 static void copy_events(const elk_request *child, elk_job *job)
@@ -77,15 +76,16 @@ elk_status elk_job_forward(elk_job *job, const elk_forwarding *forwarding)
 }
 
 /* Retained, or NULL. Those made since `before_ns` have been recalled and have come back. */
-static elk_request *next_to_recall(elk_engine *engine, const elk_engine *member, int64_t before_ns)
+static elk_request *next_to_recall(elk_engine *engine, elk_job_filter is_wanted, void *user_data,
+                                   int64_t before_ns)
 {
     elk_request *found = NULL;
     pthread_mutex_lock(&engine->lock);
     ELK_FOR_EACH (link, &engine->forwards) {
-        elk_request *child = ELK_CONTAINER(link, elk_request, forward_link)->child;
-        if (child->engine == member && !child->package->description->summary.stateful &&
-            child->timing.created_ns < before_ns && !child->abandoned &&
-            child->state != ELK_REQUEST_DONE) {
+        elk_request *parent = ELK_CONTAINER(link, elk_request, forward_link),
+                    *child = parent->child;
+        if (child->timing.created_ns < before_ns && !child->abandoned &&
+            child->state != ELK_REQUEST_DONE && is_wanted(user_data, &parent->job)) {
             found = child;
             break;
         }
@@ -95,10 +95,10 @@ static elk_request *next_to_recall(elk_engine *engine, const elk_engine *member,
     return found;
 }
 
-void elk_recall_jobs(elk_engine *engine, const elk_device *member)
+void elk_recall_jobs(elk_engine *engine, elk_job_filter is_wanted, void *user_data)
 {
     const int64_t now_ns = elk_now_ns();
-    for (elk_request *child; (child = next_to_recall(engine, member->engine, now_ns));) {
+    for (elk_request *child; (child = next_to_recall(engine, is_wanted, user_data, now_ns));) {
         elk_request_abort(child);
         elk_request_release(child);
     }

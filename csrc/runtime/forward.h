@@ -22,7 +22,11 @@ typedef struct elk_forwarding {
  * called. */
 elk_status elk_job_forward(elk_job *job, const elk_forwarding *forwarding);
 
-/* Aborts what the stateless jobs of `engine` have on `member`: they return with ELK_CANCELLED. */
-void elk_recall_jobs(elk_engine *engine, const elk_device *member);
+/* Called with the lock of the job's device held. It may ask the members, but must not wait. */
+typedef bool (*elk_job_filter)(void *user_data, elk_job *job);
+
+/* Aborts the requests that do the jobs of `engine` for which `is_wanted` holds, oldest first. They
+ * return with ELK_CANCELLED, unless they end otherwise meanwhile. */
+void elk_recall_jobs(elk_engine *engine, elk_job_filter is_wanted, void *user_data);
 
 #endif

@@ -112,6 +112,20 @@ elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t
     return ELK_DEADLINE_EXCEEDED;
 }
 
+/* Work that a pool took back says how slow this device is at least, if it overran without a fault.
+ * Else a slow member would never be measured. The lock is held. */
+static bool is_worth_learning_from(const elk_request *request, elk_status status, int64_t now_ns)
+{
+    if (!request->abandoned) return status == ELK_OK;
+    const elk_engine *engine = request->engine;
+    if (!request->parent || engine->faulted || engine->last_fault_ns >= request->timing.started_ns)
+        return false;
+    const elk_scheduler *scheduler = &engine->scheduler;
+    return now_ns - scheduler->progress_ns - request->upload_ns >
+           elk_estimate_run(&request->ticket.flow->estimate, &scheduler->rates,
+                            request->ticket.runs);
+}
+
 void elk_job_complete(elk_job *job, elk_status status)
 {
     elk_request *request = request_of(job);
@@ -119,7 +133,7 @@ void elk_job_complete(elk_job *job, elk_status status)
     pthread_mutex_lock(&engine->lock);
     const int64_t now_ns = elk_now_ns();
     elk_scheduler_finish(&engine->scheduler, &request->ticket, now_ns,
-                         status == ELK_OK && !request->abandoned, request->upload_ns);
+                         is_worth_learning_from(request, status, now_ns), request->upload_ns);
     elk_statistics_set_busy(&engine->statistics, engine->scheduler.active > 0, now_ns);
     request->pinned = false;
     if (request->state != ELK_REQUEST_DONE) {

@@ -219,6 +219,8 @@ elk_status elk_package_reset_state(elk_package *package)
 elk_status elk_package_verify_signature(elk_package *package, const char *public_key,
                                         const char *signature)
 {
+    if (package->device->adopted)
+        return elk_fail(ELK_UNSUPPORTED, "a pipeline has no file of its own: verify each segment");
     if (package->model_size == 0) return elk_refuse_to_verify_by_name();
     ELK_TRY(enter(package));
     const elk_status status =

@@ -149,10 +149,10 @@ void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t n
 }
 
 void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns,
-                          bool succeeded, int64_t upload_ns)
+                          bool measured, int64_t upload_ns)
 {
     elk_flow *flow = ticket->flow;
-    if (succeeded) {
+    if (measured) {
         /* Time spent behind another active ticket is not this one's. */
         const int64_t own_ns = now_ns - scheduler->progress_ns;
         elk_estimate_observe_upload(&flow->estimate, &scheduler->rates, upload_ns);

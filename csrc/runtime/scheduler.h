@@ -89,10 +89,10 @@ bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ti
 /* Makes a queued ticket active. */
 void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns);
 
-/* Ends an active ticket, and learns from it if it `succeeded`. `upload_ns` is the part of its time
- * that went on parameters. */
+/* Ends an active ticket, and learns from it if it was `measured`. `upload_ns` is the part of its
+ * time that went on parameters. */
 void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns,
-                          bool succeeded, int64_t upload_ns);
+                          bool measured, int64_t upload_ns);
 
 /* The oldest queued ticket of `flow`, or NULL. */
 elk_ticket *elk_flow_oldest(const elk_flow *flow);

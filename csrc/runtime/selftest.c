@@ -29,9 +29,15 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
 
 static elk_status try_every_copy(elk_package *package, const elk_known_answer *answer)
 {
-    const uint32_t copies = package->program->copies;
-    for (uint32_t copy = copies ? 1 : 0; copy <= copies; copy++)
-        ELK_TRY(try_known_answer(package, answer, copy));
+    const elk_program *program = package->program;
+    if (!program->copies) return try_known_answer(package, answer, 0);
+    for (uint32_t copy = 1; copy <= program->copies; copy++) {
+        const elk_status status = try_known_answer(package, answer, copy);
+        if (status != ELK_OK)
+            return elk_fail(status, "%s: %s",
+                            package->engine->backend->ops->name_copy(program, copy),
+                            elk_last_error());
+    }
     return ELK_OK;
 }
 

@@ -1,4 +1,4 @@
-"""Pools and pipelines are tried on the Edge TPU tests' simulated and scripted devices."""
+"""Pools and pipelines are tried on the other tests' simulators, scripted devices and servers."""
 
 from edgetpu.conftest import (  # noqa: F401
     _own_environment,
@@ -8,3 +8,4 @@ from edgetpu.conftest import (  # noqa: F401
     sim,
     stick,
 )
+from remote.conftest import model_file, no_ambient_settings, resources, serve  # noqa: F401

@@ -191,6 +191,48 @@ def test_a_pipeline_keeps_its_segments_and_does_not_close_them():
         assert device.packages == [first]
 
 
+def test_a_segment_may_be_on_a_server(sim, serve):
+    with elkhorn.open(f"grpc://{serve('--allow-upload').address}") as remote:
+        package = elkhorn.pipeline([on(sim, PARTS[0]), remote.load(PARTS[1]), *on_cpu(PARTS[2])])
+        for seed, outputs in enumerate(package.map(frame(seed) for seed in range(20))):
+            check(outputs, *frame(seed))
+        assert "load_by_name" not in package.device.capabilities
+
+
+def test_what_belongs_to_a_segment_is_refused_and_not_offered(joined):
+    device = joined.device
+    refusals = {
+        "preference": lambda: setattr(joined, "preference", "low_power"),
+        "realtime": lambda: setattr(device, "realtime", True),
+        "raw_layout": lambda: joined.bind(raw=True),
+        "load_by_name": lambda: device.served_names,
+        "signature": lambda: joined.verify_signature(b"key", b"signature"),
+    }
+    for capability, attempt in refusals.items():
+        assert capability not in device.capabilities
+        with pytest.raises(elkhorn.UnsupportedError):
+            attempt()
+
+
+def test_staged_use_self_tests_and_resets_cover_the_segments(other, joined):
+    binding = joined.bind()
+    for array, values in zip(binding.inputs, frame(4), strict=True):
+        array[...] = values
+    binding.upload(), binding.execute(), binding.download()
+    check(binding.outputs, *frame(4))
+
+    joined.add_known_answer(frame(4), list(binding.outputs))
+    joined.device.selftest()
+    other.inject("corrupt")
+    with pytest.raises(elkhorn.DeviceFaultError, match="self-test failed"):
+        joined.device.selftest()
+    joined.device.reset()
+    assert [member.resets for member in joined.device.stats.members] == [1, 1]
+    request = joined.submit(frame(5))
+    request.result(PATIENCE)
+    assert [event.kind for event in request.timing.events].count("inference") == 3
+
+
 def test_a_stateful_segment_makes_the_pipeline_stateful():
     alone, part = on_cpu(*[plain("keras_lstm_mnist_ptq")] * 2)
     package, digit = elkhorn.pipeline([part]), [noise(alone)[0] // 8]

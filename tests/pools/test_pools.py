@@ -10,9 +10,11 @@ from numpy.testing import assert_array_equal
 
 import elkhorn
 from elkhorn.sim import Simulator
+from pools.streams import check_stream, shares
 from support.dwn1_writer import compile_twin
 from support.edgetpu import compiled, noise, plain, same
-from support.small_models import extremes, image, rectified, rectifier
+from support.small_models import IMAGE_SHAPE, image, rectified, rectifier
+from support.tflite_writer import Model
 from support.waiting import PATIENCE, wait_until
 
 
@@ -30,17 +32,6 @@ def pool(sims):
 
 def load(device, **fields):
     return device.load(compile_twin(rectifier(), **fields), twin=rectifier())
-
-
-def check_stream(package, frames):
-    results = list(package.map(image(seed) for seed in range(frames)))
-    assert len(results) == frames
-    for seed, outputs in enumerate(results):
-        assert_array_equal(outputs[0], rectified(image(seed)))
-
-
-def shares(device):
-    return [member.succeeded for member in device.stats.members]
 
 
 def test_a_list_and_a_uri_name_the_same_pool(monkeypatch):
@@ -91,8 +82,17 @@ def test_work_is_shared_and_map_keeps_order(sims, pool):
 
 def test_a_member_that_proves_slow_is_left_alone(sims, pool):
     sims[0].compute = 0.4
-    check_stream(load(pool), 100)
-    assert shares(pool)[0] <= 3
+    package = load(pool)
+    for _ in range(30):
+        package.run(image())
+    assert 1 <= shares(pool)[0] <= 2
+
+
+def test_an_idle_member_takes_over_what_a_slow_one_holds_up(sims, pool):
+    sims[0].compute = 1.5
+    check_stream(load(pool), 30)
+    slow, fast = pool.stats.members
+    assert slow.cancelled > 0 and (slow.succeeded, fast.succeeded) == (0, 30)
 
 
 def test_two_models_settle_on_a_member_each(sims, pool):
@@ -131,14 +131,17 @@ def test_a_cpu_sits_a_compiled_model_out_unless_it_has_the_twin(sims):
         assert shares(device)[0] == on_cpu
 
 
-def test_a_twin_with_other_tensors_is_not_run(sims):
-    model = compile_twin(rectifier())
-    renamed = rectifier().replace(b"positive", b"negative")
-    sims[0].pattern_outputs = True
-    with elkhorn.open(["cpu", "cpu"]) as device, pytest.raises(elkhorn.UnsupportedError):
-        device.load(model, twin=renamed)
-    with elkhorn.open(["cpu", sims[0].uri]) as device, pytest.raises(elkhorn.InvalidArgumentError):
-        device.load(model, twin=extremes())
+def test_a_twin_with_other_tensors_is_not_run(sims, caplog):
+    model = Model()
+    x = model.input(IMAGE_SHAPE, "uint8", 0.5, name="x")
+    model.operator("RELU", [x], [z := model.tensor(IMAGE_SHAPE, "uint8", 0.5, name="z")])
+    with elkhorn.open(["cpu", sims[0].uri]) as device:
+        package = device.load(
+            compile_twin(rectifier()), twin=model.build([z]), pattern_outputs=True
+        )
+        list(package.map([image()] * 10))
+        assert shares(device) == [0, 10]
+    assert "the twin on cpu has other inputs" in caplog.text
 
 
 def test_a_plain_model_runs_on_a_pool_of_cpus():
@@ -164,16 +167,36 @@ def test_a_member_that_fails_under_load_loses_nothing_and_rejoins(sims, pool, fa
     wait_until(lambda: check_stream(package, 20) or shares(pool)[0] > before)
 
 
-def test_requests_do_not_wait_for_a_dead_member_to_come_back(sims, pool):
-    sims[0].compute = sims[1].compute = 0.05
-    package = load(pool)
+def test_what_is_queued_on_a_dead_member_does_not_wait_for_it_to_come_back(sims, pool):
+    for sim in sims:
+        sim.bandwidth = 4e6
+    package = load(pool, parameter_bytes=2_000_000)  # whose upload keeps both requests on one
+    package.run(image())
     package.transfer_timeout = 1
     sims[0].inject("dead")
-    requests = [package.submit(image()) for _ in range(4)]
+    requests = [package.submit(image()) for _ in range(2)]
     assert all(request.exception(PATIENCE) is None for request in requests)
     gone, left = pool.stats.members
-    assert (gone.failed, gone.cancelled, left.succeeded) == (1, 1, 4)
+    assert (gone.failed, gone.cancelled, left.succeeded) == (1, 1, 2)
     sims[0].replug()
+
+
+def test_a_watchdog_moves_a_request_and_its_own_timeout_does_not(sims, pool):
+    contexts = queue.Queue()
+    package = load(pool)
+    package.context, pool.on_watchdog = "porch", contexts.put
+    package.transfer_timeout = package.execution_timeout = 0.5
+    sims[0].inject("spin")
+    assert_array_equal(package.run(image(), timeout=PATIENCE)[0], rectified(image()))
+    assert contexts.get(timeout=PATIENCE) == "porch" and shares(pool) == [0, 1]
+
+    package.transfer_timeout = package.execution_timeout = None
+    sims[0].compute = sims[1].compute = 0.6
+    with pytest.raises(elkhorn.DeadlineExceededError, match="timeout of 200"):
+        package.run(image(), timeout=0.2)
+    members = pool.stats.members
+    assert pool.stats.expired == sum(member.expired for member in members) == 1
+    assert [member.failed for member in members] == [1, 0]
 
 
 def test_a_request_fails_once_every_member_has(sims, pool):
@@ -224,7 +247,7 @@ def test_a_selftest_tries_every_member(sims, pool):
     for sim in sims:
         pool.selftest()
         sim.inject("corrupt")
-        with pytest.raises(elkhorn.DeviceFaultError, match="output 'positive'"):
+        with pytest.raises(elkhorn.DeviceFaultError, match=f"{sim.uri}: .*output 'positive'"):
             pool.selftest()
     sims[1].inject("stuck_register")
     with pytest.raises(elkhorn.DeviceFaultError, match=sims[1].uri):
@@ -294,28 +317,35 @@ def test_pool_means_every_available_edge_tpu(stick):
     assert "no Edge TPU is attached" in stick.call(members_of, "pool", COUNT=0)
 
 
+def stream_until(package, condition):
+    """How many frames it took."""
+    lengths = []
+    frames = [noise(package)] * 20
+    wait_until(lambda: lengths.append(len(list(package.map(frames)))) or condition())
+    assert set(lengths) == {len(frames)}
+    return sum(lengths)
+
+
 def stream_through_sticks():
     with elkhorn.open("pool") as pool:
         package = pool.load(compiled("split_concat"))
-        results = list(package.map([noise(package)] * 100))
-        return len(results), [(m.succeeded, m.healthy) for m in pool.stats.members]
+        frames = stream_until(package, lambda: not pool.stats.members[0].healthy)
+        frames += stream_until(package, lambda: True)
+        return frames, sum(shares(pool)), pool.stats.failed, pool.healthy
 
 
 def test_a_stick_that_is_unplugged_under_load_loses_no_request(stick):
-    results, (gone, left) = stick.call(
+    frames, *outcome = stick.call(
         stream_through_sticks, COUNT=2, COMPUTE_US=1000, FAULT="unplug", FAULT_MESSAGES=12
     )
-    assert results == gone[0] + left[0] == 100
-    assert (gone[1], left[1]) == (False, True)
+    assert outcome == [frames, 0, True]
 
 
 def stream_through_a_module():
     with elkhorn.open(["pci", "sim:0"]) as pool:
         package = pool.load(compiled("split_concat"), pattern_outputs=True)
-        list(package.map([noise(package)] * 20))
-        return pool.uri, shares(pool)
+        return pool.uri, stream_until(package, lambda: all(shares(pool))) == sum(shares(pool))
 
 
 def test_a_pcie_module_works_beside_another_kind(module):
-    uri, counts = module.call(stream_through_a_module)
-    assert (uri, sum(counts)) == ("pool:pci:0+sim:0", 20) and counts[0] > 0
+    assert module.call(stream_through_a_module) == ("pool:pci:0+sim:0", True)

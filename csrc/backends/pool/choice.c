@@ -4,6 +4,11 @@
 #include "runtime/forecast.h"
 #include "runtime/package.h"
 
+/* Starting again wastes work, so it must promise to be this many times as quick, beyond what
+ * sharing the host's cores explains. */
+enum { TAKEOVER_GAIN = 2 };
+#define JITTER_NS (2 * ELK_MILLISECOND)
+
 typedef struct survey {
     size_t count;
     struct offer {
@@ -53,7 +58,7 @@ static void take_survey(survey *members, const elk_pool_program *program, const 
 {
     const uint64_t candidates = find_candidates(program, job, excluded);
     members->count = 0;
-    for (size_t i = 0; i < program->base.copies; i++)
+    for (size_t i = 0; i < ELK_MAX_MEMBERS; i++)
         if (candidates >> i & 1)
             members->offers[members->count++] =
                 (struct offer){i, elk_package_forecast(program->replicas[i].package, job)};
@@ -107,7 +112,7 @@ static void count_misses(const survey *members, const elk_forecast *winner, elk_
     }
 }
 
-elk_replica *elk_pool_choose(elk_pool_program *program, const elk_job *job, uint64_t excluded)
+elk_placement elk_pool_choose(elk_pool_program *program, const elk_job *job, uint64_t excluded)
 {
     survey members;
     take_survey(&members, program, job, excluded);
@@ -123,7 +128,18 @@ elk_replica *elk_pool_choose(elk_pool_program *program, const elk_job *job, uint
     }
     if (best) count_misses(&members, &best->forecast, program->replicas);
     pthread_mutex_unlock(&program->pool->lock);
-    return best ? &program->replicas[best->replica] : NULL;
+    if (!best) return (elk_placement){0};
+    return (elk_placement){&program->replicas[best->replica],
+                           elk_deadline_in(elk_forecast_total(&best->forecast))};
+}
+
+bool elk_pool_should_take_over(const elk_replica *idle, const elk_job *job, elk_placement current)
+{
+    if (idle == current.replica || job->copy || !can_run(idle, job)) return false;
+    /* A job that is late is expected to take as long again. */
+    const int64_t remaining_ns = llabs(current.due_ns - elk_now_ns());
+    const elk_forecast forecast = elk_package_forecast(idle->package, job);
+    return (remaining_ns - JITTER_NS) / TAKEOVER_GAIN > elk_forecast_total(&forecast);
 }
 
 int64_t elk_pool_soonest(const elk_pool_program *program, const elk_job *job)

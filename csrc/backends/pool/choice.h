@@ -4,9 +4,17 @@
 
 #include "backends/pool/program.h"
 
-/* Among the replicas that are not in the set `excluded`, and NULL if none of them can run `job`.
- * An unhealthy member is chosen only if there is no other. */
-elk_replica *elk_pool_choose(elk_pool_program *program, const elk_job *job, uint64_t excluded);
+typedef struct elk_placement {
+    elk_replica *replica;
+    int64_t due_ns; /* when it is expected to have finished the job */
+} elk_placement;
+
+/* Among the replicas that are not in the set `excluded`, and with none if none of them can run
+ * `job`. An unhealthy member is chosen only if there is no other. */
+elk_placement elk_pool_choose(elk_pool_program *program, const elk_job *job, uint64_t excluded);
+
+/* Whether `job` would be done much sooner if it started again on `idle` than where it is. */
+bool elk_pool_should_take_over(const elk_replica *idle, const elk_job *job, elk_placement current);
 
 /* How long `job` would take, from now, on the member that would finish it first. */
 int64_t elk_pool_soonest(const elk_pool_program *program, const elk_job *job);

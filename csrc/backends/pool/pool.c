@@ -1,16 +1,19 @@
-/* The pool backend: sends each job to a member, and to another if that one fails. */
+/* The pool backend: sends each job to a member, and to another if that one fails or lags. */
 #include "backends/pool/choice.h"
+#include "runtime/forecast.h"
 #include "runtime/forward.h"
 #include "runtime/package.h"
 
 /* Far above what real faults cause. It stops a member that cancels whatever it is given. */
 enum { MAX_RECALLS = ELK_MAX_MEMBERS };
 
-/* A job's way through the members. One thread has it at a time. */
+/* A job's way through the members. One thread has it at a time; while a member has the job, that
+ * is whichever holds the lock of the pool's engine. */
 typedef struct errand {
     elk_job *job;
-    elk_replica *replica; /* the latest to be tried */
-    uint64_t failed;      /* the set of replicas that have failed it */
+    elk_placement place;      /* the latest to be tried */
+    const elk_replica *taker; /* the idle one that has asked for it, if any */
+    uint64_t failed;          /* the set of replicas that have failed it */
     int recalls;
     elk_error failure; /* the first: later members were second choices, perhaps known to be down */
 } errand;
@@ -31,6 +34,11 @@ static bool is_members_failure(elk_status status)
     return status != ELK_OK && status != ELK_INVALID_ARGUMENT && status != ELK_INVALID_MODEL;
 }
 
+static uint64_t set_of(const elk_pool_program *program, const elk_replica *replica)
+{
+    return UINT64_C(1) << (replica - program->replicas);
+}
+
 /* Notes how the latest replica ended, and returns whether to try another. */
 static bool should_move(errand *trip, elk_status status)
 {
@@ -38,7 +46,7 @@ static bool should_move(errand *trip, elk_status status)
     if (!is_members_failure(status) || program->stateful) return false;
     if (status == ELK_CANCELLED && ++trip->recalls <= MAX_RECALLS) return true;
     if (!trip->failed) elk_error_save(&trip->failure, status);
-    trip->failed |= UINT64_C(1) << (trip->replica - program->replicas);
+    trip->failed |= set_of(program, trip->place.replica);
     return true;
 }
 
@@ -49,23 +57,57 @@ static elk_status send(errand *trip)
 {
     elk_status status;
     elk_job *job = trip->job;
+    elk_pool_program *program = program_of(job->program);
     elk_forwarding forwarding = {
         .inputs = job->inputs, .outputs = job->outputs, .on_return = on_return, .user_data = job};
     do {
         if (elk_job_check(job) != ELK_OK) return ELK_CANCELLED;
-        trip->replica = elk_pool_choose(program_of(job->program), job, trip->failed);
-        if (!trip->replica) return elk_error_restore(&trip->failure);
-        forwarding.package = trip->replica->package;
+        const uint64_t excluded = trip->taker ? ~set_of(program, trip->taker) : trip->failed;
+        trip->taker = NULL;
+        trip->place = elk_pool_choose(program, job, excluded);
+        if (!trip->place.replica) return elk_error_restore(&trip->failure);
+        forwarding.package = trip->place.replica->package;
         status = elk_job_forward(job, &forwarding);
     } while (status != ELK_OK && should_move(trip, status));
     return status;
 }
 
-/* What is queued on a member that has failed would wait for its recovery. */
-static void evacuate(elk_pool *pool, const elk_device *member)
+static bool is_movable_from(void *member, elk_job *job)
 {
-    if (!elk_device_is_healthy(member) && elk_group_count_healthy(&pool->group) > 0)
-        elk_recall_jobs(pool->group.engine, member);
+    const errand *trip = job->context;
+    return !program_of(job->program)->stateful && elk_replica_device(trip->place.replica) == member;
+}
+
+/* What is queued on a member that has failed would wait for its recovery. */
+static void evacuate(elk_pool *pool, elk_device *member, elk_status status)
+{
+    if (elk_device_is_healthy(member) || elk_group_count_healthy(&pool->group) == 0) return;
+    elk_error failure;
+    elk_error_save(&failure, status);
+    elk_recall_jobs(pool->group.engine, is_movable_from, member);
+    elk_error_restore(&failure);
+}
+
+/* A job is taken over once at most, so that it cannot be kept from ever ending. */
+static bool claim_if_lagging(void *finished, elk_job *job)
+{
+    const errand *done = finished;
+    errand *trip = job->context;
+    if (job->program != done->job->program || trip->recalls || trip->failed ||
+        !elk_pool_should_take_over(done->place.replica, job, trip->place))
+        return false;
+    trip->taker = done->place.replica;
+    return true;
+}
+
+/* A member that has run out of work takes over what a slow or hung one holds up. */
+static void note_success(elk_pool *pool, errand *done)
+{
+    const elk_replica *replica = done->place.replica;
+    const elk_device_info *info = elk_device_get_info(elk_replica_device(replica));
+    if (info->accelerator) pool->group.latest_chip = info;
+    if (!elk_package_forecast(replica->package, done->job).pending)
+        elk_recall_jobs(pool->group.engine, claim_if_lagging, done);
 }
 
 static void on_return(void *user_data, elk_status status)
@@ -73,15 +115,10 @@ static void on_return(void *user_data, elk_status status)
     elk_job *job = user_data;
     errand *trip = job->context;
     elk_pool *pool = program_of(job->program)->pool;
-    const elk_device *member = elk_replica_device(trip->replica);
-    const elk_device_info *info = elk_device_get_info(member);
-    if (status == ELK_OK && info->accelerator) pool->group.latest_chip = info;
-    if (is_members_failure(status) && status != ELK_CANCELLED) {
-        elk_error failure;
-        elk_error_save(&failure, status);
-        evacuate(pool, member);
-        elk_error_restore(&failure);
-    }
+    if (status == ELK_OK)
+        note_success(pool, trip);
+    else if (is_members_failure(status) && status != ELK_CANCELLED)
+        evacuate(pool, elk_replica_device(trip->place.replica), status);
     if (should_move(trip, status)) {
         status = send(trip);
         if (status == ELK_OK) return;
@@ -142,6 +179,11 @@ static int64_t pool_forecast(elk_backend *backend, const elk_program *program, c
     return elk_pool_soonest(program_of(program), job);
 }
 
+static const char *pool_name_copy(const elk_program *program, uint32_t copy)
+{
+    return elk_device_get_info(elk_replica_device(&program_of(program)->replicas[copy - 1]))->uri;
+}
+
 static void pool_close(elk_backend *backend)
 {
     elk_pool *pool = pool_of(backend);
@@ -165,6 +207,7 @@ static const elk_backend_ops pool_ops = {
     .list_member_stats = elk_group_list_member_stats,
     .assume_rates = elk_group_assume_rates,
     .is_healthy = pool_is_healthy,
+    .name_copy = pool_name_copy,
     .forecast = pool_forecast,
 };
 

@@ -8,18 +8,26 @@
 #include "format/tflite.h"
 #include "runtime/package.h"
 
-/* The member is at fault and not the model, so the others may do without it. */
-static bool can_sit_out(elk_status status)
+static bool is_out_of_reach(elk_status status)
 {
-    return status == ELK_UNSUPPORTED || status == ELK_DEVICE_LOST || status == ELK_DEVICE_FAULT ||
+    return status == ELK_DEVICE_LOST || status == ELK_DEVICE_FAULT ||
            status == ELK_DEVICE_NOT_FOUND || status == ELK_DEVICE_BUSY ||
-           status == ELK_DEVICE_PERMISSION || status == ELK_DEADLINE_EXCEEDED;
+           status == ELK_DEADLINE_EXCEEDED || status == ELK_QUEUE_FULL;
 }
 
-static void note_absence(const elk_member *member, elk_log_level level)
+/* The member is at fault and not the model, so the others may do without it. */
+static bool can_sit_out(elk_status status, const elk_load_options *options)
 {
-    elk_log(level, "%s will not run this model for its pool: %s", elk_member_uri(member),
-            elk_last_error());
+    const bool lacks_the_name = options->name && status == ELK_INVALID_ARGUMENT;
+    return is_out_of_reach(status) || lacks_the_name || status == ELK_UNSUPPORTED ||
+           status == ELK_DEVICE_PERMISSION;
+}
+
+/* That a CPU cannot run a compiled model is the least telling of reasons. */
+static bool says_more(const elk_member *member, elk_status status, elk_status known)
+{
+    if (known != ELK_UNSUPPORTED) return known == ELK_OK;
+    return status != ELK_UNSUPPORTED || elk_device_get_info(member->device)->accelerator;
 }
 
 /* A stateful model stays where it is first loaded, so this is the order in which to try members:
@@ -38,22 +46,65 @@ static size_t next_member(elk_pool *pool, uint64_t tried)
     return best;
 }
 
-static void add_replica(elk_pool_program *program, size_t member, elk_package *package,
-                        bool is_twin)
+static bool same_tensors(const elk_tensor_info *a, const elk_tensor_info *b, size_t count)
 {
-    if (!program->model) {
-        program->model = package->description;
-        /* No cache token: grouping requests by model would only starve other models' members. */
-        program->base.cost = package->program->cost;
-    }
-    program->replicas[program->base.copies++] =
-        (elk_replica){.member = member, .package = package, .is_twin = is_twin};
-    if (!is_twin) program->base.has_raw_layout |= package->has_raw_layout;
-    if (!package->description->summary.stateful) return;
-    program->stateful = true;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(a[i].name, b[i].name) != 0 || !elk_tensors_match(&a[i], &b[i])) return false;
+    return true;
+}
+
+/* Any replica may get a request's buffers, and a twin or a server's model can be anything. */
+static bool can_stand_in(const elk_description *other, const elk_description *model)
+{
+    const size_t inputs = model->summary.input_count, outputs = model->summary.output_count;
+    return !other->summary.stateful && other->summary.input_count == inputs &&
+           other->summary.output_count == outputs &&
+           same_tensors(other->inputs, model->inputs, inputs) &&
+           same_tensors(other->outputs, model->outputs, outputs);
+}
+
+static void take_as_model(elk_pool_program *program, size_t member, const elk_package *package)
+{
+    program->model = package->description;
+    /* No cache token: grouping requests by model would only starve other models' members. */
+    program->base.cost = package->program->cost;
+    program->stateful = package->description->summary.stateful;
     pthread_mutex_lock(&program->pool->lock);
-    program->pool->stateful_programs[member]++;
+    program->pool->stateful_programs[member] += program->stateful;
     pthread_mutex_unlock(&program->pool->lock);
+}
+
+/* Notes whether the member is worth another try. */
+static elk_status add_replica(elk_pool_program *program, size_t member,
+                              const elk_model_source *source, bool is_twin)
+{
+    const uint64_t as_set = UINT64_C(1) << member;
+    elk_package *package;
+    const elk_status status =
+        elk_package_load_member(program->pool->group.members[member].device, source, &package);
+    program->awaited &= ~as_set;
+    if (is_out_of_reach(status) && !is_twin) program->awaited |= as_set;
+    ELK_TRY(status);
+    if (!program->model) {
+        take_as_model(program, member, package);
+    } else if (!can_stand_in(package->description, program->model)) {
+        elk_package_release(package);
+        return elk_fail(ELK_INVALID_MODEL,
+                        "the %s on %s has other inputs, outputs or state than the model on %s",
+                        is_twin ? "twin" : "model",
+                        elk_member_uri(&program->pool->group.members[member]),
+                        elk_device_get_info(elk_replica_device(program->replicas))->uri);
+    }
+    program->replicas[program->base.copies] =
+        (elk_replica){.member = member, .package = package, .is_twin = is_twin};
+    program->base.copies++;
+    return ELK_OK;
+}
+
+static void note_absence(const elk_member *member, elk_log_level level)
+{
+    elk_log(level, "%s does not run this model for its pool: %s", elk_member_uri(member),
+            elk_last_error());
 }
 
 /* `out_unable` is the set of members that do not support the model. */
@@ -67,76 +118,63 @@ static elk_status load_replicas(elk_pool_program *program, const elk_model_sourc
         const size_t index = next_member(program->pool, tried);
         const elk_member *member = &group->members[index];
         tried |= UINT64_C(1) << index;
-        elk_package *package;
-        const elk_status status = elk_package_load_member(member->device, source, &package);
-        if (status == ELK_OK) {
-            add_replica(program, index, package, false);
-            continue;
-        }
-        if (!can_sit_out(status)) return status;
+        const elk_status status = add_replica(program, index, source, false);
+        if (status == ELK_OK) continue;
+        if (!can_sit_out(status, source->options)) return status;
         if (status == ELK_UNSUPPORTED) *out_unable |= UINT64_C(1) << index;
-        /* That a CPU cannot run a compiled model is the least telling of reasons. */
-        if (refusal.status == ELK_OK || elk_device_get_info(member->device)->accelerator)
-            elk_error_save(&refusal, status);
+        if (says_more(member, status, refusal.status)) elk_error_save(&refusal, status);
         note_absence(member, status == ELK_UNSUPPORTED ? ELK_LOG_INFO : ELK_LOG_WARNING);
     }
     return program->base.copies ? ELK_OK : elk_error_restore(&refusal);
 }
 
-static bool same_tensors(const elk_tensor_info *a, const elk_tensor_info *b, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(a[i].name, b[i].name) != 0 || !elk_tensors_match(&a[i], &b[i])) return false;
-    return true;
-}
-
-static elk_status check_twin(const elk_description *twin, const elk_description *model)
-{
-    const size_t inputs = model->summary.input_count, outputs = model->summary.output_count;
-    if (!twin->summary.stateful && twin->summary.input_count == inputs &&
-        twin->summary.output_count == outputs &&
-        same_tensors(twin->inputs, model->inputs, inputs) &&
-        same_tensors(twin->outputs, model->outputs, outputs))
-        return ELK_OK;
-    return elk_fail(ELK_INVALID_ARGUMENT,
-                    "the twin's inputs and outputs are not those of the compiled model");
-}
-
-static void load_twin(elk_pool_program *program, size_t index, const elk_model_source *twin)
-{
-    const elk_member *member = &program->pool->group.members[index];
-    elk_package *package = NULL;
-    elk_status status = elk_package_load_member(member->device, twin, &package);
-    if (status == ELK_OK) status = check_twin(package->description, program->model);
-    if (status == ELK_OK) {
-        add_replica(program, index, package, true);
-    } else {
-        note_absence(member, ELK_LOG_WARNING);
-        elk_package_release(package);
-    }
-}
-
+/* No signature covers a twin, so one does not stand in for a model that had to be signed. */
 static elk_status load_twins(elk_pool_program *program, const elk_load_options *options,
                              uint64_t members)
 {
-    if (!members || program->stateful || !(options->twin || options->twin_path)) return ELK_OK;
-    elk_model_source twin = {.data = options->twin, .size = options->twin_size, .options = options};
+    if (!members || options->public_key || !(options->twin || options->twin_path)) return ELK_OK;
+    elk_model_source twin = {.data = options->twin,
+                             .size = options->twin_size,
+                             .options = &(elk_load_options){.size = sizeof *options}};
     uint8_t *file = NULL;
     if (!twin.data) {
         ELK_TRY(elk_read_file(options->twin_path, ELK_MAX_MODEL_BYTES, &file, &twin.size));
         twin.data = file;
     }
-    for (size_t i = 0; i < program->pool->group.count; i++)
-        if (members >> i & 1) load_twin(program, i, &twin);
+    const elk_group *group = &program->pool->group;
+    for (size_t i = 0; i < group->count; i++)
+        if (members >> i & 1 && add_replica(program, i, &twin, true) != ELK_OK)
+            note_absence(&group->members[i], ELK_LOG_WARNING);
     free(file);
     return ELK_OK;
+}
+
+static bool load_on_latecomers(void *user_data, const elk_model_source *source)
+{
+    elk_pool_program *program = user_data;
+    const elk_group *group = &program->pool->group;
+    for (size_t i = 0; i < group->count; i++) {
+        if (!(program->awaited >> i & 1) || !elk_device_is_healthy(group->members[i].device))
+            continue;
+        const elk_status status = add_replica(program, i, source, false);
+        if (status != ELK_OK && !is_out_of_reach(status))
+            note_absence(&group->members[i], ELK_LOG_WARNING);
+    }
+    return program->awaited != 0;
 }
 
 static elk_status fill(elk_pool_program *program, const elk_model_source *source)
 {
     uint64_t unable = 0;
     ELK_TRY(load_replicas(program, source, &unable));
-    ELK_TRY(load_twins(program, source->options, unable));
+    for (size_t i = 0; i < program->base.copies; i++)
+        program->base.has_raw_layout |= program->replicas[i].package->has_raw_layout;
+    if (!program->stateful) {
+        ELK_TRY(load_twins(program, source->options, unable));
+        if (program->awaited)
+            ELK_TRY(
+                elk_latecomers_await(source, load_on_latecomers, program, &program->latecomers));
+    }
     program->base.description = elk_description_copy(program->model);
     return program->base.description ? ELK_OK : elk_out_of_memory();
 }
@@ -159,6 +197,7 @@ elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *sourc
 
 void elk_pool_program_destroy(elk_pool_program *program)
 {
+    elk_latecomers_dismiss(program->latecomers);
     if (program->stateful) {
         pthread_mutex_lock(&program->pool->lock);
         program->pool->stateful_programs[program->replicas[0].member]--;

@@ -2,6 +2,7 @@
 #ifndef ELK_BACKENDS_POOL_PROGRAM_H
 #define ELK_BACKENDS_POOL_PROGRAM_H
 
+#include "backends/pool/latecomers.h"
 #include "backends/pool/pool.h"
 
 /* The model on one member. */
@@ -20,7 +21,10 @@ typedef struct elk_pool_program {
     elk_pool *pool;
     const elk_description *model; /* the first replica's */
     bool stateful;
-    elk_replica replicas[];
+    uint64_t
+        awaited; /* the set of members that were out of reach; the latecomers' once they exist */
+    elk_latecomers *latecomers;
+    elk_replica replicas[]; /* each is filled in before it is counted */
 } elk_pool_program;
 
 /* Loads the model on each member that can run it. The caller owns `base.description`. */

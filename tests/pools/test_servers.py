@@ -1,0 +1,80 @@
+"""Servers as members of a pool, and a pool behind a server."""
+
+import pytest
+
+import elkhorn
+from pools.streams import check_stream, shares
+from support.data import shared_file
+from support.dwn1_writer import compile_twin
+from support.edgetpu import noise
+from support.server import Server
+from support.small_models import extremes, image, rectifier
+from support.waiting import wait_until
+
+
+def uri_of(server):
+    return f"grpc://{server.address}"
+
+
+def test_local_and_remote_members_share_a_compiled_model(sim, serve):
+    servers = [serve("--allow-upload", device=kind) for kind in ("sim", "cpu")]
+    sim.compute = 0.01
+    with elkhorn.open([sim.uri, *map(uri_of, servers)]) as pool:
+        package = pool.load(compile_twin(rectifier()), twin=rectifier())
+        wait_until(lambda: check_stream(package, 40) or all(shares(pool)))
+        assert [member.kind for member in pool.members] == ["sim", "sim", "cpu"]
+        assert not {"reset", "watchdogs", "preference"} & pool.capabilities
+        with pytest.raises(elkhorn.UnsupportedError):
+            pool.reset()
+
+
+def test_a_server_that_dies_loses_nothing_and_gets_later_models_when_it_returns(sim, serve):
+    server = serve()
+    sim.compute = 0.02
+    with elkhorn.open([uri_of(server), sim.uri]) as pool:
+        before = pool.load(rectifier())
+
+        def frames():
+            yield from [image()] * 20
+            server.kill()
+            yield from [image()] * 20
+
+        assert len(list(before.map(frames()))) == 40 and pool.stats.failed == 0
+        wait_until(lambda: not pool.stats.members[0].healthy)
+        meanwhile = pool.load(rectifier())
+        check_stream(meanwhile, 5)
+
+        serve(listen=server.address)
+        for package in (before, meanwhile):
+            done = shares(pool)[0]
+            wait_until(lambda p=package, n=done: check_stream(p, 40) or shares(pool)[0] > n)
+
+
+def test_a_name_runs_on_the_servers_that_have_it_and_must_mean_one_model(
+    serve, model_file, tmp_path
+):
+    (tmp_path / "other.tflite").write_bytes(extremes())
+    first = serve("--model", f"own={model_file}", "--model", f"clash={model_file}")
+    second = serve("--model", f"clash={tmp_path / 'other.tflite'}")
+    with elkhorn.open(["cpu", uri_of(second), uri_of(first)]) as pool:
+        assert pool.served_names == ["clash", "own"]
+        check_stream(pool.load(name="own"), 10)
+        assert shares(pool) == [0, 0, 10]
+        with pytest.raises(elkhorn.InvalidModelError, match="other inputs, outputs or state"):
+            pool.load(name="clash")
+        with pytest.raises(elkhorn.InvalidArgumentError, match="serves no model named 'absent'"):
+            pool.load(name="absent")
+
+
+def test_a_server_serves_every_stick_as_one_pool(stick):
+    model = shared_file("models/split_concat_edgetpu.tflite")
+    env = stick.environment(COUNT=2, COMPUTE_US=2000)
+    with (
+        Server("--model", f"m={model}", device="pool", env=env) as server,
+        elkhorn.open(uri_of(server)) as device,
+    ):
+        assert [member.uri for member in device.members] == ["usb:0", "usb:1"]
+        package = device.load(name="m")
+        frames = [noise(package)] * 20
+        wait_until(lambda: list(package.map(frames)) and device.stats.parameter_uploads == 2)
+    assert stick.trace("error") + stick.trace("hazard") == []
