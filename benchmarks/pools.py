@@ -17,8 +17,7 @@ from support.tflite_writer import Model
 
 BANDWIDTH = 300e6
 PARAMETER_BYTES = 3_000_000
-WARM_UP_FRAMES = 40
-SECONDS = 0.6
+FRAMES_A_DEVICE = 150
 ROUNDS = 5
 
 Builder = Callable[[Sequence[Simulator]], elkhorn.Package]
@@ -56,27 +55,31 @@ Setup = tuple[Builder, Sequence[float]]
 """How to arrange devices, and the milliseconds that each takes for an inference."""
 
 
-def compare(subject: Setup, baseline: Setup) -> list[float]:
-    """The two rates and their ratio, as medians of rounds that alternate."""
+def measure(build: Builder, times: Sequence[float]) -> list[float]:
+    """The rates of a new package's first stream, and of its second."""
     with contextlib.ExitStack() as stack:
-        runs = []
-        for build, times in (subject, baseline):
-            sims = [Simulator(compute=ms / 1e3, bandwidth=BANDWIDTH) for ms in times]
-            for sim in sims:
-                stack.enter_context(sim)
-            package = stack.enter_context(build(sims))
-            rate(package, WARM_UP_FRAMES)
-            runs.append((package, round(SECONDS * rate(package, WARM_UP_FRAMES))))
-        rounds = [[rate(*run) for run in runs] for _ in range(ROUNDS)]
-    columns = zip(*[(ours, theirs, ours / theirs) for ours, theirs in rounds], strict=True)
-    return [statistics.median(column) for column in columns]
+        sims = [Simulator(compute=ms / 1e3, bandwidth=BANDWIDTH) for ms in times]
+        for sim in sims:
+            stack.enter_context(sim)
+        package = stack.enter_context(build(sims))
+        frames = FRAMES_A_DEVICE * (times.count(min(times)) if build is pool else 1)
+        return [rate(package, frames) for _ in range(2)]
+
+
+def compare(subject: Setup, baseline: Setup) -> list[float]:
+    """The two warm rates, their ratio and that of the cold ones: medians of alternating rounds."""
+    rounds = []
+    for _ in range(ROUNDS):
+        (our_cold, ours), (their_cold, theirs) = measure(*subject), measure(*baseline)
+        rounds.append((ours, theirs, ours / theirs, our_cold / their_cold))
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 CASES: list[tuple[str, Setup, str, Setup]] = [
     ("Pool: 4 x 5 ms", (pool, [5] * 4), "One of them", (alone, [5])),
     ("Pool: 10 ms, 5 ms", (pool, [10, 5]), "The fast one", (alone, [5])),
-    ("Pool: 18 ms, 5 ms", (pool, [18, 5]), "The fast one", (alone, [5])),
-    ("Pool: 100 ms, 5 ms", (pool, [100, 5]), "The fast one", (alone, [5])),
+    ("Pool: 40 ms, 5 ms", (pool, [40, 5]), "The fast one", (alone, [5])),
+    ("Pool: 500 ms, 5 ms", (pool, [500, 5]), "The fast one", (alone, [5])),
     ("Pool: 20 ms, 4 x 5 ms", (pool, [20, *[5] * 4]), "The fast four", (pool, [5] * 4)),
     ("Pipeline: 3, 5, 2 ms", (pipeline, [3, 5, 2]), "Its slowest stage", (alone, [5])),
     ("Pipeline: 4 x 5 ms", (pipeline, [5] * 4), "One stage", (alone, [5])),
@@ -84,11 +87,11 @@ CASES: list[tuple[str, Setup, str, Setup]] = [
 
 
 def main() -> None:
-    print("| Devices | Frames a second | Against | Frames a second | Ratio |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| Devices | Frames a second | Against | Frames a second | Ratio | Ratio, cold |")
+    print("| --- | ---: | --- | ---: | ---: | ---: |")
     for name, subject, against, baseline in CASES:
-        ours, theirs, ratio = compare(subject, baseline)
-        print(f"| {name} | {ours:.0f} | {against} | {theirs:.0f} | {ratio:.2f} |", flush=True)
+        ours, theirs, warm, cold = compare(subject, baseline)
+        print(f"| {name} | {ours:.0f} | {against} | {theirs:.0f} | {warm:.2f} | {cold:.2f} |")
 
 
 if __name__ == "__main__":

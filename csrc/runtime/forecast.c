@@ -80,3 +80,8 @@ int64_t elk_forecast_total(const elk_forecast *forecast)
 {
     return elk_time_add(forecast->wait_ns, forecast->upload_ns + forecast->run_ns);
 }
+
+int64_t elk_forecast_cost(const elk_forecast *forecast)
+{
+    return elk_time_add(elk_forecast_total(forecast), forecast->eviction_ns);
+}

@@ -20,4 +20,7 @@ elk_forecast elk_package_forecast(elk_package *package, const elk_job *job);
 /* The wait, the upload and the run. */
 int64_t elk_forecast_total(const elk_forecast *forecast);
 
+/* Those and the eviction. */
+int64_t elk_forecast_cost(const elk_forecast *forecast);
+
 #endif

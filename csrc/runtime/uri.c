@@ -111,6 +111,8 @@ static elk_status acquire_named(const char *uri, const elk_open_options *options
     if (status == ELK_OK) status = state.driver->find(address, try_device, &state);
     *out_engine = state.engine;
     if (state.engine) return ELK_OK;
+    if (status == ELK_INVALID_ARGUMENT && strchr(uri, ',') && !strstr(uri, "//"))
+        elk_set_error("%s. For several devices, write pool:usb:0+pci:0", elk_last_error());
     if (status == ELK_INVALID_ARGUMENT || status == ELK_DEVICE_NOT_FOUND)
         return with_attached(status);
     ELK_TRY(status);

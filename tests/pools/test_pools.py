@@ -3,6 +3,7 @@
 import concurrent.futures as futures
 import contextlib
 import queue
+import subprocess
 
 import numpy as np
 import pytest
@@ -52,9 +53,11 @@ def test_a_list_and_a_uri_name_the_same_pool(monkeypatch):
         ("pool:cpu+", elkhorn.InvalidArgumentError, "misspelt"),
         ("pool:pool:cpu", elkhorn.InvalidArgumentError, "misspelt"),
         ("pool:sim:0,sim:1", elkhorn.InvalidArgumentError, "misspelt"),
+        ("sim:0,sim:1", elkhorn.InvalidArgumentError, r"write pool:usb:0\+pci:0"),
         (["sim", "gpu"], elkhorn.InvalidArgumentError, "'gpu' is not a device URI"),
         (["sim", "sim:0"], elkhorn.InvalidArgumentError, "sim:0 is in the pool twice"),
         (["sim", "usb:63"], elkhorn.DeviceNotFoundError, "usb:63"),
+        (["sim:1000000000"] * 40, elkhorn.InvalidArgumentError, "at most 511 bytes"),
         (["cpu"] * 65, elkhorn.InvalidArgumentError, "at most 64 members"),
     ],
 )
@@ -88,9 +91,10 @@ def test_a_member_that_proves_slow_is_left_alone(sims, pool):
     assert 1 <= shares(pool)[0] <= 2
 
 
-def test_an_idle_member_takes_over_what_a_slow_one_holds_up(sims, pool):
+@pytest.mark.parametrize("parameter_bytes", [1000, 4_000_000], ids=["spread", "all_on_the_slow"])
+def test_an_idle_member_takes_over_what_a_slow_one_holds_up(sims, pool, parameter_bytes):
     sims[0].compute = 1.5
-    check_stream(load(pool), 30)
+    check_stream(load(pool, parameter_bytes=parameter_bytes), 30)
     slow, fast = pool.stats.members
     assert slow.cancelled > 0 and (slow.succeeded, fast.succeeded) == (0, 30)
 
@@ -131,17 +135,28 @@ def test_a_cpu_sits_a_compiled_model_out_unless_it_has_the_twin(sims):
         assert shares(device)[0] == on_cpu
 
 
-def test_a_twin_with_other_tensors_is_not_run(sims, caplog):
+def test_a_twin_with_other_tensors_is_not_run(sim):
     model = Model()
-    x = model.input(IMAGE_SHAPE, "uint8", 0.5, name="x")
-    model.operator("RELU", [x], [z := model.tensor(IMAGE_SHAPE, "uint8", 0.5, name="z")])
-    with elkhorn.open(["cpu", sims[0].uri]) as device:
-        package = device.load(
-            compile_twin(rectifier()), twin=model.build([z]), pattern_outputs=True
-        )
-        list(package.map([image()] * 10))
+    x = model.input(IMAGE_SHAPE, "uint8", 0.5, 128, name="image")
+    outputs = [model.tensor(IMAGE_SHAPE, "uint8", 0.5, 128, name=n) for n in ("extra", "positive")]
+    for output in outputs:
+        model.operator("RELU", [x], [output])
+    with elkhorn.open(["cpu", sim.uri]) as device:
+        with pytest.warns(UserWarning, match="the twin on cpu has other inputs, outputs"):
+            package = device.load(compile_twin(rectifier()), twin=model.build(outputs))
+        check_stream(package, 10)
         assert shares(device) == [0, 10]
-    assert "the twin on cpu has other inputs" in caplog.text
+
+
+def test_a_twin_does_not_stand_in_for_a_signed_model(sim, tmp_path):
+    model, key = tmp_path / "model.tflite", tmp_path / "key.pub"
+    model.write_bytes(compile_twin(rectifier()))
+    for arguments in (["-G", "-W", "-p", key], ["-S", "-m", model]):
+        subprocess.run(["minisign", *arguments, "-s", tmp_path / "key"], check=True)
+    sim.compute = 0.005
+    with elkhorn.open(["cpu", sim.uri]) as device:
+        check_stream(device.load(model, twin=rectifier(), public_key=key), 10)
+        assert shares(device) == [0, 10]
 
 
 def test_a_plain_model_runs_on_a_pool_of_cpus():
@@ -168,11 +183,10 @@ def test_a_member_that_fails_under_load_loses_nothing_and_rejoins(sims, pool, fa
 
 
 def test_what_is_queued_on_a_dead_member_does_not_wait_for_it_to_come_back(sims, pool):
-    for sim in sims:
-        sim.bandwidth = 4e6
-    package = load(pool, parameter_bytes=2_000_000)  # whose upload keeps both requests on one
+    package = load(pool, parameter_bytes=2_000_000)
     package.run(image())
-    package.transfer_timeout = 1
+    pool.update_settings(bandwidth=1e3)  # so that an upload keeps both requests off the other
+    package.transfer_timeout = 0.5
     sims[0].inject("dead")
     requests = [package.submit(image()) for _ in range(2)]
     assert all(request.exception(PATIENCE) is None for request in requests)
@@ -194,9 +208,8 @@ def test_a_watchdog_moves_a_request_and_its_own_timeout_does_not(sims, pool):
     sims[0].compute = sims[1].compute = 0.6
     with pytest.raises(elkhorn.DeadlineExceededError, match="timeout of 200"):
         package.run(image(), timeout=0.2)
-    members = pool.stats.members
-    assert pool.stats.expired == sum(member.expired for member in members) == 1
-    assert [member.failed for member in members] == [1, 0]
+    assert pool.stats.expired == 1
+    assert sum(member.expired for member in pool.stats.members) == 2  # the watchdog, and this
 
 
 def test_a_request_fails_once_every_member_has(sims, pool):

@@ -23,11 +23,12 @@ def test_local_and_remote_members_share_a_compiled_model(sim, serve):
         package = pool.load(compile_twin(rectifier()), twin=rectifier())
         wait_until(lambda: check_stream(package, 40) or all(shares(pool)))
         assert [member.kind for member in pool.members] == ["sim", "sim", "cpu"]
-        assert not {"reset", "watchdogs", "preference"} & pool.capabilities
+        assert not {"reset", "watchdog", "preference"} & pool.capabilities
         with pytest.raises(elkhorn.UnsupportedError):
             pool.reset()
 
 
+@pytest.mark.filterwarnings("ignore:the model is not compiled")
 def test_a_server_that_dies_loses_nothing_and_gets_later_models_when_it_returns(sim, serve):
     server = serve()
     sim.compute = 0.02
@@ -41,7 +42,8 @@ def test_a_server_that_dies_loses_nothing_and_gets_later_models_when_it_returns(
 
         assert len(list(before.map(frames()))) == 40 and pool.stats.failed == 0
         wait_until(lambda: not pool.stats.members[0].healthy)
-        meanwhile = pool.load(rectifier())
+        with pytest.warns(UserWarning, match="does not run this model"):
+            meanwhile = pool.load(rectifier())
         check_stream(meanwhile, 5)
 
         serve(listen=server.address)
@@ -50,6 +52,7 @@ def test_a_server_that_dies_loses_nothing_and_gets_later_models_when_it_returns(
             wait_until(lambda p=package, n=done: check_stream(p, 40) or shares(pool)[0] > n)
 
 
+@pytest.mark.filterwarnings("ignore:.*no model named 'absent'")
 def test_a_name_runs_on_the_servers_that_have_it_and_must_mean_one_model(
     serve, model_file, tmp_path
 ):
@@ -58,7 +61,8 @@ def test_a_name_runs_on_the_servers_that_have_it_and_must_mean_one_model(
     second = serve("--model", f"clash={tmp_path / 'other.tflite'}")
     with elkhorn.open(["cpu", uri_of(second), uri_of(first)]) as pool:
         assert pool.served_names == ["clash", "own"]
-        check_stream(pool.load(name="own"), 10)
+        with pytest.warns(UserWarning, match="no model named 'own'"):
+            check_stream(pool.load(name="own"), 10)
         assert shares(pool) == [0, 0, 10]
         with pytest.raises(elkhorn.InvalidModelError, match="other inputs, outputs or state"):
             pool.load(name="clash")

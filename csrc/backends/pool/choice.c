@@ -4,11 +4,6 @@
 #include "runtime/forecast.h"
 #include "runtime/package.h"
 
-/* Starting again wastes work, so it must promise to be this many times as quick, beyond what
- * sharing the host's cores explains. */
-enum { TAKEOVER_GAIN = 2 };
-#define JITTER_NS (2 * ELK_MILLISECOND)
-
 typedef struct survey {
     size_t count;
     struct offer {
@@ -18,7 +13,7 @@ typedef struct survey {
     int64_t assumed_run_ns; /* for a member that has not been measured */
 } survey;
 
-static bool can_run(const elk_replica *replica, const elk_job *job)
+bool elk_replica_can_run(const elk_replica *replica, const elk_job *job)
 {
     if (job->flags & ELK_REQUEST_RAW_LAYOUT)
         return !replica->is_twin && replica->package->has_raw_layout;
@@ -31,7 +26,7 @@ static uint64_t find_candidates(const elk_pool_program *program, const elk_job *
     uint64_t able = 0, healthy = 0;
     for (size_t i = 0; i < program->base.copies; i++) {
         const elk_replica *replica = &program->replicas[i];
-        if (excluded >> i & 1 || !can_run(replica, job)) continue;
+        if (excluded >> i & 1 || !elk_replica_can_run(replica, job)) continue;
         able |= UINT64_C(1) << i;
         if (elk_device_is_healthy(elk_replica_device(replica))) healthy |= UINT64_C(1) << i;
     }
@@ -112,6 +107,18 @@ static void count_misses(const survey *members, const elk_forecast *winner, elk_
     }
 }
 
+/* Without one, a member that is slower than it looked could come to hold all of the pool's jobs. */
+static void find_standby(const survey *members, const elk_replica *replicas, elk_placement *place)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        const elk_forecast *forecast = &members->offers[i].forecast;
+        const int64_t cost_ns = elk_forecast_cost(forecast);
+        if (forecast->pending || (place->standby && place->standby_ns <= cost_ns)) continue;
+        place->standby = &replicas[members->offers[i].replica];
+        place->standby_ns = cost_ns;
+    }
+}
+
 elk_placement elk_pool_choose(elk_pool_program *program, const elk_job *job, uint64_t excluded)
 {
     survey members;
@@ -129,17 +136,10 @@ elk_placement elk_pool_choose(elk_pool_program *program, const elk_job *job, uin
     if (best) count_misses(&members, &best->forecast, program->replicas);
     pthread_mutex_unlock(&program->pool->lock);
     if (!best) return (elk_placement){0};
-    return (elk_placement){&program->replicas[best->replica],
-                           elk_deadline_in(elk_forecast_total(&best->forecast))};
-}
-
-bool elk_pool_should_take_over(const elk_replica *idle, const elk_job *job, elk_placement current)
-{
-    if (idle == current.replica || job->copy || !can_run(idle, job)) return false;
-    /* A job that is late is expected to take as long again. */
-    const int64_t remaining_ns = llabs(current.due_ns - elk_now_ns());
-    const elk_forecast forecast = elk_package_forecast(idle->package, job);
-    return (remaining_ns - JITTER_NS) / TAKEOVER_GAIN > elk_forecast_total(&forecast);
+    elk_placement place = {.replica = &program->replicas[best->replica],
+                           .due_ns = elk_deadline_in(elk_forecast_total(&best->forecast))};
+    if (best->forecast.pending) find_standby(&members, program->replicas, &place);
+    return place;
 }
 
 int64_t elk_pool_soonest(const elk_pool_program *program, const elk_job *job)

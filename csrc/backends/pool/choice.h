@@ -6,15 +6,16 @@
 
 typedef struct elk_placement {
     elk_replica *replica;
-    int64_t due_ns; /* when it is expected to have finished the job */
+    int64_t due_ns;             /* when it is expected to have finished the job */
+    const elk_replica *standby; /* one that is idle while the job waits or runs, if any */
+    int64_t standby_ns;         /* what starting the job there would cost */
 } elk_placement;
+
+bool elk_replica_can_run(const elk_replica *replica, const elk_job *job);
 
 /* Among the replicas that are not in the set `excluded`, and with none if none of them can run
  * `job`. An unhealthy member is chosen only if there is no other. */
 elk_placement elk_pool_choose(elk_pool_program *program, const elk_job *job, uint64_t excluded);
-
-/* Whether `job` would be done much sooner if it started again on `idle` than where it is. */
-bool elk_pool_should_take_over(const elk_replica *idle, const elk_job *job, elk_placement current);
 
 /* How long `job` would take, from now, on the member that would finish it first. */
 int64_t elk_pool_soonest(const elk_pool_program *program, const elk_job *job);

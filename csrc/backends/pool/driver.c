@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/pool/pool.h"
+#include "backends/pool/takeover.h"
 #include "base/log.h"
 #include "runtime/uri.h"
 
@@ -149,10 +149,12 @@ static elk_status pool_open(const elk_device_info *info, const elk_open_options 
     elk_error_save(&result, for_each_name(colon ? colon + 1 : SCHEME, recruit, &state));
     if (result.status == ELK_OK) {
         elk_group_serve(&pool->group, engine);
-        *out_backend = backend;
-    } else {
-        backend->ops->close(backend);
+        elk_error_save(&result, elk_takeover_start(pool));
     }
+    if (result.status == ELK_OK)
+        *out_backend = backend;
+    else
+        backend->ops->close(backend);
     return elk_error_restore(&result);
 }
 

@@ -24,7 +24,9 @@ struct elk_latecomers {
 
 static bool keep_text(elk_region *memory, const char **text)
 {
-    return !*text || (*text = elk_region_string(memory, *text, strlen(*text)));
+    if (!*text) return true;
+    *text = elk_region_string(memory, *text, strlen(*text));
+    return *text != NULL;
 }
 
 static bool keep_arguments(elk_latecomers *self)

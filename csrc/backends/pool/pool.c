@@ -1,31 +1,15 @@
 /* The pool backend: sends each job to a member, and to another if that one fails or lags. */
-#include "backends/pool/choice.h"
-#include "runtime/forecast.h"
+#include "backends/pool/takeover.h"
+#include "base/thread.h"
 #include "runtime/forward.h"
 #include "runtime/package.h"
 
 /* Far above what real faults cause. It stops a member that cancels whatever it is given. */
 enum { MAX_RECALLS = ELK_MAX_MEMBERS };
 
-/* A job's way through the members. One thread has it at a time; while a member has the job, that
- * is whichever holds the lock of the pool's engine. */
-typedef struct errand {
-    elk_job *job;
-    elk_placement place;      /* the latest to be tried */
-    const elk_replica *taker; /* the idle one that has asked for it, if any */
-    uint64_t failed;          /* the set of replicas that have failed it */
-    int recalls;
-    elk_error failure; /* the first: later members were second choices, perhaps known to be down */
-} errand;
-
 static elk_pool *pool_of(elk_backend *backend)
 {
     return ELK_CONTAINER(backend, elk_pool, group.base);
-}
-
-static elk_pool_program *program_of(const elk_program *program)
-{
-    return ELK_CONTAINER(program, elk_pool_program, base);
 }
 
 /* Whether another member might succeed. A deadline here is a watchdog's, or a member's refusal. */
@@ -40,42 +24,46 @@ static uint64_t set_of(const elk_pool_program *program, const elk_replica *repli
 }
 
 /* Notes how the latest replica ended, and returns whether to try another. */
-static bool should_move(errand *trip, elk_status status)
+static bool should_move(elk_errand *errand, elk_status status)
 {
-    const elk_pool_program *program = program_of(trip->job->program);
+    const elk_pool_program *program = elk_pool_program_of(errand->job->program);
     if (!is_members_failure(status) || program->stateful) return false;
-    if (status == ELK_CANCELLED && ++trip->recalls <= MAX_RECALLS) return true;
-    if (!trip->failed) elk_error_save(&trip->failure, status);
-    trip->failed |= set_of(program, trip->place.replica);
+    if (status == ELK_CANCELLED && ++errand->recalls <= MAX_RECALLS) return true;
+    if (!errand->failed) elk_error_save(&errand->failure, status);
+    errand->failed |= set_of(program, errand->place.replica);
     return true;
 }
 
 static void on_return(void *user_data, elk_status status);
 
 /* Forwards the job to the best member that has not failed it. */
-static elk_status send(errand *trip)
+static elk_status send(elk_errand *errand)
 {
     elk_status status;
-    elk_job *job = trip->job;
-    elk_pool_program *program = program_of(job->program);
+    elk_job *job = errand->job;
+    elk_pool_program *program = elk_pool_program_of(job->program);
+    elk_pool *pool = program->pool;
     elk_forwarding forwarding = {
         .inputs = job->inputs, .outputs = job->outputs, .on_return = on_return, .user_data = job};
     do {
         if (elk_job_check(job) != ELK_OK) return ELK_CANCELLED;
-        const uint64_t excluded = trip->taker ? ~set_of(program, trip->taker) : trip->failed;
-        trip->taker = NULL;
-        trip->place = elk_pool_choose(program, job, excluded);
-        if (!trip->place.replica) return elk_error_restore(&trip->failure);
-        forwarding.package = trip->place.replica->package;
-        status = elk_job_forward(job, &forwarding);
-    } while (status != ELK_OK && should_move(trip, status));
+        const uint64_t excluded =
+            errand->taken_over ? ~set_of(program, errand->place.standby) : errand->failed;
+        errand->taken_over = false;
+        const elk_placement place = errand->place = elk_pool_choose(program, job, excluded);
+        if (!place.replica) return elk_error_restore(&errand->failure);
+        forwarding.package = place.replica->package;
+        status = elk_job_forward(job, &forwarding); /* which may end the job */
+        if (status == ELK_OK) elk_takeover_watch(pool, place);
+    } while (status != ELK_OK && should_move(errand, status));
     return status;
 }
 
 static bool is_movable_from(void *member, elk_job *job)
 {
-    const errand *trip = job->context;
-    return !program_of(job->program)->stateful && elk_replica_device(trip->place.replica) == member;
+    const elk_errand *errand = job->context;
+    return !elk_pool_program_of(job->program)->stateful &&
+           elk_replica_device(errand->place.replica) == member;
 }
 
 /* What is queued on a member that has failed would wait for its recovery. */
@@ -88,42 +76,27 @@ static void evacuate(elk_pool *pool, elk_device *member, elk_status status)
     elk_error_restore(&failure);
 }
 
-/* A job is taken over once at most, so that it cannot be kept from ever ending. */
-static bool claim_if_lagging(void *finished, elk_job *job)
+static void note_success(elk_pool *pool, const elk_errand *done)
 {
-    const errand *done = finished;
-    errand *trip = job->context;
-    if (job->program != done->job->program || trip->recalls || trip->failed ||
-        !elk_pool_should_take_over(done->place.replica, job, trip->place))
-        return false;
-    trip->taker = done->place.replica;
-    return true;
-}
-
-/* A member that has run out of work takes over what a slow or hung one holds up. */
-static void note_success(elk_pool *pool, errand *done)
-{
-    const elk_replica *replica = done->place.replica;
-    const elk_device_info *info = elk_device_get_info(elk_replica_device(replica));
+    const elk_device_info *info = elk_device_get_info(elk_replica_device(done->place.replica));
     if (info->accelerator) pool->group.latest_chip = info;
-    if (!elk_package_forecast(replica->package, done->job).pending)
-        elk_recall_jobs(pool->group.engine, claim_if_lagging, done);
+    elk_takeover_offer(pool, done);
 }
 
 static void on_return(void *user_data, elk_status status)
 {
     elk_job *job = user_data;
-    errand *trip = job->context;
-    elk_pool *pool = program_of(job->program)->pool;
+    elk_errand *errand = job->context;
+    elk_pool *pool = elk_pool_program_of(job->program)->pool;
     if (status == ELK_OK)
-        note_success(pool, trip);
+        note_success(pool, errand);
     else if (is_members_failure(status) && status != ELK_CANCELLED)
-        evacuate(pool, elk_replica_device(trip->place.replica), status);
-    if (should_move(trip, status)) {
-        status = send(trip);
+        evacuate(pool, elk_replica_device(errand->place.replica), status);
+    if (should_move(errand, status)) {
+        status = send(errand);
         if (status == ELK_OK) return;
     }
-    free(trip);
+    free(errand);
     elk_job_complete(job, status);
 }
 
@@ -131,12 +104,13 @@ static elk_status pool_start(elk_backend *backend, elk_job *job)
 {
     (void)backend;
     ELK_TRY(elk_job_pin(job));
-    errand *trip = malloc(sizeof *trip);
-    if (!trip) return elk_out_of_memory();
-    *trip = (errand){.job = job, .failure = {ELK_UNSUPPORTED, "no member can run this request"}};
-    job->context = trip;
-    const elk_status status = send(trip);
-    if (status != ELK_OK) free(trip);
+    elk_errand *errand = malloc(sizeof *errand);
+    if (!errand) return elk_out_of_memory();
+    *errand =
+        (elk_errand){.job = job, .failure = {ELK_UNSUPPORTED, "no member can run this request"}};
+    job->context = errand;
+    const elk_status status = send(errand);
+    if (status != ELK_OK) free(errand);
     return status;
 }
 
@@ -152,13 +126,13 @@ static elk_status pool_load(elk_backend *backend, const elk_model_source *source
 static void pool_unload(elk_backend *backend, elk_program *program)
 {
     (void)backend;
-    elk_pool_program_destroy(program_of(program));
+    elk_pool_program_destroy(elk_pool_program_of(program));
 }
 
 static elk_status pool_reset_state(elk_backend *backend, elk_program *program)
 {
     (void)backend;
-    return elk_package_reset_state(program_of(program)->replicas[0].package);
+    return elk_package_reset_state(elk_pool_program_of(program)->replicas[0].package);
 }
 
 static void pool_prefer(elk_backend *backend, elk_preference preference)
@@ -176,18 +150,22 @@ static bool pool_is_healthy(elk_backend *backend)
 static int64_t pool_forecast(elk_backend *backend, const elk_program *program, const elk_job *job)
 {
     (void)backend;
-    return elk_pool_soonest(program_of(program), job);
+    return elk_pool_soonest(elk_pool_program_of(program), job);
 }
 
 static const char *pool_name_copy(const elk_program *program, uint32_t copy)
 {
-    return elk_device_get_info(elk_replica_device(&program_of(program)->replicas[copy - 1]))->uri;
+    return elk_device_get_info(
+               elk_replica_device(&elk_pool_program_of(program)->replicas[copy - 1]))
+        ->uri;
 }
 
 static void pool_close(elk_backend *backend)
 {
     elk_pool *pool = pool_of(backend);
+    elk_takeover_stop(pool);
     elk_group_disband(&pool->group);
+    pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
@@ -217,5 +195,6 @@ elk_pool *elk_pool_create(void)
     if (!pool) return NULL;
     pool->group.base.ops = &pool_ops;
     pthread_mutex_init(&pool->lock, NULL);
+    elk_condition_init(&pool->wake);
     return pool;
 }

@@ -8,6 +8,11 @@ typedef struct elk_pool {
     elk_group group;
     pthread_mutex_t lock; /* taken after the pool's engine's, and before a member's */
     size_t stateful_programs[ELK_MAX_MEMBERS]; /* on each member; guarded by lock */
+
+    pthread_t watcher; /* takeover.c's; the lock guards the rest */
+    pthread_cond_t wake;
+    bool watching;
+    int64_t next_look_ns;
 } elk_pool;
 
 /* With no members yet. NULL if there is no memory. Its backend's `close` frees it. */

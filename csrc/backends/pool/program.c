@@ -98,6 +98,7 @@ static elk_status add_replica(elk_pool_program *program, size_t member,
     program->replicas[program->base.copies] =
         (elk_replica){.member = member, .package = package, .is_twin = is_twin};
     program->base.copies++;
+    if (!is_twin && package->has_raw_layout) program->base.has_raw_layout = true;
     return ELK_OK;
 }
 
@@ -167,8 +168,6 @@ static elk_status fill(elk_pool_program *program, const elk_model_source *source
 {
     uint64_t unable = 0;
     ELK_TRY(load_replicas(program, source, &unable));
-    for (size_t i = 0; i < program->base.copies; i++)
-        program->base.has_raw_layout |= program->replicas[i].package->has_raw_layout;
     if (!program->stateful) {
         ELK_TRY(load_twins(program, source->options, unable));
         if (program->awaited)

@@ -32,6 +32,11 @@ elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *sourc
                                    elk_pool_program **out_program);
 void elk_pool_program_destroy(elk_pool_program *program);
 
+static inline elk_pool_program *elk_pool_program_of(const elk_program *program)
+{
+    return ELK_CONTAINER(program, elk_pool_program, base);
+}
+
 static inline elk_device *elk_replica_device(const elk_replica *replica)
 {
     return elk_package_device(replica->package);

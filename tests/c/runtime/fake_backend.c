@@ -1,5 +1,6 @@
 /* The device "fake": it holds two jobs, dawdles and fails at random, and adds 1 to an int32.
- * A model is one byte, which is its cache token; an odd one makes it stateful. */
+ * A model is one byte, which is its cache token; an odd one makes it stateful.
+ * "fake:slow" takes 20 ms a job, and "fake:late" is out of reach for its first load. */
 #include <stdatomic.h>
 
 #include "base/clock.h"
@@ -12,6 +13,8 @@ enum { CAPACITY = 2 };
 typedef struct fake {
     elk_backend base;
     elk_engine *engine;
+    bool slow;
+    atomic_bool unreachable;
     pthread_t worker;
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wake;
@@ -34,6 +37,7 @@ static elk_status compute(fake *device, elk_job *job)
     ELK_TRY(elk_job_pin(job));
     const int32_t value = *(const int32_t *)job->inputs[0];
     elk_job_unpin(job);
+    if (device->slow) elk_sleep_until(elk_deadline_in(20 * ELK_MILLISECOND));
     if (one_in(device, 4)) elk_sleep_until(elk_deadline_in(50 * ELK_MICROSECOND));
     ELK_TRY(elk_job_check(job));
     if (one_in(device, 30)) {
@@ -111,7 +115,8 @@ static elk_status fake_load(elk_backend *backend, const elk_model_source *source
 {
     static elk_tensor_info number = {
         .name = "n", .dtype = ELK_INT32, .rank = 1, .shape = {1}, .element_count = 1, .bytes = 4};
-    (void)backend;
+    if (atomic_exchange(&ELK_CONTAINER(backend, fake, base)->unreachable, false))
+        return elk_fail(ELK_DEVICE_LOST, "out of reach");
     elk_program *program = calloc(1, sizeof *program);
     elk_description *description = elk_description_create();
     CHECK(program && description);
@@ -160,12 +165,14 @@ static elk_status fake_open(const elk_device_info *info, const elk_open_options 
                                         .reset = check_idle,
                                         .selftest = check_idle};
     static atomic_uint opens;
-    (void)info, (void)options;
+    (void)options;
     fake *device = malloc(sizeof *device);
     CHECK(device);
     *device = (fake){
         .base = {&ops, .capabilities = ELK_CAN_RESET | ELK_CAN_SELFTEST, .capacity = CAPACITY},
         .engine = engine,
+        .slow = strcmp(info->uri, "fake:slow") == 0,
+        .unreachable = strcmp(info->uri, "fake:late") == 0,
         .random = opens++,
     };
     pthread_mutex_init(&device->lock, NULL);

@@ -1,0 +1,84 @@
+/* A pool's own threads, which move late jobs and load on late members, beside running requests. */
+#include "base/clock.h"
+#include "check.h"
+#include "elkhorn/request.h"
+
+enum { REQUESTS = 24, ROUNDS = 15 };
+#define PATIENCE_NS (60 * ELK_SECOND)
+
+static elk_package *load_on(const char *uri)
+{
+    elk_device *pool;
+    elk_package *package;
+    CHECK_OK(elk_device_open(uri, NULL, &pool));
+    CHECK_OK(elk_package_load(pool, &(uint8_t){2}, 1, NULL, &package));
+    elk_device_release(pool);
+    return package;
+}
+
+/* The fake devices fail at random, so now and then all of them fail one request. */
+static void run_burst(elk_package *package)
+{
+    int32_t inputs[REQUESTS], outputs[REQUESTS];
+    elk_request *requests[REQUESTS];
+    for (int32_t i = 0; i < REQUESTS; i++) {
+        inputs[i] = i;
+        CHECK_OK(elk_submit(package, (const void *[]){&inputs[i]}, (void *[]){&outputs[i]}, NULL,
+                            &requests[i]));
+    }
+    for (int32_t i = 0; i < REQUESTS; i++) {
+        const elk_status status = elk_request_result(requests[i]);
+        if (status == ELK_OK)
+            CHECK_EQUAL(outputs[i], i + 1);
+        else
+            CHECK(status == ELK_DEVICE_FAULT || status == ELK_DEVICE_LOST);
+        elk_request_release(requests[i]);
+    }
+}
+
+static void keep_stats(void *kept, const elk_device_info *info, const elk_device_stats *stats,
+                       bool healthy)
+{
+    (void)info, (void)healthy;
+    *(elk_device_stats *)kept = *stats;
+}
+
+static elk_device_stats stats_of_last_member(const elk_package *package)
+{
+    elk_device_stats stats;
+    CHECK_OK(elk_device_list_member_stats(elk_package_device(package), keep_stats, &stats));
+    return stats;
+}
+
+static void test_jobs_are_taken_from_a_slow_member(void)
+{
+    uint64_t taken = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        elk_package *package = load_on("pool:fake:0+fake:1+fake:slow");
+        run_burst(package);
+        taken += stats_of_last_member(package).cancelled;
+        elk_package_release(package);
+    }
+    CHECK(taken > 0);
+}
+
+static void test_a_member_that_was_out_of_reach_gets_the_model_later(void)
+{
+    elk_package_release(load_on("pool:fake:0+fake:late"));
+
+    elk_package *package = load_on("pool:fake:slow+fake:late");
+    const int64_t deadline_ns = elk_deadline_in(PATIENCE_NS);
+    while (!stats_of_last_member(package).succeeded) {
+        CHECK(elk_now_ns() < deadline_ns);
+        run_burst(package);
+    }
+    elk_package_release(package);
+}
+
+int main(void)
+{
+    elk_set_verbosity(0);
+    RUN(test_jobs_are_taken_from_a_slow_member);
+    RUN(test_a_member_that_was_out_of_reach_gets_the_model_later);
+    return 0;
+}
