@@ -15,8 +15,7 @@ typedef struct survey {
 
 bool elk_replica_can_run(const elk_replica *replica, const elk_job *job)
 {
-    if (job->flags & ELK_REQUEST_RAW_LAYOUT)
-        return !replica->is_twin && replica->package->has_raw_layout;
+    if (job->flags & ELK_REQUEST_RAW_LAYOUT) return replica->has_raw_layout;
     return !(replica->is_twin && job->flags & ELK_REQUEST_PROFILE);
 }
 

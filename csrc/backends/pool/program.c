@@ -96,9 +96,11 @@ static elk_status add_replica(elk_pool_program *program, size_t member,
                         elk_device_get_info(elk_replica_device(program->replicas))->uri);
     }
     program->replicas[program->base.copies] =
-        (elk_replica){.member = member, .package = package, .is_twin = is_twin};
+        (elk_replica){.member = member,
+                      .package = package,
+                      .is_twin = is_twin,
+                      .has_raw_layout = !is_twin && package->has_raw_layout};
     program->base.copies++;
-    if (!is_twin && package->has_raw_layout) program->base.has_raw_layout = true;
     return ELK_OK;
 }
 
@@ -168,6 +170,8 @@ static elk_status fill(elk_pool_program *program, const elk_model_source *source
 {
     uint64_t unable = 0;
     ELK_TRY(load_replicas(program, source, &unable));
+    for (size_t i = 0; i < program->base.copies; i++)
+        program->base.has_raw_layout |= program->replicas[i].has_raw_layout;
     if (!program->stateful) {
         ELK_TRY(load_twins(program, source->options, unable));
         if (program->awaited)

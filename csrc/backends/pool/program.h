@@ -10,6 +10,7 @@ typedef struct elk_replica {
     size_t member;
     elk_package *package;
     bool is_twin; /* the uncompiled model, with a plan and a layout of its own */
+    bool has_raw_layout;
 
     /* The work that it could have done, had its parameters been resident, since its member fell
      * idle. Guarded by the pool's lock. */
