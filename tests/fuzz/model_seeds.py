@@ -59,6 +59,12 @@ SIGNATURES = [
         {"depth_multiplier": 2, **DILATED},
     ),
     ("TRANSPOSE_CONV", FLOAT + BYTES, [[1, 5, 10, 3], {"weights": (3, 2, 2, 6)}, IMAGE], STRIDES),
+    (
+        "TRANSPOSE_CONV",
+        FLOAT + BYTES,
+        [[1, 4, 10, 3], {"weights": (3, 3, 3, 6)}, IMAGE, {"bias": 3}],
+        STRIDES | {"padding": "SAME"},
+    ),
     ("FULLY_CONNECTED", FLOAT + BYTES, [IMAGE, {"weights": (7, 6)}, {"bias": 7}], RELU),
     ("FULLY_CONNECTED", FLOAT + BYTES, [IMAGE, (7, 6)], {"keep_num_dims": True}),
     ("BATCH_MATMUL", [*FLOAT, "int8"], [IMAGE, (4, 3, 6)], {"adj_y": True}),
@@ -66,6 +72,7 @@ SIGNATURES = [
     ("MEAN SUM REDUCE_MAX", FLOAT + BYTES, [IMAGE, [1, 3]], {}),
     ("ARG_MAX", FLOAT + BYTES, [IMAGE, [1]], {"output_type": "INT32"}),
     ("TRANSPOSE", ["int8"], [(20, 18), [1, 0]], {}),
+    ("TRANSPOSE", FLOAT, [(2, 3, 4, 5), [3, 2, 1, 0]], {}),
     # Computed at load.
     ("RANGE", ["int32"], [[1], [9], [2]], {}),
     ("RANGE", FLOAT, [[1.0], [9.0], [0.5]], {}),
@@ -141,6 +148,28 @@ def _through_channel_scales():
     return model.build([y])
 
 
+def _side_by_side(dtype):
+    """Each operator writes straight into a concatenation, which also takes a variable."""
+    model = Model()
+    x = model.input(IMAGE, dtype, *_coding(dtype))
+    parts = [model.tensor((), dtype, *_coding(dtype)) for _ in range(4)]
+    state = model.tensor(IMAGE, dtype, *_coding(dtype), variable=True)
+    y = model.tensor((), dtype, *_coding(dtype))
+    model.operator("ADD", [x, model.input((6,), dtype, *_coding(dtype))], parts[:1])
+    model.operator("MAX_POOL_2D", [x], parts[1:2], **WINDOW | {"padding": "SAME", "stride_w": 1})
+    model.operator("RESIZE_BILINEAR", [x, model.constant(IMAGE[1:3])], parts[2:3])
+    model.operator("RESHAPE", [state, model.constant(IMAGE)], parts[3:])
+    model.operator("CONCATENATION", parts, [y], axis=3)
+    return model.build([y])
+
+
+def _softmax_to_words():
+    model = Model()
+    y = model.tensor((), "int16", 2.0**-16, -(2**15))
+    model.operator("SOFTMAX", [model.input(IMAGE, "int8", 0.1)], [y], beta=1.0)
+    return model.build([y])
+
+
 def _with_labels(model):
     file = io.BytesIO(model)
     with zipfile.ZipFile(file, "a") as archive:
@@ -165,7 +194,9 @@ def tflite():
             yield build_lstm(np.random.default_rng(3), dtype, variants)[0]
     for dtype in FLOAT + BYTES:
         yield from (_block(dtype, side, stride) for side in (2, 3, 5) for stride in (1, 2))
+        yield _side_by_side(dtype)
     yield _through_channel_scales()
+    yield _softmax_to_words()
     yield _with_labels(random_graph(0)[0])
 
 

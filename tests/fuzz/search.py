@@ -22,7 +22,7 @@ SOURCES = {
     + [f"csrc/backends/edgetpu/{name}.c" for name in ("model", "convert", "run", "describe")],
     "flexbuffer": ["csrc/format/flexbuffer.c"],
     "signature": ["csrc/runtime/signature.c"],
-    "wire": ["remote/wire/decode.c", "remote/wire/arena.c"],
+    "wire": ["remote/wire/decode.c"],
     "usb": [
         f"csrc/backends/edgetpu/usb/{name}.c"
         for name in ("bus", "exchange", "firmware", "power", "schedule", "transport")
@@ -52,11 +52,15 @@ def covered_lines(build, target):
     raw = run_target(build, target, "-runs=0")
     profile = raw.with_suffix(".profdata")
     subprocess.run(["llvm-profdata", "merge", raw, "-o", profile], check=True)
-    sources = [path for pattern in SOURCES[target] for path in ROOT.glob(pattern)]
+    sources = {path for pattern in SOURCES[target] for path in ROOT.glob(pattern)}
     command = ["llvm-cov", "export", "-summary-only", f"-instr-profile={profile}"]
-    report = subprocess.check_output([*command, build / "bin" / f"fuzz_{target}", *sources])
-    lines = json.loads(report)["data"][0]["totals"]["lines"]
-    return lines["covered"], lines["count"]
+    report = json.loads(subprocess.check_output([*command, build / "bin" / f"fuzz_{target}"]))
+    lines = [
+        file["summary"]["lines"]
+        for file in report["data"][0]["files"]
+        if (build / file["filename"]).resolve() in sources
+    ]
+    return sum(each["covered"] for each in lines), sum(each["count"] for each in lines)
 
 
 def main(build, seconds, *targets):
