@@ -7,11 +7,7 @@ from markdown_it import MarkdownIt
 
 from support.data import ROOT
 
-# These are being written, and are checked once they are whole.
-AWAITED = {ROOT / "docs" / f"{name}.md" for name in ("testing-elkhorn",)}
-PAGES = sorted(
-    {ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")} - AWAITED
-)
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from manual.pages import AWAITED, PAGES, anchors, links, name_of
+from manual.pages import PAGES, anchors, links, name_of
 from support.data import ROOT
 
 
@@ -19,7 +19,7 @@ def test_relative_links_resolve(page):
     broken = [
         f"{file}#{anchor}"
         for file, anchor in destinations(page)
-        if file not in AWAITED and (not file.exists() or (anchor and anchor not in anchors(file)))
+        if not file.exists() or (anchor and anchor not in anchors(file))
     ]
     assert broken == []
 
