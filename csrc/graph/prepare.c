@@ -211,9 +211,26 @@ static elk_status prepare_external_node(const elk_graph *graph, elk_node *node)
     return ELK_OK;
 }
 
+/* The converter gives a float16 LSTM its first state this way. State starts at zero anyway. */
+static bool widens_zeros_into_state(const elk_graph *graph, const elk_operator *op)
+{
+    if (op->code != ELK_OP_DEQUANTIZE || op->input_count != 1 || op->output_count != 1 ||
+        op->inputs[0] == ELK_NO_TENSOR || !graph->values[op->outputs[0]].tensor.is_variable)
+        return false;
+    const elk_tensor *halves = &graph->model->tensors[op->inputs[0]];
+    if (halves->dtype != ELK_FLOAT16 || !halves->data) return false;
+    for (size_t i = 0; i < halves->count; i++)
+        if (((const uint16_t *)halves->data)[i] != 0) return false;
+    return true;
+}
+
 static elk_status prepare_node(elk_graph *graph, elk_node *node)
 {
     const elk_operator *op = node->op;
+    if (widens_zeros_into_state(graph, op)) {
+        node->kind = ELK_NODE_REMOVED;
+        return ELK_OK;
+    }
     ELK_TRY(claim_operands(graph, node));
     node->inputs = elk_region_allocate(&graph->memory, op->input_count, sizeof *node->inputs);
     if (!node->inputs) return elk_out_of_memory();

@@ -1,9 +1,11 @@
-/* Exponentials, reciprocals and roots in fixed point, as TFLite's reference kernels compute them.
+/* Exponentials, logarithms, reciprocals and roots in fixed point, as TFLite's reference has them.
  *
  * `bits` is the size of a word less its sign: 31, or 15 in the LSTM. A number has that many
  * fraction bits, less any integer bits that are named. */
 #ifndef ELK_KERNELS_FIXED_FUNCTIONS_H
 #define ELK_KERNELS_FIXED_FUNCTIONS_H
+
+#include <stdbool.h>
 
 #include "kernels/fixed_point.h"
 
@@ -11,6 +13,7 @@
 enum {
     ELK_FIXED_EXP_CENTRE = 1895147668, /* exp(-1/8) */
     ELK_FIXED_THIRD = 715827883,
+    ELK_FIXED_ROOT_HALF = 1518500250,
     ELK_FIXED_GUESS_OFFSET = 1515870810, /* 48/17 and -32/17, with 2 integer bits */
     ELK_FIXED_GUESS_SLOPE = -1010580540,
     ELK_FIXED_EXP_POWERS = 7,
@@ -119,8 +122,40 @@ static inline elk_multiplier elk_fixed_reciprocal_root(int32_t value)
                              elk_high_multiply(half_value, elk_fixed_saturate(cube * 64, 31));
         x = elk_fixed_saturate(next * 8, 31);
     }
-    x = elk_high_multiply(x, 1518500250); /* sqrt(1/2) */
+    x = elk_high_multiply(x, ELK_FIXED_ROOT_HALF);
     return shift < 0 ? (elk_multiplier){x << -shift, 0} : (elk_multiplier){x, -shift};
+}
+
+/* ln(r / c) for r from sqrt(1/2) up to 1, where c is 2^(-1/4): a ratio of two cubics. The result
+ * has 6 integer bits. */
+static inline int32_t elk_fixed_log_near_centre(int32_t r)
+{
+    /* With k = 1/c, the factors after c are 11k/240, k/20, 2/k - k and k/4. */
+    const int32_t centre = 1805811301, cubic = 117049297, square = 127690142;
+    const int32_t offset = 1057819769, slope = 638450708;
+    const int32_t mean = (int32_t)(((int64_t)r + centre + 1) / 2), q = 2 * (r - centre);
+    const int32_t q2 = elk_high_multiply(q, q);
+    const int32_t above =
+        elk_high_multiply(q, r) + elk_high_multiply(elk_high_multiply(q, q2), cubic);
+    const int32_t below = elk_high_multiply(mean, offset + q + elk_high_multiply(square, q2)) +
+                          elk_high_multiply(slope, q);
+    return elk_high_multiply(elk_rounding_shift(above, 6), elk_fixed_one_over_one_plus(below, 31));
+}
+
+/* ln(x) with 5 integer bits, for an x of at least 1 that has `integer_bits`. */
+static inline int32_t elk_fixed_log(int32_t x, int integer_bits)
+{
+    const int32_t log_two = 1488522236;
+    const int headroom = __builtin_clrsb(x);
+    const bool is_low = __builtin_clrsb(elk_high_multiply(x, ELK_FIXED_ROOT_HALF)) > headroom;
+
+    /* x is r / c times so many quarters of a doubling. */
+    const int32_t fraction = x << headroom;
+    const int32_t raised =
+        elk_fixed_saturate(2 * (int64_t)elk_high_multiply(fraction, ELK_FIXED_ROOT_HALF), 31);
+    const int32_t quarters = 4 * (integer_bits - headroom) - (is_low ? 3 : 1);
+    return 2 * (elk_high_multiply(quarters * (1 << 23), log_two) +
+                elk_fixed_log_near_centre(is_low ? raised : fraction));
 }
 
 /* SOFTMAX sums exponentials after shifting each right by this, with rounding. */

@@ -1,11 +1,13 @@
-"""TFLite_Detection_PostProcess and PosenetDecoderOp."""
+"""TFLite_Detection_PostProcess, PosenetDecoderOp and NON_MAX_SUPPRESSION."""
 
 import numpy as np
 import pytest
 
 import elkhorn
+from support.arithmetic import generators, pick
 from support.decoder_cases import detection, posenet, random_pose_maps
-from support.oracle import assert_outputs, run_elkhorn, run_reference
+from support.oracle import assert_matches_reference, assert_outputs, run_elkhorn, run_reference
+from support.tflite_writer import Model
 
 
 def assert_same_detections(model, inputs, rows_per_detection=1):
@@ -85,3 +87,32 @@ def test_posenet_keeps_keypoints_on_the_grid_whatever_the_offsets(value):
     keypoints, _, _, count = run_elkhorn(model, inputs)
     assert count[0] > 0
     assert ((keypoints >= 0) & (keypoints <= (64, 80))).all()
+
+
+def suppression(boxes, limit, *reals):
+    """A model for so many boxes. `reals` are the two thresholds, and for V5 the sigma."""
+    model, is_soft = Model(), len(reals) == 3
+    inputs = [model.input((boxes, 4), "float32"), model.input((boxes,), "float32")]
+    inputs += [model.constant(value) for value in (limit, *reals)]
+    outputs = [model.tensor((), t) for t in ["int32", *["float32"] * is_soft, "int32"]]
+    model.operator(f"NON_MAX_SUPPRESSION_V{4 + is_soft}", inputs, outputs, version=1)
+    return model.build(outputs)
+
+
+@pytest.mark.parametrize("sigma", [[], [0.0], [0.4]], ids=["V4", "V5", "soft V5"])
+def test_suppression_matches_the_reference(sigma):
+    for rng in generators():
+        count, limit = int(rng.integers(1, 200)), pick(rng, [1, 10, 300])
+        model = suppression(count, limit, *rng.uniform(0.1, 0.9, 2).tolist(), *sigma)
+        assert_matches_reference(model, [rng.random(s, "float32") for s in [(count, 4), count]])
+
+
+def test_suppression_takes_equal_scores_in_order_and_each_box_once():
+    boxes = np.float32([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 2, 2], [3, 3, 4, 4]])
+    expected = [np.int32([0, 2, 3, 0, 0]), np.array(3, "int32")]
+    assert_outputs(suppression(4, 5, 0.5, 0.0), [boxes, np.ones(4, "float32")], expected)
+
+
+def test_suppression_refuses_too_many_results():
+    with pytest.raises(elkhorn.UnsupportedError, match="the limits are 65536 results"):
+        run_elkhorn(suppression(4, 65537, 0.5, 0.0), [])

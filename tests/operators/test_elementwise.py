@@ -166,6 +166,21 @@ def test_pow(dtype):
         check("POW", [a, b], result(dtype))
 
 
+def test_atan2():
+    for rng in generators():
+        shape = random_shape(rng)
+        check("ATAN2", [operand(rng, shape, "float32") for _ in range(2)], result("float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_add_n(dtype):
+    for rng in generators():
+        shape = pick(rng, [random_shape(rng), random_shape(rng), (300, 301)])
+        check(
+            "ADD_N", [operand(rng, shape, dtype) for _ in range(rng.integers(2, 7))], result(dtype)
+        )
+
+
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
 def test_prelu(dtype):
     for rng in generators():

@@ -1,6 +1,6 @@
 """Convolutions and matrix products against LiteRT's reference kernels, at each kernel level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -63,7 +63,7 @@ class Operands:
             w = model.constant(self.w, **quantization)
         inputs = [x, w] if first is None else [model.constant(first), w, x]
         if self.b is not None:
-            b_scale = None if self.w_scale is None else self.x_scale * self.w_scale
+            b_scale = None if self.x_scale is None else self.x_scale * self.w_scale
             inputs.append(model.constant(self.b, b_scale))
         y = model.tensor(output_shape, self.x.dtype, self.y_scale, self.y_zero)
         model.operator(operator, inputs, [y], **options)
@@ -288,11 +288,30 @@ def test_weights_that_do_not_fit_the_input_are_refused():
         run_elkhorn(*small_operands(w_shape=(4, 3, 3, 5)).write("CONV_2D", stride_h=1, stride_w=1))
 
 
-def test_dynamic_range_quantization_is_refused_with_advice():
-    operands = small_operands("float32")
-    operands.w, operands.b, operands.w_scale = operands.w.astype(np.int8), None, np.ones(1)
-    with pytest.raises(elkhorn.UnsupportedError, match="full integer quantization"):
-        run_elkhorn(*operands.write("CONV_2D", stride_h=1, stride_w=1))
+STRIDES = {"stride_h": 2, "stride_w": 2}
+
+
+@pytest.mark.parametrize(
+    ("operator", "w_shape", "axis", "options"),
+    [
+        ("CONV_2D", (20, 3, 3, 6), 0, STRIDES),
+        ("DEPTHWISE_CONV_2D", (1, 3, 3, 12), 3, {"depth_multiplier": 2, **STRIDES}),
+        ("TRANSPOSE_CONV", (5, 3, 3, 6), 0, {"first": [1, 16, 16, 5], "version": 3, **STRIDES}),
+        ("FULLY_CONNECTED", (20, 48), 0, {}),
+        ("BATCH_MATMUL", (8, 6, 20), 2, {"adj_x": False}),
+    ],
+)
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_int8_weights_of_a_float_layer_act_as_their_reals(
+    rng, operator, w_shape, axis, options, per_channel
+):
+    real = random_operands(rng, "float32", (1, 8, 8, 6), w_shape, axis)
+    real.b = None if operator == "BATCH_MATMUL" else real.b
+    scales = np.float32(rng.uniform(0.001, 0.003, w_shape[axis] if per_channel else 1))
+    stored = replace(real, w=random_array(rng, w_shape, "int8"), w_scale=scales, axis=axis)
+    real.w = stored.w * scales.reshape(-1, *[1] * (len(w_shape) - 1 - axis))
+    expected = run_reference(*real.write(operator, **options))
+    assert_outputs(*stored.write(operator, **options), expected)
 
 
 def random_bottleneck(rng, dtype, exposed):

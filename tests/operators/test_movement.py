@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import elkhorn
+from support.arithmetic import broadcast_from, generators, random_shape
 from support.movement_cases import MAKERS, Case, make
 from support.oracle import assert_matches_reference, assert_outputs, random_array, run_elkhorn
 from support.tflite_writer import Model
@@ -122,3 +123,18 @@ def test_impossible_operands_are_refused_at_load(name, constants, options, messa
     model.operator(name, [x, *map(model.constant, constants)], [y], **options)
     with pytest.raises(elkhorn.Error, match=rf"{name} \(operator 0\).*{message}"):
         run_elkhorn(model.build([y]), [])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_broadcast_args_follows_from_shapes(dtype):
+    for rng in generators():
+        shape, model = random_shape(rng, 1), Model()
+        first, second = broadcast_from(rng, shape) or shape, broadcast_from(rng, shape)
+        x, y = model.input(first, "float32"), model.tensor((), "float32")
+        own, joint = model.tensor((), dtype), model.tensor((), dtype)
+        model.operator("SHAPE", [x], [own], out_type=dtype)
+        model.operator("BROADCAST_ARGS", [own, model.constant(np.array(second, dtype))], [joint])
+        model.operator("BROADCAST_TO", [x, joint], [y])
+        array, wanted = random_array(rng, first, "float32"), np.broadcast_shapes(first, second)
+        expected = [np.array(wanted, dtype), np.broadcast_to(array, wanted)]
+        assert_outputs(model.build([joint, y]), [array], expected)

@@ -6,6 +6,7 @@ import pytest
 from support.arithmetic import (
     ACTIVATIONS,
     Operand,
+    build,
     check,
     constant,
     generators,
@@ -17,7 +18,7 @@ from support.arithmetic import (
     result,
     result_like,
 )
-from support.oracle import assert_matches_reference, random_array
+from support.oracle import assert_matches_reference, assert_outputs, random_array
 from support.tflite_writer import Model
 
 
@@ -158,3 +159,34 @@ def test_l2_normalization(dtype, coding):
         if x.values.ndim > 1:
             x.values[0] = x.zero_point
         check("L2_NORMALIZATION", [x], result(dtype, *coding), fused_activation_function="NONE")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "coding"), [("float32", (None, 0)), ("uint8", (1 / 16, 255)), ("int8", (1 / 16, 127))]
+)
+def test_log_softmax(dtype, coding):
+    for rng in generators(60):
+        shape = pick(rng, [random_shape(rng, 1), (4000, 5), (700, 16), (3, 400)])
+        check("LOG_SOFTMAX", [operand(rng, shape, dtype)], result(dtype, *coding))
+
+
+def test_local_response_normalization_follows_tensorflows_formula():
+    """The reference kernel leaves the last channel out of each window."""
+    for rng in generators():
+        x, radius = random_image(rng, "float32", 30), rng.integers(0, 8)
+        bias, alpha, beta = rng.uniform(0.1, 2, 3)
+        channels = np.arange(x.values.shape[3])
+        energy = x.values**2 @ (abs(channels - channels[:, None]) <= radius)
+        expected = np.float32(x.values / (bias + alpha * energy) ** beta)
+        options = {"radius": radius, "bias": bias, "alpha": alpha, "beta": beta}
+        model = build("LOCAL_RESPONSE_NORMALIZATION", [x], result_like(x), **options)
+        assert_outputs(*model, [expected])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
+def test_cumsum(dtype):
+    for rng in generators(30):
+        x = operand(rng, random_shape(rng, 1), dtype)
+        axis = constant(rng.integers(-x.values.ndim, x.values.ndim))
+        exclusive, reverse = rng.random(2) < 0.5
+        check("CUMSUM", [x, axis], result(dtype), exclusive=exclusive, reverse=reverse)

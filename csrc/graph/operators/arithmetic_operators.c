@@ -34,6 +34,7 @@ const elk_operator_definition *const elk_arithmetic_operators[] = {
     BINARY(MAXIMUM, NUMBER, .note = "ignores scales"),
     BINARY(MINIMUM, NUMBER, .note = "ignores scales"),
     BINARY(POW, FLOAT | INT32),
+    BINARY(ATAN2, FLOAT),
     BINARY(PRELU, FLOAT_OR_8_BIT),
     BINARY(SQUARED_DIFFERENCE, FLOAT_OR_8_BIT | INT32),
     BINARY(LOGICAL_AND, BOOLEAN),
@@ -79,6 +80,9 @@ const elk_operator_definition *const elk_arithmetic_operators[] = {
     OPERATOR(SELECT, elk_prepare_select, 3, ELK_TYPES_ALL, .typed_input = 1, .accepts_empty = true),
     ELEMENTWISE(SELECT_V2, elk_prepare_select, 3, ELK_TYPES_ALL, .typed_input = 1),
 
+    OPERATOR(ADD_N, elk_prepare_add_n, 2, FLOAT | INT32, .max_inputs = ELK_MAX_OPERANDS),
+    OPERATOR(CUMSUM, elk_prepare_cumsum, 2, FLOAT | ELK_TYPES_INDEX, .note = "constant axis"),
+
     REDUCTION(MEAN, NUMBER),
     REDUCTION(SUM, NUMBER),
     REDUCTION(REDUCE_MAX, NUMBER),
@@ -98,8 +102,10 @@ const elk_operator_definition *const elk_arithmetic_operators[] = {
              .note = "constant size"),
 
     OPERATOR(L2_NORMALIZATION, elk_prepare_l2_normalization, 1, FLOAT_OR_8_BIT),
+    OPERATOR(LOCAL_RESPONSE_NORMALIZATION, elk_prepare_local_response, 1, FLOAT),
+    OPERATOR(LOG_SOFTMAX, elk_prepare_log_softmax, 1, FLOAT_OR_8_BIT),
     OPERATOR(SOFTMAX, elk_prepare_softmax, 1, FLOAT_OR_QUANTIZED, .note = "8 bits may give int16"),
     OPERATOR(UNIDIRECTIONAL_SEQUENCE_LSTM, elk_prepare_lstm, 1, FLOAT | ELK_TYPE(ELK_INT8),
-             .max_inputs = 24, .note = "constant weights of the input's type"),
+             .max_inputs = 24, .note = "constant weights"),
     NULL,
 };

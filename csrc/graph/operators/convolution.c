@@ -246,7 +246,7 @@ const elk_operator_definition elk_conv_2d = {
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_LINEAR,
-    .note = "Grouped too. Weights have the input's type.",
+    .note = "grouped too",
     .absorbs_padding = true,
 };
 
@@ -256,7 +256,6 @@ const elk_operator_definition elk_depthwise_conv_2d = {
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_LINEAR,
-    .note = "Weights have the input's type.",
     .absorbs_padding = true,
 };
 
@@ -267,5 +266,5 @@ const elk_operator_definition elk_transpose_conv = {
     .max_inputs = 4,
     .types = ELK_TYPES_LINEAR,
     .typed_input = TRANSPOSE_INPUT,
-    .note = "The output's shape, the weights and the biases are constant.",
+    .note = "constant output shape, weights and biases",
 };

@@ -1,8 +1,10 @@
-/* The list of custom operators. */
+/* The list of operators that decode a network's last layers. */
 #include "graph/operators/custom/custom.h"
 
 const elk_operator_definition *const elk_custom_operators[] = {
     &elk_detection_operator,
     &elk_posenet_operator,
+    &elk_suppression_operator,
+    &elk_soft_suppression_operator,
     NULL,
 };

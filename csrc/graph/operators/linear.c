@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/operators/arithmetic/numbers.h"
+#include "graph/operators/real_weights.h"
 
 static elk_status describe_output(const elk_tensor *output, int activation, elk_output_stage *out)
 {
@@ -35,11 +36,8 @@ static elk_status check_types(const elk_step *step, const elk_linear_request *re
     const elk_tensor *input = step->inputs[request->input];
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
                      *biases = biases_of(step, request);
-    ELK_SUPPORT(input->dtype != ELK_FLOAT32 || !elk_is_8_bit(weights->dtype),
-                "it has float32 inputs and %s weights (dynamic-range quantization). Convert the "
-                "model with full integer quantization, or with none",
-                elk_dtype_name(weights->dtype));
-    ELK_TRY(elk_expect_type(weights, ELK_TYPE(input->dtype)));
+    const uint32_t widened = input->dtype == ELK_FLOAT32 ? ELK_TYPE(ELK_INT8) : 0;
+    ELK_TRY(elk_expect_type(weights, ELK_TYPE(input->dtype) | widened));
     if (!biases) return ELK_OK;
     ELK_TRY(
         elk_expect_type(biases, ELK_TYPE(input->dtype == ELK_FLOAT32 ? ELK_FLOAT32 : ELK_INT32)));
@@ -105,15 +103,15 @@ static elk_status repeat_biases(elk_step *step, const elk_tensor *biases, size_t
 }
 
 static elk_status pack_constants(elk_step *step, const elk_linear_request *request,
-                                 elk_linear *linear)
+                                 const void *values, elk_linear *linear)
 {
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
                      *biases = biases_of(step, request);
     const size_t count = elk_max_size(1, request->filter_count),
                  bytes = linear->layer.plan.packed_bytes;
-    linear->filter_bytes = weights->bytes / count;
+    linear->filter_bytes = weights->count / count * linear->layer.plan.element_bytes;
     elk_filter filter = linear->filter;
-    filter.weights = request->rearranged_weights ? request->rearranged_weights : weights->data;
+    filter.weights = values;
     filter.biases = biases ? biases->data : NULL;
     if (biases && request->rearranged_weights)
         ELK_TRY(repeat_biases(step, biases, request->layer.output_channels, &filter.biases));
@@ -130,6 +128,27 @@ static elk_status pack_constants(elk_step *step, const elk_linear_request *reque
     linear->layer.packed = packed;
     step->packed_inputs |= 1U << ELK_LINEAR_WEIGHTS | (biases ? 1U << request->biases : 0);
     return ELK_OK;
+}
+
+static elk_status pack_as_reals(elk_step *step, const elk_linear_request *request,
+                                const int8_t *values, elk_linear *linear)
+{
+    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS],
+                     *biases = biases_of(step, request);
+    ELK_TRY(elk_expect_constant(weights));
+    if (biases) ELK_TRY(elk_expect_constant(biases));
+    const bool is_rearranged = request->rearranged_weights != NULL;
+    ELK_TRY(check_weight_scales(weights, is_rearranged ? 0 : weights->quantized_dimension));
+    const size_t run_length =
+        is_rearranged ? request->filter.output_stride : elk_scale_run_length(weights);
+    const size_t count =
+        is_rearranged ? request->layer.output_channels * run_length : weights->count;
+    float *reals = calloc(count, sizeof *reals);
+    if (!reals) return elk_out_of_memory();
+    elk_widen_weights(weights, values, count, run_length, reals);
+    const elk_status status = pack_constants(step, request, reals, linear);
+    free(reals);
+    return status;
 }
 
 static elk_status count_multiply_adds(const elk_layer *layer, uint64_t *out_count)
@@ -169,7 +188,10 @@ elk_status elk_linear_prepare(elk_step *step, const elk_linear_request *request,
     step->worker_scratch_bytes = plan->scratch_bytes;
     step->other_work = (uint64_t)plan->task_count * plan->staged_bytes;
     step->accepts_output_table = layer.dtype != ELK_FLOAT32;
-    return pack_constants(step, request, out_linear);
+    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS];
+    const void *values = request->rearranged_weights ? request->rearranged_weights : weights->data;
+    return weights->dtype == layer.dtype ? pack_constants(step, request, values, out_linear)
+                                         : pack_as_reals(step, request, values, out_linear);
 }
 
 const uint8_t *elk_linear_filter(const elk_run *run, const elk_linear *linear, size_t index)

@@ -145,7 +145,7 @@ const elk_operator_definition elk_fully_connected = {
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_LINEAR,
-    .note = "Weights have the input's type. Rescales in fixed point, as TensorFlow Lite 2.19 does.",
+    .note = "rescales in fixed point, as TensorFlow Lite 2.19 does",
 };
 
 const elk_operator_definition elk_batch_matmul = {
@@ -153,5 +153,5 @@ const elk_operator_definition elk_batch_matmul = {
     .prepare = prepare_batched,
     .min_inputs = 2,
     .types = ELK_TYPES_LINEAR,
-    .note = "Both inputs and the output have one type.",
+    .note = "the output has the first input's type",
 };

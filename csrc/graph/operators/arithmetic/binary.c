@@ -39,6 +39,7 @@ static const char *combine_floats(const elk_block *block)
 static float float_result(int32_t code, float a, float b)
 {
     if (code == ELK_OP_POW) return powf(a, b);
+    if (code == ELK_OP_ATAN2) return atan2f(a, b);
     if (code == ELK_OP_FLOOR_DIV) return (float)floor((double)a / b);
     const float remainder = fmodf(a, b);
     return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;

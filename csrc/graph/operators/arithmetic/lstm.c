@@ -73,7 +73,8 @@ static elk_status take_constant(const elk_step *step, int index, bool required,
     ELK_REQUIRE(elk_shape_equal(&tensor->shape, &wanted),
                 "tensor '%s' has the shape %s, and must have %s", tensor->name,
                 elk_shape_text(&tensor->shape).text, elk_shape_text(&wanted).text);
-    ELK_TRY(elk_expect_type(tensor, type_for(step, integer_type)));
+    const uint32_t widened = step->inputs[0]->dtype == ELK_FLOAT32 ? ELK_TYPE(ELK_INT8) : 0;
+    ELK_TRY(elk_expect_type(tensor, type_for(step, integer_type) | widened));
     return elk_expect_constant(tensor);
 }
 

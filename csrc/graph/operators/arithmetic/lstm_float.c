@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "graph/operators/arithmetic/lstm.h"
+#include "graph/operators/real_weights.h"
 
 /* Added to the variance in layer normalization. */
 #define VARIANCE_GUARD 1e-8f
@@ -102,22 +103,38 @@ static elk_status choose_activation(int activation, elk_float_map *map)
     return ELK_OK;
 }
 
+/* NULL for a constant that is left out. */
+static elk_status take_reals(elk_step *step, const elk_tensor *tensor, const float **out_reals)
+{
+    *out_reals = elk_data_or_null(tensor);
+    if (!tensor || tensor->dtype == ELK_FLOAT32) return ELK_OK;
+    ELK_TRY(elk_expect_scale(tensor));
+    float *reals = elk_step_allocate(step, tensor->count, sizeof *reals);
+    if (!reals) return elk_out_of_memory();
+    elk_widen_weights(tensor, tensor->data, tensor->count, elk_scale_run_length(tensor), reals);
+    *out_reals = reals;
+    return ELK_OK;
+}
+
+static elk_status take_gate(elk_step *step, const elk_lstm_gate *gate, float_gate *out)
+{
+    out->activation.function = ELK_FLOAT_LOGISTIC;
+    ELK_TRY(take_reals(step, gate->weights, &out->weights));
+    ELK_TRY(take_reals(step, gate->recurrent_weights, &out->recurrent_weights));
+    ELK_TRY(take_reals(step, gate->bias, &out->bias));
+    ELK_TRY(take_reals(step, gate->peephole, &out->peephole));
+    return take_reals(step, gate->norm, &out->norm);
+}
+
 elk_status elk_prepare_float_cell(elk_step *step, const elk_lstm_operands *operands,
                                   elk_lstm_cell *cell)
 {
     float_cell *c = elk_step_allocate(step, 1, sizeof *c);
     if (!c) return elk_out_of_memory();
-    for (int index = cell->first_gate; index < ELK_GATES; index++) {
-        const elk_lstm_gate *gate = &operands->gates[index];
-        c->gates[index] = (float_gate){.weights = gate->weights->data,
-                                       .recurrent_weights = gate->recurrent_weights->data,
-                                       .bias = gate->bias->data,
-                                       .peephole = elk_data_or_null(gate->peephole),
-                                       .norm = elk_data_or_null(gate->norm),
-                                       .activation.function = ELK_FLOAT_LOGISTIC};
-    }
-    c->projection = elk_data_or_null(operands->projection);
-    c->projection_bias = elk_data_or_null(operands->projection_bias);
+    for (int index = cell->first_gate; index < ELK_GATES; index++)
+        ELK_TRY(take_gate(step, &operands->gates[index], &c->gates[index]));
+    ELK_TRY(take_reals(step, operands->projection, &c->projection));
+    ELK_TRY(take_reals(step, operands->projection_bias, &c->projection_bias));
     c->cell_limit = operands->cell_clip > 0 ? operands->cell_clip : INFINITY;
     c->projection_limit = operands->projection_clip > 0 ? operands->projection_clip : INFINITY;
     cell->advance = advance;

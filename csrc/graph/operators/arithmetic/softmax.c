@@ -1,4 +1,4 @@
-/* SOFTMAX along the last axis. */
+/* SOFTMAX and LOG_SOFTMAX along the last axis. */
 #include "graph/operators/arithmetic/curve.h"
 #include "graph/operators/arithmetic/prepare.h"
 #include "graph/operators/arithmetic/split.h"
@@ -11,6 +11,9 @@ enum { INTEGER_BITS = 5, FRACTION_BITS = 31 - INTEGER_BITS };
 
 /* For an int16 input, the exponential is taken as far down as minus this. */
 #define EXP_REACH 10.0
+
+/* An 8-bit LOG_SOFTMAX has this many fraction bits, and its zero at the top of its type. */
+enum { LOG_OUTPUT_BITS = 4 };
 
 /* An element is about this much more work than one of ADD. */
 enum { RELATIVE_COST = 4 };
@@ -25,6 +28,8 @@ typedef struct softmax {
     size_t rows, length;
     float beta;
     const elk_byte_softmax *bytes;
+    elk_multiplier byte_factor; /* from a distance below a row's largest to the argument */
+    int reach;                  /* the largest distance whose argument fits */
     const word_softmax *words;
 } softmax;
 
@@ -95,15 +100,13 @@ static elk_status prepare_bytes(elk_step *step, softmax *plan)
 {
     elk_byte_softmax *bytes = elk_step_allocate(step, 1, sizeof *bytes);
     if (!bytes) return elk_out_of_memory();
-    const elk_multiplier factor =
+    plan->byte_factor =
         elk_multiplier_from_real(ldexp((double)plan->beta * step->inputs[0]->scale, FRACTION_BITS));
-
-    /* A distance whose argument would not fit is left at 0. */
-    const int64_t largest = ((INT64_C(1) << INTEGER_BITS) - 1) << FRACTION_BITS;
-    const int64_t reach = largest >> elk_multiplier_left_shift(factor);
-    for (int distance = 0; distance <= UINT8_MAX && distance <= reach; distance++)
+    const int32_t largest = ((1 << INTEGER_BITS) - 1) << FRACTION_BITS;
+    plan->reach = largest >> elk_multiplier_left_shift(plan->byte_factor);
+    for (int distance = 0; distance <= UINT8_MAX && distance <= plan->reach; distance++)
         bytes->exponentials[distance] =
-            elk_fixed_exp(elk_rescale(-distance, factor), INTEGER_BITS, 31);
+            elk_fixed_exp(elk_rescale(-distance, plan->byte_factor), INTEGER_BITS, 31);
     bytes->length = plan->length;
     bytes->input_flip = elk_flip(plan->input_type);
     bytes->output_flip = elk_flip(plan->output_type);
@@ -154,22 +157,89 @@ static elk_status check_quantization(const elk_step *step, float beta)
     return elk_expect_coding(output, (int32_t)range.high + 1 - zero, zero);
 }
 
+static elk_status measure(elk_step *step, elk_dtype output_type, softmax *plan)
+{
+    const elk_shape *shape = &step->inputs[0]->shape;
+    ELK_TRY(elk_expect_rank(step->inputs[0], 1, ELK_MAX_RANK));
+    plan->input_type = step->inputs[0]->dtype;
+    plan->output_type = output_type;
+    plan->rows = elk_shape_product(shape, 0, shape->rank - 1);
+    plan->length = (size_t)shape->dims[shape->rank - 1];
+    return elk_step_output(step, 0, output_type, shape);
+}
+
 elk_status elk_prepare_softmax(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
-    const elk_shape *shape = &input->shape;
     const bool widens = elk_is_8_bit(input->dtype) && step->outputs[0]->dtype == ELK_INT16;
-    ELK_TRY(elk_expect_rank(input, 1, ELK_MAX_RANK));
-    softmax plan = {.input_type = input->dtype,
-                    .output_type = widens ? ELK_INT16 : input->dtype,
-                    .rows = elk_shape_product(shape, 0, shape->rank - 1),
-                    .length = (size_t)shape->dims[shape->rank - 1],
-                    .beta = elk_table_float(step->options, FIELD_BETA, 0)};
-    ELK_TRY(elk_step_output(step, 0, plan.output_type, shape));
+    softmax plan = {.beta = elk_table_float(step->options, FIELD_BETA, 0)};
+    ELK_TRY(measure(step, widens ? ELK_INT16 : input->dtype, &plan));
     if (input->dtype != ELK_FLOAT32) {
         ELK_TRY(check_quantization(step, plan.beta));
         ELK_TRY(input->dtype == ELK_INT16 ? prepare_words(step, &plan)
                                           : prepare_bytes(step, &plan));
     }
     return elk_step_finish(step, run_softmax, &plan, sizeof plan);
+}
+
+static void log_softmax_floats(const float *input, float *output, size_t length)
+{
+    float largest = input[0], sum = 0;
+    for (size_t i = 1; i < length; i++) largest = input[i] > largest ? input[i] : largest;
+    for (size_t i = 0; i < length; i++) sum += expf(input[i] - largest);
+    const float log_sum = logf(sum);
+    for (size_t i = 0; i < length; i++) output[i] = input[i] - largest - log_sum;
+}
+
+static void log_softmax_bytes(const softmax *plan, const uint8_t *input, uint8_t *output,
+                              int32_t *exponentials)
+{
+    const uint8_t flip = plan->bytes->input_flip;
+    const uint64_t sum = elk_softmax_exponentiate(plan->bytes, input, exponentials);
+    const int32_t log_sum =
+        elk_fixed_log(elk_fixed_saturate((int64_t)sum, 31), ELK_SOFTMAX_SUM_BITS);
+    int largest = 0;
+    for (size_t i = 0; i < plan->length; i++)
+        largest = (input[i] ^ flip) > largest ? input[i] ^ flip : largest;
+    for (size_t i = 0; i < plan->length; i++) {
+        const int distance = largest - (input[i] ^ flip);
+        const int64_t argument =
+            distance <= plan->reach ? elk_rescale(-distance, plan->byte_factor) : INT32_MIN;
+        const int32_t steps = elk_rounding_shift(elk_fixed_saturate(argument - log_sum, 31),
+                                                 FRACTION_BITS - LOG_OUTPUT_BITS);
+        output[i] = (uint8_t)(elk_clamp(steps + UINT8_MAX, 0, UINT8_MAX) ^ flip);
+    }
+}
+
+static const char *log_softmax_rows(const elk_run *run, size_t first, size_t end, int worker)
+{
+    const softmax *plan = run->parameters;
+    for (size_t at = first * plan->length; at < end * plan->length; at += plan->length)
+        if (plan->input_type == ELK_FLOAT32)
+            log_softmax_floats((const float *)run->inputs[0] + at, (float *)run->outputs[0] + at,
+                               plan->length);
+        else
+            log_softmax_bytes(plan, (const uint8_t *)run->inputs[0] + at,
+                              (uint8_t *)run->outputs[0] + at, elk_run_scratch(run, worker));
+    return NULL;
+}
+
+static elk_status run_log_softmax(const elk_run *run)
+{
+    const softmax *plan = run->parameters;
+    return elk_split(run, plan->rows, plan->length * RELATIVE_COST, log_softmax_rows);
+}
+
+elk_status elk_prepare_log_softmax(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    softmax plan = {.beta = 1};
+    ELK_TRY(measure(step, input->dtype, &plan));
+    if (input->dtype != ELK_FLOAT32) {
+        ELK_TRY(elk_expect_one_scale(input));
+        ELK_TRY(elk_expect_coding(step->outputs[0], 1 << LOG_OUTPUT_BITS,
+                                  UINT8_MAX - elk_flip(input->dtype)));
+        ELK_TRY(prepare_bytes(step, &plan));
+    }
+    return elk_step_finish(step, run_log_softmax, &plan, sizeof plan);
 }

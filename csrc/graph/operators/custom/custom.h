@@ -1,11 +1,12 @@
-/* The custom operators that decode a network's last layers, and what they share. */
+/* The operators, custom or built in, that decode a network's last layers, and what they share. */
 #ifndef ELK_GRAPH_OPERATORS_CUSTOM_H
 #define ELK_GRAPH_OPERATORS_CUSTOM_H
 
 #include "format/flexbuffer.h"
 #include "graph/operator.h"
 
-extern const elk_operator_definition elk_detection_operator, elk_posenet_operator;
+extern const elk_operator_definition elk_detection_operator, elk_posenet_operator,
+    elk_suppression_operator, elk_soft_suppression_operator;
 
 #define ELK_TYPES_REAL (ELK_TYPES_8_BIT | ELK_TYPE(ELK_FLOAT32))
 

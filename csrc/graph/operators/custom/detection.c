@@ -4,6 +4,7 @@
  * the results are full are decoded. */
 #include <math.h>
 
+#include "graph/operators/custom/box.h"
 #include "graph/operators/custom/custom.h"
 #include "graph/operators/ranking.h"
 
@@ -12,12 +13,8 @@ enum { OUT_BOXES, OUT_CLASSES, OUT_SCORES, OUT_COUNT, OUTPUT_COUNT };
 enum { Y, X, HEIGHT, WIDTH, CODE_VALUES };
 enum { DEFAULT_DETECTIONS_PER_CLASS = 100 };
 
-typedef struct box {
-    float low[2], high[2]; /* (y, x) */
-} box;
-
 typedef struct detection {
-    box corners;
+    elk_box corners;
     float score;
     size_t anchor, label;
 } detection;
@@ -63,7 +60,7 @@ static float best_score(const elk_run *run, size_t anchor)
 }
 
 /* In double, rounded to float32 before the corners are summed, as the original does. */
-static box decode_box(const elk_run *run, size_t index)
+static elk_box decode_box(const elk_run *run, size_t index)
 {
     const detector *plan = run->parameters;
     double code[CODE_VALUES], anchor[CODE_VALUES];
@@ -74,7 +71,7 @@ static box decode_box(const elk_run *run, size_t index)
         anchor[i] = elk_real_at(plan->formats[IN_ANCHORS], run->inputs[IN_ANCHORS],
                                 index * CODE_VALUES + i);
     }
-    box corners;
+    elk_box corners;
     for (int axis = Y; axis <= X; axis++) {
         const float centre = (float)(code[axis] * anchor[HEIGHT + axis] + anchor[axis]);
         const float half = (float)(0.5 * exp(code[HEIGHT + axis]) * anchor[HEIGHT + axis]);
@@ -82,23 +79,6 @@ static box decode_box(const elk_run *run, size_t index)
         corners.high[axis] = centre + half;
     }
     return corners;
-}
-
-static float area(const box *corners)
-{
-    return (corners->high[Y] - corners->low[Y]) * (corners->high[X] - corners->low[X]);
-}
-
-static float intersection_over_union(const box *a, const box *b)
-{
-    if (area(a) <= 0 || area(b) <= 0) return 0;
-    float shared = 1;
-    for (int axis = Y; axis <= X; axis++) {
-        const float low = a->low[axis] > b->low[axis] ? a->low[axis] : b->low[axis];
-        const float high = a->high[axis] < b->high[axis] ? a->high[axis] : b->high[axis];
-        shared *= high > low ? high - low : 0;
-    }
-    return shared / (area(a) + area(b) - shared);
 }
 
 /* Keeps each anchor in turn, up to `limit`, unless it overlaps one that was kept. Sets only the
@@ -110,10 +90,10 @@ static size_t suppress(const elk_run *run, elk_ranking *anchors, size_t limit, d
     elk_ranking_order(anchors);
     while (count < limit && anchors->count > 0) {
         const size_t anchor = elk_ranking_take(anchors);
-        const box corners = decode_box(run, anchor);
+        const elk_box corners = decode_box(run, anchor);
         bool overlaps = false;
         for (size_t i = 0; i < count && !overlaps; i++)
-            overlaps = intersection_over_union(&kept[i].corners, &corners) > plan->iou_threshold;
+            overlaps = elk_box_overlap(&kept[i].corners, &corners) > plan->iou_threshold;
         if (!overlaps) kept[count++] = (detection){.corners = corners, .anchor = anchor};
     }
     return count;
@@ -121,7 +101,7 @@ static size_t suppress(const elk_run *run, elk_ranking *anchors, size_t limit, d
 
 static void write_row(const elk_run *run, size_t row, const detection *found)
 {
-    ((box *)run->outputs[OUT_BOXES])[row] = found->corners;
+    ((elk_box *)run->outputs[OUT_BOXES])[row] = found->corners;
     ((float *)run->outputs[OUT_CLASSES])[row] = (float)found->label;
     ((float *)run->outputs[OUT_SCORES])[row] = found->score;
 }

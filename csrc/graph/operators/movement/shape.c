@@ -1,4 +1,4 @@
-/* SHAPE, RANK and RANGE, whose results are known at load and so become constants. */
+/* SHAPE, RANK, BROADCAST_ARGS and RANGE, whose results are known at load and become constants. */
 #include <math.h>
 
 #include "graph/operators/movement/movement.h"
@@ -34,6 +34,15 @@ static elk_status prepare_shape(elk_step *step)
 static elk_status prepare_rank(elk_step *step)
 {
     return give_list(step, &(elk_shape){0}, &(elk_shape){1, {step->inputs[0]->shape.rank}});
+}
+
+static elk_status prepare_broadcast_args(elk_step *step)
+{
+    elk_shape a, b, shape;
+    ELK_TRY(elk_constant_shape(step->inputs[0], &a));
+    ELK_TRY(elk_constant_shape(step->inputs[1], &b));
+    ELK_TRY(elk_broadcast_shapes(&a, &b, &shape));
+    return give_list(step, &(elk_shape){1, {shape.rank}}, &shape);
 }
 
 /* A double holds any float32 or int32. */
@@ -107,6 +116,15 @@ const elk_operator_definition elk_rank_operator = {
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .note = "the result is a constant",
+    .accepts_empty = true,
+};
+
+const elk_operator_definition elk_broadcast_args_operator = {
+    .code = ELK_OP_BROADCAST_ARGS,
+    .prepare = prepare_broadcast_args,
+    .min_inputs = 2,
+    .types = ELK_TYPES_INDEX,
+    .note = "constant inputs",
     .accepts_empty = true,
 };
 
