@@ -1,4 +1,5 @@
 /* GATHER, GATHER_ND, EMBEDDING_LOOKUP and ONE_HOT, which take indices at run time. */
+#include "graph/operators/arithmetic/numbers.h"
 #include "graph/operators/movement/movement.h"
 
 enum { GATHER_AXIS = 0, GATHER_BATCH_DIMS = 1, ONE_HOT_AXIS = 0 };
@@ -21,7 +22,7 @@ static elk_status find_slice(const gather *plan, const void *indices, size_t pic
     size_t slice = 0;
     for (int axis = 0; axis < indexed->rank; axis++) {
         const int64_t index =
-            elk_index_at(indices, plan->index_type, pick * (size_t)indexed->rank + (size_t)axis);
+            elk_integer_at(indices, plan->index_type, pick * (size_t)indexed->rank + (size_t)axis);
         if (index < 0 || index >= indexed->dims[axis])
             return elk_fail(ELK_INVALID_ARGUMENT, "index %lld is outside a dimension of %d",
                             (long long)index, indexed->dims[axis]);
@@ -136,7 +137,7 @@ static elk_status run_one_hot(const elk_run *run)
         for (int32_t place = 0; place < plan->depth; place++) {
             for (size_t inner = 0; inner < plan->inner; inner++, output += plan->element_bytes) {
                 const int64_t index =
-                    elk_index_at(run->inputs[0], plan->index_type, outer * plan->inner + inner);
+                    elk_integer_at(run->inputs[0], plan->index_type, outer * plan->inner + inner);
                 memcpy(output, run->inputs[index == place ? ONE_HOT_ON : ONE_HOT_OFF],
                        plan->element_bytes);
             }

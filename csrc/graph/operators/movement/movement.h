@@ -31,22 +31,4 @@ static inline bool elk_same_quantization(const elk_tensor *a, const elk_tensor *
     return a->scale == b->scale && a->zero_point == b->zero_point;
 }
 
-/* Both are for arrays of int16, int32 or int64. */
-static inline int64_t elk_index_at(const void *data, elk_dtype dtype, size_t position)
-{
-    if (dtype == ELK_INT16) return ((const int16_t *)data)[position];
-    if (dtype == ELK_INT32) return ((const int32_t *)data)[position];
-    return ((const int64_t *)data)[position];
-}
-
-static inline void elk_store_index(void *data, elk_dtype dtype, size_t position, int32_t value)
-{
-    if (dtype == ELK_INT16)
-        ((int16_t *)data)[position] = (int16_t)value;
-    else if (dtype == ELK_INT32)
-        ((int32_t *)data)[position] = value;
-    else
-        ((int64_t *)data)[position] = value;
-}
-
 #endif

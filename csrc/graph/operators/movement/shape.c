@@ -1,6 +1,7 @@
 /* SHAPE, RANK, BROADCAST_ARGS and RANGE, whose results are known at load and become constants. */
 #include <math.h>
 
+#include "graph/operators/arithmetic/numbers.h"
 #include "graph/operators/movement/movement.h"
 
 typedef struct integer_list {
@@ -12,7 +13,7 @@ static elk_status run_list(const elk_run *run)
 {
     const integer_list *list = run->parameters;
     for (int i = 0; i < list->values.rank; i++)
-        elk_store_index(run->outputs[0], list->dtype, (size_t)i, list->values.dims[i]);
+        elk_set_integer(run->outputs[0], list->dtype, (size_t)i, list->values.dims[i]);
     return ELK_OK;
 }
 
@@ -61,7 +62,7 @@ static elk_status run_range(const elk_run *run)
             ((float *)run->outputs[0])[i] = (float)value;
             value = (float)value + (float)range->delta;
         } else {
-            elk_store_index(run->outputs[0], range->dtype, i, (int32_t)value);
+            elk_set_integer(run->outputs[0], range->dtype, i, (int32_t)value);
             value += range->delta;
         }
     }
@@ -77,7 +78,7 @@ static elk_status read_scalar(const elk_tensor *tensor, elk_dtype dtype, double 
         *out_value = *(const float *)tensor->data;
         return ELK_OK;
     }
-    const int64_t value = elk_index_at(tensor->data, dtype, 0);
+    const int64_t value = elk_integer_at(tensor->data, dtype, 0);
     ELK_SUPPORT(value >= INT32_MIN && value <= INT32_MAX, "tensor '%s' does not fit 32 bits",
                 tensor->name);
     *out_value = (double)value;

@@ -1,4 +1,5 @@
 /* TOPK_V2: the largest values of each row, and their indices, the first of equals first. */
+#include "graph/operators/arithmetic/numbers.h"
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/ranking.h"
 
@@ -9,12 +10,8 @@ typedef struct top_k {
 
 static int64_t key_at(const void *row, elk_dtype dtype, size_t i)
 {
-    switch (dtype) {
-    case ELK_FLOAT32: return elk_float_key(((const float *)row)[i]);
-    case ELK_UINT8: return ((const uint8_t *)row)[i];
-    case ELK_INT8: return ((const int8_t *)row)[i];
-    default: return elk_index_at(row, dtype, i);
-    }
+    return dtype == ELK_FLOAT32 ? elk_float_key(((const float *)row)[i])
+                                : elk_integer_at(row, dtype, i);
 }
 
 static elk_status run_top_k(const elk_run *run)
@@ -30,7 +27,7 @@ static elk_status run_top_k(const elk_run *run)
         for (size_t at = row * plan->k; at < (row + 1) * plan->k; at++) {
             const size_t index = elk_ranking_take(&ranking);
             memcpy((uint8_t *)run->outputs[0] + at * size, input + index * size, size);
-            elk_store_index(run->outputs[1], plan->index_type, at, (int32_t)index);
+            elk_set_integer(run->outputs[1], plan->index_type, at, (int32_t)index);
         }
     }
     return ELK_OK;
