@@ -25,18 +25,22 @@ DILATED = {"dilation_w_factor": 2, "dilation_h_factor": 2, **STRIDES}
 WINDOW = {"filter_width": 2, "filter_height": 3, **STRIDES}
 
 # Operators, their types, operands and options. A tuple is the shape of an input, a list is a
-# constant, and a dict is the shape of weights or of a bias.
+# constant, and a dict is the shape of weights, of int8 weights or of a bias.
 SIGNATURES = [
     ("ADD SUB MUL DIV", NUMBERS, [IMAGE, (5, 1)], RELU),
     ("FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM", NUMBERS, [IMAGE, (6,)], {}),
     ("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", NUMBERS[::2], [IMAGE, ()], {}),
     ("POW SQUARED_DIFFERENCE", [*FLOAT, "int32"], [IMAGE, IMAGE], {}),
+    ("ADD_N", [*FLOAT, "int32"], [IMAGE, IMAGE, IMAGE], {}),
+    ("ATAN2", FLOAT, [IMAGE, IMAGE], {}),
+    ("CUMSUM", [*FLOAT, "int64"], [IMAGE, [2]], {"exclusive": True, "reverse": True}),
+    ("LOCAL_RESPONSE_NORMALIZATION", FLOAT, [IMAGE], {"radius": 2, "bias": 1.0, "beta": 0.5}),
     ("PRELU SQUARED_DIFFERENCE", BYTES, [IMAGE, {"weights": (6,)}], {}),
     ("LOGICAL_AND LOGICAL_OR", ["bool"], [IMAGE, (1,)], {}),
     ("LOGICAL_NOT", ["bool"], [IMAGE], {}),
     ("CEIL COS FLOOR ROUND SIGN SIN SQUARE", FLOAT, [IMAGE], {}),
     ("ABS NEG CAST", NUMBERS, [IMAGE], {}),
-    ("ELU GELU HARD_SWISH L2_NORMALIZATION", FLOAT + BYTES, [IMAGE], {}),
+    ("ELU GELU HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX", FLOAT + BYTES, [IMAGE], {}),
     ("EXP LOG LOGISTIC TANH RSQRT SQRT", FLOAT + QUANTIZED, [IMAGE], {}),
     ("RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 QUANTIZE", FLOAT + QUANTIZED, [IMAGE], {}),
     ("DEQUANTIZE", [*QUANTIZED, "float16"], [IMAGE], {}),
@@ -69,11 +73,15 @@ SIGNATURES = [
     ("FULLY_CONNECTED", FLOAT + BYTES, [IMAGE, (7, 6)], {"keep_num_dims": True}),
     ("BATCH_MATMUL", [*FLOAT, "int8"], [IMAGE, (4, 3, 6)], {"adj_y": True}),
     ("BATCH_MATMUL", [*FLOAT, "int8"], [IMAGE, {"weights": (5, 2)}], {"adj_x": True}),
+    ("CONV_2D", FLOAT, [IMAGE, {"int8": (8, 2, 2, 3)}, {"bias": 8}], DILATED),
+    ("TRANSPOSE_CONV", FLOAT, [[1, 5, 10, 3], {"int8": (3, 2, 2, 6)}, IMAGE], STRIDES),
+    ("BATCH_MATMUL", FLOAT, [IMAGE, {"int8": (4, 6, 2)}], {}),
     ("MEAN SUM REDUCE_MAX", FLOAT + BYTES, [IMAGE, [1, 3]], {}),
     ("ARG_MAX", FLOAT + BYTES, [IMAGE, [1]], {"output_type": "INT32"}),
     ("TRANSPOSE", ["int8"], [(20, 18), [1, 0]], {}),
     ("TRANSPOSE", FLOAT, [(2, 3, 4, 5), [3, 2, 1, 0]], {}),
     # Computed at load.
+    ("BROADCAST_ARGS", ["int32"], [[4, 1], [3]], {}),
     ("RANGE", ["int32"], [[1], [9], [2]], {}),
     ("RANGE", FLOAT, [[1.0], [9.0], [0.5]], {}),
     ("MAX_POOL_2D", FLOAT + BYTES, [{"weights": IMAGE}], WINDOW),
@@ -95,6 +103,8 @@ def _coding(dtype, name=None):
         return ()
     if dtype == "int16":
         return (2.0**-15 if name in UNIT_SCALES else 2.0**-12, 0)
+    if name == "LOG_SOFTMAX":
+        return (1 / 16, np.iinfo(dtype).max)
     lowest = np.iinfo(dtype).min
     steps = UNIT_SCALES.get(name, 16)
     return (1 / steps, lowest if steps == 256 else lowest + 128)
@@ -110,6 +120,7 @@ def _operand(model, kind, dtype):
     if "bias" in kind and dtype != "float32":
         return model.constant(np.ones(kind["bias"], np.int32), 1 / 256)
     [shape] = kind.values()
+    dtype = "int8" if "int8" in kind else dtype
     return model.constant(np.ones(shape, dtype), *_coding(dtype))
 
 
@@ -189,6 +200,8 @@ def tflite():
         yield decoder_cases.detection(seed, dtype, use_regular_nms=False)[0]
         yield decoder_cases.detection(seed, dtype, use_regular_nms=True)[0]
         yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed), dtype)[0]
+    yield decoder_cases.suppression(9, 4, 0.5, 0.1)
+    yield decoder_cases.suppression(9, 4, 0.5, 0.1, 0.4)
     for dtype in ("float32", "int8"):
         for variants in ((), VARIANTS[1:], VARIANTS):
             yield build_lstm(np.random.default_rng(3), dtype, variants)[0]

@@ -5,9 +5,8 @@ import pytest
 
 import elkhorn
 from support.arithmetic import generators, pick
-from support.decoder_cases import detection, posenet, random_pose_maps
+from support.decoder_cases import detection, posenet, random_pose_maps, suppression
 from support.oracle import assert_matches_reference, assert_outputs, run_elkhorn, run_reference
-from support.tflite_writer import Model
 
 
 def assert_same_detections(model, inputs, rows_per_detection=1):
@@ -87,16 +86,6 @@ def test_posenet_keeps_keypoints_on_the_grid_whatever_the_offsets(value):
     keypoints, _, _, count = run_elkhorn(model, inputs)
     assert count[0] > 0
     assert ((keypoints >= 0) & (keypoints <= (64, 80))).all()
-
-
-def suppression(boxes, limit, *reals):
-    """A model for so many boxes. `reals` are the two thresholds, and for V5 the sigma."""
-    model, is_soft = Model(), len(reals) == 3
-    inputs = [model.input((boxes, 4), "float32"), model.input((boxes,), "float32")]
-    inputs += [model.constant(value) for value in (limit, *reals)]
-    outputs = [model.tensor((), t) for t in ["int32", *["float32"] * is_soft, "int32"]]
-    model.operator(f"NON_MAX_SUPPRESSION_V{4 + is_soft}", inputs, outputs, version=1)
-    return model.build(outputs)
 
 
 @pytest.mark.parametrize("sigma", [[], [0.0], [0.4]], ids=["V4", "V5", "soft V5"])

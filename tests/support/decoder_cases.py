@@ -61,3 +61,13 @@ def posenet(maps, dtype="float32", **options):
 def random_pose_maps(seed):
     rng = np.random.default_rng(seed)
     return [rng.normal(0, spread, (1, 5, 6, n)) for spread, n in ((3, 17), (8, 34), (30, 64))]
+
+
+def suppression(boxes, limit, *reals):
+    """A model for so many boxes. `reals` are the two thresholds, and for V5 the sigma."""
+    model, is_soft = Model(), len(reals) == 3
+    inputs = [model.input((boxes, 4), "float32"), model.input((boxes,), "float32")]
+    inputs += [model.constant(value) for value in (limit, *reals)]
+    outputs = [model.tensor((), t) for t in ["int32", *["float32"] * is_soft, "int32"]]
+    model.operator(f"NON_MAX_SUPPRESSION_V{4 + is_soft}", inputs, outputs)
+    return model.build(outputs)
