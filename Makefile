@@ -162,9 +162,11 @@ tidy: $(VENV)/lint.stamp
 	echo $(filter-out $(ARM_FILES),$(FILES)) | xargs -r -n 4 -P 2 clang-tidy --quiet -p build/lint
 	$(if $(ARM_FILES),$(ARM_BUILD) && clang-tidy --quiet -p build/arm $(ARM_FILES))
 
-.PHONY: reference
-reference: $(VENV)/test.stamp
+# After a deliberate addition to what is public.
+.PHONY: surface
+surface: $(VENV)/test.stamp install
 	$(BIN)/python scripts/write_python_reference.py
+	PYTHONPATH=tests $(BIN)/python -m support.surface
 
 format: $(VENV)/lint.stamp
 	ruff check --fix-only --quiet

@@ -22,7 +22,7 @@ PREFACE = """\
 `Named` is a tuple that a tensor's name also indexes, and `Outputs` is a `Named[Array]`. The package
 is typed, so your editor has each parameter's type.
 
-`make reference` writes this page from the docstrings.
+`make surface` writes this page from the docstrings.
 """
 
 

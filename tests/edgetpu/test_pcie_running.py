@@ -248,7 +248,11 @@ def disturb_while_idle(disturbances):
     device.on_error = errors.put
     for offset, data in disturbances:
         overwrite(offset, data)
-        error = errors.get(timeout=PATIENCE)
+        try:
+            error = errors.get(timeout=5)
+        except queue.Empty:  # the scripted chip, still ending its run, has set the register right
+            overwrite(offset, data)
+            error = errors.get(timeout=PATIENCE)
         seen.append((type(error).__name__, str(error)))
         run(package)
     return seen

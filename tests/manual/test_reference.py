@@ -27,7 +27,7 @@ def names_in(text):
 
 
 def test_the_signatures_are_those_of_the_source():
-    assert declarations(PAGE) == declarations(SCRIPT["reference"]()), "run `make reference`"
+    assert declarations(PAGE) == declarations(SCRIPT["reference"]()), "run `make surface`"
 
 
 @pytest.mark.parametrize("name", SCRIPT["MODULES"])
