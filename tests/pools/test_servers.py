@@ -16,16 +16,23 @@ def uri_of(server):
     return f"grpc://{server.address}"
 
 
-def test_local_and_remote_members_share_a_compiled_model(sim, serve):
+@pytest.mark.parametrize("survivor", range(3))
+def test_each_local_or_remote_member_can_run_a_compiled_model(sim, serve, survivor):
     servers = [serve("--allow-upload", device=kind) for kind in ("sim", "cpu")]
-    sim.compute = 0.01
     with elkhorn.open([sim.uri, *map(uri_of, servers)]) as pool:
         package = pool.load(compile_twin(rectifier()), twin=rectifier())
-        wait_until(lambda: check_stream(package, 40) or all(shares(pool)))
+        check_stream(package, 20)
         assert [member.kind for member in pool.members] == ["sim", "sim", "cpu"]
         assert not {"reset", "watchdog", "preference"} & pool.capabilities
         with pytest.raises(elkhorn.UnsupportedError):
             pool.reset()
+
+        # A pool need not use a slower member while it has a choice.
+        ends = [lambda: sim.inject("unplug"), *(server.kill for server in servers)]
+        for end in ends[:survivor] + ends[survivor + 1 :]:
+            end()
+        check_stream(package, 20)
+        assert shares(pool)[survivor] >= 20
 
 
 @pytest.mark.filterwarnings("ignore:the model is not compiled")
