@@ -105,6 +105,18 @@ def elkhorn_call(package: Any) -> Call:
     return lambda: package.run(inputs)
 
 
+def two_runs_call(path: Path) -> Call:
+    """One run on each of two cores. They share nothing, so this is what the machine can give."""
+    here, there = load(path), load(path)
+    inputs = random_inputs(here)
+
+    def call() -> object:
+        request = there.submit(inputs)
+        return here.run(inputs), request.result()
+
+    return call
+
+
 def litert_call(path: Path, inputs: list[np.ndarray]) -> Call:
     model = Interpreter(str(path), num_threads=1)
     model.allocate_tensors()
@@ -207,11 +219,14 @@ def threads(bench: Bench) -> None:
     for path in bench.models:
         package = load(path)
         if best_seconds(litert_call(path, random_inputs(package)), 0) > THREADED_SECONDS:
-            calls = elkhorn_call(package), elkhorn_call(load(path, threads=2))
-            one, two = bench.race(*calls, clock=time.perf_counter)
-            times = [milliseconds(one), milliseconds(two), f"{one / two:.2f}"]
-            rows.append([path.stem, *times, run_c_program("handover", bench.folder).strip()])
-    print_table(["Model", "One, ms", "Two, ms", "Ratio", "Core to core, ns"], rows)
+            calls = elkhorn_call(package), elkhorn_call(load(path, threads=2)), two_runs_call(path)
+            one, two, pair = bench.race(*calls, clock=time.perf_counter)
+            times = [milliseconds(one), milliseconds(two)]
+            ratios = [f"{one / two:.2f}", f"{2 * one / pair:.2f}"]
+            rows.append(
+                [path.stem, *times, *ratios, run_c_program("handover", bench.folder).strip()]
+            )
+    print_table(["Model", "One, ms", "Two, ms", "Ratio", "Separate runs", "Core to core, ns"], rows)
 
 
 def first_result(runtime: str, path: Path) -> tuple[float, float, float]:
@@ -306,7 +321,7 @@ def main() -> None:
     )
     parser.add_argument("patterns", nargs="*", default=[""], help="parts of models' names")
     parser.add_argument("--only", action="append", choices=sections, help="may be repeated")
-    parser.add_argument("--round-seconds", type=float, default=0.02, help="the length of a turn")
+    parser.add_argument("--round-seconds", type=float, default=0.05, help="the length of a turn")
     arguments = parser.parse_args()
     if not MODELS.is_dir():
         parser.error(f"there is no {MODELS}: set ELKHORN_TEST_DATA to a folder that has models/")
