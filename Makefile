@@ -133,7 +133,7 @@ soak: $(VENV)/test.stamp install
 	cmake --build build/soak --target soak elkhorn-server elkhorn-remote
 	$(SOAK) build/soak
 
-# Each script prints the Markdown of its section of docs/performance.md.
+# Each script prints the tables of its section of docs/performance.md.
 bench: $(VENV)/test.stamp install
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python benchmarks/cpu.py
