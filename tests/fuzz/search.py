@@ -39,7 +39,7 @@ def run_target(build, target, flag):
     """Returns the file of its counters."""
     corpus, profile = build / "corpus" / target, build / f"{target}.profraw"
     corpus.mkdir(parents=True, exist_ok=True)
-    folders = [corpus, build / "seeds" / target, *HERE.glob(f"kept/{target}")]
+    folders = [corpus, build / "tests/fuzz/seeds" / target, *HERE.glob(f"kept/{target}")]
     flags = [flag, "-timeout=60", "-print_final_stats=1", f"-artifact_prefix={build}/{target}-"]
     environment = os.environ | {"LLVM_PROFILE_FILE": str(profile)}
     command = [build / "bin" / f"fuzz_{target}", *flags, *folders]
