@@ -103,7 +103,9 @@ test-aarch64: $(VENV)/test.stamp build/sysroot.stamp install
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?=
 
+# CMake runs instrumented probes too, whose counters would otherwise land in this folder.
 .PHONY: fuzz
+fuzz: export LLVM_PROFILE_FILE = $(abspath build/fuzz/probe.profraw)
 fuzz: $(VENV)/test.stamp
 	scripts/install-system-packages clang libclang-rt-dev llvm
 	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang \
