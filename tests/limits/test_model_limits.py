@@ -72,6 +72,12 @@ def dilated(images, factor):
     return applying("CONV_2D", (images, 1, 1, 2), np.ones((4, 3, 3, 2), np.int8), **options)
 
 
+def depthwise(side):
+    """Its one channel is packed as a whole panel, of 16 or more."""
+    weights = np.ones((1, side, side, 1), np.int8)
+    return applying("DEPTHWISE_CONV_2D", (1, 1, 1, 1), weights, depth_multiplier=1, **STRIDES)
+
+
 def transposed(stride):
     operands = [1, 8, 8, 4], np.ones((4, 3, 3, 2), np.int8), (1, 4, 4, 2)
     return applying("TRANSPOSE_CONV", *operands, stride_h=stride, stride_w=stride)
@@ -116,6 +122,7 @@ UNSUPPORTED = {
     "more than 8 dimensions": lambda: negation([1] * 9).build([1]),
     "would have more than 8 dimensions": lambda: applying("EXPAND_DIMS", (1,) * 8, 0),
     "to work in, and the limit is 2147483647": lambda: with_gibibytes_in_use(2),
+    "packed weights .* the limit is 1073741824": lambda: depthwise(2**13),
     "padded input .* the limit is 1073741824": lambda: dilated(1, 2**15),
     "padded images .* the limit is 68719476736": lambda: dilated(1000, 5000),
     "strides .* the limit of 1073741824 bytes": lambda: transposed(2**20),

@@ -4,9 +4,11 @@ tests/server has the limits on calls, queues and states, on a build that cannot 
 """
 
 import contextlib
+import queue
 import socket
 import subprocess
 
+import grpc
 import numpy as np
 import pytest
 
@@ -114,3 +116,17 @@ def test_a_silent_peer_is_dropped(server, opening, seconds):
         with contextlib.suppress(ConnectionResetError):
             while raw.recv(4096):  # or times out, which fails the test
                 pass
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_a_connection_with_no_call_is_closed(server):
+    states = queue.SimpleQueue()
+    with grpc.insecure_channel(server.address) as channel:
+        grpc.channel_ready_future(channel).result(PATIENCE)
+        channel.subscribe(states.put)
+        assert states.get(timeout=PATIENCE) == grpc.ChannelConnectivity.READY
+        # gRPC varies the limit by up to a tenth.
+        with pytest.raises(queue.Empty):
+            states.get(timeout=260)
+        assert states.get(timeout=70 + PATIENCE) == grpc.ChannelConnectivity.IDLE

@@ -7,8 +7,11 @@ import socket
 import pytest
 
 import elkhorn
+from support.protocol import Connection
+from support.relay import Relay
 from support.server import SERVER_ITSELF, Server
 from support.small_models import rectifier
+from support.waiting import PATIENCE
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +54,13 @@ def connect(resources):
         return device
 
     return connect
+
+
+@pytest.fixture
+def relay(serve, resources):
+    relay = Relay(resources.enter_context(Connection(serve("--allow-upload").address)))
+    resources.callback(lambda: relay.server.stop(None).wait(PATIENCE))
+    return relay
 
 
 @pytest.fixture

@@ -1,0 +1,82 @@
+"""The remote device's limits, against a server that is slow or says too much."""
+
+import threading
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import elkhorn
+from support.caps import MIB
+from support.small_models import image, rectified, rectifier
+from support.waiting import PATIENCE, wait_until
+
+
+def never_answer(request, context, reply):
+    ended = threading.Event()
+    context.add_callback(ended.set)
+    ended.wait(context.time_remaining())
+
+
+def record_patience_and_never_answer(relay, method):
+    patience = []
+
+    def hook(request, context, reply):
+        patience.append(context.time_remaining())
+        never_answer(request, context, reply)
+
+    relay.hooks[method] = hook
+    return patience
+
+
+def test_requests_beyond_64_wait_in_the_queue(relay, connect):
+    def boast(request, context, reply):
+        reply.capacity = reply.client_queue = 1000
+
+    relay.hooks["DescribeServer"] = boast
+    package = connect(relay).load(rectifier())
+    release = threading.Event()
+    relay.hooks["ModelInfer"] = lambda *_: release.wait(PATIENCE)
+    requests = [package.submit(image()) for _ in range(70)]
+    wait_until(lambda: relay.calls.count("ModelInfer") >= 64)
+    assert [request.cancel() for request in requests] == [False] * 64 + [True] * 6
+    release.set()
+    for request in requests[:64]:
+        assert_array_equal(request.result(PATIENCE)[0], rectified(image()))
+
+
+def test_stats_leave_out_a_server_that_does_not_answer(relay, connect):
+    device = connect(relay)
+    assert device.stats.threads
+    patience = record_patience_and_never_answer(relay, "GetStatistics")
+    assert not device.stats.threads
+    assert len(patience) == 1 and patience[0] < 3
+
+
+def test_a_server_lists_at_most_256_devices(relay, serve, connect):
+    def multiply(request, context, reply):
+        reply.devices.extend([reply.devices[0]] * 299)
+
+    relay.hooks["DescribeServer"] = multiply
+    assert len(connect(relay).members) == 300
+    assert len(connect(serve("--allow-upload", device=f"grpc://{relay.address}")).members) == 256
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(("method", "seconds"), [("DescribeModel", 20), ("Upload", 300)])
+def test_a_load_that_gets_no_answer_ends(relay, connect, method, seconds):
+    device = connect(relay)
+    patience = record_patience_and_never_answer(relay, method)
+    with pytest.raises(elkhorn.DeviceLostError):
+        device.load(rectifier())
+    assert patience == [pytest.approx(seconds, rel=0.1)]
+
+
+@pytest.mark.slow
+def test_a_huge_reply_is_refused(relay, connect):
+    package = connect(relay).load(rectifier())
+    relay.hooks["ModelInfer"] = lambda *_: bytes(1040 * MIB + 1)
+    with pytest.raises(MemoryError, match=str(1040 * MIB)):
+        package.run(image())
+    del relay.hooks["ModelInfer"]
+    assert_array_equal(package.run(image())[0], rectified(image()))
