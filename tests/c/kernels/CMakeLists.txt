@@ -26,8 +26,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     list(APPEND emulated ${level})
     get_target_property(sources elkhorn_kernels ${level}_sources)
     target_sources(kernel_harness PRIVATE ${sources})
+    # SIMDe writes the instructions that wrap as signed arithmetic.
     set_source_files_properties(${sources} PROPERTIES
-                                COMPILE_OPTIONS "${native_flags};-O1;-Wno-psabi"
+                                COMPILE_OPTIONS "${native_flags};-O1;-fwrapv;-Wno-psabi"
                                 COMPILE_DEFINITIONS ELK_EMULATED_INTRINSICS="emulation.h")
     set(objects "$<FILTER:${objects},EXCLUDE,_${level}\\.c\\.o$>")
   endforeach()
