@@ -82,7 +82,7 @@ test-kernels: $(VENV)/test.stamp
 	$(ARM_BUILD)
 	cmake --build build/arm --target kernel_harness
 	qemu-aarch64 -cpu max build/arm/bin/kernel_harness
-	$(CONFIGURE) -B build/emulated -DELKHORN_HAS_avx512=OFF -DELKHORN_SANITIZE=undefined
+	$(CONFIGURE) -B build/emulated -DELKHORN_HAS_avx512=OFF -DELKHORN_SANITIZE=address,undefined
 	cmake --build build/emulated --target kernel_harness
 	build/emulated/bin/kernel_harness
 
