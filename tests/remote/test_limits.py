@@ -66,6 +66,9 @@ def test_a_server_lists_at_most_256_devices(relay, serve, connect):
 @pytest.mark.parametrize(("method", "seconds"), [("DescribeModel", 20), ("Upload", 300)])
 def test_a_load_that_gets_no_answer_ends(relay, connect, method, seconds):
     device = connect(relay)
+    if method == "DescribeModel":
+        # The relay passes a miss on without calling its hook.
+        device.load(rectifier()).close()
     patience = record_patience_and_never_answer(relay, method)
     with pytest.raises(elkhorn.DeviceLostError):
         device.load(rectifier())
