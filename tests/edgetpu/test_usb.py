@@ -154,6 +154,15 @@ def test_a_thermal_warning_and_the_statistics_come_from_the_chip(stick):
     assert "write64 0x4c0a8 0x00000000" in stick.trace()
 
 
+def list_sticks():
+    return [info.uri for info in elkhorn.devices() if info.kind == "usb"]
+
+
+def test_at_most_127_sticks_are_listed(quirky_stick):
+    listed = quirky_stick.call(list_sticks, env={"QUIRK_CROWD": "1"})
+    assert listed == [f"usb:{number}" for number in range(127)]
+
+
 def run_and_count_resets():
     with elkhorn.open("usb") as device:
         package = split_concat(device)

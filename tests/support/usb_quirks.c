@@ -2,12 +2,13 @@
  *
  *   QUIRK_WRITE_POOL=BYTES   the kernel's memory for pending writes
  *   QUIRK_ALARM=BITS         what every alarm says instead
+ *   QUIRK_CROWD=1            the stick is listed 200 times
  */
 #include <dlfcn.h>
 #include <libusb-1.0/libusb.h>
 #include <stdlib.h>
 
-enum { MESSAGES = 0x01, ALARMS = 0x83 };
+enum { MESSAGES = 0x01, ALARMS = 0x83, CROWD = 200 };
 
 static libusb_transfer_cb_fn drivers_callback;
 static long pending_bytes;
@@ -33,4 +34,24 @@ int libusb_submit_transfer(struct libusb_transfer *transfer)
     const int error = submit(transfer);
     if (error == 0) pending_bytes += bytes;
     return error;
+}
+
+static libusb_device **real_list, *crowd[CROWD + 1];
+
+ssize_t libusb_get_device_list(libusb_context *ctx, libusb_device ***list)
+{
+    ssize_t (*get)(libusb_context *, libusb_device ***) =
+        dlsym(RTLD_NEXT, "libusb_get_device_list");
+    const ssize_t count = get(ctx, list);
+    if (count < 1 || !getenv("QUIRK_CROWD")) return count;
+    real_list = *list;
+    for (size_t i = 0; i < CROWD; i++) crowd[i] = real_list[count - 1];
+    *list = crowd;
+    return CROWD;
+}
+
+void libusb_free_device_list(libusb_device **list, int unref_devices)
+{
+    void (*release)(libusb_device **, int) = dlsym(RTLD_NEXT, "libusb_free_device_list");
+    release(list == crowd ? real_list : list, unref_devices);
 }
