@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "client/host.h"
+#include "wire/decode.h"
 #include "wire/protocol.h"
 
 struct elk_call {
@@ -120,6 +121,7 @@ static elk_status await_batch(elk_call *call, elk_waiter waiter)
 
 elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem)
 {
+    if (problem == elk_wire_out_of_memory) return elk_out_of_memory();
     return elk_fail(ELK_DEVICE_FAULT, "the reply from %s %s", channel->uri, problem);
 }
 

@@ -132,7 +132,7 @@ static const char *open_envelope(grpc_byte_buffer *reply, elk_arena *arena,
 
     elk_span *span = elk_arena_allocate(arena, 1, sizeof *span);
     uint8_t *content = elk_arena_allocate(arena, envelope.payloads[0].size, 1);
-    if (!span || !content) return "needs too much memory";
+    if (!span || !content) return elk_wire_out_of_memory;
     elk_payload_copy(&envelope.payloads[0], content);
     *span = (elk_span){content, envelope.payloads[0].size};
     return elk_wire_decode(span, 1, &inference__model_infer_response__descriptor,

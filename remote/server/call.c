@@ -204,6 +204,7 @@ static bool deliver(struct call *call, struct request *request, struct problem *
     const uint32_t payload_field = method->traits & METHOD_TENSORS ? ELK_FIELD_RAW_INPUTS : 0;
     const char *damage = elk_wire_read(call->incoming, method->request_type, payload_field,
                                        &request->arena, &request->decoded);
+    if (damage == elk_wire_out_of_memory) return fail_out_of_memory(problem);
     if (damage) return fail_invalid(problem, "the request to %s %s", method->path, damage);
     return method->receive(call, request, problem);
 }

@@ -25,7 +25,10 @@ static uint8_t *add_block(elk_arena *arena, size_t bytes)
     if (arena->limit && (total > arena->limit || arena->size > arena->limit - total))
         return refuse(arena);
     block *added = malloc(total);
-    if (!added) return refuse(arena);
+    if (!added) {
+        arena->starved = true;
+        return refuse(arena);
+    }
     added->older = arena->blocks;
     arena->blocks = added;
     arena->size += total;

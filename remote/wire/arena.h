@@ -10,6 +10,7 @@ typedef struct elk_arena {
     size_t limit;  /* on `size`; 0 for none */
     size_t size;   /* bytes taken from the system */
     bool exceeded; /* an allocation has failed, so a builder can check once at its end */
+    bool starved;  /* the system refused one, rather than the limit */
     struct elk_arena_block *blocks;
     uint8_t *next;
     size_t room;

@@ -9,8 +9,8 @@ enum { UNPACKED_BASE = 1 << 20, UNPACKED_PER_BYTE = 16, UNPACKED_MOST = 64 << 20
 
 enum { MAX_VARINT_BYTES = 10 };
 
+const char elk_wire_out_of_memory[] = "cannot be read for lack of memory";
 static const char cut_short[] = "is cut short";
-static const char too_complex[] = "needs too much memory to unpack";
 
 /* A cursor is the payload that is still to be read. */
 static void advance(elk_payload *cursor, size_t bytes, uint8_t *destination)
@@ -144,11 +144,13 @@ const char *elk_wire_decode(const elk_span *spans, size_t span_count,
     if (problem) return problem;
     found.payloads = elk_arena_allocate(arena, found.payload_count, sizeof *found.payloads);
     found.rest = elk_arena_allocate(arena, found.rest_size, 1);
-    if (!found.payloads || !found.rest) return too_complex;
+    if (!found.payloads || !found.rest) return elk_wire_out_of_memory;
     split(whole, payload_field, &found);
 
     void *message = unpack(&found, type, arena);
-    if (!message) return arena->exceeded ? too_complex : "is not of the expected type";
+    if (!message && arena->starved) return elk_wire_out_of_memory;
+    if (!message)
+        return arena->exceeded ? "needs too much memory to unpack" : "is not of the expected type";
     *out_decoded = (elk_decoded){message, found.payloads, found.payload_count};
     return NULL;
 }

@@ -28,6 +28,9 @@ typedef struct elk_decoded {
     size_t payload_count;
 } elk_decoded;
 
+/* The one problem that is not the message's fault. Compare by address. */
+extern const char elk_wire_out_of_memory[];
+
 /* Returns NULL, or what is wrong with the message, such as "is cut short". Each occurrence of the
  * bytes field `payload_field` (0 for none) becomes a payload, valid as long as `spans` and their
  * bytes. All else is put in `arena`, which grows by at most twice the message's size and 65 MiB. */

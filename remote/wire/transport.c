@@ -10,7 +10,7 @@ const char *elk_wire_read(grpc_byte_buffer *buffer, const ProtobufCMessageDescri
     if (buffer->data.raw.compression != GRPC_COMPRESS_NONE) return "is compressed";
     const grpc_slice_buffer *pieces = &buffer->data.raw.slice_buffer;
     elk_span *spans = elk_arena_allocate(arena, pieces->count, sizeof *spans);
-    if (!spans) return "has too many pieces";
+    if (!spans) return elk_wire_out_of_memory;
     for (size_t i = 0; i < pieces->count; i++)
         spans[i] = (elk_span){GRPC_SLICE_START_PTR(pieces->slices[i]),
                               GRPC_SLICE_LENGTH(pieces->slices[i])};
