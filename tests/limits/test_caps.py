@@ -17,10 +17,11 @@ def spin():
         pass
 
 
-def test_memory_is_capped(capped):
-    assert capped(allocate, MEMORY // 2) == MEMORY // 2
+@pytest.mark.parametrize("only_writable", [False, True])
+def test_memory_is_capped(capped, only_writable):
+    assert capped(allocate, MEMORY // 2, only_writable=only_writable) == MEMORY // 2
     with pytest.raises(MemoryError):
-        capped(allocate, 2 * MEMORY)
+        capped(allocate, 2 * MEMORY, only_writable=only_writable)
 
 
 def test_time_is_capped(capped):

@@ -1,6 +1,6 @@
 """A server with its default limits refuses what is past them, under caps on memory and time.
 
-tests/server has the limits on calls, queues and states, on a build that cannot run under such caps.
+tests/server has the limits on calls, queues and states, with caps that suit its sanitized build.
 """
 
 import contextlib

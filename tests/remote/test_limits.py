@@ -1,14 +1,23 @@
 """The remote device's limits, against a server that is slow or says too much."""
 
+import os
 import threading
 
 import pytest
 from numpy.testing import assert_array_equal
 
 import elkhorn
-from support.caps import MIB
+from support.caps import MIB, caps
 from support.small_models import image, rectified, rectifier
 from support.waiting import PATIENCE, wait_until
+
+
+@pytest.fixture(autouse=True)
+def _capped(request):
+    """The relay is in this process too, with a stack for each call and copies of a huge reply."""
+    memory = (5120 if "huge" in request.node.name else 2048) * MIB
+    with caps(os.getpid(), memory, seconds=60, only_writable=True):
+        yield
 
 
 def never_answer(request, context, reply):

@@ -15,6 +15,10 @@ from support.data import ROOT
 from support.protocol import CHANNEL_OPTIONS, Connection
 from support.server import SERVE, Server
 
+TIME_CAP = ("prlimit", "--cpu=60")
+# The sanitizer reserves terabytes of address space, so it has to do the capping itself.
+MEMORY_CAP = {"ASAN_OPTIONS": "hard_rss_limit_mb=1536"}
+
 
 @pytest.fixture(scope="session")
 def server_command():
@@ -49,8 +53,9 @@ def resources():
 
 @pytest.fixture
 def serve(resources, server_command, model_options):
-    def start(*arguments, models=model_options, command=server_command, **options):
-        return resources.enter_context(Server(*models, *arguments, command=command, **options))
+    def start(*arguments, models=model_options, command=server_command, env=(), **options):
+        options |= {"command": (*TIME_CAP, *command), "env": MEMORY_CAP | dict(env)}
+        return resources.enter_context(Server(*models, *arguments, **options))
 
     return start
 

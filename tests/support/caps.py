@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import mmap
 import multiprocessing
 import os
 import resource
@@ -16,13 +17,18 @@ SECONDS = 5
 
 
 @contextlib.contextmanager
-def caps(pid, memory=MEMORY, seconds=SECONDS):
-    """The process may add this much to its address space and its time. Beyond the time, it dies."""
+def caps(pid, memory=MEMORY, seconds=SECONDS, only_writable=False):
+    """The process may add this much to its address space and its time. Beyond the time, it dies.
+
+    `only_writable` suits a process with many threads, whose heaps reserve far more than they use.
+    """
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     user_ticks, system_ticks, mapped_bytes = (int(fields[i]) for i in (11, 12, 20))
     used_seconds = (user_ticks + system_ticks) // os.sysconf("SC_CLK_TCK") + 1
+    if only_writable:
+        mapped_bytes = int(Path(f"/proc/{pid}/statm").read_text().split()[5]) * mmap.PAGESIZE
     wanted = {
-        resource.RLIMIT_AS: mapped_bytes + memory,
+        resource.RLIMIT_DATA if only_writable else resource.RLIMIT_AS: mapped_bytes + memory,
         resource.RLIMIT_CPU: used_seconds + seconds,
     }
     with contextlib.ExitStack() as stack:
