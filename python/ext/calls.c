@@ -77,6 +77,12 @@ void watch_signals(elk_request_options *options)
     if (PyThread_get_thread_ident() == main_thread) options->interrupted = signal_handler_raised;
 }
 
+void watch_thread_signals(void)
+{
+    if (PyThread_get_thread_ident() == main_thread)
+        elk_set_interrupt_check(signal_handler_raised, NULL);
+}
+
 bool check_may_block(void)
 {
     if (on_dispatcher())

@@ -22,6 +22,14 @@
         PyEval_RestoreThread(saved_);                                                              \
     } while (0)
 
+/* The same, for a call that Ctrl-C may end. What a signal handler raised is then set. */
+#define INTERRUPTIBLY(statement)                                                                   \
+    do {                                                                                           \
+        watch_thread_signals();                                                                    \
+        WITHOUT_GIL(statement);                                                                    \
+        elk_set_interrupt_check(NULL, NULL);                                                       \
+    } while (0)
+
 typedef struct device_object {
     PyObject_HEAD elk_device *device;
 } device_object;
@@ -56,6 +64,9 @@ void append_or_clear(PyObject **list, PyObject *item);
 
 /* Sets `options->interrupted`, so that Ctrl-C ends a wait on the thread that can receive it. */
 void watch_signals(elk_request_options *options);
+
+/* The same, through this thread's interrupt check. */
+void watch_thread_signals(void);
 
 /* False, with an exception, where a wait for a request would be a wait for this very thread: on the
  * dispatcher, and in a signal handler that interrupted the library. */

@@ -81,7 +81,7 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObje
     if (!self) return NULL;
     elk_status status;
     begin_warnings();
-    WITHOUT_GIL(status = elk_device_open(uri, &options, &self->device));
+    INTERRUPTIBLY(status = elk_device_open(uri, &options, &self->device));
     if (status != ELK_OK) raise_status(status);
     if (!end_warnings()) Py_CLEAR(self);
     return (PyObject *)self;
@@ -102,7 +102,7 @@ static PyObject *device_members(PyObject *self, PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
     elk_status status;
-    WITHOUT_GIL(status = elk_device_list_members(device_of(self), append_info, &list));
+    INTERRUPTIBLY(status = elk_device_list_members(device_of(self), append_info, &list));
     return list_or_raise(list, status);
 }
 
@@ -117,7 +117,7 @@ static PyObject *device_served_names(PyObject *self, PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
     elk_status status;
-    WITHOUT_GIL(status = elk_device_list_served_names(device_of(self), append_name, &list));
+    INTERRUPTIBLY(status = elk_device_list_served_names(device_of(self), append_name, &list));
     return list_or_raise(list, status);
 }
 
@@ -170,14 +170,14 @@ static PyObject *device_cancel_all(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *device_reset(PyObject *self, PyObject *Py_UNUSED(args))
 {
     elk_status status;
-    WITHOUT_GIL(status = elk_device_reset(device_of(self)));
+    INTERRUPTIBLY(status = elk_device_reset(device_of(self)));
     return none_or_raise(status);
 }
 
 static PyObject *device_selftest(PyObject *self, PyObject *Py_UNUSED(args))
 {
     elk_status status;
-    WITHOUT_GIL(status = elk_device_selftest(device_of(self)));
+    INTERRUPTIBLY(status = elk_device_selftest(device_of(self)));
     return none_or_raise(status);
 }
 
@@ -248,7 +248,7 @@ static PyObject *device_stats(PyObject *self, PyObject *Py_UNUSED(args))
 {
     elk_device_stats stats = {.size = sizeof stats};
     elk_status status;
-    WITHOUT_GIL(status = elk_device_get_stats(device_of(self), &stats));
+    INTERRUPTIBLY(status = elk_device_get_stats(device_of(self), &stats));
     return status == ELK_OK ? stats_to_dict(&stats) : raise_status(status);
 }
 
@@ -266,7 +266,7 @@ static PyObject *device_member_stats(PyObject *self, PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
     elk_status status;
-    WITHOUT_GIL(status = elk_device_list_member_stats(device_of(self), append_member, &list));
+    INTERRUPTIBLY(status = elk_device_list_member_stats(device_of(self), append_member, &list));
     return list_or_raise(list, status);
 }
 

@@ -32,7 +32,7 @@ PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords)
     elk_device *device = ((device_object *)self)->device;
     elk_status status;
     begin_warnings();
-    WITHOUT_GIL(
+    INTERRUPTIBLY(
         status = path ? elk_package_load_file(device, path, &options, &loaded->package)
                       : elk_package_load(device, model, (size_t)size, &options, &loaded->package));
     if (status != ELK_OK) raise_status(status);
@@ -149,7 +149,7 @@ static PyObject *package_close(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *package_reset_state(PyObject *self, PyObject *Py_UNUSED(args))
 {
     elk_status status;
-    WITHOUT_GIL(status = elk_package_reset_state(package_of(self)));
+    INTERRUPTIBLY(status = elk_package_reset_state(package_of(self)));
     return none_or_raise(status);
 }
 

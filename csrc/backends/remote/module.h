@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "runtime/backend.h"
@@ -16,7 +17,8 @@
     entry(set_error) entry(log) entry(read_file) entry(thread_start) entry(condition_init)         \
         entry(condition_wait) entry(sleep_until) entry(description_create) entry(region_allocate)  \
             entry(region_string) entry(job_pin) entry(job_unpin) entry(job_check)                  \
-                entry(job_record) entry(job_complete) entry(engine_fault) entry(engine_recovered)
+                entry(job_record) entry(job_complete) entry(engine_fault) entry(engine_recovered)  \
+                    entry(check_interrupt) entry(sleep_interruptibly)
 
 typedef struct elk_remote_host {
 #define ELK_HOST_FIELD(name) __typeof__(elk_##name) *(name);

@@ -64,6 +64,13 @@ ELK_API const char *elk_dtype_name(elk_dtype dtype);
 /* The monotonic clock that request timings are read from. */
 ELK_API int64_t elk_now_ns(void);
 
+/* Polled about every 50 ms while its thread waits inside elkhorn. Returning true ends that call
+ * with ELK_CANCELLED. */
+typedef bool (*elk_interrupt_check)(void *user_data);
+
+/* Sets the calling thread's check; NULL removes it. */
+ELK_API void elk_set_interrupt_check(elk_interrupt_check check, void *user_data);
+
 typedef enum elk_log_level {
     ELK_LOG_ERROR = 0,
     ELK_LOG_WARNING = 1,
