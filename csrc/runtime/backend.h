@@ -128,6 +128,7 @@ struct elk_backend {
     bool interleaves;      /* holds one more, if urgent, and runs it between the parts of a batch */
     double clock_hz;       /* for estimates; 0 if unknown */
     double bandwidth;      /* likewise, in bytes a second */
+    elk_performance performance; /* the level that it opened at; 0 if it has none */
 };
 
 /* The runtime's side of an open device: what a backend reports to. */

@@ -61,9 +61,9 @@ static const char *find_conflict(const holding *held, const elk_open_options *wa
     const int32_t max_pending = held->engine->settings.max_pending;
     pthread_mutex_unlock(&held->engine->lock);
 
-    if (differs(wanted->performance,
-                current->performance ? current->performance : ELK_PERFORMANCE_HIGH))
-        return "performance";
+    elk_performance level = held->engine->backend->performance;
+    if (!level) level = current->performance ? current->performance : ELK_PERFORMANCE_HIGH;
+    if (differs(wanted->performance, level)) return "performance";
     if (differs(wanted->threads, current->threads ? current->threads : elk_available_cores()))
         return "threads";
     if (differs(wanted->max_pending, max_pending)) return "max_pending";

@@ -68,6 +68,7 @@ def open(
     ca: PathLike | None = None,
     cert: PathLike | None = None,
     key: PathLike | None = None,
+    token_in_clear: bool = False,
 ) -> Device:
     """A new handle on a device: by default $ELKHORN_DEVICE, else an Edge TPU, else the CPU.
 
@@ -78,7 +79,8 @@ def open(
 
     A remote device sends `token`. With grpcs://, it trusts the certificates in the file `ca`, and
     shows the one in `cert` with its `key`. They default to $ELKHORN_TOKEN, $ELKHORN_CA,
-    $ELKHORN_CERT and $ELKHORN_KEY.
+    $ELKHORN_CERT and $ELKHORN_KEY. Beyond loopback, grpc:// sends a token only with
+    `token_in_clear`, because it travels unencrypted.
     """
     counts = {"max_pending": max_pending, "threads": threads, "read_queue": read_queue}
     options: dict[str, Any] = {
@@ -97,6 +99,7 @@ def open(
         performance=_arguments.choice("performance", performance, _arguments.PERFORMANCE_LEVELS),
         reload_firmware=reload_firmware,
         debug=debug,
+        token_in_clear=token_in_clear,
         **options,
     )
 

@@ -61,20 +61,23 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObje
                             "ca",
                             "cert",
                             "key",
+                            "token_in_clear",
                             NULL};
     elk_open_options options = {.size = sizeof options};
     const char *uri;
     int exclusive = 0, need_accelerator = 0, reload_firmware = 0, debug = 0, performance = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "z|$ppppiiiiysyyy", names, &uri, &exclusive,
+    int token_in_clear = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "z|$ppppiiiiysyyyp", names, &uri, &exclusive,
                                      &need_accelerator, &reload_firmware, &debug,
                                      &options.max_pending, &options.threads, &options.read_queue,
                                      &performance, &options.firmware, &options.token, &options.ca,
-                                     &options.cert, &options.key))
+                                     &options.cert, &options.key, &token_in_clear))
         return NULL;
     options.exclusive = exclusive;
     options.need_accelerator = need_accelerator;
     options.reload_firmware = reload_firmware;
     options.debug = debug;
+    options.token_in_clear = token_in_clear;
     options.performance = (elk_performance)performance;
 
     device_object *self = new_object(device_type);

@@ -32,7 +32,7 @@ ELK_API elk_status elk_list_devices(elk_device_visitor visit, void *user_data);
 /* Visits the devices that this process holds open. */
 ELK_API elk_status elk_list_opened_devices(elk_device_visitor visit, void *user_data);
 
-/* An Edge TPU's clock: 62.5, 125, 250 (the default) or 500 MHz. */
+/* An Edge TPU's clock: 62.5, 125, 250 or 500 MHz. The default is 250 on USB and 500 on PCIe. */
 typedef enum elk_performance {
     ELK_PERFORMANCE_DEFAULT = 0,
     ELK_PERFORMANCE_LOW = 1,
@@ -56,10 +56,11 @@ typedef struct elk_open_options {
     const char *firmware; /* a path; else $ELKHORN_FIRMWARE, else the user's cache */
 
     /* For a remote device. All but the token are paths of PEM files, and need "grpcs". */
-    const char *token; /* a bearer token; else $ELKHORN_TOKEN */
-    const char *ca;    /* who vouches for the server; else $ELKHORN_CA, else the system's list */
-    const char *cert;  /* this client's certificate; else $ELKHORN_CERT */
-    const char *key;   /* its private key; else $ELKHORN_KEY */
+    const char *token;   /* a bearer token; else $ELKHORN_TOKEN */
+    const char *ca;      /* who vouches for the server; else $ELKHORN_CA, else the system's list */
+    const char *cert;    /* this client's certificate; else $ELKHORN_CERT */
+    const char *key;     /* its private key; else $ELKHORN_KEY */
+    bool token_in_clear; /* the token may travel unencrypted beyond loopback */
 } elk_open_options;
 
 /* Returns a new handle. A NULL `uri` means $ELKHORN_DEVICE, else the first available Edge TPU,
