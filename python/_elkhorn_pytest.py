@@ -114,7 +114,7 @@ def _elkhorn_turn(
     import fcntl
 
     # The workers' folders share a parent, which belongs to this run.
-    with open(tmp_path_factory.getbasetemp().parent / "elkhorn.lock", "w") as lock:
+    with open(tmp_path_factory.getbasetemp().parent / "elkhorn.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             yield

@@ -1,4 +1,4 @@
-"""Reads and writes the files that users name, with errors that say which one failed."""
+"""Reads the files that users name, with errors that say which one failed."""
 
 import os
 import stat
@@ -18,19 +18,10 @@ def read_file(name: str, path: PathLike, limit: int) -> bytes:
         with open(encoded, "rb") as file:
             return file.read()
     except OSError as error:
-        raise _cannot("read", path, error) from None
+        raise cannot("read", path, error) from None
 
 
-def write_file(name: str, path: PathLike, content: bytes | memoryview) -> None:
-    encoded = path_bytes(name, path)
-    try:
-        with open(encoded, "wb") as file:
-            file.write(content)
-    except OSError as error:
-        raise _cannot("write", path, error) from None
-
-
-def _cannot(verb: str, path: PathLike, error: OSError) -> Exception:
+def cannot(verb: str, path: PathLike, error: OSError) -> Exception:
     return file_error(f"cannot {verb} '{os.fsdecode(path)}': {error.strerror}", error.errno)
 
 

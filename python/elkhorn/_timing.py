@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _core
 from ._arguments import PathLike, instance, iterate, seconds
 from ._description import PlanEntry
-from ._files import write_file
+from ._saving import refuse_other_data, write_file
 
 if TYPE_CHECKING:
     from ._request import Request
 
 _KINDS: Any = ("inference", "parameter_upload", "host_step")
+_EARLIER_TRACE = rb'\{"traceEvents": \[.*\], "displayTimeUnit": "ms"\}'
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,10 @@ def _trace_events(request: Request, process: int) -> Iterator[dict[str, Any]]:
 
 
 def write_trace(requests: Iterable[Request], path: PathLike) -> None:
-    """Writes the complete ones among `requests` as a trace that Perfetto and Chrome open."""
+    """Writes the complete ones among `requests` as a trace that Perfetto and Chrome open.
+
+    It replaces an earlier trace at `path`, but no other file.
+    """
     import json
 
     from ._request import Request
@@ -107,7 +111,8 @@ def write_trace(requests: Iterable[Request], path: PathLike) -> None:
     for uri, process in processes.items():
         events.append({"name": "process_name", "ph": "M", "pid": process, "args": {"name": uri}})
     trace = json.dumps({"traceEvents": events, "displayTimeUnit": "ms"})
-    write_file("path", path, trace.encode())
+    refuse_other_data(path, _EARLIER_TRACE, "a trace", "Remove it, or choose another name")
+    write_file(path, trace.encode())
 
 
 Timing.__module__ = TimingEvent.__module__ = "elkhorn"

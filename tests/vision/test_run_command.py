@@ -116,6 +116,68 @@ def test_annotated_pictures_overwrite_neither_each_other_nor_an_input(run):
     assert Path("photos/a.png").read_bytes() == original
 
 
+def contents(folder="."):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "occupy",
+    [
+        lambda name: Image.new("RGB", (9, 9)).save(name),
+        lambda name: os.link("photos/a.png", name),
+        lambda name: os.symlink("../labels.txt", name),
+        lambda name: os.symlink("../absent", name),
+        os.mkdir,
+        os.mkfifo,
+    ],
+)
+def test_saving_replaces_nothing_that_was_there(run, occupy):
+    os.mkdir("out")
+    occupy("out/a.png")
+    before = contents()
+    for _ in range(2):
+        status, out, _ = run("m.tflite photos/a.png --save out")
+        assert (status, out.splitlines()[-1]) == (0, "  saved as out/a-2.png")
+    after = contents()
+    assert after.pop(Path("out/a-2.png"))
+    assert after == before
+
+
+def test_a_result_whose_suffix_changes_spares_the_photo_of_that_name(run):
+    Image.new("RGB", (9, 9)).save("photos/b.jpg")
+    before = contents()
+    assert run("m.tflite photos/b.JPG --save photos")[0] == 0
+    assert before.items() < contents().items()
+
+
+def test_another_result_is_saved_beside_the_earlier_one_unless_told_to_overwrite(run):
+    run("m.tflite photos/a.png --save out")
+    run("m.tflite photos/a.png --save out --labels labels.txt")
+    bare, labelled = Path("out/a.png").read_bytes(), Path("out/a-2.png").read_bytes()
+    assert bare != labelled
+    run("m.tflite photos/a.png --save out --labels labels.txt --overwrite")
+    assert list(contents("out").values()) == [labelled] * 2
+
+
+def test_overwriting_spares_the_inputs_and_the_other_results(run):
+    os.mkdir("out")
+    os.symlink("../photos/more/a.png", "out/a.png")
+    before = contents()
+    for _ in range(2):
+        assert run("m.tflite photos --save out --overwrite")[0] == 0
+        assert sorted(os.listdir("out")) == ["a-2.png", "a-3.png", "a.png", "b.jpg"]
+    assert before.items() < contents().items()
+
+
+def test_saved_outputs_replace_no_archive_and_are_not_saved_twice(run):
+    np.save("x.npy", flat((9, 0, 0), 4, 4))
+    np.savez("x.npz", mine=[1])
+    for _ in range(2):
+        assert run("m.tflite x.npy --raw --save .")[0] == 0
+    assert sorted(map(str, Path().glob("*.npz"))) == ["x-2.npz", "x.npz"]
+    assert np.load("x.npz").files == ["mine"]
+
+
 def test_an_array_is_a_frame_or_the_input_itself(run):
     np.save("frame.npy", flat((0, 9, 0), 30, 50))
     np.save("exact.npy", flat((9, 0, 0), 4, 4)[None])

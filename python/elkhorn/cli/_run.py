@@ -43,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("inputs", metavar="INPUT", nargs="+", type=Path, help="a picture, a .npy file or a folder")
     _conventions.add_loading(parser)
     add("--save", metavar="FOLDER", type=Path, help="write annotated pictures, or outputs as .npz")
+    add("--overwrite", action="store_true", help="let --save replace files, though never an INPUT")
     add("--raw", action="store_true", help="give the outputs for .npy files without decoding them")
     add("--no-progress", action="store_true", help="show no progress bar, even on a terminal")
 
@@ -88,7 +89,7 @@ def _run(package: elkhorn.Package, arguments: argparse.Namespace) -> int:
     records, failures = [], 0
     hidden = arguments.no_progress or len(paths) == 1
     with tqdm(total=len(paths), unit="file", leave=False, disable=hidden or None) as bar:
-        for outcome in runner.run_all(arguments.save):
+        for outcome in runner.run_all(arguments.save, arguments.overwrite):
             bar.clear()
             _print(outcome, as_text=not arguments.json)
             bar.update()

@@ -1,9 +1,11 @@
 """Finds the files for `elkhorn run`, runs each, and saves what comes of it."""
 
-import itertools
+import io
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,12 @@ import elkhorn
 from elkhorn import vision
 from elkhorn._arrays import Array
 
+from ._run_results import ResultFolder
+
 # Formats that Pillow knows by name, but that are no photos.
 _NOT_PICTURES = ("EPS", "HDF5", "BUFR", "GRIB", "MPEG", "WMF", "PDF")
 _LONGEST_LIST = 20
+_AHEAD_PER_THREAD = 4
 
 
 @dataclass
@@ -26,6 +31,8 @@ class Outcome:
     error: str = ""
     text: str = ""
     fields: dict[str, Any] = field(default_factory=dict)
+    to_save: tuple[str, bytes] | None = None
+    """The name that the result's file should have, and its content."""
     saved: Path | None = None
 
     def record(self) -> dict[str, Any]:
@@ -71,21 +78,6 @@ def find_inputs(given: list[Path], save: Path | None) -> list[Path]:
     return found
 
 
-def _destinations(paths: list[Path], folder: Path, suffix: str | None) -> Iterator[Path]:
-    """A name for each input's result, which is neither another's nor that of an input."""
-    folder.mkdir(parents=True, exist_ok=True)
-    taken = {os.path.realpath(path) for path in paths}
-    numbers: dict[str, Iterator[int]] = {}
-    for path in paths:
-        ending = suffix or (".jpg" if path.suffix.lower() in (".jpg", ".jpeg") else ".png")
-        destination = folder / f"{path.stem}{ending}"
-        counter = numbers.setdefault(destination.name, itertools.count(2))
-        while os.path.realpath(destination) in taken:
-            destination = folder / f"{path.stem}-{next(counter)}{ending}"
-        taken.add(os.path.realpath(destination))
-        yield destination
-
-
 def _is_array(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
@@ -126,46 +118,72 @@ class Runner:
             )
         self.task = self._model.task if self._model else None
 
-    def _see(self, model: vision.Model, path: Path, save: Path | None) -> Outcome:
+    def _see(self, model: vision.Model, path: Path, saving: bool) -> Outcome:
         result = model._answer_array(_load_array(path)) if _is_array(path) else model(path)
-        if save:
-            result.save(save)
         width, height = result.size
         fields = {"width": width, "height": height, "findings": result.to_list()}
-        return Outcome(path, text=str(result), fields=fields, saved=save)
+        outcome = Outcome(path, text=str(result), fields=fields)
+        if saving:
+            name = path.stem + (".jpg" if path.suffix.lower() in (".jpg", ".jpeg") else ".png")
+            outcome.to_save = name, result._encoded(name)
+        return outcome
 
-    def _compute(self, path: Path, save: Path | None) -> Outcome:
+    def _compute(self, path: Path, saving: bool) -> Outcome:
         if not _is_array(path):
             raise elkhorn.InvalidArgumentError(self._why_no_pictures)
         if self._package.stateful:
             self._package.reset_state()
         outputs = self._package.run(_load_array(path), quantize=True, dequantize=True)
-        if save:
-            np.savez(save, *outputs)
         named = list(zip(outputs.names, outputs, strict=True))
         text = "\n".join(_summary(*each) for each in named)
-        return Outcome(path, text=text, fields={"outputs": named}, saved=save)
+        outcome = Outcome(path, text=text, fields={"outputs": named})
+        if saving:
+            archive = io.BytesIO()
+            np.savez(archive, *outputs)
+            outcome.to_save = f"{path.stem}.npz", archive.getvalue()
+        return outcome
 
-    def _run(self, path: Path, save: Path | None) -> Outcome:
+    def _run(self, path: Path, saving: bool) -> Outcome:
         """A failure of the device is no fault of the file's, and ends the command."""
         try:
             if path.is_dir():
                 os.listdir(path)
                 raise elkhorn.InvalidArgumentError("the folder has no pictures and no .npy files")
-            return self._see(self._model, path, save) if self._model else self._compute(path, save)
+            if self._model:
+                return self._see(self._model, path, saving)
+            return self._compute(path, saving)
         except (elkhorn.DevicePermissionError, elkhorn.DeadlineExceededError):
             raise
         except (elkhorn.InvalidArgumentError, OSError) as error:
             message = str(error)
             return Outcome(path, error=message if str(path) in message else f"{path}: {message}")
 
-    def run_all(self, folder: Path | None) -> Iterator[Outcome]:
-        """In order. Threads read, draw and save some files while the device works on others."""
-        paths, suffix = self._paths, None if self._model else ".npz"
-        saves = list(_destinations(paths, folder, suffix)) if folder else [None] * len(paths)
+    def _outcomes(self, saving: bool) -> Generator[Outcome, None, None]:
+        """In order. Threads read and draw some files while the device works on others."""
         threads = 1 if self._package.stateful else self._package.device._native.capacity() + 1
-        with ThreadPoolExecutor(threads) as executor:
-            try:
-                yield from executor.map(self._run, paths, saves)
-            finally:
-                executor.shutdown(cancel_futures=True)
+        executor = ThreadPoolExecutor(threads)
+        started: deque[Future[Outcome]] = deque()
+        try:
+            for path in self._paths:
+                started.append(executor.submit(self._run, path, saving))
+                # Pictures wait in memory to be saved, so the threads must not get far ahead.
+                if len(started) > _AHEAD_PER_THREAD * threads:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
+        finally:
+            # After Ctrl-C, closing the package ends the runs that are under way.
+            executor.shutdown(wait=False, cancel_futures=True)
+
+    def run_all(self, save: Path | None, overwrite: bool) -> Iterator[Outcome]:
+        """Saves in the order of the inputs, so that each gets the same name every time."""
+        folder = ResultFolder(save, self._paths, overwrite) if save else None
+        with closing(self._outcomes(saving=bool(folder))) as outcomes:
+            for outcome in outcomes:
+                try:
+                    if folder and outcome.to_save:
+                        outcome.saved = folder.save(*outcome.to_save)
+                except OSError as error:
+                    yield Outcome(outcome.path, error=f"{outcome.path}: {error}")
+                else:
+                    yield outcome

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import elkhorn
-from elkhorn import _files
+from elkhorn import _files, _saving
 from elkhorn._arrays import Array
 
 from . import _conventions
@@ -29,6 +29,8 @@ from ._terminal import say, say_json
 
 _TIMED_RUNS = 50
 _TIMED_SECONDS = 2.0
+
+_EARLIER_REPORT = rb"elkhorn \S+ selftest of .*\nResult: \w+\n"
 
 # After a search or a sort on the host, a near tie can turn one step of error into any amount.
 _SHARE_THAT_MAY_DIFFER_UNLESS_QUANTIZED = 0.1
@@ -53,6 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also try what the protocol only guesses at; the stick may need a replug afterwards",
     )
     parser.add_argument("--output", type=Path, metavar="FILE", help="save the report here too")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace FILE even if it is no earlier report"
+    )
     _conventions.finish(
         parser,
         ["", "model_edgetpu.tflite --twin model.tflite --guesses"],
@@ -203,6 +208,9 @@ def execute(arguments: argparse.Namespace) -> int:
             f"{arguments.model} is not compiled for the Edge TPU: give it as --twin, and the "
             "*_edgetpu.tflite file as MODEL"
         )
+    if arguments.output and not arguments.overwrite:
+        remedy = "Choose another name, or pass --overwrite"
+        _saving.refuse_other_data(arguments.output, _EARLIER_REPORT, "a report", remedy)
     descriptions = [_describe_file(name, path) for name, path in files.items() if path]
     trial = Trial(_choose_device(arguments.device), arguments.model, arguments.twin)
 
@@ -221,7 +229,7 @@ def execute(arguments: argparse.Namespace) -> int:
     _run_checks(report, trial, arguments)
     report.add("Result: FAILED" if report.failed else "Result: passed")
     if arguments.output:
-        arguments.output.write_text("\n".join([*report.lines, ""]), encoding="utf-8")
+        _saving.write_file(arguments.output, "\n".join([*report.lines, ""]).encode())
     if arguments.json:
         say_json({"ok": not report.failed, "checks": report.checks, "report": report.lines})
     return _conventions.FAILED if report.failed else _conventions.OK

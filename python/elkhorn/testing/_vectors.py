@@ -16,8 +16,9 @@ from .._arguments import PathLike, instance, iterate
 from .._arrays import Array, Inputs
 from .._description import Named
 from .._errors import InvalidArgumentError, UnsupportedError
-from .._files import read_file, write_file
+from .._files import read_file
 from .._package import Package
+from .._saving import write_file
 
 _FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 32
@@ -51,13 +52,16 @@ class Vectors:
 
     def save(self, path: PathLike) -> None:
         """Writes a compressed .npz file, under exactly this name."""
+        write_file(path, self._archive().getbuffer())
+
+    def _archive(self) -> io.BytesIO:
         arrays: dict[str, Any] = {"elkhorn_vectors_version": _FORMAT_VERSION}
         for side, tensors in zip(_SIDES, (self.inputs, self.outputs), strict=True):
             arrays[f"{side}_names"] = np.array(tensors.names, str)
             arrays |= {f"{side}_{index}": array for index, array in enumerate(tensors)}
         content = io.BytesIO()
         np.savez_compressed(content, **arrays)
-        write_file("path", path, content.getbuffer())
+        return content
 
     @classmethod
     def load(cls, path: PathLike) -> Vectors:

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import zipfile
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,10 +18,14 @@ from .._description import Named, TensorInfo
 from .._errors import InvalidArgumentError
 from .._package import Package
 from .._request import Request
+from .._saving import holds_other_data, numbered_names, write_file, write_if_free
 from ._report import SIGN_BIT, Mismatch, Report, as_bytes, compare
 from ._vectors import Vectors
 
 _GUARD_BYTES = 256
+
+# The archive's comment, which tells a dump from the vectors that a user recorded.
+_DUMP_MARK = b"actual outputs, dumped by elkhorn"
 
 
 class _GuardedOutput:
@@ -111,6 +116,23 @@ class _Replay:
             yield Mismatch("overrun", tensor.name, items.start, int(offsets[0]), offsets.size)
 
 
+def _local_path(name: str, path: PathLike) -> Path:
+    return Path(os.fsdecode(path_bytes(name, path)))
+
+
+def _dump(actual: Vectors, path: Path, source: Path | None) -> Path:
+    """Replaces an earlier dump, unless that is the `source` of the vectors, and nothing else."""
+    archive = actual._archive()
+    with zipfile.ZipFile(archive, "a") as members:
+        members.comment = _DUMP_MARK
+    content = archive.getbuffer()
+    is_source = source and path.exists() and path.samefile(source)
+    if is_source or holds_other_data(path, b".*" + _DUMP_MARK):
+        return Path(next(n for n in numbered_names(str(path)) if write_if_free(n, content)))
+    write_file(path, content)
+    return path
+
+
 def verify(
     package: Package,
     vectors: Vectors | PathLike,
@@ -123,13 +145,16 @@ def verify(
     """Runs `vectors` on `package`, from its initial state, and compares the results.
 
     An element may be off by `tolerance`, in the tensor's own units. If anything differs, the actual
-    outputs are written to `dump` as test vectors.
+    outputs are written to `dump` as test vectors, or beside it if a file other than an earlier dump
+    is there.
     """
+    source = None
     if not isinstance(vectors, Vectors):
+        source = _local_path("vectors", vectors)
         vectors = Vectors.load(vectors)
     batch, max_pending = integer("batch", batch, 1), integer("max_pending", max_pending, 1)
     check_batch(instance("package", package, Package).info, min(batch, len(vectors)))
-    dump_path = None if dump is None else Path(os.fsdecode(path_bytes("dump", dump)))
+    dump_path = None if dump is None else _local_path("dump", dump)
     replay = _Replay(package, vectors, not_negative("tolerance", tolerance))
     package.reset_state()
 
@@ -146,6 +171,6 @@ def verify(
     path = dump_path if replay.mismatches else None
     if path:
         inputs: Named[Array] = Named._of(replay.inputs, package.inputs.names)
-        Vectors(inputs, Named._of(replay.actual, package.outputs.names)).save(path)
+        path = _dump(Vectors(inputs, Named._of(replay.actual, package.outputs.names)), path, source)
     round_trip = float(np.mean(replay.round_trips))
     return Report(count, tuple(replay.mismatches), round_trip, replay.verification, rate, path)

@@ -15,6 +15,7 @@ from PIL import Image
 from .._arguments import PathLike
 from .._arrays import Array
 from .._errors import InvalidArgumentError
+from .._saving import write_file
 from . import _drawing
 from ._pictures import Picture
 
@@ -143,12 +144,18 @@ class Result(Sequence[_Item], ABC):
 
     def save(self, path: PathLike) -> None:
         """Writes what `draw` gives, in the format that the path's extension names."""
+        write_file(path, self._encoded(path))
+
+    def _encoded(self, path: PathLike) -> bytes:
         extension = os.path.splitext(path)[1].lower()
         if Image.registered_extensions().get(extension) not in Image.SAVE:
             raise InvalidArgumentError(
                 f"{os.fspath(path)} does not end as a picture's name does, in .png or .jpg, say"
             )
-        self.draw().save(os.path.expanduser(path), quality=90)
+        file = io.BytesIO()
+        file.name = os.fspath(path)  # Pillow takes the format from it.
+        self.draw().save(file, quality=90)
+        return file.getvalue()
 
     def _repr_png_(self) -> bytes:
         small = self._roomy()
