@@ -23,7 +23,7 @@ demo: install
 test: test-c test-threads test-kernels test-python test-soak
 
 test-full: PYTEST_ARGS =
-test-full: wheel test test-aarch64
+test-full: wheel test test-aarch64 test-current-grpc
 
 $(VENV)/build.stamp: pyproject.toml
 	scripts/install-system-packages $(BUILD_PACKAGES)
@@ -98,6 +98,29 @@ test-aarch64: $(VENV)/test.stamp build/sysroot.stamp install
 	cmake --build build/aarch64
 	cmake --install build/aarch64 --prefix build/aarch64/installed
 	$(BIN)/python -m pytest tests/packages/aarch64.py
+
+# The server and the remote device on conda-forge's gRPC, which is years newer than Debian's. The
+# environment has its own Python, because that gRPC needs a newer C++ library than the system's.
+CONDA := $(abspath build/current-grpc/env)
+IN_CONDA = PATH=$(CONDA)/bin:$$PATH PKG_CONFIG_PATH=$(CONDA)/lib/pkgconfig
+
+build/current-grpc/env.stamp: pyproject.toml
+	@command -v micromamba >/dev/null || \
+	    { echo "test-current-grpc needs micromamba on PATH, to fetch conda-forge's gRPC" >&2; exit 1; }
+	scripts/install-system-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	rm -rf build/current-grpc
+	micromamba create --quiet --yes --prefix $(CONDA) --override-channels --channel conda-forge \
+	    'libgrpc>=1.80' zlib python=3.12 'pip>=25.1'
+	$(CONDA)/bin/python -m pip install --quiet --group build --group test
+	touch $@
+
+.PHONY: test-current-grpc
+test-current-grpc: build/current-grpc/env.stamp
+	rm -rf build/lib.*
+	$(IN_CONDA) ELKHORN_BUILD_DIR=build/current-grpc/release CMAKE_ARGS=-DELKHORN_WERROR=ON \
+	    ELKHORN_REQUIRE=all python -m pip install --quiet --no-build-isolation --no-deps .
+	$(IN_CONDA) ELKHORN_TEST_INSTALLED_SERVER=1 python -m pytest --numprocesses=2 $(PYTEST_ARGS) \
+	    tests/server tests/remote tests/limits/test_server_limits.py
 
 # Findings are left in build/fuzz, as TARGET-crash-HASH and the like. No targets means all.
 FUZZ_SECONDS ?= 600

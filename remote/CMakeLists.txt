@@ -13,6 +13,11 @@ if(NOT (GRPC_FOUND AND WIRE_LIBRARIES_FOUND AND PROTOC AND PROTOC_GEN_C))
   return()
 endif()
 
+# A gRPC outside the system's folders, such as conda's, has to be found at run time too.
+if(NOT CMAKE_CROSSCOMPILING AND NOT GRPC_LIBDIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+  set(grpc_rpath ${GRPC_LIBDIR})
+endif()
+
 set(schema ${PROJECT_SOURCE_DIR}/schema)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 foreach(name elkhorn health inference)

@@ -26,7 +26,7 @@ static char service_config[] =
     "                     \"backoffMultiplier\": 2}}]}";
 
 /* gRPC 1.51 writes to standard error unless it is given a sink. Later versions take none. */
-#ifdef GPR_ERROR
+#ifdef ELK_GRPC_TAKES_LOG_SINK
 static void forward_log(gpr_log_func_args *entry)
 {
     elk_host->log(ELK_LOG_INFO, "gRPC: %s", entry->message);
@@ -37,7 +37,7 @@ static pid_t grpc_owner; /* written once */
 
 static void start_grpc(void)
 {
-#ifdef GPR_ERROR
+#ifdef ELK_GRPC_TAKES_LOG_SINK
     gpr_set_log_function(forward_log);
 #endif
     /* Its threads inherit the mask, which leaves signals to the host program's own. */

@@ -3,6 +3,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(elkhorn-server ${sources})
 target_link_libraries(elkhorn-server PRIVATE elkhorn_wire elkhorn PkgConfig::GRPC Threads::Threads)
 target_link_options(elkhorn-server PRIVATE LINKER:--as-needed)
-set_target_properties(elkhorn-server PROPERTIES INSTALL_RPATH $ORIGIN/../lib
+set_target_properties(elkhorn-server PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${grpc_rpath}"
                                                 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS elkhorn-server RUNTIME DESTINATION bin)

@@ -1,10 +1,12 @@
 """Servers for the tests. They are the build with AddressSanitizer, once `make test-c` has made it.
 
 Every server must exit with status 0 when its test ends, so each test also checks for leaks.
+$ELKHORN_TEST_INSTALLED_SERVER chooses the installed server instead, which may have another gRPC.
 """
 
 import contextlib
 import fcntl
+import os
 import subprocess
 
 import pytest
@@ -23,7 +25,7 @@ MEMORY_CAP = {"ASAN_OPTIONS": "hard_rss_limit_mb=1536"}
 @pytest.fixture(scope="session")
 def server_command():
     build = ROOT / "build" / "asan"
-    if not (build / "build.ninja").exists():
+    if "ELKHORN_TEST_INSTALLED_SERVER" in os.environ or not (build / "build.ninja").exists():
         return SERVE
     with open(build / "server.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
