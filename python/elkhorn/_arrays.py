@@ -9,6 +9,7 @@ import numpy as np
 from . import _core
 from ._description import ModelInfo, Named, TensorInfo
 from ._errors import InvalidArgumentError
+from ._saturation import check_range
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -19,6 +20,10 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Arrays: TypeAlias = tuple[Array, ...]
 Inputs: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 Outputs: TypeAlias = Named[Array]
+
+_SCALE_OR_CLIP = (
+    "Scale them as the model expects or, to clip on purpose, pass numpy.clip(x, {low}, {high})."
+)
 
 
 def one_for_each(side: str, given: Any, tensors: Named[TensorInfo]) -> Sequence[Any]:
@@ -46,11 +51,9 @@ def _is_quantized(tensor: TensorInfo) -> bool:
 
 
 def quantize(real: Array, tensor: TensorInfo) -> Array:
-    """As TFLite's QUANTIZE does it: in float32, with halves away from zero."""
+    """As TFLite's QUANTIZE does it: in float32, with halves away from zero. It saturates."""
     if not _is_quantized(tensor):
         return real.astype(tensor.dtype)
-    if np.isnan(real).any():
-        raise InvalidArgumentError(f"input {tensor.name!r} holds NaN, which cannot be quantized")
     with np.errstate(over="ignore"):
         steps = (real.astype(np.float32) / np.float32(tensor.scale)).astype(np.float64)
     rounded = np.trunc(steps + np.copysign(0.5, steps)) + tensor.zero_point
@@ -131,6 +134,8 @@ def _input(
         raise _mismatch(array, tensor, wanted)
     _check_count(items)  # before the copy, which for a view may be far larger than the view
     if not exact_type:
+        if _is_quantized(tensor):
+            check_range(array, items, tensor, _SCALE_OR_CLIP)
         array = quantize(array, tensor)
     if nchw:
         array = np.moveaxis(array, -3, -1)

@@ -122,7 +122,7 @@ def test_every_mode_looks_as_it_does_in_a_viewer(picture, colour):
         (SCORES, ("int16", 0.001, 0), {"std": 255}, (0, 200, 1000)),
         (YOLO, ("uint8", 1 / 255, 0), {}, (0, 51, 255)),
         (YOLO, ("int8", 0.02, -14), {}, (-14, -4, 36)),
-        (YOLO, ("int8", 0.02, -14), {"std": 1}, (-14, 127, 127)),
+        (YOLO, ("int8", 0.02, -14), {"std": 85}, (-14, 16, 127)),
         (YOLO, ("float32", None, 0), {}, (0, 0.2, 1)),
         (np.zeros((1, 64, 64), np.int32), ("float32", None, 0), {}, (-1, -0.6, 1)),
         (np.zeros((1, 1, 17, 3), np.float32), ("float32", None, 0), {}, (0, 51, 255)),
@@ -133,6 +133,23 @@ def test_pixels_are_mapped_to_the_models_range(output, tensor, options, wanted):
     tensor = dict(zip(("dtype", "scale", "zero_point"), tensor, strict=True))
     values = fed(flat((255, 51, 0)), output, color="bgr", options=options, **tensor)
     assert np.allclose(values, wanted)
+
+
+@pytest.mark.parametrize(
+    ("output", "tensor", "options", "found"),
+    [
+        (SCORES, ("uint8", 1 / 128, 128), {"std": 1}, "0 to 255"),
+        (SCORES, ("uint8", 1 / 128, 128), {"mean": 102, "std": 51}, "-2 to 3"),
+        (SCORES, ("int8", 1 / 255, -128), {"mean": 127.5, "std": 127.5}, "-1 to 1"),
+        (SCORES, ("int8", 1 / 255, -128), {"std": (255, 255, 127.5)}, "0 to 2"),
+        (SCORES, ("int8", None, 0), {"std": 1}, "0 to 255"),
+        (YOLO, ("uint8", 1 / 1024, 0), {}, "0 to 1"),
+    ],
+)
+def test_a_mean_and_std_that_would_clip_the_picture_are_refused(output, tensor, options, found):
+    tensor = dict(zip(("dtype", "scale", "zero_point"), tensor, strict=True))
+    with pytest.raises(elkhorn.InvalidArgumentError, match=f"go from {found} and .*\n.*mean"):
+        vision.Model(answering(output, **tensor), device="cpu", **options)
 
 
 def test_a_float_classifier_is_told_what_range_it_got():

@@ -190,6 +190,14 @@ def test_an_array_is_a_frame_or_the_input_itself(run):
     assert "(1, 3), largest at 2" in run("m.tflite real.npy --raw")[1]
 
 
+@pytest.mark.parametrize("option", ["", "--raw"])
+def test_an_array_far_outside_the_inputs_range_is_reported(run, option):
+    np.save("far.npy", flat((0, 0, 200), 4, 4) * 100.0)
+    status, out, err = run(f"m.tflite far.npy {option}")
+    assert (status, out) == (1, "")
+    assert "go from 0 to 20000" in err
+
+
 def test_any_other_model_takes_arrays_and_gives_its_outputs(run):
     model = Model()
     x, y = model.input((1, 3), "float32"), model.tensor((1, 3), "float32", name="y")

@@ -11,12 +11,17 @@ from .. import _core
 from .._arrays import Array, quantize
 from .._description import TensorInfo
 from .._errors import InvalidArgumentError
+from .._saturation import check_range
 from ._pictures import Picture
 
 Resize: TypeAlias = Literal["stretch", "letterbox"]
 PerChannel: TypeAlias = float | Sequence[float]
 
 _UNCHANGED = np.tile(np.arange(256, dtype=np.uint8), (3, 1))
+_CHOOSE_MEAN_AND_STD = (
+    "They are (pixel - mean) / std, for pixels from 0 to 255. Give the mean and std that the model "
+    "was trained with."
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ def value_table(tensor: ImageTensor, mean: PerChannel | None, std: PerChannel | 
     means = _per_channel("mean", 0 if mean is None else mean, tensor.channels)
     deviations = _per_channel("std", 1 if std is None else std, tensor.channels)
     real = (pixels - means[:, None]) / deviations[:, None]
+    if info.dtype.kind != "f":
+        check_range(real, tensor.channels, info, _CHOOSE_MEAN_AND_STD)
     if info.dtype.kind == "f" or info.scale:
         return quantize(real, info)
     limits = np.iinfo(info.dtype)
