@@ -18,7 +18,7 @@ elk_status elk_pause(elk_waiter waiter, int64_t duration_ns)
     const int64_t end_ns = elk_deadline_in(duration_ns);
     do {
         elk_host->sleep_until(elk_earlier(end_ns, elk_deadline_in(ELK_POLL_INTERVAL_NS)));
-        if (waiter.check) ELK_TRY(waiter.check(waiter.context));
+        ELK_TRY(elk_waiter_check(waiter));
     } while (elk_now_ns() < end_ns);
     return ELK_OK;
 }

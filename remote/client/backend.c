@@ -1,9 +1,11 @@
-/* Each job in flight has a thread that waits for it, and one more thread watches the health. */
+/* Each job in flight has a thread that waits for it. Two more threads watch the servers' health
+ * and the overdue calls. */
 #include "client/backend.h"
 
 #include "client/host.h"
 #include "client/inference.h"
 #include "client/model.h"
+#include "client/monitor.h"
 #include "client/servers.h"
 
 /* What estimates assume until times have been measured: gigabit Ethernet. */
@@ -29,7 +31,7 @@ typedef struct remote_backend {
     elk_backend base;
     elk_engine *engine;
     elk_channel channel;
-    pthread_t threads[MAX_CAPACITY + 1];
+    pthread_t threads[MAX_CAPACITY + 2];
     int thread_count;
 
     pthread_mutex_t lock;
@@ -96,6 +98,13 @@ static void *watch_health(void *argument)
     return NULL;
 }
 
+static void *watch_overdue_calls(void *argument)
+{
+    remote_backend *remote = argument;
+    elk_monitor_run(&remote->channel, (elk_waiter){check_open, remote});
+    return NULL;
+}
+
 /* NULL once the backend is closing. */
 static elk_job *await_job(remote_backend *remote)
 {
@@ -116,7 +125,8 @@ static void *finish_jobs(void *argument)
     remote_backend *remote = argument;
     for (elk_job *job; (job = await_job(remote));) {
         const elk_outcome outcome = elk_inference_finish(job->context);
-        const bool unreachable = outcome.remedy == ELK_REMEDY_RECONNECT;
+        const bool unreachable =
+            outcome.remedy == ELK_REMEDY_RECONNECT || outcome.remedy == ELK_REMEDY_GIVE_UP;
         if (unreachable || outcome.status == ELK_OK) report_health(remote, outcome.status);
         if (unreachable) remote->outage_until_ns = elk_deadline_in(OUTAGE_MEMORY_NS);
         elk_host->job_complete(job, outcome.status);
@@ -147,6 +157,7 @@ static void remote_close(elk_backend *backend)
     pthread_mutex_unlock(&remote->lock);
     pthread_cond_broadcast(&remote->has_work);
     pthread_cond_broadcast(&remote->is_closing);
+    elk_overdue_stop(remote->channel.overdue);
     for (int i = 0; i < remote->thread_count; i++) pthread_join(remote->threads[i], NULL);
     pthread_mutex_destroy(&remote->health_lock);
     pthread_cond_destroy(&remote->is_closing);
@@ -244,6 +255,7 @@ static elk_status connect_and_start(remote_backend *remote)
     ELK_TRY(status);
     for (int i = 0; i < remote->base.capacity; i++)
         ELK_TRY(add_thread(remote, "elk-remote", finish_jobs));
+    ELK_TRY(add_thread(remote, "elk-overdue", watch_overdue_calls));
     return add_thread(remote, "elk-health", watch_health);
 }
 

@@ -101,22 +101,44 @@ void elk_call_send(elk_call *call, grpc_byte_buffer *request)
     start_batch(call, operations, count);
 }
 
-/* The batch is over when this returns. Keepalive bounds the wait on a server that says nothing. */
-static elk_status await_batch(elk_call *call, elk_waiter waiter)
+elk_status elk_waiter_check(elk_waiter waiter)
+{
+    return waiter.check ? waiter.check(waiter.context) : elk_host->check_interrupt();
+}
+
+static bool batch_ends_by(elk_call *call, int64_t time_ns)
+{
+    return grpc_completion_queue_next(call->queue, to_grpc_time(time_ns), NULL).type !=
+           GRPC_QUEUE_TIMEOUT;
+}
+
+static elk_outcome explain_silence(const elk_channel *channel)
+{
+    return (elk_outcome){elk_fail(ELK_DEVICE_LOST, "%s did not answer in %lld s", channel->uri,
+                                  (long long)(ELK_SILENCE_LIMIT_NS / ELK_SECOND)),
+                         ELK_REMEDY_GIVE_UP};
+}
+
+/* The batch is over when this returns. */
+static elk_outcome await_batch(elk_call *call, elk_waiter waiter)
 {
     if (call->batch_error != GRPC_CALL_OK)
-        return elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
-                        grpc_call_error_to_string(call->batch_error));
-    elk_status status = ELK_OK;
-    for (;;) {
-        const bool polls = waiter.check && status == ELK_OK;
-        const int64_t until_ns = polls ? elk_deadline_in(ELK_POLL_INTERVAL_NS) : ELK_FOREVER;
-        const grpc_event event =
-            grpc_completion_queue_next(call->queue, to_grpc_time(until_ns), NULL);
-        if (event.type != GRPC_QUEUE_TIMEOUT) return status;
-        if (polls) status = waiter.check(waiter.context);
-        if (status != ELK_OK) grpc_call_cancel(call->grpc, NULL);
+        return elk_final(elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
+                                  grpc_call_error_to_string(call->batch_error)));
+    elk_outcome outcome = elk_final(ELK_OK);
+    elk_wait wait = {0};
+    while (!batch_ends_by(call, elk_deadline_in(ELK_POLL_INTERVAL_NS))) {
+        outcome.status = elk_waiter_check(waiter);
+        if (outcome.status == ELK_OK && !elk_overdue_poll(call->channel->overdue, &wait))
+            outcome = explain_silence(call->channel);
+        if (outcome.status == ELK_OK) continue;
+        /* This ends the batch at once, whatever the server does. */
+        grpc_call_cancel(call->grpc, NULL);
+        batch_ends_by(call, ELK_FOREVER);
+        break;
     }
+    if (wait.polled_ns) elk_overdue_end(call->channel->overdue, &wait);
+    return outcome;
 }
 
 elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem)
@@ -194,13 +216,13 @@ static elk_outcome explain_end(const elk_call *call)
 
 elk_outcome elk_call_receive(elk_call *call, elk_waiter waiter, grpc_byte_buffer **out_reply)
 {
-    elk_status status = await_batch(call, waiter);
-    if (status == ELK_OK && call->is_stream && !call->reply) {
+    elk_outcome outcome = await_batch(call, waiter);
+    if (outcome.status == ELK_OK && call->is_stream && !call->reply) {
         const grpc_op last = receive_status(call);
         start_batch(call, &last, 1);
-        status = await_batch(call, waiter);
+        outcome = await_batch(call, waiter);
     }
-    if (status != ELK_OK) return elk_final(status);
+    if (outcome.status != ELK_OK) return outcome;
     if (!call->reply || call->code != GRPC_STATUS_OK) return explain_end(call);
     *out_reply = call->reply;
     return elk_final(ELK_OK);

@@ -10,6 +10,7 @@ typedef enum elk_remedy {
     ELK_REMEDY_UPLOAD,    /* the server lacks the model */
     ELK_REMEDY_WAIT,      /* its queue is full */
     ELK_REMEDY_RECONNECT, /* it has gone, or is going; the request may have run */
+    ELK_REMEDY_GIVE_UP,   /* no server answers, and the requests that follow would fare no better */
 } elk_remedy;
 
 /* A failure's message is this thread's last error. */
@@ -23,11 +24,14 @@ static inline elk_outcome elk_final(elk_status status)
     return (elk_outcome){status, ELK_REMEDY_NONE};
 }
 
-/* Whoever waits. `check`, unless it is NULL, is polled and ends the wait by failing. */
+/* Whoever waits. `check` is polled, and ends the wait by failing. NULL stands for the thread's
+ * interrupt check, which suits a wait on the caller's thread. */
 typedef struct elk_waiter {
     elk_status (*check)(void *context);
     void *context;
 } elk_waiter;
+
+elk_status elk_waiter_check(elk_waiter waiter);
 
 /* How often. It is also the longest that a cancellation takes to leave for the server. */
 #define ELK_POLL_INTERVAL_NS (10 * ELK_MILLISECOND)
@@ -41,7 +45,8 @@ elk_status elk_call_create(const elk_channel *channel, const char *method, bool 
 /* Does not wait, and leaves `request` as it is. elk_call_receive() must follow. */
 void elk_call_send(elk_call *call, grpc_byte_buffer *request);
 
-/* The reply lives until the next send. After a failure the call has ended. */
+/* The reply lives until the next send. After a failure the call has ended. It fails if the
+ * call stays overdue for too long. */
 elk_outcome elk_call_receive(elk_call *call, elk_waiter waiter, grpc_byte_buffer **out_reply);
 
 /* Ends a stream. NULL is ignored. */

@@ -80,8 +80,9 @@ static grpc_channel *create(elk_target *target, grpc_channel_credentials *creden
         integer("grpc.max_receive_message_length", MAX_REPLY_BYTES),
         /* 1.51 inflates a message before it checks the size. */
         integer("grpc.compression_enabled_algorithms_bitset", 1 << GRPC_COMPRESS_NONE),
-        /* $http_proxy would divert even loopback. */
+        /* $http_proxy and $GRPC_ADDRESS_HTTP_PROXY would divert even loopback. */
         integer("grpc.enable_http_proxy", 0),
+        text("grpc.address_http_proxy_enabled_addresses", ""),
         /* Otherwise handles share a connection, and its limit on calls. */
         integer("grpc.use_local_subchannel_pool", 1),
         /* A server that returns is found soon. The "minimum" is the time allowed for connecting. */
@@ -114,17 +115,23 @@ elk_status elk_channel_open(const char *uri, const elk_open_options *options,
     grpc_channel_credentials *credentials = NULL;
     char name[ELK_RANDOM_NAME_BYTES];
     ELK_TRY(require_grpc());
-    ELK_TRY(elk_target_resolve(uri, &target));
+    ELK_TRY(elk_target_resolve(uri, elk_token_needs_protection(options), &target));
+    if (!target.secure && !target.is_local) ELK_TRY(elk_check_unencrypted(uri, options));
     ELK_TRY(elk_read_authorization(options, &authorization));
-    const elk_status status = elk_read_credentials(options, target.secure, &credentials);
+    elk_overdue_list *overdue = malloc(sizeof *overdue);
+    const elk_status status =
+        overdue ? elk_read_credentials(options, target.secure, &credentials) : elk_out_of_memory();
     if (status != ELK_OK) {
+        free(overdue);
         grpc_slice_unref(authorization);
         return status;
     }
+    elk_overdue_init(overdue);
     *out_channel = (elk_channel){.uri = uri,
                                  .secure = target.secure,
                                  .servers = target.servers,
-                                 .grpc = create(&target, credentials)};
+                                 .grpc = create(&target, credentials),
+                                 .overdue = overdue};
     grpc_channel_credentials_release(credentials);
 
     elk_wire_random_name(name);
@@ -138,4 +145,6 @@ void elk_channel_close(elk_channel *channel)
 {
     grpc_channel_destroy(channel->grpc);
     for (size_t i = 0; i < channel->header_count; i++) grpc_slice_unref(channel->headers[i].value);
+    elk_overdue_destroy(channel->overdue);
+    free(channel->overdue);
 }

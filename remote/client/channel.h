@@ -4,6 +4,7 @@
 
 #include <grpc/grpc.h>
 
+#include "client/overdue.h"
 #include "elkhorn/device.h"
 
 typedef struct elk_channel {
@@ -13,6 +14,7 @@ typedef struct elk_channel {
     grpc_channel *grpc;
     grpc_metadata headers[2]; /* of every call */
     size_t header_count;
+    elk_overdue_list *overdue;
 } elk_channel;
 
 /* Connects when it is first used. `uri` must outlive it. */

@@ -25,9 +25,38 @@ static setting choose(const char *option, const char *name, const char *variable
     return (setting){value && *value ? value : NULL, variable};
 }
 
+static setting choose_token(const elk_open_options *options)
+{
+    return choose(options->token, "token=", "$ELKHORN_TOKEN");
+}
+
+bool elk_token_needs_protection(const elk_open_options *options)
+{
+    const char *allowed = getenv("ELKHORN_TOKEN_IN_CLEAR");
+    return choose_token(options).value && !options->token_in_clear &&
+           !(allowed && strcmp(allowed, "1") == 0);
+}
+
+elk_status elk_check_unencrypted(const char *uri, const elk_open_options *options)
+{
+    if (elk_token_needs_protection(options))
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "the token from %s would leave this machine unencrypted. Write grpcs:// "
+                        "for TLS or, on a network that you trust, pass token_in_clear=True or set "
+                        "ELKHORN_TOKEN_IN_CLEAR=1. The address is %s",
+                        choose_token(options).source, uri);
+    /* No error, since the variables may be meant for another server. */
+    setting tls = choose(NULL, NULL, "$ELKHORN_CA");
+    if (!tls.value) tls = choose(NULL, NULL, "$ELKHORN_CERT");
+    if (tls.value)
+        elk_host->log(ELK_LOG_WARNING, "%s is not encrypted, though %s is set: TLS needs grpcs://",
+                      uri, tls.source);
+    return ELK_OK;
+}
+
 elk_status elk_read_authorization(const elk_open_options *options, grpc_slice *out_value)
 {
-    const setting token = choose(options->token, "token=", "$ELKHORN_TOKEN");
+    const setting token = choose_token(options);
     *out_value = grpc_empty_slice();
     if (!token.value) return ELK_OK;
 

@@ -8,8 +8,9 @@
 #include "client/messages.h"
 
 /* How long an abandoned stateful job waits to hear whether it ran. Ending the wait ends the state.
- */
-#define GRACE_NS ELK_SECOND
+ * The server knows of a deadline and reports it, but whoever presses Ctrl-C must not be kept. */
+#define GRACE_AFTER_DEADLINE_NS ELK_SECOND
+#define GRACE_AFTER_ABORT_NS (100 * ELK_MILLISECOND)
 
 struct elk_inference {
     elk_remote_model *model;
@@ -33,7 +34,9 @@ static elk_status check_job_with_grace(void *context)
     const elk_status status = check_job(inference);
     if (status == ELK_OK) return ELK_OK;
     if (!inference->abandoned_ns) inference->abandoned_ns = elk_now_ns();
-    return elk_now_ns() - inference->abandoned_ns < GRACE_NS ? ELK_OK : status;
+    const int64_t grace_ns =
+        status == ELK_DEADLINE_EXCEEDED ? GRACE_AFTER_DEADLINE_NS : GRACE_AFTER_ABORT_NS;
+    return elk_now_ns() - inference->abandoned_ns < grace_ns ? ELK_OK : status;
 }
 
 static elk_call **call_of(elk_inference *inference)
@@ -99,12 +102,13 @@ static bool is_last(const elk_part *part)
     return part->first + part->count == part->job->batch;
 }
 
-static elk_outcome accept_reply(elk_inference *inference, grpc_byte_buffer *reply)
+static elk_outcome accept_reply(elk_inference *inference, grpc_byte_buffer *reply,
+                                bool *out_refused)
 {
     const elk_part *part = &inference->part;
     elk_arena arena = {0};
     elk_decoded response;
-    elk_outcome outcome = elk_part_read(part, reply, &arena, &response);
+    elk_outcome outcome = elk_part_read(part, reply, &arena, &response, out_refused);
     if (outcome.status == ELK_OK && !inference->stateful)
         outcome.status = elk_host->job_pin(part->job);
     if (outcome.status == ELK_OK) elk_part_deliver(part, &response, inference->sent_ns);
@@ -115,9 +119,10 @@ static elk_outcome accept_reply(elk_inference *inference, grpc_byte_buffer *repl
 static elk_outcome receive_unary(elk_inference *inference)
 {
     grpc_byte_buffer *reply = NULL;
+    bool refused;
     elk_outcome outcome =
         elk_call_receive(inference->unary, (elk_waiter){check_job, inference}, &reply);
-    if (outcome.status == ELK_OK) outcome = accept_reply(inference, reply);
+    if (outcome.status == ELK_OK) outcome = accept_reply(inference, reply, &refused);
     end_call(inference);
     return outcome;
 }
@@ -129,9 +134,17 @@ static elk_outcome receive_on_stream(elk_inference *inference)
     elk_outcome outcome =
         elk_call_receive(model->stream, (elk_waiter){check_job_with_grace, inference}, &reply);
     if (outcome.status != ELK_OK) return lose_stream(inference, outcome);
-    outcome = accept_reply(inference, reply);
+    bool refused;
+    outcome = accept_reply(inference, reply, &refused);
     if (outcome.status == ELK_OK) {
         model->state = ELK_STATE_ON_STREAM;
+    } else if (!refused) {
+        /* The reply cannot be read, so the request may well have run. */
+        return lose_stream(inference, outcome);
+    } else if (outcome.remedy == ELK_REMEDY_UPLOAD) {
+        /* The server has dropped the model, and the next attempt may go to another. */
+        if (model->state != ELK_STATE_INITIAL) outcome.status = ELK_DEVICE_LOST;
+        return lose_stream(inference, outcome);
     } else if (outcome.remedy == ELK_REMEDY_RECONNECT) {
         /* The stream is sound, and so is the state: it is the server's device that failed. */
         outcome.remedy = ELK_REMEDY_NONE;
@@ -142,8 +155,6 @@ static elk_outcome receive_on_stream(elk_inference *inference)
 static bool try_again(elk_inference *inference, elk_attempts *attempts, elk_outcome *outcome)
 {
     if (outcome->remedy != ELK_REMEDY_UPLOAD) return elk_attempts_continue(attempts, outcome);
-    /* A server that lacks the model holds no state of it, so any other will do. */
-    end_call(inference);
     *outcome = elk_remote_model_restore(inference->model, &inference->misses, attempts->waiter);
     return outcome->status == ELK_OK;
 }

@@ -149,7 +149,7 @@ static bool has_outputs(const elk_part *part, const elk_decoded *response)
 }
 
 elk_outcome elk_part_read(const elk_part *part, grpc_byte_buffer *reply, elk_arena *arena,
-                          elk_decoded *out_response)
+                          elk_decoded *out_response, bool *out_refused)
 {
     const elk_channel *channel = part->model->channel;
     const char *refusal = "";
@@ -157,7 +157,8 @@ elk_outcome elk_part_read(const elk_part *part, grpc_byte_buffer *reply, elk_are
                               ? open_envelope(reply, arena, out_response, &refusal)
                               : elk_wire_read(reply, &inference__model_infer_response__descriptor,
                                               ELK_FIELD_RAW_OUTPUTS, arena, out_response);
-    if (!problem && *refusal)
+    *out_refused = !problem && *refusal;
+    if (*out_refused)
         return elk_call_refusal(channel, find_integer(out_response, ELK_PARAMETER_STATUS),
                                 find_integer(out_response, ELK_PARAMETER_CODE), refusal);
     if (!problem && !has_outputs(part, out_response)) problem = "does not hold the model's outputs";

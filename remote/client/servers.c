@@ -1,4 +1,4 @@
-/* A channel picks the server for each call, so the way to meet them all is to keep asking. */
+/* Finds the servers behind one address, by repeating DescribeServer until no new one answers. */
 #include "client/servers.h"
 
 #include <string.h>
@@ -89,8 +89,8 @@ elk_status elk_servers_list_members(const elk_channel *channel, elk_device_visit
     const int64_t deadline_ns = elk_deadline_in(STRAGGLER_PATIENCE_NS);
     elk_status status = take_survey(channel, &survey);
     while (status == ELK_OK && survey.count < channel->servers && elk_now_ns() < deadline_ns) {
-        elk_host->sleep_until(elk_deadline_in(STRAGGLER_PATIENCE_NS / 10));
-        status = take_survey(channel, &survey);
+        status = elk_host->sleep_interruptibly(elk_deadline_in(STRAGGLER_PATIENCE_NS / 10));
+        if (status == ELK_OK) status = take_survey(channel, &survey);
     }
     for (int i = 0; status == ELK_OK && i < survey.count; i++) {
         for (size_t j = 0; j < survey.servers[i]->n_devices; j++) {
@@ -119,6 +119,13 @@ elk_status elk_servers_list_names(const elk_channel *channel, elk_name_visitor v
     return status;
 }
 
+/* `read_stats` cannot report an interruption, so it waits out its short timeout. */
+static elk_status keep_waiting(void *context)
+{
+    (void)context;
+    return ELK_OK;
+}
+
 void elk_servers_read_stats(const elk_channel *channel, elk_device_stats *stats)
 {
     const Elkhorn__V1__GetStatisticsRequest request = ELKHORN__V1__GET_STATISTICS_REQUEST__INIT;
@@ -126,7 +133,8 @@ void elk_servers_read_stats(const elk_channel *channel, elk_device_stats *stats)
                                    .request = &request.base,
                                    .reply_type = &elkhorn__v1__device_statistics__descriptor,
                                    .timeout_ns = STATISTICS_TIMEOUT_NS,
-                                   .once = true};
+                                   .once = true,
+                                   .waiter = {keep_waiting, NULL}};
     elk_arena arena = {0};
     void *reply = NULL;
     if (elk_ask(channel, &question, &arena, &reply).status == ELK_OK) {

@@ -3,13 +3,13 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <netdb.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
 
 #include "client/host.h"
+#include "client/lookup.h"
 
 #define UNIX_PREFIX "unix:"
 
@@ -142,18 +142,31 @@ static bool add_address(const struct addrinfo *address, long port, elk_target *t
     return fits;
 }
 
+/* Connecting to the address 0 also leads to this machine. */
+static bool is_loopback(const struct addrinfo *address)
+{
+    struct in_addr v4;
+    if (address->ai_family == AF_INET) {
+        v4 = ((const struct sockaddr_in *)address->ai_addr)->sin_addr;
+    } else {
+        const struct in6_addr *v6 = &((const struct sockaddr_in6 *)address->ai_addr)->sin6_addr;
+        if (!IN6_IS_ADDR_V4MAPPED(v6))
+            return IN6_IS_ADDR_LOOPBACK(v6) || IN6_IS_ADDR_UNSPECIFIED(v6);
+        memcpy(&v4, v6->s6_addr + sizeof *v6 - sizeof v4, sizeof v4);
+    }
+    return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || v4.s_addr == INADDR_ANY;
+}
+
 static elk_status add_server(const endpoint *server, elk_target *target)
 {
-    struct addrinfo *addresses;
-    const int error =
-        getaddrinfo(server->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
-    if (error)
-        return elk_fail(ELK_DEVICE_NOT_FOUND, "cannot look up '%s': %s", server->host,
-                        gai_strerror(error));
+    struct addrinfo *addresses = NULL;
+    ELK_TRY(elk_look_up(server->host, &addresses));
     /* A machine often has an address of each family. */
     int v4 = 0, v6 = 0;
-    for (const struct addrinfo *each = addresses; each; each = each->ai_next)
+    for (const struct addrinfo *each = addresses; each; each = each->ai_next) {
+        target->is_local &= is_loopback(each);
         if (add_address(each, server->port, target)) ++*(each->ai_family == AF_INET ? &v4 : &v6);
+    }
     freeaddrinfo(addresses);
     target->servers += v4 > v6 ? v4 : v6;
     return ELK_OK;
@@ -166,23 +179,27 @@ static bool is_for_dns(const char *host)
     return strcmp(last_label, "local") != 0 && strcmp(last_label, "localhost") != 0;
 }
 
-elk_status elk_target_resolve(const char *uri, elk_target *out_target)
+elk_status elk_target_resolve(const char *uri, bool keep_local, elk_target *out_target)
 {
     const char *colon = strchr(uri, ':');
     endpoints found;
     if (!colon || !parse(colon + 1, &found))
         return elk_fail(ELK_INTERNAL, "'%s' is not a remote device", uri);
-    *out_target = (elk_target){.secure = colon[-1] == 's'};
+    *out_target = (elk_target){.secure = colon[-1] == 's', .is_local = true};
     if (found.socket_path) {
         write_socket_target(found.socket_path, out_target);
         return ELK_OK;
     }
 
     append_endpoint(out_target->authority, &found.list[0]);
-    for (int i = 0; i < found.count; i++)
-        if (add_server(&found.list[i], out_target) != ELK_OK && found.count > 1)
-            elk_host->log(ELK_LOG_WARNING, "%s goes without a server: %s", uri, elk_last_error());
+    for (int i = 0; i < found.count; i++) {
+        const elk_status status = add_server(&found.list[i], out_target);
+        if (status == ELK_OK) continue;
+        if (status != ELK_DEVICE_NOT_FOUND || found.count == 1) return status;
+        elk_host->log(ELK_LOG_WARNING, "%s goes without a server: %s", uri, elk_last_error());
+    }
     if (out_target->servers == 0) return ELK_DEVICE_NOT_FOUND;
+    if (keep_local && out_target->is_local) return ELK_OK;
     if (found.count == 1 && is_for_dns(found.list[0].host))
         snprintf(out_target->text, sizeof out_target->text, "dns:///%s", out_target->authority);
     return ELK_OK;

@@ -114,6 +114,10 @@ def test_tls_needs_a_trusted_certificate_for_the_name(serve_tls, connect, tmp_pa
     assert_works(connect(server, scheme="grpcs"))
 
 
+def test_a_token_leaves_the_machine_in_the_clear_only_when_told_to(in_private_network):
+    in_private_network("tokens_stay_on_the_machine")
+
+
 def test_a_list_of_servers_works_with_tls(serve_tls, connect, tmp_path):
     device = connect(serve_tls(), serve_tls(), scheme="grpcs", ca=tmp_path / "server.pem")
     assert len(device.members) == 2

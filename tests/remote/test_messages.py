@@ -136,6 +136,10 @@ def test_a_model_that_never_stays_is_not_uploaded_for_ever(relay, connect):
 
 
 def test_a_server_without_streams_is_named(relay, connect):
+    def refuse(request, context, reply):
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "no such method")
+
+    relay.hooks["ModelStreamInfer"] = refuse
     package = connect(relay).load(shared_file("models/keras_lstm_mnist_ptq.tflite"))
     with pytest.raises(elkhorn.UnsupportedError, match="not as elkhorn serve"):
         package.run(image(items=33).ravel()[:784].reshape(1, 28, 28))

@@ -9,12 +9,18 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import elkhorn
-from support.data import shared_file
-from support.oracle import run_reference
 from support.protocol import Connection
 from support.small_models import extremes, image, laborious, labour, rectified, rectifier
 from support.targets import LONGEST_BATCH
+from support.tflite_writer import Model
 from support.waiting import PATIENCE, wait_until
+
+
+def multiplier(factor):
+    model = Model()
+    x, y = model.input((1,), "int32"), model.tensor((1,), "int32")
+    model.operator("MUL", [x, model.constant([factor])], [y], fused_activation_function="NONE")
+    return model.build([y])
 
 
 def test_run_and_map_wait_for_room_on_the_server(serve, connect, resources):
@@ -78,14 +84,15 @@ def test_a_name_survives_a_restart_but_never_changes_its_model(serve, connect, m
         package.run(image())
 
 
-@pytest.fixture
-def freeze(resources):
-    def freeze(server):
-        server.process.send_signal(signal.SIGSTOP)
-        resources.callback(server.process.send_signal, signal.SIGCONT)
-        wait_until(lambda: "T (stopped)" in server.status)
-
-    return freeze
+def test_a_name_means_one_file_though_servers_differ(serve, connect, tmp_path):
+    servers = []
+    for factor in 2, 3:
+        (tmp_path / f"{factor}.tflite").write_bytes(multiplier(factor))
+        servers.append(serve("--model", f"m={tmp_path}/{factor}.tflite"))
+    device = connect(*servers)
+    wait_until(lambda: len(device.members) == 2)
+    package = device.load(name="m")
+    assert {package.run(np.int32([1]))[0].item() for _ in range(20)} in ({2}, {3})
 
 
 def test_a_timeout_holds_while_the_server_is_frozen(serve, connect, freeze):
@@ -107,61 +114,3 @@ def test_a_frozen_server_is_given_up(serve, connect, freeze):
     with pytest.raises(elkhorn.DeviceLostError):
         package.run(image())
     assert time.monotonic() - started < PATIENCE
-
-
-@pytest.fixture
-def lstm():
-    """The file, an input, and the reference's output from the initial state."""
-    path = shared_file("models/keras_lstm_mnist_ptq.tflite")
-    digit = np.random.default_rng(0).integers(0, 32, (1, 28, 28), np.uint8)
-    return path, digit, run_reference(path.read_bytes(), [digit])[0]
-
-
-def test_a_state_that_died_with_its_server_is_reported_until_it_is_reset(serve, connect, lstm):
-    path, digit, first = lstm
-    server = serve("--allow-upload")
-    device = connect(server)
-    used, rewound = device.load(path), device.load(path)
-    for package in used, rewound:
-        package.run(digit)
-    rewound.reset_state()
-    server.kill()
-    serve("--allow-upload", listen=server.address)
-
-    assert_array_equal(rewound.run(digit)[0], first)
-    for _ in range(2):
-        with pytest.raises(elkhorn.DeviceLostError, match=r"reset_state\(\)"):
-            used.run(digit)
-    used.reset_state()
-    assert_array_equal(used.run(digit)[0], first)
-
-
-def test_a_stateful_request_that_expires_on_the_server_leaves_the_state(serve, connect, lstm):
-    path, digit, first = lstm
-    server = serve("--allow-upload", "--max-batch", LONGEST_BATCH)
-    package, witness = connect(server).load(path), connect(server).load(path)
-    assert_array_equal(package.run(digit)[0], first)
-    with Connection(server.address) as observer:
-        blocker = connect(server).load(laborious()).submit(labour(LONGEST_BATCH))
-        try:
-            wait_until(lambda: observer.call("GetStatistics").active)
-            with pytest.raises(elkhorn.DeadlineExceededError):
-                package.run(digit, timeout=0.1)
-        finally:
-            blocker._native.abort()
-    second = [witness.run(digit)[0] for _ in range(2)][1]
-    assert not np.array_equal(second, first)
-    assert_array_equal(package.run(digit)[0], second)
-
-
-def test_a_stateful_request_that_gets_no_answer_loses_the_state(serve, connect, lstm, freeze):
-    path, digit, _ = lstm
-    server = serve("--allow-upload")
-    package = connect(server).load(path)
-    package.run(digit)
-    freeze(server)
-    with pytest.raises(elkhorn.DeadlineExceededError, match="state"):
-        package.run(digit, timeout=0.1)
-    server.process.send_signal(signal.SIGCONT)
-    with pytest.raises(elkhorn.DeviceLostError, match=r"reset_state\(\)"):
-        package.run(digit)

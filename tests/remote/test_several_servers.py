@@ -1,20 +1,15 @@
 """Lists of servers, and DNS names. server/test_nginx.py has a proxy in front of them."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import elkhorn
-from support.data import ROOT, shared_file
+from support.data import shared_file
 from support.served_models import echo
-from support.server import clean_environment
 from support.several_servers import assert_nothing_is_lost, succeeded
 from support.small_models import image, rectified
-from support.waiting import PATIENCE, wait_until
+from support.waiting import wait_until
 
 
 def test_requests_are_spread_and_an_upload_reaches_every_server(serve, connect):
@@ -55,16 +50,5 @@ def test_a_stateful_package_stays_with_one_server(serve, connect):
     assert sorted(map(succeeded, servers)) == [0, 6]
 
 
-def test_a_dns_name_stands_for_all_its_addresses(model_file):
-    isolated = ["unshare", "--map-root-user", "--net", "--mount"]
-    if subprocess.run([*isolated, "true"], capture_output=True).returncode:
-        pytest.skip("needs a private network, for a name server of its own")
-    script = Path(__file__).with_name("private_dns.py")
-    done = subprocess.run(
-        [*isolated, sys.executable, script, model_file],
-        env=clean_environment(PYTHONPATH=str(ROOT / "tests")),
-        capture_output=True,
-        text=True,
-        timeout=3 * PATIENCE,
-    )
-    assert done.returncode == 0, done.stderr
+def test_a_dns_name_stands_for_all_its_addresses(in_private_network):
+    in_private_network("names_follow_their_addresses")

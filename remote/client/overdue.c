@@ -1,0 +1,91 @@
+/* Counts each call's silence. */
+#include "client/overdue.h"
+
+#define OVERDUE_AFTER_NS (2 * ELK_SECOND)
+
+/* A longer gap between polls means that this process was stopped, which is no server's fault. */
+#define LONGEST_GAP_NS ELK_SECOND
+
+/* How many times as long a call waits while no server can be asked about it. */
+enum { PATIENCE_WHILE_UNREACHABLE = 6 };
+
+void elk_overdue_init(elk_overdue_list *list)
+{
+    *list = (elk_overdue_list){0};
+    pthread_mutex_init(&list->lock, NULL);
+    pthread_cond_init(&list->changed, NULL);
+    elk_list_init(&list->waits);
+}
+
+void elk_overdue_destroy(elk_overdue_list *list)
+{
+    pthread_cond_destroy(&list->changed);
+    pthread_mutex_destroy(&list->lock);
+}
+
+bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
+{
+    const int64_t now_ns = elk_now_ns();
+    pthread_mutex_lock(&list->lock);
+    const int64_t gap_ns =
+        wait->polled_ns ? elk_earlier(now_ns - wait->polled_ns, LONGEST_GAP_NS) : 0;
+    wait->polled_ns = now_ns;
+    wait->silent_ns +=
+        wait->is_overdue && list->unreachable ? gap_ns / PATIENCE_WHILE_UNREACHABLE : gap_ns;
+    if (!wait->is_overdue && wait->silent_ns >= OVERDUE_AFTER_NS) {
+        if (elk_list_empty(&list->waits)) list->unreachable = false;
+        wait->is_overdue = true;
+        elk_list_insert_before(&list->waits, &wait->link);
+        pthread_cond_signal(&list->changed);
+    }
+    const bool may_wait = wait->silent_ns < ELK_SILENCE_LIMIT_NS;
+    pthread_mutex_unlock(&list->lock);
+    return may_wait;
+}
+
+static void start_again(elk_wait *wait)
+{
+    if (wait->is_overdue) elk_list_remove(&wait->link);
+    wait->is_overdue = false;
+    wait->silent_ns = 0;
+}
+
+void elk_overdue_end(elk_overdue_list *list, elk_wait *wait)
+{
+    pthread_mutex_lock(&list->lock);
+    start_again(wait);
+    pthread_mutex_unlock(&list->lock);
+}
+
+bool elk_overdue_await(elk_overdue_list *list)
+{
+    pthread_mutex_lock(&list->lock);
+    while (elk_list_empty(&list->waits) && !list->stopped)
+        pthread_cond_wait(&list->changed, &list->lock);
+    const bool stopped = list->stopped;
+    pthread_mutex_unlock(&list->lock);
+    return !stopped;
+}
+
+void elk_overdue_stop(elk_overdue_list *list)
+{
+    pthread_mutex_lock(&list->lock);
+    list->stopped = true;
+    pthread_mutex_unlock(&list->lock);
+    pthread_cond_signal(&list->changed);
+}
+
+void elk_overdue_confirm_all(elk_overdue_list *list)
+{
+    pthread_mutex_lock(&list->lock);
+    while (!elk_list_empty(&list->waits))
+        start_again(ELK_CONTAINER(list->waits.next, elk_wait, link));
+    pthread_mutex_unlock(&list->lock);
+}
+
+void elk_overdue_set_unreachable(elk_overdue_list *list, bool unreachable)
+{
+    pthread_mutex_lock(&list->lock);
+    list->unreachable = unreachable;
+    pthread_mutex_unlock(&list->lock);
+}

@@ -1,0 +1,98 @@
+"""A wait for a server ends on Ctrl-C or once the server is silent, and not while it is busy."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import elkhorn
+from support.data import ROOT
+from support.protocol import Connection
+from support.relay import MutingRelay
+from support.server import clean_environment
+from support.small_models import image, laborious, labour, rectified, rectifier
+from support.targets import LONGEST_BATCH
+from support.waiting import PATIENCE, run_python, wait_until
+
+SILENCE_LIMIT = 20
+
+# Ctrl-C comes once the relay has the call, and the relay answers only once Ctrl-C has worked.
+INTERRUPTED = """
+    import os, signal, sys, threading
+    import pytest, elkhorn
+    from support.protocol import Connection
+    from support.relay import Relay
+    from support.small_models import extremes, image, rectified, rectifier
+
+    relay = Relay(Connection(sys.argv[1]))
+    uri = f"grpc://{relay.address}"
+    device = elkhorn.open(uri)
+    package = device.load(rectifier())
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for method, call in [
+        ("DescribeServer", lambda: elkhorn.open(uri)),
+        ("DescribeServer", lambda: device.members),
+        ("DescribeModel", lambda: device.load(rectifier())),
+        ("Upload", lambda: device.load(extremes())),
+        ("RepositoryIndex", lambda: device.served_names),
+        ("RepositoryIndex", lambda: device.load(name="absent")),
+        ("ModelInfer", lambda: package.run(image())),
+    ]:
+        ended, time_left = threading.Event(), []
+
+        def press_ctrl_c(request, context, reply):
+            del relay.hooks[method]
+            context.add_callback(lambda: (time_left.append(context.time_remaining()), ended.set()))
+            os.kill(os.getpid(), signal.SIGINT)
+            ended.wait()
+
+        relay.hooks[method] = press_ctrl_c
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        assert ended.wait(30) and time_left[0] > 0.2, f"{method} ran into its deadline"
+        assert (package.run(image())[0] == rectified(image())).all()
+"""
+
+
+def test_ctrl_c_cancels_each_kind_of_call_and_leaves_the_device_working(serve):
+    environment = clean_environment(PYTHONPATH=str(ROOT / "tests"))
+    run_python(INTERRUPTED, serve("--allow-upload").address, env=environment)
+
+
+def test_ctrl_c_ends_the_lookup_of_a_name(in_private_network):
+    in_private_network("ctrl_c_ends_a_lookup")
+
+
+@pytest.mark.slow
+def test_a_peer_that_answers_only_pings_fails_every_request_and_lets_close_return(
+    serve, connect, resources
+):
+    relay = MutingRelay(serve("--allow-upload"))
+    resources.callback(relay.close)
+    device = connect(relay)
+    package = device.load(rectifier())
+    relay.muted.set()
+    requests = [package.submit(image()) for _ in range(50)]
+    with ThreadPoolExecutor() as threads:
+        closing = threads.submit(device.close)
+        stuck = wait([*requests, closing], SILENCE_LIMIT + PATIENCE).not_done
+        relay.close()
+    assert not stuck
+    assert {type(request.exception()) for request in requests} == {elkhorn.DeviceLostError}
+
+
+@pytest.mark.slow
+def test_a_long_request_and_one_queued_behind_it_outlast_the_limit(serve, connect):
+    server = serve("--allow-upload", "--max-batch", LONGEST_BATCH)
+    package, slow = connect(server).load(rectifier()), connect(server).load(laborious(layers=32))
+    blocker = slow.submit(labour(LONGEST_BATCH))
+    try:
+        with Connection(server.address) as observer:
+            wait_until(lambda: observer.call("GetStatistics").active)
+        queued = package.submit(image())
+        time.sleep(SILENCE_LIMIT + 5)
+        assert not blocker.done() and not queued.done()
+    finally:
+        blocker._native.abort()
+    assert_array_equal(queued.result(PATIENCE)[0], rectified(image()))
