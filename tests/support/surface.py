@@ -1,4 +1,7 @@
-"""Lists what is public, one promise a line. Run it to add new promises to the committed listing."""
+"""Lists what a program can use of the installed elkhorn. promises.py says which of it must stay.
+
+Each line is a name and then, after " = ", whatever about it a program may rely on.
+"""
 
 import argparse
 import dis
@@ -15,9 +18,9 @@ from google.protobuf import descriptor_pb2
 
 import elkhorn
 from elkhorn import cli
+from support import promises
 from support.data import ROOT
 
-LISTING = ROOT / "tests/surface/listing.txt"
 INSTALLED = Path(elkhorn.__file__).parent
 LEFT_OUT = "elkhorn.compat.learn"  # importing it says so
 PROTOCOLS = ("__array__", "__await__", "__dlpack__", "__enter__", "__getitem__", "__len__")
@@ -41,16 +44,16 @@ def _callable(name, function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     required = [p.name for p in parameters if p.default is p.empty and p.kind not in starred]
-    yield f"{name}({', '.join(required)})"
+    yield f"{name} = ({', '.join(required)})"
     for position, parameter in enumerate(parameters):
         if parameter.default is not parameter.empty or parameter.kind in starred:
             place = position if parameter.kind < parameter.KEYWORD_ONLY else "keyword"
-            text = str(parameter.replace(annotation=parameter.empty))
-            yield f"{name} [{place}] {re.sub(' at 0x[0-9a-f]+', '', text)}"
+            default = "any number" if parameter.kind in starred else repr(parameter.default)
+            yield f"{name} {parameter.name} = [{place}] {re.sub(' at 0x[0-9a-f]+', '', default)}"
 
 
 def _class(name, cls):
-    yield from (f"{name} is a {base.__name__}" for base in cls.__mro__[1:] if _is_promised(base))
+    yield from (f"{name} = a {base.__name__}" for base in cls.__mro__[1:] if _is_promised(base))
     if issubclass(cls, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value!r}" for member in cls)
         return
@@ -116,20 +119,25 @@ def _c_layout_statements(headers):
         yield f'printf("{name} = %lld\\n", (long long)({name}));'
     for struct, body in re.findall(r"typedef struct (\w+) \{(.*?)\}", headers, re.DOTALL):
         # One that starts with its size may grow at the end.
-        relation = "at least " if body.split()[:2] == ["size_t", "size;"] else ""
-        yield f'printf("sizeof({struct}) is {relation}%zu\\n", sizeof({struct}));'
+        if body.split()[:2] != ["size_t", "size;"]:
+            yield f'printf("{struct} = %zu bytes\\n", sizeof({struct}));'
         declarators = re.sub(r"\[.*?\]", "", re.sub(r"\(\*(\w+)\)\(.*?\)", r"\1", body, flags=re.S))
         for field in re.findall(r"(\w+)\s*[,;]", declarators):
             yield (
-                f'printf("{struct}.{field}: %zu bytes at %zu\\n", '
+                f'printf("{struct}.{field} = %zu bytes at %zu\\n", '
                 f"sizeof((({struct} *)0)->{field}), offsetof({struct}, {field}));"
             )
 
 
+def _without_parameter_names(prototype):
+    return re.sub(r" ?(?<=[ *])\w+(?=[,\[]|\)$)", "", " ".join(prototype.split()))
+
+
 def c_declarations():
     headers = _headers()
-    yield from c_functions().values()
-    yield from (" ".join(t.split()) for t in re.findall(r"typedef [^;{]*\(\*[^;]*", headers))
+    callbacks = re.findall(r"(typedef [^;{]*?\(\*(\w+)[^;]*)", headers)
+    prototypes = c_functions() | {name: text for text, name in callbacks}
+    yield from (f"{name} = {_without_parameter_names(text)}" for name, text in prototypes.items())
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "layout.c"), Path(folder, "layout")
         statements = "\n".join(_c_layout_statements(headers))
@@ -145,12 +153,13 @@ def command_line():
         a for a in cli._parser(cli._COMMANDS)._actions if isinstance(a, argparse._SubParsersAction)
     )
     for command, parser in commands.choices.items():
+        yield f"elkhorn {command}"
         for action in parser._actions:
-            for flag in action.option_strings or [action.metavar or action.dest]:
+            for flag in action.option_strings if action.help != argparse.SUPPRESS else ():
                 yield f"elkhorn {command} {flag}"
                 yield from (f"elkhorn {command} {flag} {c}" for c in action.choices or ())
     usage = _output(INSTALLED / "bin/elkhorn-server", "--help")
-    yield from (f"elkhorn-server {flag}" for flag in re.findall(r"^ +(--[\w-]+)", usage, re.M))
+    yield from (f"elkhorn serve {flag}" for flag in re.findall(r"^ +(--[\w-]+)", usage, re.M))
     plugin = (ROOT / "python/_elkhorn_pytest.py").read_text()
     for found in re.findall(r'addoption\(\s*"(.*?)"|fixture\ndef ([a-z]\w+)', plugin):
         yield "pytest " + "".join(found)
@@ -159,7 +168,7 @@ def command_line():
 def environment_variables():
     for pattern in ("csrc/**/*.c", "remote/**/*.c", "python/**/*.py"):
         for path in ROOT.glob(pattern):
-            yield from ("$" + name for name in re.findall(r'"(ELKHORN_\w+)"', path.read_text()))
+            yield from re.findall(r'"\$?(ELKHORN_\w+)"', path.read_text())
 
 
 def _messages(scope, messages):
@@ -190,7 +199,7 @@ def rpc_fields():
             for call in service.method:
                 request = "stream " * call.client_streaming + call.input_type
                 reply = "stream " * call.server_streaming + call.output_type
-                yield f"/{file.package}.{service.name}/{call.name}: {request} -> {reply}"
+                yield f"{file.package}.{service.name}.{call.name} = {request} -> {reply}"
 
 
 def current():
@@ -204,18 +213,5 @@ def current():
     return {f"{kind}: {line}" for kind, lines in parts.items() for line in lines()}
 
 
-def listed():
-    return set(LISTING.read_text().splitlines())
-
-
-def broken(promises, surface):
-    """The promises that `surface` does not keep. A struct's fields have lines of their own, so
-    a struct that may grow cannot shrink unnoticed."""
-    return sorted(line for line in promises - surface if ") is at least " not in line)
-
-
 if __name__ == "__main__":
-    surface = current()
-    LISTING.write_text(
-        "".join(f"{line}\n" for line in sorted({*surface, *broken(listed(), surface)}))
-    )
+    promises.update_listing(current())
