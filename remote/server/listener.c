@@ -16,6 +16,7 @@
 
 #include "server/connections.h"
 #include "server/files.h"
+#include "server/output.h"
 
 #define UNIX_PREFIX "unix:"
 
@@ -76,17 +77,31 @@ static bool is_private(const struct address *address)
     return inet_pton(AF_INET6, address->host, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
 }
 
+static bool check_protection(const struct options *options, const char *address,
+                             struct problem *problem)
+{
+    if (options->insecure) return true;
+    if (!options->tls_cert)
+        return fail_invalid(problem,
+                            "'%s' is not a loopback address, so it needs --tls-cert and --tls-key, "
+                            "with a token or client certificates; or --insecure, if anyone who "
+                            "can reach it may use it and read its traffic",
+                            address);
+    return options->token || options->tls_client_ca || options->allow_anyone ||
+           fail_invalid(problem,
+                        "'%s' is not a loopback address, and TLS alone keeps nobody out: give "
+                        "--token-file or --tls-client-ca; or --allow-anyone, if anyone who can "
+                        "reach it may use it",
+                        address);
+}
+
 bool listener_check(const struct options *options, struct problem *problem)
 {
     for (size_t i = 0; i < options->listen.count; i++) {
+        const char *text = options->listen.items[i];
         struct address address;
-        if (!parse(options->listen.items[i], &address, problem)) return false;
-        if (!is_private(&address) && !options->tls_cert && !options->insecure)
-            return fail_invalid(problem,
-                                "'%s' is not a loopback address, so it needs --tls-cert and "
-                                "--tls-key; or --insecure, if anyone who can reach it may use it "
-                                "and read its traffic",
-                                options->listen.items[i]);
+        if (!parse(text, &address, problem)) return false;
+        if (!is_private(&address) && !check_protection(options, text, problem)) return false;
     }
     return true;
 }
@@ -231,28 +246,34 @@ static grpc_server *create_server(const struct options *options)
     return server;
 }
 
-static void print_json_string(const char *text)
+static void write_json_string(FILE *json, const char *text)
 {
-    putchar('"');
+    fputc('"', json);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at < ' ' || *at == '"' || *at == '\\')
-            printf("\\u%04x", *at);
+            fprintf(json, "\\u%04x", *at);
         else
-            putchar(*at);
+            fputc(*at, json);
     }
-    putchar('"');
+    fputc('"', json);
 }
 
 /* For a script that asked for port 0, or that waits for the server to be ready. */
-static void print_json(char (*addresses)[ADDRESS_BYTES], size_t count)
+static bool print_json(char (*addresses)[ADDRESS_BYTES], size_t count, struct problem *problem)
 {
-    printf("{\"listening\": [");
+    char *text = NULL;
+    size_t size;
+    FILE *json = open_memstream(&text, &size);
+    if (!json) return fail_out_of_memory(problem);
+    fputs("{\"listening\": [", json);
     for (size_t i = 0; i < count; i++) {
-        if (i > 0) printf(", ");
-        print_json_string(addresses[i]);
+        if (i > 0) fputs(", ", json);
+        write_json_string(json, addresses[i]);
     }
-    puts("]}");
-    (void)fflush(stdout);
+    fputs("]}\n", json);
+    if (fclose(json) == 0 && text) return output_print(text, problem);
+    free(text);
+    return fail_out_of_memory(problem);
 }
 
 static bool start(const struct options *options, grpc_server *server, elk_arena *arena,
@@ -272,8 +293,7 @@ static bool start(const struct options *options, grpc_server *server, elk_arena 
 
     grpc_server_start(server);
     for (size_t i = 0; i < count; i++) log_line("listening on %s", bound[i]);
-    if (options->json) print_json(bound, count);
-    return true;
+    return !options->json || print_json(bound, count, problem);
 }
 
 /* gRPC aborts if a server that has an address is destroyed without a shutdown, even unstarted. */

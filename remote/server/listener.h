@@ -6,7 +6,8 @@
 
 #include "server/options.h"
 
-/* Refuses a misspelt address, or one that other machines could reach with no TLS. Opens nothing. */
+/* Refuses a misspelt address, or one that other machines could reach with less protection than the
+ * operator has agreed to. Opens nothing. */
 bool listener_check(const struct options *options, struct problem *problem);
 
 /* Creates and starts a server on every address, and logs them. After a failure, `*out_server` has

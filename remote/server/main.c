@@ -5,6 +5,7 @@
 #include "server/listener.h"
 #include "server/loop.h"
 #include "server/models.h"
+#include "server/output.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -84,6 +85,7 @@ static int run(int argc, char **argv, struct options *options, struct problem *p
     if (!listener_check(options, problem)) return EXIT_USAGE;
 
     loop_catch_signals();
+    if (!output_start(problem)) return EXIT_FAILURE;
     keep_freed_memory();
     elk_set_log_sink(log_library_message, NULL);
     if (options->verbose) elk_set_verbosity(ELK_LOG_INFO);
@@ -99,5 +101,6 @@ int main(int argc, char **argv)
     const int status = run(argc, argv, &options, &problem);
     if (status != EXIT_SUCCESS) log_line("%s", problem.message);
     elk_arena_free(&options.memory);
+    output_stop();
     return status;
 }

@@ -42,7 +42,10 @@ static const struct flag flags[] = {
     {"tls-client-ca", "PATH", "require client certificates from this authority", TEXT,
      AT(tls_client_ca)},
     {"token-file", "PATH", "require this bearer token ($" TOKEN_VARIABLE ")", TEXT, AT(token_file)},
-    {"insecure", NULL, "allow an address other than loopback without TLS", SWITCH, AT(insecure)},
+    {"allow-anyone", NULL, "beyond loopback, let anyone connect over TLS", SWITCH,
+     AT(allow_anyone)},
+    {"insecure", NULL, "beyond loopback, do without TLS; with no token, let anyone connect", SWITCH,
+     AT(insecure)},
     {"allow-upload", NULL, "let clients load models of their own", SWITCH, AT(allow_upload)},
     {"public-key", "PATH", "require uploads to be signed with this minisign key", TEXT,
      AT(public_key_file)},
@@ -146,7 +149,11 @@ static bool complete(struct options *options, struct problem *problem)
     if (options->public_key_file &&
         !read_text_file(options->public_key_file, &options->memory, &options->public_key, problem))
         return false;
-    return read_performance(options, problem) && read_token(options, problem);
+    if (!read_performance(options, problem) || !read_token(options, problem)) return false;
+    if (options->allow_anyone && (options->token || options->tls_client_ca))
+        return fail_invalid(problem, "--allow-anyone contradicts --tls-client-ca, --token-file and "
+                                     "$" TOKEN_VARIABLE "; leave out one or the other");
+    return true;
 }
 
 static bool set_number(const struct flag *flag, const char *text, int *out_number,

@@ -26,7 +26,7 @@ struct options {
     struct text_list listen, models, twins;
     const char *device, *performance_name, *firmware;
     const char *tls_cert, *tls_key, *tls_client_ca, *token_file, *public_key_file;
-    bool insecure, allow_upload, json, verbose, help;
+    bool allow_anyone, insecure, allow_upload, json, verbose, help;
     int threads, max_priority, max_pending, max_client_pending, max_batch;
     int max_connections, max_streams, max_calls, max_states, max_uploads;
     int max_message_mib, max_memory_mib, max_upload_mib;

@@ -67,5 +67,5 @@ void log_line(const char *format, ...)
     va_start(arguments, format);
     format_printable(line, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "elkhorn serve: %s\n", line);
+    fprintf(stderr, LOG_PREFIX "%s\n", line);
 }

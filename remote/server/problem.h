@@ -9,6 +9,8 @@
 #define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+#define LOG_PREFIX "elkhorn serve: "
+
 enum { MESSAGE_BYTES = 1024 };
 
 /* {0} is success. */

@@ -57,11 +57,25 @@ def bearer(token):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "192.0.2.1", "127.0.0.1.invalid"])
-def test_another_address_needs_tls_or_consent(fails_to_start, absent_model, identities, host):
+def test_another_address_needs_tls_or_consent(fails_to_start, absent_model, host):
     arguments = (*absent_model, "--listen", "127.0.0.1:0", "--listen", f"{host}:0")
     assert "not a loopback address" in fails_to_start(*arguments, status=2)
-    for consent in ("--insecure",), tls_options(identities):
+    assert "--tls-cert" in fails_to_start(*arguments, status=2, ELKHORN_TOKEN="secret")
+    assert "--tls-cert" in fails_to_start(*arguments, "--allow-anyone", status=2)
+    assert "cannot read" in fails_to_start(*arguments, "--insecure", status=1)
+
+
+def test_tls_alone_is_not_consent_for_anyone(fails_to_start, absent_model, identities):
+    arguments = (*absent_model, "--listen", "192.0.2.1:0", *tls_options(identities))
+    certificates = ("--tls-client-ca", identities["client"][0])
+    assert "--allow-anyone" in fails_to_start(*arguments, status=2)
+    for consent in ("--allow-anyone",), ("--insecure",), certificates:
         assert "cannot read" in fails_to_start(*arguments, *consent, status=1)
+    assert "cannot read" in fails_to_start(*arguments, status=1, ELKHORN_TOKEN="secret")
+
+    arguments = (*arguments, "--allow-anyone")
+    assert "contradicts" in fails_to_start(*arguments, *certificates, status=2)
+    assert "contradicts" in fails_to_start(*arguments, status=2, ELKHORN_TOKEN="secret")
 
 
 @pytest.mark.parametrize("address", ["localhost:0", "127.0.0.2:0", "[::1]:0"])
