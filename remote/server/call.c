@@ -8,12 +8,13 @@
 #include <string.h>
 
 #include "server/clients.h"
+#include "server/intake.h"
 
 /* For a request that holds no tensor and no model. */
 enum { MAX_SMALL_REQUEST_BYTES = 64 << 10 };
 
-/* gRPC buffers requests within one quota for all clients, and ends anyone's calls when that is
- * full. So only this many of a client's are taken in at a time, and flow control holds the rest. */
+/* Only this many of a client's unary requests are taken in at a time. Flow control holds the rest,
+ * so that a burst waits instead of filling gRPC's buffers. */
 enum { MAX_RECEIVING_CALLS = 2 };
 
 static void destroy(struct call *call)
@@ -23,6 +24,7 @@ static void destroy(struct call *call)
     pthread_mutex_unlock(&call->batch_lock);
     pthread_mutex_destroy(&call->batch_lock);
     LIST_REMOVE(call, link);
+    intake_close(call);
     if (call->method) call->server->admitted_calls--;
     if (call->awaits_turn) TAILQ_REMOVE(&call->client->waiting_calls, call, turn_link);
     if (call->client) client_release(call->client);
@@ -232,6 +234,10 @@ static void on_received(void *owner, bool success)
     struct problem problem;
     struct request request = {0};
     const bool is_stream = call->method->traits & METHOD_STREAM;
+    if (success && call->incoming)
+        intake_note_request(call, grpc_byte_buffer_length(call->incoming));
+    else
+        intake_close(call);
     call->receiving = false;
     if (!is_stream) call->waiting_since_ns = 0;
 
@@ -335,6 +341,7 @@ static void on_arrived(void *owner, bool success)
     start(call, &watch, 1, &call->closed, on_closed);
     call->server->awaited_calls--;
     call->deadline_ns = to_own_clock(call->details.deadline);
+    intake_open(call);
 
     struct problem problem;
     if (!admit(call, &problem)) {
@@ -371,20 +378,21 @@ bool call_await(struct server *server)
 
 /* gRPC does not promise to tell the client why a call was cancelled, so that is only for a call
  * whose status would wait behind an unread reply. */
-static void end_stalled(struct call *call)
+void call_end_now(struct call *call, const struct problem *problem)
 {
-    struct problem problem;
-    (void)fail(&problem, ELK_DEADLINE_EXCEEDED, "the client has stalled (--idle-seconds)");
     call->waiting_since_ns = 0;
     if (call->sending || call->finishing)
-        grpc_call_cancel_with_status(call->grpc, problem.code, problem.message, NULL);
+        grpc_call_cancel_with_status(call->grpc, problem->code, problem->message, NULL);
     else
-        call_finish(call, &problem);
+        call_finish(call, problem);
 }
 
 void call_review(struct call *call, int64_t now_ns)
 {
-    if (call->waiting_since_ns && server_has_waited(call->server, call->waiting_since_ns, now_ns))
-        end_stalled(call);
+    if (call->waiting_since_ns && server_has_waited(call->server, call->waiting_since_ns, now_ns)) {
+        struct problem problem;
+        (void)fail(&problem, ELK_DEADLINE_EXCEEDED, "the client has stalled (--idle-seconds)");
+        call_end_now(call, &problem);
+    }
     advance(call);
 }

@@ -60,6 +60,8 @@ struct call {
     int inference_count;
     int watched_status; /* the last that Watch sent */
 
+    struct connection *connection; /* for intake.c; NULL once no request is to come */
+
     /* For call.c. */
     grpc_call *grpc;
     pthread_mutex_t batch_lock; /* gRPC leaves it to us to start batches one thread at a time */
@@ -97,6 +99,9 @@ bool call_reply_message(struct call *call, const ProtobufCMessage *message, cons
 
 /* Ends the call, with success if `problem` is NULL. Does nothing if it has ended already. */
 void call_finish(struct call *call, const struct problem *problem);
+
+/* Ends the call without waiting for its client to read what has been sent. */
+void call_end_now(struct call *call, const struct problem *problem);
 
 /* Ends a stream that would go on for ever, so that its client turns to another server. */
 void call_finish_for_shutdown(struct call *call);

@@ -57,32 +57,52 @@ void client_release(struct client *client)
     free(client);
 }
 
-bool client_has_room(const struct client *client, uint64_t bytes)
+bool client_leaves_room(uint64_t own, uint64_t total, uint64_t limit)
+{
+    if (total > limit) return false;
+    const uint64_t most = (limit - own) / CLIENT_SHARES;
+    return limit - total >= (own < most ? own : most);
+}
+
+static size_t memory_limit(const struct server *server)
+{
+    return MEBIBYTES(server->options->max_memory_mib);
+}
+
+static bool is_within_share(const struct client *client, uint64_t bytes)
 {
     /* A request that is larger than a share may still run on its own. */
-    const size_t share = MEBIBYTES(client->server->options->max_memory_mib) / CLIENT_SHARES;
-    return client->held_bytes == 0 || client->held_bytes + bytes <= share;
+    return client->held_bytes == 0 ||
+           client->held_bytes + bytes <= memory_limit(client->server) / CLIENT_SHARES;
+}
+
+bool client_has_room(const struct client *client, uint64_t bytes)
+{
+    const struct server *server = client->server;
+    return is_within_share(client, bytes) &&
+           client_leaves_room(client->held_bytes + bytes, server->held_bytes + bytes,
+                              memory_limit(server));
 }
 
 bool client_charge(struct client *client, uint64_t bytes, struct problem *problem)
 {
     struct server *server = client->server;
     const int limit_mib = server->options->max_memory_mib;
-    const size_t limit = MEBIBYTES(limit_mib);
-    if (bytes > limit)
+    if (bytes > memory_limit(server))
         return fail(problem, ELK_OUT_OF_MEMORY,
                     "the request needs %" PRIu64 " bytes, and the server allows %d MiB "
                     "(--max-memory-mib)",
                     bytes, limit_mib);
-    if (!client_has_room(client, bytes))
+    if (!is_within_share(client, bytes))
         return fail(problem, ELK_QUEUE_FULL,
                     "this client holds %zu bytes, which is its share of the server's memory; wait "
                     "for its replies and read them",
                     client->held_bytes);
-    if (server->held_bytes + bytes > limit)
+    if (!client_has_room(client, bytes))
         return fail(problem, ELK_QUEUE_FULL,
-                    "clients hold %zu bytes of the server's %d MiB (--max-memory-mib); try again",
-                    server->held_bytes, limit_mib);
+                    "clients hold %zu bytes of the server's %d MiB (--max-memory-mib), and %" PRIu64
+                    " more for this one would leave the others too little; try again",
+                    server->held_bytes, limit_mib, bytes);
     client->held_bytes += (size_t)bytes;
     server->held_bytes += (size_t)bytes;
     return true;

@@ -15,6 +15,7 @@ struct client {
     grpc_auth_context *connection;            /* identifies it if it has no name */
     elk_client *share;
     size_t held_bytes;
+    int64_t arriving_bytes; /* for intake.c */
     int state_count;
     int receiving_calls;              /* unary ones whose request is on its way in */
     TAILQ_HEAD(, call) waiting_calls; /* for their turn to be that */
@@ -26,7 +27,11 @@ struct client *client_find(struct server *server, grpc_call *call, const grpc_sl
                            struct problem *problem);
 void client_release(struct client *client);
 
-/* Whether its share of memory allows that much more. */
+/* Whether enough of `limit` is free when all clients have `total` and this one has `own` of that.
+ * The more it has, the more it must leave free, so lighter clients are refused later. */
+bool client_leaves_room(uint64_t own, uint64_t total, uint64_t limit);
+
+/* Whether client_charge() would succeed. */
 bool client_has_room(const struct client *client, uint64_t bytes);
 
 /* Books memory that is about to be held for the client, or refuses. */

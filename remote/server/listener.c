@@ -16,6 +16,7 @@
 
 #include "server/connections.h"
 #include "server/files.h"
+#include "server/intake.h"
 #include "server/output.h"
 
 #define UNIX_PREFIX "unix:"
@@ -200,22 +201,11 @@ static grpc_arg integer(char *key, int value)
     return (grpc_arg){.type = GRPC_ARG_INTEGER, .key = key, .value.integer = value};
 }
 
-/* gRPC 1.51 buffers a whole message before it checks the size. A quota bounds that, but by ending
- * anyone's calls, so it allows for what one busy connection holds: a usual flow-control
- * window on each stream, and the few messages that are being taken in. */
-static size_t transport_quota(const struct options *options)
-{
-    enum { WINDOW_MIB = 4, MESSAGES = 3, LEAST_MIB = 256 };
-    const int mib = WINDOW_MIB * options->max_streams + MESSAGES * options->max_message_mib;
-    if ((size_t)mib > SIZE_MAX / MEBIBYTES(2)) return SIZE_MAX / 2;
-    return MEBIBYTES(mib > LEAST_MIB ? mib : LEAST_MIB);
-}
-
 static grpc_server *create_server(const struct options *options)
 {
     const size_t message_bytes = MEBIBYTES(options->max_message_mib);
     grpc_resource_quota *quota = grpc_resource_quota_create("elkhorn");
-    grpc_resource_quota_resize(quota, transport_quota(options));
+    grpc_resource_quota_resize(quota, intake_quota(options));
 
     grpc_arg settings[] = {
         {.type = GRPC_ARG_POINTER,

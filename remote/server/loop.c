@@ -1,8 +1,9 @@
-/* Handles events as they come, and ten times a second whatever depends on time or health. */
+/* Handles events as they come, and at least ten times a second what depends on time or health. */
 #include "server/loop.h"
 
 #include <signal.h>
 
+#include "server/intake.h"
 #include "server/states.h"
 
 #define TICK_NS (100 * MILLISECOND)
@@ -57,8 +58,10 @@ static void drain(struct loop *loop, int64_t now_ns)
 
 static void tick(struct loop *loop, int64_t now_ns)
 {
+    loop->server->review_ns = now_ns + TICK_NS;
     if (stop_signals) drain(loop, now_ns);
     log_health(loop);
+    intake_review(loop->server, now_ns);
     struct call *call;
     LIST_FOREACH (call, &loop->server->calls, link) call_review(call, now_ns);
     states_expire(loop->server, now_ns);
@@ -66,20 +69,20 @@ static void tick(struct loop *loop, int64_t now_ns)
 
 static void handle_events(struct loop *loop)
 {
-    const int64_t until_ns = elk_now_ns() + TICK_NS;
     struct server *server = loop->server;
-    const gpr_timespec until =
-        gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(TICK_NS, GPR_TIMESPAN));
+    int64_t left_ns = server->review_ns - elk_now_ns();
     do {
         while (!server->draining && server->awaited_calls < AWAITED_CALLS && call_await(server)) {
         }
+        const gpr_timespec until =
+            gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(left_ns, GPR_TIMESPAN));
         const grpc_event event = grpc_completion_queue_next(server->queue, until, NULL);
         if (event.type != GRPC_OP_COMPLETE) return;
         if (event.tag == &loop->shut_down)
             loop->shut_down = true;
         else
             event_handle(event.tag, event.success);
-    } while (elk_now_ns() < until_ns);
+    } while ((left_ns = server->review_ns - elk_now_ns()) > 0);
 }
 
 void loop_run(struct server *server)

@@ -24,6 +24,7 @@ struct server {
     grpc_server *grpc;
     grpc_completion_queue *queue;
     bool draining;
+    int64_t review_ns; /* when the loop next looks at what depends on time */
 
     LIST_HEAD(, call) calls; /* with those that wait for a client */
     int awaited_calls, admitted_calls;
@@ -41,6 +42,12 @@ struct server {
 static inline bool server_is_ready(const struct server *server)
 {
     return !server->draining && elk_device_is_healthy(server->device);
+}
+
+/* Brings the next review forward. Ask again at that one, if it came too soon. */
+static inline void server_review_by(struct server *server, int64_t time_ns)
+{
+    if (time_ns < server->review_ns) server->review_ns = time_ns;
 }
 
 /* Whether something that has waited since `since_ns` has waited too long. */

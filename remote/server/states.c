@@ -17,11 +17,14 @@ static bool check_room(const struct client *client, struct problem *problem)
 {
     const int limit = client->server->options->max_states;
     const int share = client_share_of(limit);
-    if (client->state_count >= share || client->server->state_count >= limit)
-        return fail(problem, ELK_OUT_OF_MEMORY,
-                    "the server keeps %d states (--max-states) and %d for one client, and has %d "
-                    "and %d; end a stream or a sequence first",
-                    limit, share, client->server->state_count, client->state_count);
+    const uint64_t total = (uint64_t)client->server->state_count + 1;
+    if (client->state_count >= share ||
+        !client_leaves_room((uint64_t)client->state_count, total, (uint64_t)limit))
+        return fail(
+            problem, ELK_OUT_OF_MEMORY,
+            "the server keeps %d states (--max-states) and at most %d for one client, and has %d "
+            "and %d; end a stream or a sequence first",
+            limit, share, client->server->state_count, client->state_count);
     return true;
 }
 

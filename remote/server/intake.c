@@ -1,0 +1,182 @@
+/* Estimates what gRPC buffers for each client, and keeps the sum within a budget.
+ *
+ * A request's size is unknown until all of it is here. So the estimate for a connection is what has
+ * been read from it, less the requests that have been handed over or dropped. */
+#include "server/intake.h"
+
+#include <grpc/support/alloc.h>
+
+#include "server/clients.h"
+#include "server/connections.h"
+
+enum {
+    WINDOW_MIB = 4, /* what flow control usually lets a call send before it is asked to */
+
+    /* Generous allowances for headers, framing, TLS and pings, so that they never add up. */
+    OVERHEAD_BYTES_A_REQUEST = 1024,
+    REQUEST_BYTES_AN_OVERHEAD_BYTE = 128,
+    OVERHEAD_BYTES_A_REVIEW = 64,
+};
+
+/* Loopback can fill the rest of the quota between two ordinary reviews. */
+#define BUSY_REVIEW_NS (10 * MILLISECOND)
+
+/* Allows for one busy connection: a window on each stream, and the messages being taken in. */
+size_t intake_quota(const struct options *options)
+{
+    enum { MESSAGES = 3, LEAST_MIB = 256 };
+    const int mib = WINDOW_MIB * options->max_streams + MESSAGES * options->max_message_mib;
+    if ((size_t)mib > SIZE_MAX / MEBIBYTES(2)) return SIZE_MAX / 2;
+    return MEBIBYTES(mib > LEAST_MIB ? mib : LEAST_MIB);
+}
+
+static int64_t lesser(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t largest_message(const struct server *server)
+{
+    return (int64_t)MEBIBYTES(server->options->max_message_mib);
+}
+
+static bool is_stream(const struct call *call)
+{
+    return call->method && call->method->traits & METHOD_STREAM;
+}
+
+static void deduct(struct connection *connection, int64_t bytes)
+{
+    connection->buffered_bytes -= lesser(bytes, connection->buffered_bytes);
+}
+
+static int64_t even_share(const struct connection *connection)
+{
+    return connection->buffered_bytes / connection->arriving_calls;
+}
+
+static void leave(struct call *call, int64_t dropped_bytes)
+{
+    deduct(call->connection, dropped_bytes);
+    call->connection->arriving_calls--;
+    call->connection = NULL;
+}
+
+void intake_open(struct call *call)
+{
+    char *peer = grpc_call_get_peer(call->grpc);
+    call->connection = connections_find(peer);
+    gpr_free(peer);
+    if (call->connection) call->connection->arriving_calls++;
+}
+
+void intake_note_request(struct call *call, size_t bytes)
+{
+    if (!call->connection) return;
+    const size_t overhead = OVERHEAD_BYTES_A_REQUEST + bytes / REQUEST_BYTES_AN_OVERHEAD_BYTE;
+    deduct(call->connection, (int64_t)(bytes + overhead));
+    if (!is_stream(call)) leave(call, 0);
+}
+
+void intake_close(struct call *call)
+{
+    const struct connection *connection = call->connection;
+    if (!connection) return;
+    int64_t dropped = even_share(connection);
+    if (!call->receiving)
+        dropped = lesser(dropped, MEBIBYTES(WINDOW_MIB));
+    else if (call->client && !is_stream(call))
+        /* The streams beside it are most likely waiting for their next request. */
+        dropped = lesser(connection->buffered_bytes / call->client->receiving_calls,
+                         largest_message(call->server));
+    leave(call, dropped);
+}
+
+/* Choosing a call to refuse */
+
+static void weigh_clients(struct server *server)
+{
+    struct client *client;
+    LIST_FOREACH (client, &server->clients, link) client->arriving_bytes = 0;
+    const struct call *call;
+    LIST_FOREACH (call, &server->calls, link)
+        if (call->connection && call->client)
+            call->client->arriving_bytes += even_share(call->connection);
+}
+
+/* A call to a method for small requests has no client, so its connection stands for one. */
+static const void *sender_of(const struct call *call)
+{
+    return call->client ? (const void *)call->client : call->connection;
+}
+
+static int64_t weight_of(const struct call *call)
+{
+    return call->client ? call->client->arriving_bytes : call->connection->buffered_bytes;
+}
+
+/* A stream may hold states, and a call that waits for its turn has sent the least. */
+static int cost_of_refusing(const struct call *call)
+{
+    return is_stream(call) ? 2 : call->receiving;
+}
+
+/* The heaviest sender's cheapest call, and the oldest of equals. NULL if there is none. */
+static struct call *find_heaviest(const struct server *server, const void *ignored_sender)
+{
+    struct call *call, *best = NULL;
+    LIST_FOREACH (call, &server->calls, link) {
+        if (!call->connection || sender_of(call) == ignored_sender) continue;
+        if (!best || weight_of(call) > weight_of(best) ||
+            (weight_of(call) == weight_of(best) &&
+             cost_of_refusing(call) <= cost_of_refusing(best)))
+            best = call;
+    }
+    return best;
+}
+
+/* Among many heavy senders the leader is spared, or none of them would ever finish. */
+static struct call *choose_call_to_refuse(struct server *server)
+{
+    enum { COMPARABLE_WITHIN = 8 };
+    weigh_clients(server);
+    struct call *leader = find_heaviest(server, NULL);
+    if (!leader || weight_of(leader) > largest_message(server)) return leader;
+    struct call *second = find_heaviest(server, sender_of(leader));
+    return second && weight_of(second) * COMPARABLE_WITHIN >= weight_of(leader) ? second : leader;
+}
+
+static void refuse(struct call *call)
+{
+    struct problem problem;
+    (void)fail(&problem, ELK_QUEUE_FULL,
+               "the server's receive buffers are full, and this client has about %lld bytes on "
+               "their way in, which is more than its share; send less at once, or try again",
+               (long long)weight_of(call));
+    intake_close(call);
+    call_end_now(call, &problem);
+}
+
+static int64_t total_buffered(void)
+{
+    int count;
+    int64_t total = 0;
+    struct connection *connections = connections_list(&count);
+    for (struct connection *each = connections; each < connections + count; each++) {
+        /* With no request to come, whatever was read has been dropped. */
+        deduct(each, each->arriving_calls ? OVERHEAD_BYTES_A_REVIEW : INT64_MAX);
+        total += each->buffered_bytes;
+    }
+    return total;
+}
+
+void intake_review(struct server *server, int64_t now_ns)
+{
+    /* The rest of the quota is for gRPC's spare buffers, and for errors of the estimate. */
+    const int64_t budget = (int64_t)(intake_quota(server->options) / 3 * 2);
+    int64_t total;
+    for (struct call *call;
+         (total = total_buffered()) > budget && (call = choose_call_to_refuse(server));)
+        refuse(call);
+    if (total > budget / 8) server_review_by(server, now_ns + BUSY_REVIEW_NS);
+}
