@@ -233,7 +233,7 @@ static void on_received(void *owner, bool success)
     struct call *call = owner;
     struct problem problem;
     struct request request = {0};
-    const bool is_stream = call->method->traits & METHOD_STREAM;
+    const bool is_stream = call_is_stream(call);
     if (success && call->incoming)
         intake_note_request(call, grpc_byte_buffer_length(call->incoming));
     else
@@ -269,7 +269,7 @@ void call_receive(struct call *call)
 
 /* Arriving */
 
-static const grpc_slice *find_metadata(const struct call *call, const char *key)
+const grpc_slice *call_find_metadata(const struct call *call, const char *key)
 {
     for (size_t i = 0; i < call->metadata.count; i++)
         if (!grpc_slice_str_cmp(call->metadata.metadata[i].key, key))
@@ -281,7 +281,7 @@ static bool check_token(const struct call *call, struct problem *problem)
 {
     const char *token = call->server->options->token;
     if (!token) return true;
-    const grpc_slice *given = find_metadata(call, ELK_METADATA_AUTHORIZATION);
+    const grpc_slice *given = call_find_metadata(call, ELK_METADATA_AUTHORIZATION);
     const size_t prefix = strlen(ELK_BEARER_PREFIX), length = strlen(token);
     if (given && GRPC_SLICE_LENGTH(*given) == prefix + length) {
         const char *text = (const char *)GRPC_SLICE_START_PTR(*given);
@@ -309,7 +309,7 @@ static bool admit(struct call *call, struct problem *problem)
                     server->admitted_calls);
     if (method->traits & METHOD_LARGE) {
         call->client =
-            client_find(server, call->grpc, find_metadata(call, ELK_METADATA_CLIENT), problem);
+            client_find(server, call->grpc, call_find_metadata(call, ELK_METADATA_CLIENT), problem);
         if (!call->client) return false;
     }
     call->method = method;
@@ -341,6 +341,7 @@ static void on_arrived(void *owner, bool success)
     start(call, &watch, 1, &call->closed, on_closed);
     call->server->awaited_calls--;
     call->deadline_ns = to_own_clock(call->details.deadline);
+    call->number = call->server->arrived_calls++;
     intake_open(call);
 
     struct problem problem;
@@ -348,7 +349,7 @@ static void on_arrived(void *owner, bool success)
         call_finish(call, &problem);
     } else if (!call->client) {
         receive_only_request(call);
-    } else if (!(call->method->traits & METHOD_STREAM)) {
+    } else if (!call_is_stream(call)) {
         call->awaits_turn = true;
         TAILQ_INSERT_TAIL(&call->client->waiting_calls, call, turn_link);
         give_turns(call->client);

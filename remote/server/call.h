@@ -48,12 +48,14 @@ struct call {
     struct server *server;
     const struct method *method; /* NULL unless it was admitted */
     struct client *client;       /* with METHOD_LARGE */
+    uint64_t number;             /* in order of arrival */
     int64_t deadline_ns;
 
     bool receiving, sending;
     bool input_ended;
     bool finishing;   /* its status has been decided */
     atomic_bool over; /* finished, cancelled or expired; the worker may read it */
+    int cancelled;    /* once it is over: it ended before its status had left */
 
     /* For the methods. */
     TAILQ_HEAD(, inference) inferences; /* in order of arrival */
@@ -72,7 +74,6 @@ struct call {
     grpc_metadata_array metadata;
     grpc_byte_buffer *incoming, *outgoing;
     grpc_metadata trailer;
-    int cancelled;
     struct event arrived, closed, received, sent, finished;
     LIST_ENTRY(call) link;
     TAILQ_ENTRY(call) turn_link;
@@ -80,6 +81,14 @@ struct call {
 
 /* Every method, ending with one that has no path. */
 extern const struct method methods[];
+
+static inline bool call_is_stream(const struct call *call)
+{
+    return call->method && call->method->traits & METHOD_STREAM;
+}
+
+/* The value of the client's metadata `key`, or NULL. */
+const grpc_slice *call_find_metadata(const struct call *call, const char *key);
 
 /* Makes ready for one more call. False if there is no memory. */
 bool call_await(struct server *server);

@@ -32,20 +32,40 @@ static void record(const struct inference *inference)
     }
 }
 
+bool inference_has_state_at_stake(const struct inference *inference)
+{
+    return inference->state && sequence_is_sound(&inference->state->sequence) &&
+           !TAILQ_NEXT(inference, state_link);
+}
+
+void inference_conclude(struct inference *inference, bool reached, bool followed)
+{
+    struct state *state = inference->state;
+    if (!state) return;
+    inference->state = NULL;
+    TAILQ_REMOVE(&state->inferences, inference, state_link);
+    struct inference *next = TAILQ_FIRST(&state->inferences);
+
+    enum outcome outcome = reached ? OUTCOME_DELIVERED : OUTCOME_UNDELIVERED;
+    if (inference->problem.status != ELK_OK)
+        outcome = inference->refused ? OUTCOME_REFUSED : OUTCOME_FAILED;
+    sequence_conclude(&state->sequence, &inference->step, outcome, followed || next);
+    if (next)
+        take_turn(next);
+    else
+        state_settle(state);
+}
+
 static void on_finished(void *owner, bool success)
 {
     struct inference *inference = owner;
-    struct state *state = inference->state;
     (void)success;
     if (inference->request) succeeded(elk_request_result(inference->request), &inference->problem);
     inference->done = true;
-    record(inference);
-    if (!state) return;
-    TAILQ_REMOVE(&state->inferences, inference, state_link);
-    if (TAILQ_EMPTY(&state->inferences))
-        state_settle(state);
-    else
-        take_turn(TAILQ_FIRST(&state->inferences));
+    if (inference->model) record(inference);
+    /* If a stream loses a reply it ends, and its states with it, so they need not wait for that. */
+    if (inference->problem.status == ELK_OK && call_is_stream(inference->call))
+        inference_conclude(inference, true, false);
 }
 
 static void on_complete(void *user_data, elk_request *request)
@@ -83,7 +103,8 @@ static void run(struct inference *inference, elk_package *package)
 {
     if (inference->call->over)
         (void)fail(&inference->problem, ELK_CANCELLED, "the client has gone");
-    if (inference->problem.status != ELK_OK || inference->reset_only || !submit(inference, package))
+    if (inference->problem.status != ELK_OK || !inference->step.has_inputs ||
+        !submit(inference, package))
         event_post(&inference->event);
 }
 
@@ -111,13 +132,19 @@ static void prepare_state(void *owner)
 /* Starts the first inference in a state's queue. */
 static void take_turn(struct inference *inference)
 {
-    const struct state *state = inference->state;
-    if (state->package && !inference->parameters.sequence.start) {
+    struct state *state = inference->state;
+    const struct step *step = &inference->step;
+    struct problem objection;
+    if (!sequence_admit(&state->sequence, step, &objection) && !inference->refused)
+        inference->problem = objection;
+    if (inference->problem.status != ELK_OK) {
+        event_post(&inference->event);
+    } else if (step->start || (state->sequence.phase == SEQUENCE_NONE && step->has_inputs)) {
+        inference->event.handle = on_state_prepared;
+        worker_add(&inference->call->server->worker, &inference->chore, prepare_state, inference);
+    } else {
         run(inference, state->package);
-        return;
     }
-    inference->event.handle = on_state_prepared;
-    worker_add(&inference->call->server->worker, &inference->chore, prepare_state, inference);
 }
 
 static bool allocate_tensors(struct inference *inference, struct request *request)
@@ -141,36 +168,70 @@ static bool allocate_tensors(struct inference *inference, struct request *reques
                                 &inference->problem);
 }
 
+static bool accept_tensors(struct inference *inference, struct request *request)
+{
+    const Inference__ModelInferRequest *message = request->decoded.message;
+    const struct model *model = inference->model;
+    struct problem *problem = &inference->problem;
+    const bool has_inputs = inference->step.has_inputs;
+    if (strlen(message->id) > MAX_REQUEST_ID_BYTES)
+        return fail_invalid(problem, "a request's id has at most %d bytes", MAX_REQUEST_ID_BYTES);
+    if (has_inputs && !operands_match(request, model, &inference->operands, problem)) return false;
+
+    const uint64_t bytes = request->arena.size + model->item_bytes * inference->operands.batch;
+    if (!client_charge(inference->call->client, bytes, problem)) return false;
+    inference->charged_bytes = (size_t)bytes;
+    return !has_inputs || allocate_tensors(inference, request);
+}
+
+static struct step step_of(const struct inference *inference, size_t input_count)
+{
+    const elk_summary *summary = inference->model->summary;
+    struct step step = {.start = inference->parameters.sequence_start,
+                        .end = inference->parameters.sequence_end,
+                        .call_number = inference->call->number};
+    step.has_inputs = input_count > 0 || summary->input_count == 0 || !summary->stateful ||
+                      !(step.start || step.end);
+    step.repeated =
+        summary->stateful && call_find_metadata(inference->call, "grpc-previous-rpc-attempts");
+    return step;
+}
+
+/* A request that is refused takes its turn too, since later ones may count on it. That includes
+ * those of a state that a stream would only now have got. */
+static bool join_state(struct inference *inference, const struct state_key *key, bool accepted)
+{
+    const struct call *call = inference->call;
+    struct problem ignored;
+    inference->state = state_find(call, key);
+    if (!inference->state && (accepted || !*key->sequence_id))
+        inference->state =
+            state_create(call, key, &inference->step, accepted ? &inference->problem : &ignored);
+    return accepted && inference->state;
+}
+
 static bool accept_request(struct inference *inference, struct request *request)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
     struct call *call = inference->call;
     struct problem *problem = &inference->problem;
-    if (strlen(message->id) > MAX_REQUEST_ID_BYTES)
-        return fail_invalid(problem, "a request's id has at most %d bytes", MAX_REQUEST_ID_BYTES);
     struct model *model =
         models_find(call->server, message->model_name, message->model_version, problem);
     if (!model) return false;
     inference->model = model;
     model->users++;
 
-    const struct parameters *parameters = &inference->parameters;
-    if (!parameters_read(message, &request->arena, &inference->parameters, problem)) return false;
+    struct parameters *parameters = &inference->parameters;
+    const bool readable = parameters_read(message, &request->arena, parameters, problem);
     if (parameters->timeout_ns &&
         inference->arrived_ns + parameters->timeout_ns < inference->deadline_ns)
         inference->deadline_ns = inference->arrived_ns + parameters->timeout_ns;
-    inference->reset_only = model->summary->stateful && parameters->sequence.start &&
-                            message->n_inputs == 0 && model->summary->input_count > 0;
-    if (!inference->reset_only && !operands_match(request, model, &inference->operands, problem))
-        return false;
+    inference->step = step_of(inference, message->n_inputs);
+    const struct state_key key = {model, message->model_name, parameters->sequence_id};
+    if (!states_check_name(call, &key, &inference->step, problem)) return false;
 
-    const uint64_t bytes = request->arena.size + model->item_bytes * inference->operands.batch;
-    if (!client_charge(call->client, bytes, problem)) return false;
-    inference->charged_bytes = (size_t)bytes;
-    if (!inference->reset_only && !allocate_tensors(inference, request)) return false;
-    if (!model->summary->stateful) return true;
-    inference->state = state_find(call, model, &parameters->sequence, problem);
-    return inference->state != NULL;
+    const bool accepted = readable && accept_tensors(inference, request);
+    return model->summary->stateful ? join_state(inference, &key, accepted) : accepted;
 }
 
 /* And the client's charge. The list of outputs is in the request's arena, so this comes first. */
@@ -191,8 +252,7 @@ static void refuse(struct inference *inference, const struct request *request)
     const char *id = fits ? elk_arena_format(&inference->arena, "%s", message->id) : NULL;
     inference->id = id ? id : "";
     release_outputs(inference);
-    inference->done = true;
-    if (inference->model) record(inference);
+    inference->refused = true;
 }
 
 bool inference_start(struct call *call, struct request *request, struct problem *problem)
@@ -205,20 +265,22 @@ bool inference_start(struct call *call, struct request *request, struct problem 
     inference->deadline_ns = call->deadline_ns;
     TAILQ_INSERT_TAIL(&call->inferences, inference, call_link);
     call->inference_count++;
-    if (!accept_request(inference, request)) {
+    if (accept_request(inference, request)) {
+        inference->id = message->id;
+        inference->model_name = message->model_name;
+        inference->arena = request->arena;
+        request->arena = (elk_arena){0};
+    } else {
         refuse(inference, request);
-        return true;
     }
 
-    inference->id = message->id;
-    inference->model_name = message->model_name;
-    inference->arena = request->arena;
-    request->arena = (elk_arena){0};
     event_expect(&inference->event, call, on_finished, inference);
     struct state *state = inference->state;
     if (state) {
         TAILQ_INSERT_TAIL(&state->inferences, inference, state_link);
         if (inference == TAILQ_FIRST(&state->inferences)) take_turn(inference);
+    } else if (inference->refused) {
+        event_post(&inference->event);
     } else {
         run(inference, inference->model->package);
     }

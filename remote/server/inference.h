@@ -4,6 +4,7 @@
 
 #include "server/operands.h"
 #include "server/parameters.h"
+#include "server/states.h"
 
 enum { MAX_REQUEST_ID_BYTES = 4096 };
 
@@ -11,7 +12,10 @@ struct inference {
     struct call *call;
     bool done;              /* nothing works on it any more, and it has an outcome */
     struct problem problem; /* the outcome */
-    bool replied;           /* for the method */
+
+    /* For the method. */
+    bool replied;
+    int64_t held_until_ns;
 
     /* What the reply is made from. The ones after `id` are whole only on success. */
     elk_arena arena;
@@ -21,14 +25,15 @@ struct inference {
     struct operands operands;
     struct model *model;
     grpc_slice *output_slices; /* in the model's order */
-    elk_request *request;      /* NULL if it only reset a state */
+    elk_request *request;      /* NULL if it only started or ended a sequence */
 
     /* For inference.c. */
     size_t output_slice_count;
     const void **inputs;
     void **outputs;
-    bool reset_only, aborted;
-    struct state *state;
+    bool refused, aborted;
+    struct step step;
+    struct state *state; /* until it leaves that state's queue */
     size_t charged_bytes;
     int64_t arrived_ns, deadline_ns;
     struct event event;
@@ -36,14 +41,22 @@ struct inference {
     TAILQ_ENTRY(inference) call_link, state_link;
 };
 
-/* Appends an inference to the call's, and may take the request's arena. If the request is
- * refused, the inference is done at once. Fails only for lack of memory. */
+/* Appends an inference to the call's, and may take the request's arena. A request that is refused
+ * becomes an inference that fails. This itself fails only for lack of memory. */
 bool inference_start(struct call *call, struct request *request, struct problem *problem);
+
+/* Whether its failure would cost its sequence the state, if a later request had been sent. */
+bool inference_has_state_at_stake(const struct inference *inference);
+
+/* Lets the next request of its sequence go on, now that its caller has been answered or has gone.
+ * `reached` is whether the answer surely got there; `followed`, whether the caller may have sent
+ * later requests that have not been read. Only for one that is done, and only the first counts. */
+void inference_conclude(struct inference *inference, bool reached, bool followed);
 
 /* For one that is not done when its call is over. It will be done soon. */
 void inference_abort(struct inference *inference);
 
-/* Only for one that is done. */
+/* Only for one that has been concluded. */
 void inference_destroy(struct inference *inference);
 
 #endif

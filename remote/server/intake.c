@@ -40,11 +40,6 @@ static int64_t largest_message(const struct server *server)
     return (int64_t)MEBIBYTES(server->options->max_message_mib);
 }
 
-static bool is_stream(const struct call *call)
-{
-    return call->method && call->method->traits & METHOD_STREAM;
-}
-
 static void deduct(struct connection *connection, int64_t bytes)
 {
     connection->buffered_bytes -= lesser(bytes, connection->buffered_bytes);
@@ -75,7 +70,7 @@ void intake_note_request(struct call *call, size_t bytes)
     if (!call->connection) return;
     const size_t overhead = OVERHEAD_BYTES_A_REQUEST + bytes / REQUEST_BYTES_AN_OVERHEAD_BYTE;
     deduct(call->connection, (int64_t)(bytes + overhead));
-    if (!is_stream(call)) leave(call, 0);
+    if (!call_is_stream(call)) leave(call, 0);
 }
 
 void intake_close(struct call *call)
@@ -85,7 +80,7 @@ void intake_close(struct call *call)
     int64_t dropped = even_share(connection);
     if (!call->receiving)
         dropped = lesser(dropped, MEBIBYTES(WINDOW_MIB));
-    else if (call->client && !is_stream(call))
+    else if (call->client && !call_is_stream(call))
         /* The streams beside it are most likely waiting for their next request. */
         dropped = lesser(connection->buffered_bytes / call->client->receiving_calls,
                          largest_message(call->server));
@@ -118,7 +113,7 @@ static int64_t weight_of(const struct call *call)
 /* A stream may hold states, and a call that waits for its turn has sent the least. */
 static int cost_of_refusing(const struct call *call)
 {
-    return is_stream(call) ? 2 : call->receiving;
+    return call_is_stream(call) ? 2 : call->receiving;
 }
 
 /* The heaviest sender's cheapest call, and the oldest of equals. NULL if there is none. */

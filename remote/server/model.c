@@ -90,19 +90,20 @@ static grpc_byte_buffer *describe(struct model *model)
 }
 
 /* The operator's twin is the truth about a file, whereas an uploader's is only its own. */
-static void identify(const struct model_source *source, char out_id[ELK_MODEL_ID_BYTES])
+static void identify(const struct model_source *source, struct model *model)
 {
-    if (source->uploaded)
-        elk_wire_upload_id(source->file, source->twin, source->pattern_outputs, out_id);
+    elk_wire_upload_id(source->file, source->twin, source->pattern_outputs, model->id_with_twin);
+    if (source->uploaded || !source->twin.len)
+        memcpy(model->id, model->id_with_twin, sizeof model->id);
     else
-        elk_wire_model_id(source->file.data, source->file.len, out_id);
+        elk_wire_model_id(source->file.data, source->file.len, model->id);
 }
 
 static bool prepare(const struct server *server, const struct model_source *source,
                     struct model *model, struct problem *problem)
 {
     if (!load(server, source, &model->package, problem)) return false;
-    identify(source, model->id);
+    identify(source, model);
     model->uploaded = source->uploaded;
     model->description = elk_package_description(model->package);
     model->summary = elk_description_summary(model->description);

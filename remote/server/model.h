@@ -27,6 +27,7 @@ struct model_statistics {
 
 struct model {
     char id[ELK_MODEL_ID_BYTES];
+    char id_with_twin[ELK_MODEL_ID_BYTES];
     elk_package *package; /* never run if the model is stateful: each state has its own */
     const elk_description *description;
     const elk_summary *summary;

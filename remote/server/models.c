@@ -148,6 +148,10 @@ static bool load_configured(struct server *server, const char *pair, elk_arena *
     if (!model)
         return fail(problem, cause.status, "cannot load '%s': %s", equals + 1, cause.message);
     TAILQ_INSERT_TAIL(&server->models, model, link);
+    /* An id leads to the first model that has it. */
+    if (strcmp(find_id(server, model->id)->id_with_twin, model->id_with_twin) != 0)
+        return fail_invalid(problem, "'%s' is served under two names, so both need the same --twin",
+                            equals + 1);
     return models_add_name(server, name, model, false, problem);
 }
 
@@ -159,6 +163,8 @@ bool models_load_configured(struct server *server, struct problem *problem)
         if (!strchr(pair, '=') || !find_path(&options->models, pair))
             return fail_invalid(problem, "--twin wants NAME=PATH with a --model's name, got '%s'",
                                 pair);
+        if (find_path(&(struct text_list){options->twins.items, i}, pair))
+            return fail_invalid(problem, "a model has one --twin, and '%s' is its second", pair);
     }
     for (size_t i = 0; i < options->models.count; i++) {
         elk_arena arena = {0};

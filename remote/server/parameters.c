@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "server/sequence.h"
+#include "server/server.h"
+
 /* Triton's priorities count down from 1. This one is elkhorn's 0. */
 enum { TRITON_ORDINARY_PRIORITY = 100 };
 
@@ -89,8 +92,9 @@ bool parameters_read(const Inference__ModelInferRequest *request, elk_arena *are
     parameters->flags = (profile ? ELK_REQUEST_PROFILE : 0) | (prefill < 0 ? 0 : ELK_REQUEST_GUARD);
     parameters->prefill = prefill < 0 ? 0 : (uint8_t)prefill;
     parameters->wants_events = read_bool(&reader, ELK_PARAMETER_TIMING) || profile;
-    parameters->sequence.id = read_sequence_id(&reader, arena);
-    parameters->sequence.start = read_bool(&reader, ELK_PARAMETER_SEQUENCE_START);
-    parameters->sequence.end = read_bool(&reader, "sequence_end");
-    return parameters->sequence.id ? reader.good : fail_out_of_memory(problem);
+    const char *sequence_id = read_sequence_id(&reader, arena);
+    parameters->sequence_id = sequence_id ? sequence_id : "";
+    parameters->sequence_start = read_bool(&reader, ELK_PARAMETER_SEQUENCE_START);
+    parameters->sequence_end = read_bool(&reader, "sequence_end");
+    return sequence_id ? reader.good : fail_out_of_memory(problem);
 }

@@ -2,7 +2,9 @@
 #ifndef ELK_SERVER_PARAMETERS_H
 #define ELK_SERVER_PARAMETERS_H
 
-#include "server/states.h"
+#include "server/problem.h"
+#include "wire/arena.h"
+#include "wire/protocol.h"
 
 struct parameters {
     int32_t priority;   /* in elkhorn's order */
@@ -10,10 +12,11 @@ struct parameters {
     uint32_t flags;     /* elk_request_flags */
     uint8_t prefill;
     bool wants_events;
-    struct sequence sequence;
+    const char *sequence_id; /* "" if it gave none */
+    bool sequence_start, sequence_end;
 };
 
-/* The result borrows from `request` and `arena`. */
+/* The result borrows from `request` and `arena`. After a failure, it has those that were sound. */
 bool parameters_read(const Inference__ModelInferRequest *request, elk_arena *arena,
                      struct parameters *parameters, struct problem *problem);
 

@@ -28,6 +28,7 @@ struct server {
 
     LIST_HEAD(, call) calls; /* with those that wait for a client */
     int awaited_calls, admitted_calls;
+    uint64_t arrived_calls;
 
     LIST_HEAD(, client) clients;
     size_t held_bytes; /* by all clients */

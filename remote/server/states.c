@@ -28,17 +28,46 @@ static bool check_room(const struct client *client, struct problem *problem)
     return true;
 }
 
-static struct state *create(const struct state *wanted, struct problem *problem)
+/* A reply may be lost with its connection, so a sequence does not follow its client to another. A
+ * proxy uses any of its connections, and has to name the client's own. Returns a reference. */
+static grpc_auth_context *connection_of(const struct call *call)
 {
-    struct client *client = wanted->client;
-    if (!check_room(client, problem) || !client_charge(client, charge_of(wanted->model), problem))
+    return call_find_metadata(call, "x-forwarded-for") ? NULL : grpc_call_auth_context(call->grpc);
+}
+
+static const struct call *stream_of(const struct call *call)
+{
+    return call_is_stream(call) ? call : NULL;
+}
+
+/* A sequence that has been lost must never look like a new one. */
+static bool may_create(const struct call *call, const char *id, const struct step *step,
+                       struct problem *problem)
+{
+    if (*id) return step->start || fail_no_sequence(problem, id, call_is_stream(call));
+    return call_is_stream(call) ||
+           fail_invalid(problem, "the model is stateful: use a stream, or give a sequence_id");
+}
+
+struct state *state_create(const struct call *call, const struct state_key *key,
+                           const struct step *step, struct problem *problem)
+{
+    struct client *client = call->client;
+    if (!may_create(call, key->sequence_id, step, problem) || !check_room(client, problem) ||
+        !client_charge(client, charge_of(key->model), problem))
         return NULL;
     struct state *state = malloc(sizeof *state);
     if (!state) {
-        client_refund(client, charge_of(wanted->model));
+        client_refund(client, charge_of(key->model));
         return (void)fail_out_of_memory(problem), NULL;
     }
-    *state = *wanted;
+    *state = (struct state){.model = key->model,
+                            .client = client,
+                            .stream = stream_of(call),
+                            .connection = connection_of(call),
+                            .sequence.on_stream = call_is_stream(call)};
+    snprintf(state->model_name, sizeof state->model_name, "%s", key->model_name);
+    snprintf(state->sequence.id, sizeof state->sequence.id, "%s", key->sequence_id);
     TAILQ_INIT(&state->inferences);
     LIST_INSERT_HEAD(&client->server->states, state, link);
     client->server->state_count++;
@@ -48,41 +77,30 @@ static struct state *create(const struct state *wanted, struct problem *problem)
     return state;
 }
 
-static struct state *find(const struct state *wanted)
+/* Two names are two models to a client, even if they lead to one file. */
+static bool has_model(const struct state *state, const struct state_key *key)
+{
+    if (!strcmp(state->model_name, key->model_name)) return true;
+    return state->model == key->model &&
+           (!strcmp(state->model_name, key->model->id) || !strcmp(key->model_name, key->model->id));
+}
+
+static bool has_connection(const struct state *state, const struct call *call)
+{
+    grpc_auth_context *connection = connection_of(call);
+    const bool same = connection == state->connection;
+    grpc_auth_context_release(connection);
+    return same;
+}
+
+struct state *state_find(const struct call *call, const struct state_key *key)
 {
     struct state *state;
-    LIST_FOREACH (state, &wanted->client->server->states, link)
-        if (!state->ended && state->model == wanted->model && state->client == wanted->client &&
-            state->stream == wanted->stream && !strcmp(state->sequence_id, wanted->sequence_id))
+    LIST_FOREACH (state, &call->server->states, link)
+        if (!state->ended && state->client == call->client && state->stream == stream_of(call) &&
+            !strcmp(state->sequence.id, key->sequence_id) && has_model(state, key) &&
+            has_connection(state, call))
             break;
-    return state;
-}
-
-/* Unary calls have no stream whose end would say that the state has gone, so a client that has
- * lost its state must hear of it, rather than silently get a new one. */
-static bool may_create(const struct state *wanted, const struct sequence *sequence,
-                       struct problem *problem)
-{
-    if (wanted->stream) return true;
-    if (!*sequence->id)
-        return fail_invalid(problem, "the model is stateful: use a stream, or give a sequence_id");
-    return sequence->start ||
-           fail_invalid(problem,
-                        "this client has no sequence '%s': it has ended or expired, or its first "
-                        "request lacked sequence_start",
-                        sequence->id);
-}
-
-struct state *state_find(struct call *call, struct model *model, const struct sequence *sequence,
-                         struct problem *problem)
-{
-    struct state wanted = {.model = model, .client = call->client};
-    if (call->method->traits & METHOD_STREAM) wanted.stream = call;
-    snprintf(wanted.sequence_id, sizeof wanted.sequence_id, "%s", sequence->id);
-
-    struct state *state = find(&wanted);
-    if (!state && may_create(&wanted, sequence, problem)) state = create(&wanted, problem);
-    if (state) state->ended = sequence->end;
     return state;
 }
 
@@ -96,7 +114,8 @@ static void destroy(void *owner)
 void state_settle(struct state *state)
 {
     state->used_ns = elk_now_ns();
-    if (!state->ended || !TAILQ_EMPTY(&state->inferences)) return;
+    if (!TAILQ_EMPTY(&state->inferences)) return;
+    if (!state->ended && state->sequence.phase != SEQUENCE_NONE) return;
     struct server *server = state->client->server;
     LIST_REMOVE(state, link);
     server->state_count--;
@@ -104,6 +123,7 @@ void state_settle(struct state *state)
     state->client->state_count--;
     client_refund(state->client, charge_of(state->model));
     client_release(state->client);
+    grpc_auth_context_release(state->connection);
     worker_add(&server->worker, &state->chore, destroy, state);
 }
 
@@ -111,6 +131,21 @@ static void end(struct state *state)
 {
     state->ended = true;
     state_settle(state);
+}
+
+bool states_check_name(const struct call *call, const struct state_key *key,
+                       const struct step *step, struct problem *problem)
+{
+    struct state *state = state_find(call, key);
+    if (!state || state->model == key->model) return true;
+    if (step->start) {
+        end(state);
+        return true;
+    }
+    return fail_with_code(problem, ELK_INVALID_ARGUMENT, GRPC_STATUS_FAILED_PRECONDITION,
+                          "the name '%s' has passed to another file since the sequence began; "
+                          "start again with sequence_start",
+                          key->model_name);
 }
 
 void states_end_stream(const struct call *stream)

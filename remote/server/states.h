@@ -2,22 +2,25 @@
 #ifndef ELK_SERVER_STATES_H
 #define ELK_SERVER_STATES_H
 
+#include <grpc/grpc_security.h>
+
 #include "server/call.h"
 #include "server/models.h"
+#include "server/sequence.h"
 
-enum { MAX_SEQUENCE_BYTES = 128 };
-
-/* What a request says about the state that it runs on. */
-struct sequence {
-    const char *id; /* "" if it gave none */
-    bool start, end;
+/* Which state a request asks for. */
+struct state_key {
+    struct model *model;
+    const char *model_name, *sequence_id; /* as the request gave them; the id may be "" */
 };
 
 struct state {
     struct model *model;
+    char model_name[MAX_MODEL_NAME_BYTES + 1];
     struct client *client;
-    const struct call *stream; /* whose it is; NULL if all the client's unary calls share it */
-    char sequence_id[MAX_SEQUENCE_BYTES + 1];
+    const struct call *stream;     /* whose it is; NULL if unary calls share it */
+    grpc_auth_context *connection; /* of those calls; NULL if they come through a proxy */
+    struct sequence sequence;
     bool ended; /* no further request will find it */
     int64_t used_ns;
 
@@ -29,9 +32,16 @@ struct state {
     LIST_ENTRY(state) link;
 };
 
-/* Finds or creates the state for a request of `call`. */
-struct state *state_find(struct call *call, struct model *model, const struct sequence *sequence,
-                         struct problem *problem);
+/* NULL if `call` has no such state. */
+struct state *state_find(const struct call *call, const struct state_key *key);
+
+/* For a request that found none. */
+struct state *state_create(const struct call *call, const struct state_key *key,
+                           const struct step *step, struct problem *problem);
+
+/* Refuses to go on with a sequence whose model's name has been given to another file. */
+bool states_check_name(const struct call *call, const struct state_key *key,
+                       const struct step *step, struct problem *problem);
 
 /* Says that a request has left its queue, which may free it. */
 void state_settle(struct state *state);

@@ -15,6 +15,7 @@ import tritonclient.grpc as triton
 from support import served_models
 from support.data import ROOT
 from support.protocol import CHANNEL_OPTIONS, Connection
+from support.served_state import Lstm
 from support.server import SERVE, Server
 
 TIME_CAP = ("prlimit", "--cpu=60")
@@ -60,6 +61,16 @@ def serve(resources, server_command, model_options):
         return resources.enter_context(Server(*models, *arguments, **options))
 
     return start
+
+
+@pytest.fixture(scope="session")
+def lstm():
+    return Lstm()
+
+
+@pytest.fixture
+def serve_lstm(serve, lstm):
+    return lambda *options: serve("--model", f"lstm={lstm.path}", *options)
 
 
 @pytest.fixture

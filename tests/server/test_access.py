@@ -106,6 +106,16 @@ def test_a_mistake_on_the_command_line_is_named(fails_to_start, absent_model):
     assert "--twin" in fails_to_start(*absent_model, "--twin", "other=a.tflite", status=1)
 
 
+def test_a_name_or_an_id_stands_for_one_model(fails_to_start, model_options):
+    first, second = (pair.partition("=")[2] for pair in model_options[1::2])
+    for arguments, text in [
+        ((f"--model=a={first}", f"--model=a={second}"), "belongs to another model"),
+        ((f"--model=a={first}", f"--twin=a={first}", f"--twin=a={second}"), "one --twin"),
+        ((f"--model=a={first}", f"--model=b={first}", f"--twin=b={second}"), "the same --twin"),
+    ]:
+        assert text in fails_to_start(*arguments, "--listen=127.0.0.1:0", status=1)
+
+
 def test_an_address_in_use_is_refused(serve, connect, fails_to_start, model_options, tmp_path):
     for listen in "127.0.0.1:0", f"unix:{tmp_path}/socket":
         server = serve(listen=listen)

@@ -1,5 +1,6 @@
 """The example configuration, in a real nginx in front of three servers."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ import elkhorn
 from support.data import ROOT
 from support.protocol import Connection, infer_request, refused
 from support.served_models import assert_serves_arithmetic
+from support.served_state import Stream
 from support.several_servers import assert_nothing_is_lost
 from support.waiting import PATIENCE, wait_until
 
@@ -46,8 +48,8 @@ def servers(serve):
     return [serve("--allow-upload") for _ in range(3)]
 
 
-@pytest.fixture
-def nginx_address(servers, tmp_path):
+@contextlib.contextmanager
+def run_nginx(servers, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     example = (ROOT / "examples" / "serving" / "nginx.conf").read_text()
@@ -64,6 +66,12 @@ def nginx_address(servers, tmp_path):
         finally:
             nginx.terminate()
             nginx.wait(PATIENCE)
+
+
+@pytest.fixture
+def nginx_address(servers, tmp_path):
+    with run_nginx(servers, tmp_path) as address:
+        yield address
 
 
 @pytest.fixture
@@ -107,3 +115,17 @@ def test_the_remote_device_uploads_through_it_and_loses_nothing(nginx_address, s
 def test_no_one_server_speaks_for_the_health_of_all(front):
     with refused("UNIMPLEMENTED"):
         next(front.watch())
+
+
+def test_two_clients_behind_it_keep_their_own_sequences(serve_lstm, lstm, tmp_path):
+    server = serve_lstm()
+    with run_nginx([server] * 3, tmp_path) as to, Connection(to) as a, Connection(to) as b:
+        assert lstm.step(a, sequence_id=7, sequence_start=True) == 0
+        with refused("INVALID_ARGUMENT", "no sequence '7'"):
+            lstm.step(b, sequence_id=7)
+        assert lstm.step(b, sequence_id=7, sequence_start=True) == 0
+        # An open stream takes the upstream connection that those calls have used.
+        stream = Stream(a)
+        assert lstm.outcome_of(stream.ask(lstm.request())) == 0
+        assert [lstm.step(each, sequence_id=7) for each in (a, b, b, a)] == [1, 1, 2, 2]
+        stream.close()
