@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/interrupt.h"
 #include "runtime/device.h"
 
 /* One member is enough for these. */
@@ -18,6 +19,7 @@ bool elk_group_add(elk_group *group, elk_device *device)
         if (group->members[i].device->engine == device->engine) return false;
 
     elk_backend *base = &group->base;
+    base->forwards = true;
     const uint32_t offered = elk_device_capabilities(device);
     const uint32_t common = group->count ? base->capabilities & offered : offered;
     base->capabilities = common | ((base->capabilities | offered) & ANY_MEMBER_CAPABILITIES);
@@ -27,6 +29,10 @@ bool elk_group_add(elk_group *group, elk_device *device)
         base->clock_hz = settings.clock_hz;
         base->bandwidth = settings.bandwidth;
     }
+    const elk_performance level = device->engine->performance;
+    if (level && level != base->performance)
+        base->performance = base->performance ? ELK_PERFORMANCE_MIXED : level;
+
     elk_device_retain(device);
     group->members[group->count++] = (elk_member){.group = group, .device = device};
     return true;
@@ -93,8 +99,12 @@ elk_status elk_group_reset(elk_backend *backend)
 {
     elk_group *group = elk_group_of(backend);
     elk_error failure = {.status = ELK_OK};
-    for (elk_member *member = group->members; member < group->members + group->count; member++)
-        note_outcome(&failure, member, elk_device_reset(member->device));
+    for (elk_member *member = group->members; member < group->members + group->count; member++) {
+        ELK_TRY(elk_check_interrupt());
+        const elk_status status = elk_device_reset(member->device);
+        if (status == ELK_CANCELLED) return status;
+        note_outcome(&failure, member, status);
+    }
     return elk_error_restore(&failure);
 }
 
@@ -112,9 +122,11 @@ elk_status elk_group_selftest(elk_backend *backend)
     elk_error failure = {.status = ELK_OK};
     for (elk_member *member = group->members; member < group->members + group->count; member++) {
         if (is_excused(group, member)) continue;
+        ELK_TRY(elk_check_interrupt());
         member->under_test = true;
         const elk_status status = elk_device_selftest(member->device);
         member->under_test = false;
+        if (status == ELK_CANCELLED) return status;
         if (!is_excused(group, member)) note_outcome(&failure, member, status);
     }
     return elk_error_restore(&failure);
@@ -166,8 +178,9 @@ elk_status elk_group_list_members(elk_backend *backend, elk_device_visitor visit
     const elk_group *group = elk_group_of(backend);
     for (size_t i = 0; i < group->count; i++) {
         elk_device *device = group->members[i].device;
-        if (elk_device_list_members(device, visit, user_data) != ELK_OK)
-            visit(user_data, elk_device_get_info(device));
+        const elk_status status = elk_device_list_members(device, visit, user_data);
+        if (status == ELK_CANCELLED) return status;
+        if (status != ELK_OK) visit(user_data, elk_device_get_info(device));
     }
     return ELK_OK;
 }

@@ -61,6 +61,12 @@ void elk_graph_state_destroy(elk_graph_state *state)
     free(state);
 }
 
+void *elk_graph_state_memory(elk_graph_state *state, size_t *out_bytes)
+{
+    *out_bytes = state ? state->graph->state_bytes : 0;
+    return state ? state->bytes : NULL;
+}
+
 void *elk_frame_tensor(elk_frame *frame, int32_t tensor_index)
 {
     const elk_value *value = &frame->graph->values[tensor_index];

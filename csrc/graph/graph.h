@@ -46,6 +46,9 @@ elk_status elk_graph_state_create(const elk_graph *graph, elk_graph_state **out_
 void elk_graph_state_reset(elk_graph_state *state);
 void elk_graph_state_destroy(elk_graph_state *state);
 
+/* The memory that holds the whole state: a copy of it can be put back later. NULL for NULL. */
+void *elk_graph_state_memory(elk_graph_state *state, size_t *out_bytes);
+
 elk_status elk_frame_create(const elk_graph *graph, elk_frame **out_frame);
 void elk_frame_destroy(elk_frame *frame);
 

@@ -1,4 +1,5 @@
 /* The first pass: checking and preparing each operator, folding constants and resolving aliases. */
+#include "base/interrupt.h"
 #include "graph/tables.h"
 #include "graph/trial.h"
 
@@ -272,8 +273,14 @@ elk_status elk_graph_prepare(elk_graph *graph)
             if (node->op->inputs[i] != ELK_NO_TENSOR)
                 graph->values[node->op->inputs[i]].unprepared_readers++;
 
+    int64_t next_poll_ns = elk_deadline_in(ELK_INTERRUPT_POLL_NS);
     for (elk_node *node = graph->nodes; node < end; node++) {
         if (node->kind == ELK_NODE_REMOVED) continue;
+        /* Packing a large model's weights takes seconds. */
+        if (elk_coarse_now_ns() >= next_poll_ns) {
+            ELK_TRY(elk_check_interrupt());
+            next_poll_ns = elk_deadline_in(ELK_INTERRUPT_POLL_NS);
+        }
         const elk_status status = prepare_node(graph, node);
         if (status != ELK_OK) return elk_node_fail(graph, node, status);
         release_constants(graph, node);

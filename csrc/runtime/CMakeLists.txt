@@ -1,7 +1,5 @@
-target_sources(elkhorn_core PRIVATE
-  admission.c binding.c buffer.c client.c device.c dispatch.c engine.c estimate.c forecast.c
-  forward.c job.c known_answer.c load.c manager.c package.c request.c scheduler.c selftest.c
-  signature.c sized.c statistics.c stop.c submit.c ticket_tree.c timer.c uri.c waiting.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+target_sources(elkhorn_core PRIVATE ${sources})
 set_source_files_properties(device.c TARGET_DIRECTORY elkhorn_core PROPERTIES
                             COMPILE_DEFINITIONS ELK_VERSION="${PROJECT_VERSION}")
 

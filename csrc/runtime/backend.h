@@ -28,6 +28,14 @@ typedef struct elk_program {
     uint64_t cache_token;    /* programs with different tokens evict each other; 0 caches nothing */
     bool has_raw_layout;     /* ELK_REQUEST_RAW_LAYOUT makes sense */
     _Atomic uint32_t copies; /* on other devices, each of which a self-test must try; else 0 */
+
+    /* A stateful program's whole state, if that is in this process's memory. The runtime copies it
+     * and puts it back, between jobs, to undo a request. */
+    void *state;
+    size_t state_bytes;
+
+    /* For a model loaded by name: text that is the same for the same file, and for no other. */
+    const char *file_id;
 } elk_program;
 
 typedef struct elk_model_source {
@@ -81,10 +89,12 @@ typedef struct elk_backend_ops {
      * block. The job may have just completed; its memory is still valid. */
     void (*cancel)(elk_backend *backend, elk_job *job);
 
-    /* Returns a stateful program, which has no job, to its initial state. */
+    /* Returns a stateful program, which has no job, to its initial state. Unless the backend
+     * `forwards`, it must not block. */
     elk_status (*reset_state)(elk_backend *backend, elk_program *program);
 
-    /* Optional, with ELK_CAN_RESET and ELK_CAN_SELFTEST. No job is active or starts meanwhile. */
+    /* Optional, with ELK_CAN_RESET and ELK_CAN_SELFTEST. No job is active or starts meanwhile.
+     * ELK_CANCELLED means that elk_check_interrupt() failed, and says nothing of the device. */
     elk_status (*reset)(elk_backend *backend);
     elk_status (*selftest)(elk_backend *backend);
 
@@ -119,6 +129,9 @@ typedef struct elk_backend_ops {
     int64_t (*forecast)(elk_backend *backend, const elk_program *program, const elk_job *job);
 } elk_backend_ops;
 
+/* The level of a device whose members differ, which any level asked for conflicts with. */
+#define ELK_PERFORMANCE_MIXED ((elk_performance)(ELK_PERFORMANCE_MAX + 1))
+
 /* An open device. A backend embeds this in a struct of its own and fills it in before `open`
  * returns. */
 struct elk_backend {
@@ -126,6 +139,7 @@ struct elk_backend {
     uint32_t capabilities; /* elk_capability */
     int capacity;          /* the most jobs that it holds at once */
     bool interleaves;      /* holds one more, if urgent, and runs it between the parts of a batch */
+    bool forwards;         /* its jobs are done by packages on other open devices */
     double clock_hz;       /* for estimates; 0 if unknown */
     double bandwidth;      /* likewise, in bytes a second */
     elk_performance performance; /* the level that it opened at; 0 if it has none */
@@ -140,6 +154,9 @@ typedef struct elk_driver {
 
     /* Each open gets a backend of its own, rather than sharing the one for that device. */
     bool private_backends;
+
+    /* Optional, where that holds for only some of its devices. */
+    bool (*is_private)(const elk_device_info *info);
 
     /* Its devices are listed as attached, and may be picked when no URI is given. */
     bool attached;

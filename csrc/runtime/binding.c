@@ -48,7 +48,8 @@ elk_status elk_binding_create(elk_package *package, bool raw_layout, elk_binding
     if (!binding) return elk_out_of_memory();
     *binding = (elk_binding){
         .package = package,
-        .flags = ELK_REQUEST_WAIT_FOR_ROOM | (raw_layout ? ELK_REQUEST_RAW_LAYOUT : 0),
+        .flags = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_UNDOABLE |
+                 (raw_layout ? ELK_REQUEST_RAW_LAYOUT : 0),
     };
     elk_package_retain(package);
     const elk_description *model = package->description;
@@ -66,7 +67,7 @@ elk_status elk_binding_create(elk_package *package, bool raw_layout, elk_binding
 static void *destroy(void *argument)
 {
     elk_binding *binding = argument;
-    if (binding->request) elk_request_wait(binding->request, ELK_FOREVER);
+    if (binding->request) elk_request_await(binding->request);
     elk_request_release(binding->request);
     elk_package_release(binding->package);
     elk_region_free(&binding->memory);
@@ -107,6 +108,18 @@ static elk_status check_started(const elk_binding *binding)
     return binding->request ? ELK_OK : elk_fail(ELK_INVALID_ARGUMENT, "no run has been started");
 }
 
+/* The results of a run that has been undone are not to be had. */
+static elk_status outcome_of(const elk_request *request)
+{
+    ELK_TRY(elk_request_outcome(request));
+    return request->retracted ? elk_request_explain(request, ELK_CANCELLED) : ELK_OK;
+}
+
+elk_request *elk_binding_request(const elk_binding *binding)
+{
+    return binding->request;
+}
+
 elk_status elk_binding_upload(elk_binding *binding)
 {
     ELK_TRY(check_idle(binding, "upload"));
@@ -133,20 +146,27 @@ elk_status elk_binding_wait(elk_binding *binding, int64_t timeout_ns)
 {
     ELK_TRY(check_started(binding));
     ELK_TRY(elk_request_wait(binding->request, timeout_ns));
-    return elk_request_outcome(binding->request);
+    return outcome_of(binding->request);
 }
 
 elk_status elk_binding_execute(elk_binding *binding)
 {
     ELK_TRY(elk_binding_start(binding));
-    return elk_binding_wait(binding, ELK_FOREVER);
+    const elk_status waited = elk_request_wait(binding->request, ELK_FOREVER);
+    if (waited == ELK_CANCELLED) {
+        elk_request_retract(binding->request);
+        elk_request_await(binding->request);
+    } else {
+        ELK_TRY(waited);
+    }
+    return outcome_of(binding->request);
 }
 
 elk_status elk_binding_download(elk_binding *binding)
 {
     ELK_TRY(check_started(binding));
     ELK_TRY(check_idle(binding, "download"));
-    ELK_TRY(elk_request_outcome(binding->request));
+    ELK_TRY(outcome_of(binding->request));
     const side *outputs = &binding->outputs;
     for (size_t i = 0; i < outputs->count; i++)
         memcpy(outputs->visible[i], outputs->staged[i], outputs->bytes[i]);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/thread_pool.h"
+#include "runtime/closing.h"
 #include "runtime/dispatch.h"
 #include "runtime/manager.h"
 #include "runtime/selftest.h"
@@ -37,6 +38,24 @@ static elk_device *init_handle(elk_device *device)
     return device;
 }
 
+/* On the device that was `found` or, if that is NULL, that `uri` means. */
+static elk_status open_handle(const char *uri, const elk_device_info *found,
+                              const elk_open_options *options, elk_device **out_device)
+{
+    elk_device *device = malloc(sizeof *device);
+    if (!device) return elk_out_of_memory();
+    *device = (elk_device){.references = 1, .open = true};
+    const elk_status status =
+        found ? elk_manager_acquire(elk_uri_driver(found), found, options, &device->engine)
+              : elk_uri_acquire(uri, options, &device->engine);
+    if (status != ELK_OK) {
+        free(device);
+        return status;
+    }
+    *out_device = init_handle(device);
+    return ELK_OK;
+}
+
 elk_status elk_device_open(const char *uri, const elk_open_options *options,
                            elk_device **out_device)
 {
@@ -44,16 +63,13 @@ elk_status elk_device_open(const char *uri, const elk_open_options *options,
     ELK_TRY(ELK_READ_SIZED(elk_open_options, &wanted, options));
     ELK_TRY(check_options(&wanted));
     ELK_TRY(elk_check_may_wait("open a device"));
-    elk_device *device = malloc(sizeof *device);
-    if (!device) return elk_out_of_memory();
-    *device = (elk_device){.references = 1, .open = true};
-    const elk_status status = elk_uri_acquire(uri, &wanted, &device->engine);
-    if (status != ELK_OK) {
-        free(device);
-        return status;
-    }
-    *out_device = init_handle(device);
-    return ELK_OK;
+    return open_handle(uri, NULL, &wanted, out_device);
+}
+
+elk_status elk_device_open_found(const elk_device_info *info, const elk_open_options *options,
+                                 elk_device **out_device)
+{
+    return open_handle(NULL, info, options, out_device);
 }
 
 elk_status elk_device_adopt(const elk_device_info *info, elk_backend *backend,
@@ -142,11 +158,10 @@ static void *finish_closing_and_release(void *device)
 
 elk_status elk_device_close(elk_device *device, bool cancel)
 {
-    if (elk_engine_is_inherited(device->engine)) return ELK_OK;
-    ELK_TRY(elk_device_stop(device, cancel ? ELK_STOP_CANCEL : ELK_STOP_DRAIN, 0));
+    if (elk_engine_is_inherited(device->engine) || device->released_engine) return ELK_OK;
     elk_device_retain(device);
-    elk_call_where_waiting_is_allowed(finish_closing_and_release, device);
-    return ELK_OK;
+    return elk_close(&(elk_scope){.engine = device->engine, .device = device}, cancel,
+                     finish_closing_and_release, device);
 }
 
 void elk_device_retain(elk_device *device)
@@ -168,7 +183,11 @@ void elk_device_release(elk_device *device)
 {
     if (!device || !elk_refcount_release(&device->references)) return;
     if (elk_engine_is_inherited(device->engine)) return;
-    elk_call_where_waiting_is_allowed(destroy, device);
+    /* Each package holds a reference, so there is none left to stop. */
+    if (device->released_engine)
+        destroy(device);
+    else
+        elk_close_on_release(&(elk_scope){.engine = device->engine}, destroy, device);
 }
 
 const elk_device_info *elk_device_get_info(const elk_device *device)
@@ -269,22 +288,27 @@ elk_status elk_device_cancel_all(elk_device *device, size_t *out_count)
     return ELK_OK;
 }
 
-elk_status elk_device_reset(elk_device *device)
+static elk_status reset(elk_engine *engine)
 {
-    elk_engine *engine = device->engine;
-    ELK_TRY(elk_engine_require(engine, ELK_CAN_RESET, "resets"));
-    ELK_TRY(elk_check_may_wait("reset a device"));
-    ELK_TRY(elk_device_enter(device));
     pthread_mutex_lock(&engine->lock);
-    elk_dispatch_pause(engine);
+    ELK_TRY(elk_dispatch_pause(engine));
     pthread_mutex_unlock(&engine->lock);
     elk_error result;
     elk_error_save(&result, engine->backend->ops->reset(engine->backend));
     pthread_mutex_lock(&engine->lock);
     engine->scheduler.resident_token = 0;
     elk_dispatch_resume_and_unlock(engine);
-    elk_device_leave(device);
     return elk_error_restore(&result);
+}
+
+elk_status elk_device_reset(elk_device *device)
+{
+    ELK_TRY(elk_engine_require(device->engine, ELK_CAN_RESET, "resets"));
+    ELK_TRY(elk_check_may_wait("reset a device"));
+    ELK_TRY(elk_device_enter(device));
+    const elk_status status = reset(device->engine);
+    elk_device_leave(device);
+    return status;
 }
 
 elk_status elk_device_get_settings(elk_device *device, elk_device_settings *out_settings)

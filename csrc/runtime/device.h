@@ -13,9 +13,14 @@ struct elk_device {
     bool open; /* guarded by the engine's lock */
     int calls; /* into the backend on this handle's behalf; likewise */
 
-    pthread_mutex_t closing; /* held for the whole of a close; taken before any other lock */
-    bool released_engine;    /* guarded by closing */
+    pthread_mutex_t closing;     /* held for the whole of a close; taken before any other lock */
+    atomic_bool released_engine; /* written under closing */
 };
+
+/* As elk_device_open(), for a device that elk_uri_find() has visited, and with checked options.
+ * Unlike its URI, `info` goes on meaning that device while others come and go. */
+elk_status elk_device_open_found(const elk_device_info *info, const elk_open_options *options,
+                                 elk_device **out_device);
 
 /* A handle on a device that no URI names. It takes `backend` over if it succeeds. */
 elk_status elk_device_adopt(const elk_device_info *info, elk_backend *backend,

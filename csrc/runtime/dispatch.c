@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "runtime/callbacks.h"
 #include "runtime/waiting.h"
 
 /* A request with a shorter timeout than this cannot afford to be overtaken. */
@@ -36,8 +37,7 @@ void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
     package->uses++;
 }
 
-/* The counterpart of the hold that queueing and starting each take. */
-static void let_go(elk_request *request)
+void elk_dispatch_let_go(elk_request *request)
 {
     elk_package_end_use(request->package);
     elk_request_release(request);
@@ -62,7 +62,7 @@ void elk_dispatch_finish(elk_request *request, elk_status outcome, int64_t now_n
     if (request->options.on_complete)
         elk_list_insert_before(&engine->finished, &request->finished_link);
     else
-        let_go(request);
+        elk_dispatch_let_go(request);
 }
 
 size_t elk_dispatch_cancel_queued(elk_package *package)
@@ -75,19 +75,31 @@ size_t elk_dispatch_cancel_queued(elk_package *package)
     return count;
 }
 
+static elk_status hand_to_backend(elk_request *request)
+{
+    elk_backend *backend = request->engine->backend;
+    if (request->change) ELK_TRY(elk_state_prepare(request));
+    return request->runs_inline ? backend->ops->run_inline(backend, &request->job)
+                                : backend->ops->start(backend, &request->job);
+}
+
 void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_ns)
 {
     elk_engine *engine = request->engine;
-    elk_backend *backend = engine->backend;
-    if (now_ns >= request->job.deadline_ns) {
-        elk_dispatch_finish(request, elk_request_explain(request, ELK_DEADLINE_EXCEEDED), now_ns);
+    elk_status status = ELK_OK;
+    if (now_ns >= request->job.deadline_ns)
+        status = elk_request_explain(request, ELK_DEADLINE_EXCEEDED);
+    else if (request->package->description->summary.stateful)
+        status = elk_state_begin(request);
+    if (status != ELK_OK) {
+        elk_dispatch_finish(request, status, now_ns);
         return;
     }
     elk_scheduler_start(&engine->scheduler, &request->ticket, now_ns);
     elk_statistics_set_busy(&engine->statistics, true, now_ns);
     request->timing.started_ns = now_ns;
     request->state = ELK_REQUEST_ACTIVE;
-    request->runs_inline = may_run_inline && backend->ops->run_inline;
+    request->runs_inline = may_run_inline && engine->backend->ops->run_inline;
 
     /* One hold for the job, and one for this call, which may outlast it. */
     elk_request_retain(request);
@@ -96,15 +108,13 @@ void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_n
     engine->dispatching = !request->runs_inline;
     pthread_mutex_unlock(&engine->lock);
 
-    const elk_status status = request->runs_inline
-                                  ? backend->ops->run_inline(backend, &request->job)
-                                  : backend->ops->start(backend, &request->job);
+    status = hand_to_backend(request);
     if (status != ELK_OK) elk_job_complete(&request->job, status);
 
     pthread_mutex_lock(&engine->lock);
     if (!request->runs_inline) engine->dispatching = false;
     pthread_cond_broadcast(&engine->changed);
-    let_go(request);
+    elk_dispatch_let_go(request);
 }
 
 static bool needs_selftest(const elk_request *request)
@@ -159,16 +169,7 @@ void elk_dispatch_and_unlock(elk_engine *engine)
 {
     /* The device gets its next job before any callback gets to run. */
     start_what_can_start(engine);
-    while (!elk_list_empty(&engine->finished)) {
-        elk_request *request = ELK_CONTAINER(engine->finished.next, elk_request, finished_link);
-        elk_list_remove(&request->finished_link);
-        pthread_mutex_unlock(&engine->lock);
-        elk_forbid_waiting();
-        request->options.on_complete(request->options.user_data, request);
-        elk_allow_waiting();
-        pthread_mutex_lock(&engine->lock);
-        let_go(request);
-    }
+    if (!elk_list_empty(&engine->finished)) elk_callbacks_run(engine);
     pthread_mutex_unlock(&engine->lock);
 }
 
@@ -212,12 +213,20 @@ bool elk_request_cancel(elk_request *request)
     return queued;
 }
 
-void elk_dispatch_pause(elk_engine *engine)
+elk_status elk_dispatch_pause(elk_engine *engine)
 {
-    while (engine->paused) pthread_cond_wait(&engine->changed, &engine->lock);
+    elk_wait wait = elk_wait_begin(&engine->changed, &engine->lock, ELK_FOREVER);
+    elk_status status = ELK_OK;
+    while (status == ELK_OK && engine->paused) status = elk_wait_step(&wait);
+    if (status != ELK_OK) {
+        pthread_mutex_unlock(&engine->lock);
+        return status;
+    }
     engine->paused = true;
-    while (engine->scheduler.active || engine->dispatching)
-        pthread_cond_wait(&engine->changed, &engine->lock);
+    while (status == ELK_OK && (engine->scheduler.active || engine->dispatching))
+        status = elk_wait_step(&wait);
+    if (status != ELK_OK) elk_dispatch_resume_and_unlock(engine);
+    return status;
 }
 
 void elk_dispatch_resume_and_unlock(elk_engine *engine)

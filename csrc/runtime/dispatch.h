@@ -9,6 +9,9 @@
 /* Queues an admitted request. */
 void elk_dispatch_enqueue(elk_request *request, int64_t now_ns);
 
+/* Drops the hold on a request and its package that queueing and starting each take. */
+void elk_dispatch_let_go(elk_request *request);
+
 /* Whether `request` is the only one on the device, and nothing holds it back. */
 bool elk_dispatch_is_alone(const elk_request *request);
 
@@ -30,8 +33,9 @@ void elk_dispatch_and_unlock(elk_engine *engine);
  * if its job is pinned, when the pin is dropped. The lock is not held. */
 void elk_dispatch_abandon(elk_request *request, elk_status reason);
 
-/* Holds the queue back and waits until the backend has no job. One pause at a time. */
-void elk_dispatch_pause(elk_engine *engine);
+/* Holds the queue back and waits until the backend has no job. One pause at a time. If the thread
+ * is interrupted it fails, with the queue running and the lock released. */
+elk_status elk_dispatch_pause(elk_engine *engine);
 
 /* Ends the pause, and releases the lock. */
 void elk_dispatch_resume_and_unlock(elk_engine *engine);

@@ -33,10 +33,13 @@ elk_engine *elk_engine_create(const elk_device_info *info)
     pthread_mutex_init(&engine->notify_lock, NULL);
     elk_condition_init(&engine->changed);
     elk_condition_init(&engine->timer.wake);
+    elk_condition_init(&engine->caller.wake);
     elk_condition_init(&engine->tester.wake);
     elk_scheduler_init(&engine->scheduler);
     elk_list_init(&engine->packages);
     elk_list_init(&engine->finished);
+    elk_list_init(&engine->deferred);
+    elk_list_init(&engine->running_callbacks);
     elk_list_init(&engine->forwards);
     elk_list_init(&engine->listeners);
     return engine;
@@ -59,6 +62,7 @@ void elk_engine_install(elk_engine *engine, elk_backend *backend, int32_t max_pe
     /* What is behind a server is known only now. */
     if (backend->capabilities & ELK_CAN_RUN_COMPILED) engine->info.accelerator = true;
     engine->capacity = backend->capacity;
+    engine->performance = backend->performance;
     engine->settings = (elk_device_settings){
         .max_pending = max_pending ? max_pending : ELK_DEFAULT_MAX_PENDING,
         .clock_hz = backend->clock_hz,
@@ -72,7 +76,7 @@ void elk_engine_install(elk_engine *engine, elk_backend *backend, int32_t max_pe
 
 void elk_engine_close(elk_engine *engine)
 {
-    elk_helper *helpers[] = {&engine->timer, &engine->tester};
+    elk_helper *helpers[] = {&engine->timer, &engine->caller, &engine->tester};
     pthread_mutex_lock(&engine->lock);
     engine->stopping = true;
     for (size_t i = 0; i < ELK_COUNT_OF(helpers); i++) pthread_cond_signal(&helpers[i]->wake);
@@ -92,6 +96,7 @@ void elk_engine_release(elk_engine *engine)
 {
     if (!elk_refcount_release(&engine->references) || elk_engine_is_inherited(engine)) return;
     pthread_cond_destroy(&engine->tester.wake);
+    pthread_cond_destroy(&engine->caller.wake);
     pthread_cond_destroy(&engine->timer.wake);
     pthread_cond_destroy(&engine->changed);
     pthread_mutex_destroy(&engine->notify_lock);

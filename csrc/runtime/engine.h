@@ -22,6 +22,7 @@ struct elk_engine {
     elk_device_info info;
     uint32_t capabilities;
     int32_t capacity;
+    elk_performance performance;
     unsigned forks;       /* how many lay behind the process that opened it */
     elk_backend *backend; /* until the last handle has closed */
 
@@ -43,6 +44,10 @@ struct elk_engine {
     elk_helper timer;
     int64_t timer_due_ns; /* when it wakes by itself */
     elk_heap deadlines;
+
+    elk_helper caller;          /* runs the callbacks that other threads have no time for */
+    elk_link deferred;          /* the requests that those belong to */
+    elk_link running_callbacks; /* on any thread, oldest first */
 
     elk_helper tester;
     int64_t last_test_ns;

@@ -18,6 +18,7 @@ static void on_child_complete(void *user_data, elk_request *child)
     pthread_mutex_lock(&parent->engine->lock);
     parent->child = NULL;
     elk_list_remove(&parent->forward_link);
+    elk_state_pass_to_parent(child);
     pthread_mutex_unlock(&parent->engine->lock);
     copy_events(child, &parent->job);
 
@@ -36,7 +37,7 @@ static elk_status create_child(elk_request *parent, const elk_forwarding *forwar
         .batch = job->batch,
         .priority = job->priority,
         .timeout_ns = parent->options.timeout_ns, /* for messages: the deadline is set below */
-        .flags = job->flags,
+        .flags = forwarding->flags,
         .prefill = job->prefill,
         .on_complete = on_child_complete,
         .user_data = forwarding->user_data,

@@ -8,6 +8,7 @@ typedef struct elk_forwarding {
     elk_package *package;
     const void *const *inputs;
     void *const *outputs;
+    uint32_t flags;     /* elk_request_flags, usually the job's */
     int32_t first_step; /* where the package's plan starts within the job's */
 
     /* Called once, as a completion callback is, when the other device has let go of the buffers.
@@ -16,9 +17,10 @@ typedef struct elk_forwarding {
     void *user_data;
 } elk_forwarding;
 
-/* Submits a request with the job's batch, priority, flags, watchdogs and time left. The job must
+/* Submits a request with the job's batch, priority, watchdogs and time left. The job must
  * stay pinned until it returns, and has one such request at a time. Abandoning the job aborts it,
- * and its watchdogs and timing events are reported as the job's. On failure `on_return` is never
+ * and its watchdogs and timing events are reported as the job's. If the job then fails,
+ * what the request did to a state is undone. On failure `on_return` is never
  * called. */
 elk_status elk_job_forward(elk_job *job, const elk_forwarding *forwarding);
 

@@ -46,8 +46,7 @@ elk_status elk_job_check(elk_job *job)
 {
     elk_request *request = request_of(job);
     if (!request->abandoned && request->runs_inline &&
-        pthread_equal(request->submitter, pthread_self()) &&
-        elk_request_next_check(request) != ELK_FOREVER) {
+        pthread_equal(request->submitter, pthread_self())) {
         const int64_t now_ns = job->deadline_ns == ELK_FOREVER ? elk_coarse_now_ns() : elk_now_ns();
         if (now_ns >= job->deadline_ns)
             elk_dispatch_abandon(request, ELK_DEADLINE_EXCEEDED);
@@ -136,6 +135,8 @@ void elk_job_complete(elk_job *job, elk_status status)
                          is_worth_learning_from(request, status, now_ns), request->upload_ns);
     elk_statistics_set_busy(&engine->statistics, engine->scheduler.active > 0, now_ns);
     request->pinned = false;
+    if (request->change)
+        elk_state_end(request, status == ELK_OK && request->state != ELK_REQUEST_DONE);
     if (request->state != ELK_REQUEST_DONE) {
         /* A backend that was told to stop need not know why. */
         if (status == ELK_CANCELLED && request->abandoned) status = abandonment(request);

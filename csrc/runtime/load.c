@@ -69,6 +69,7 @@ static void install(elk_package *package, elk_device *device, elk_program *progr
         .model_size = source->size,
     };
     pthread_mutex_init(&package->control, NULL);
+    elk_list_init(&package->history.to_undo);
     elk_device_retain(device);
     elk_engine_retain(engine);
 

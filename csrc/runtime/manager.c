@@ -3,9 +3,10 @@
 
 #include <string.h>
 
+#include "runtime/waiting.h"
+
 typedef struct holding {
     elk_link link;
-    const elk_driver *driver;
     elk_engine *engine;
     elk_open_options options; /* of the first opener, with its own copy of `firmware` */
     int handles;              /* 0 while it is being opened or closed */
@@ -21,7 +22,7 @@ static struct {
 static void start_afresh(void)
 {
     pthread_mutex_init(&manager.lock, NULL);
-    pthread_cond_init(&manager.settled, NULL);
+    elk_condition_init(&manager.settled);
     elk_list_init(&manager.holdings);
 }
 
@@ -37,13 +38,22 @@ static const char *identity(const elk_device_info *info)
     return info->path[0] ? info->path : info->uri;
 }
 
+bool elk_is_same_device(const elk_device_info *a, const elk_device_info *b)
+{
+    return strcmp(a->kind, b->kind) == 0 && strcmp(identity(a), identity(b)) == 0;
+}
+
+bool elk_is_private(const elk_driver *driver, const elk_device_info *info)
+{
+    return driver->private_backends || (driver->is_private && driver->is_private(info));
+}
+
 static holding *find(const elk_driver *driver, const elk_device_info *info)
 {
-    if (driver->private_backends) return NULL;
+    if (elk_is_private(driver, info)) return NULL;
     ELK_FOR_EACH (link, &manager.holdings) {
         holding *held = ELK_CONTAINER(link, holding, link);
-        if (held->driver == driver && strcmp(identity(&held->engine->info), identity(info)) == 0)
-            return held;
+        if (elk_is_same_device(&held->engine->info, info)) return held;
     }
     return NULL;
 }
@@ -61,7 +71,7 @@ static const char *find_conflict(const holding *held, const elk_open_options *wa
     const int32_t max_pending = held->engine->settings.max_pending;
     pthread_mutex_unlock(&held->engine->lock);
 
-    elk_performance level = held->engine->backend->performance;
+    elk_performance level = held->engine->performance;
     if (!level) level = current->performance ? current->performance : ELK_PERFORMANCE_HIGH;
     if (differs(wanted->performance, level)) return "performance";
     if (differs(wanted->threads, current->threads ? current->threads : elk_available_cores()))
@@ -101,12 +111,11 @@ static void destroy(holding *held)
     free(held);
 }
 
-static holding *create(const elk_driver *driver, const elk_device_info *info,
-                       const elk_open_options *options)
+static holding *create(const elk_device_info *info, const elk_open_options *options)
 {
     holding *held = malloc(sizeof *held);
     if (!held) return NULL;
-    *held = (holding){.driver = driver, .engine = elk_engine_create(info), .options = *options};
+    *held = (holding){.engine = elk_engine_create(info), .options = *options};
     held->options.firmware = options->firmware ? strdup(options->firmware) : NULL;
     if (held->engine && (held->options.firmware || !options->firmware)) return held;
     destroy(held);
@@ -117,7 +126,7 @@ static holding *create(const elk_driver *driver, const elk_device_info *info,
 static elk_status open_first(const elk_driver *driver, const elk_device_info *info,
                              const elk_open_options *options, elk_engine **out_engine)
 {
-    holding *held = create(driver, info, options);
+    holding *held = create(info, options);
     if (!held) return elk_out_of_memory();
     elk_list_insert_before(&manager.holdings, &held->link);
     pthread_mutex_unlock(&manager.lock);
@@ -138,13 +147,15 @@ static elk_status open_first(const elk_driver *driver, const elk_device_info *in
 elk_status elk_manager_acquire(const elk_driver *driver, const elk_device_info *info,
                                const elk_open_options *options, elk_engine **out_engine)
 {
+    elk_wait wait = elk_wait_begin(&manager.settled, &manager.lock, ELK_FOREVER);
+    elk_status status = ELK_OK;
     pthread_mutex_lock(&manager.lock);
     holding *held = find(driver, info);
-    for (; held && held->handles == 0; held = find(driver, info))
-        pthread_cond_wait(&manager.settled, &manager.lock);
+    for (; status == ELK_OK && held && held->handles == 0; held = find(driver, info))
+        status = elk_wait_step(&wait);
     if (held) *out_engine = held->engine;
-    const elk_status status =
-        held ? share(held, options) : open_first(driver, info, options, out_engine);
+    if (status == ELK_OK)
+        status = held ? share(held, options) : open_first(driver, info, options, out_engine);
     pthread_mutex_unlock(&manager.lock);
     return status;
 }

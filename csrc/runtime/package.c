@@ -1,13 +1,14 @@
-/* An open package: its settings, its state and its end. */
+/* An open package: its settings and its end. */
 #include "runtime/package.h"
 
 #include "runtime/admission.h"
+#include "runtime/closing.h"
 #include "runtime/device.h"
 #include "runtime/dispatch.h"
+#include "runtime/drain.h"
 #include "runtime/known_answer.h"
 #include "runtime/signature.h"
 #include "runtime/sized.h"
-#include "runtime/waiting.h"
 
 void elk_package_reference(elk_package *package)
 {
@@ -102,7 +103,7 @@ void elk_package_unload(elk_package *package)
     pthread_mutex_lock(&package->control);
     if (package->program) {
         pthread_mutex_lock(&engine->lock);
-        while (package->uses) pthread_cond_wait(&engine->changed, &engine->lock);
+        elk_drain(package);
         elk_scheduler_remove_flow(&package->flow);
         pthread_mutex_unlock(&engine->lock);
 
@@ -116,6 +117,7 @@ void elk_package_unload(elk_package *package)
         pthread_mutex_lock(&engine->lock);
         elk_list_remove(&package->link);
         pthread_mutex_unlock(&engine->lock);
+        package->unloaded = true;
     }
     pthread_mutex_unlock(&package->control);
 }
@@ -129,11 +131,10 @@ static void *unload_and_unreference(void *package)
 
 elk_status elk_package_close(elk_package *package, bool cancel)
 {
-    if (elk_engine_is_inherited(package->engine)) return ELK_OK;
-    ELK_TRY(elk_package_stop(package, cancel ? ELK_STOP_CANCEL : ELK_STOP_DRAIN, 0));
+    if (elk_engine_is_inherited(package->engine) || package->unloaded) return ELK_OK;
     elk_package_reference(package);
-    elk_call_where_waiting_is_allowed(unload_and_unreference, package);
-    return ELK_OK;
+    return elk_close(&(elk_scope){.engine = package->engine, .package = package}, cancel,
+                     unload_and_unreference, package);
 }
 
 void elk_package_retain(elk_package *package)
@@ -154,8 +155,14 @@ void elk_package_release(elk_package *package)
 {
     if (!package || !elk_refcount_release(&package->handles)) return;
     if (elk_engine_is_inherited(package->engine)) return;
-    elk_package_stop(package, ELK_STOP_DRAIN, 0);
-    elk_call_where_waiting_is_allowed(drop_last_handle, package);
+    if (package->unloaded) {
+        drop_last_handle(package);
+        return;
+    }
+    elk_package_reference(package);
+    elk_close_on_release(&(elk_scope){.engine = package->engine, .package = package},
+                         drop_last_handle, package);
+    elk_package_unreference(package);
 }
 
 uint64_t elk_package_id(const elk_package *package)
@@ -179,41 +186,6 @@ bool elk_package_is_open(const elk_package *package)
 const elk_description *elk_package_description(const elk_package *package)
 {
     return package->description;
-}
-
-/* Lets the requests submitted so far finish, and holds later ones back. The lock is held. */
-static void hold_after_submitted(elk_engine *engine, elk_flow *flow)
-{
-    flow->held_from = engine->scheduler.next_sequence;
-    for (;;) {
-        const elk_ticket *oldest = elk_flow_oldest(flow);
-        if (!flow->active_runs && (!oldest || oldest->sequence >= flow->held_from)) return;
-        pthread_cond_wait(&engine->changed, &engine->lock);
-    }
-}
-
-elk_status elk_package_reset_state(elk_package *package)
-{
-    elk_engine *engine = package->engine;
-    ELK_TRY(elk_check_may_wait("reset a package's state"));
-    ELK_TRY(elk_package_lock(package));
-    pthread_mutex_unlock(&engine->lock);
-    if (!package->description->summary.stateful) return ELK_OK;
-
-    pthread_mutex_lock(&package->control);
-    elk_error result;
-    elk_error_save(&result, elk_package_lock(package));
-    if (result.status == ELK_OK) {
-        hold_after_submitted(engine, &package->flow);
-        pthread_mutex_unlock(&engine->lock);
-        elk_error_save(&result,
-                       engine->backend->ops->reset_state(engine->backend, package->program));
-        pthread_mutex_lock(&engine->lock);
-        package->flow.held_from = UINT64_MAX;
-        elk_dispatch_and_unlock(engine);
-    }
-    pthread_mutex_unlock(&package->control);
-    return elk_error_restore(&result);
 }
 
 elk_status elk_package_verify_signature(elk_package *package, const char *public_key,

@@ -3,6 +3,7 @@
 #define ELK_RUNTIME_PACKAGE_H
 
 #include "runtime/engine.h"
+#include "runtime/state.h"
 
 struct elk_package {
     elk_refcount handles;    /* the user's: the last one closes the package */
@@ -13,17 +14,20 @@ struct elk_package {
     elk_description *description;
     bool batchable, has_raw_layout;
 
-    /* Held for the whole of an unload or a reset of the state. Taken before the engine's lock. */
+    /* Held for the whole of an unload. Taken before the engine's lock. */
     pthread_mutex_t control;
     elk_program *program; /* NULL once unloaded */
     uint8_t *model;       /* likewise */
     size_t model_size;
+    atomic_bool unloaded;
 
     /* Guarded by the engine's lock. */
     bool open;
     size_t uses; /* what an unload waits for: requests, jobs and calls */
     elk_link link;
     elk_flow flow;
+    elk_state_history history;
+    int64_t stopped_ns;                     /* when it ceased to be open */
     struct elk_known_answer *known_answers; /* only ever added to at the front */
 };
 

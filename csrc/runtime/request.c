@@ -6,12 +6,10 @@
 #include "runtime/sized.h"
 #include "runtime/waiting.h"
 
-/* Often enough for Ctrl-C to feel immediate. */
-#define POLL_INTERVAL_NS (50 * ELK_MILLISECOND)
-
 enum {
     KNOWN_FLAGS = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_PROFILE | ELK_REQUEST_RAW_LAYOUT |
-        ELK_REQUEST_GUARD | ELK_REQUEST_IN_TURN,
+        ELK_REQUEST_GUARD | ELK_REQUEST_IN_TURN | ELK_REQUEST_WAIT_FOR_RESULT |
+        ELK_REQUEST_FRESH_STATE | ELK_REQUEST_UNDOABLE,
 };
 
 static elk_status check_buffers(const char *side, const void *const *buffers,
@@ -106,7 +104,7 @@ elk_status elk_request_create(elk_package *package, const void *const *inputs, v
         .engine = package->engine,
         .options = options,
         .submitter = pthread_self(),
-        .next_poll_ns = options.interrupted ? now_ns + POLL_INTERVAL_NS : ELK_FOREVER,
+        .next_poll_ns = now_ns + ELK_INTERRUPT_POLL_NS,
         .timing = {.created_ns = now_ns},
         .events = request->first_events,
         .event_capacity = ELK_COUNT_OF(request->first_events),
@@ -130,6 +128,7 @@ void elk_request_release(elk_request *request)
     if (elk_engine_is_inherited(request->engine)) return;
     elk_client_release(request->options.client);
     elk_request_release(request->parent);
+    elk_state_change_free(request->change);
     elk_package_unreference(request->package);
     pthread_cond_destroy(&request->done);
     if (request->events != request->first_events) free(request->events);
@@ -140,7 +139,8 @@ void elk_request_release(elk_request *request)
 bool elk_request_is_interrupted(elk_request *request, int64_t now_ns)
 {
     if (now_ns < request->next_poll_ns) return false;
-    request->next_poll_ns = now_ns + POLL_INTERVAL_NS;
+    request->next_poll_ns = now_ns + ELK_INTERRUPT_POLL_NS;
+    if (!request->options.interrupted) return elk_check_interrupt() != ELK_OK;
     elk_forbid_waiting();
     const bool interrupted = request->options.interrupted(request->options.user_data);
     elk_allow_waiting();
@@ -171,15 +171,22 @@ elk_status elk_request_wait(elk_request *request, int64_t timeout_ns)
 {
     if (request->state == ELK_REQUEST_DONE) return ELK_OK;
     if (timeout_ns > 0) ELK_TRY(elk_check_may_wait("wait for a request"));
-    const int64_t deadline_ns = elk_deadline_in(timeout_ns > 0 ? timeout_ns : 0);
     elk_engine *engine = request->engine;
     ELK_TRY(elk_engine_lock(engine));
-    while (request->state != ELK_REQUEST_DONE &&
-           elk_condition_wait(&request->done, &engine->lock, deadline_ns)) {
-    }
-    const bool done = request->state == ELK_REQUEST_DONE;
+    elk_wait wait = elk_wait_begin(&request->done, &engine->lock, timeout_ns > 0 ? timeout_ns : 0);
+    elk_status status = ELK_OK;
+    while (status == ELK_OK && request->state != ELK_REQUEST_DONE) status = elk_wait_step(&wait);
     pthread_mutex_unlock(&engine->lock);
-    return done ? ELK_OK : elk_fail(ELK_DEADLINE_EXCEEDED, "the request is still pending");
+    return status == ELK_DEADLINE_EXCEEDED ? elk_fail(status, "the request is still pending")
+                                           : status;
+}
+
+void elk_request_await(elk_request *request)
+{
+    if (request->state == ELK_REQUEST_DONE || elk_engine_lock(request->engine) != ELK_OK) return;
+    while (request->state != ELK_REQUEST_DONE)
+        pthread_cond_wait(&request->done, &request->engine->lock);
+    pthread_mutex_unlock(&request->engine->lock);
 }
 
 elk_status elk_request_result(elk_request *request)

@@ -34,6 +34,7 @@ struct elk_request {
     /* Written with the engine's lock held. */
     _Atomic elk_request_state state;
     _Atomic elk_status abandoned; /* why nobody wants the result any more, or ELK_OK */
+    atomic_bool retracted;
 
     /* Guarded by the engine's lock, and constant once the state is ELK_REQUEST_DONE. */
     elk_status outcome;
@@ -50,8 +51,9 @@ struct elk_request {
     elk_link finished_link;
     bool pinned;
     int64_t upload_ns;
-    elk_request *child;    /* does this one's job on another device */
-    elk_link forward_link; /* in the engine's `forwards`, while there is one */
+    elk_state_change *change; /* a stateful request's, from its start until it fails or is undone */
+    elk_request *child;       /* does this one's job on another device */
+    elk_link forward_link;    /* in the engine's `forwards`, while there is one */
 
     void *buffers[]; /* the job's inputs and then its outputs */
 };
@@ -64,7 +66,15 @@ elk_status elk_request_create(elk_package *package, const void *const *inputs, v
  * or its parent. The engine's lock is held on success. */
 elk_status elk_request_enter(elk_request *request, bool attended);
 
-/* Asks the `interrupted` callback, if it is time to. On the submitter, with no lock held. */
+/* Waits until an attended request is complete, giving it up at its deadline or if the thread is
+ * interrupted. No lock is held. */
+void elk_request_attend(elk_request *request);
+
+/* Waits until the request is complete, and cannot be interrupted. No lock is held. */
+void elk_request_await(elk_request *request);
+
+/* Asks whether the submitter is interrupted, if it is time to. On the submitter, with no lock held.
+ */
 bool elk_request_is_interrupted(elk_request *request, int64_t now_ns);
 
 /* How long the submitter may sleep. */

@@ -70,6 +70,17 @@ void elk_scheduler_withdraw(elk_scheduler *scheduler, elk_ticket *ticket)
     scheduler->queued--;
 }
 
+void elk_scheduler_promote(elk_scheduler *scheduler, elk_ticket *ticket)
+{
+    if (ticket->priority == INT32_MAX) return;
+    elk_flow *flow = ticket->flow;
+    flow->ranked = elk_tree_remove(flow->ranked, ticket);
+    ticket->turns->levels[level_of(ticket)].queued--;
+    ticket->priority = INT32_MAX;
+    assign_round(scheduler, ticket);
+    flow->ranked = elk_tree_insert(flow->ranked, ticket);
+}
+
 /* The ticket by which a flow is ranked, or NULL if the flow cannot start anything. */
 static elk_ticket *contender(const elk_flow *flow)
 {

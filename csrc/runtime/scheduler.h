@@ -80,6 +80,9 @@ void elk_scheduler_enqueue(elk_scheduler *scheduler, elk_ticket *ticket);
 /* Takes out a queued ticket that will not run. */
 void elk_scheduler_withdraw(elk_scheduler *scheduler, elk_ticket *ticket);
 
+/* Gives a queued ticket the highest priority. */
+void elk_scheduler_promote(elk_scheduler *scheduler, elk_ticket *ticket);
+
 /* The queued ticket that should start now, or NULL. Changes nothing. */
 elk_ticket *elk_scheduler_next(const elk_scheduler *scheduler);
 

@@ -12,6 +12,7 @@
 static elk_status try_known_answer(elk_package *package, const elk_known_answer *answer,
                                    uint32_t copy)
 {
+    ELK_TRY(elk_check_interrupt());
     elk_request *request;
     ELK_TRY(elk_request_create(package, (const void *const *)answer->inputs, answer->actual, NULL,
                                &request));
@@ -22,7 +23,8 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
     elk_dispatch_enqueue(request, now_ns);
     elk_dispatch_start(request, true, now_ns);
     pthread_mutex_unlock(&package->engine->lock);
-    const elk_status status = elk_request_result(request);
+    elk_request_attend(request);
+    const elk_status status = elk_request_outcome(request);
     elk_request_release(request);
     return status == ELK_OK ? elk_known_answer_compare(answer, package->description) : status;
 }
@@ -62,19 +64,23 @@ static elk_status try_packages(elk_engine *engine, bool by_policy)
 /* The lock is held on entry and released on return. */
 static elk_status test_and_unlock(elk_engine *engine, bool by_policy)
 {
-    elk_dispatch_pause(engine);
+    ELK_TRY(elk_dispatch_pause(engine));
     pthread_mutex_unlock(&engine->lock);
     elk_backend *backend = engine->backend;
     elk_status status = backend->ops->selftest ? backend->ops->selftest(backend) : ELK_OK;
     pthread_mutex_lock(&engine->lock);
     if (status == ELK_OK) status = try_packages(engine, by_policy);
+    engine->last_test_ns = elk_now_ns();
+    if (status == ELK_CANCELLED) {
+        elk_dispatch_resume_and_unlock(engine);
+        return elk_fail(status, "the self-test was interrupted");
+    }
 
     if (status != ELK_OK) elk_set_error("the self-test failed: %s", elk_last_error());
     elk_error result;
     elk_error_save(&result, status);
     /* A test that had no memory to run says nothing of the device. */
     if (status != ELK_OUT_OF_MEMORY) engine->failed_selftest = status != ELK_OK;
-    engine->last_test_ns = elk_now_ns();
     if (status != ELK_OK) {
         pthread_mutex_unlock(&engine->lock);
         elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_ERROR,

@@ -76,47 +76,57 @@ elk_status elk_request_enter(elk_request *request, bool attended)
     return status;
 }
 
+void elk_request_attend(elk_request *request)
+{
+    if (request->state == ELK_REQUEST_DONE) return;
+    elk_engine *engine = request->engine;
+    elk_status reason = ELK_OK;
+    pthread_mutex_lock(&engine->lock);
+    while (request->state != ELK_REQUEST_DONE && reason == ELK_OK)
+        reason = doze(request, &request->done);
+    pthread_mutex_unlock(&engine->lock);
+    if (reason != ELK_OK) elk_dispatch_abandon(request, reason);
+    elk_request_await(request);
+}
+
+/* Succeeds if the request was admitted, and it is then complete. */
+static elk_status run(elk_request *request)
+{
+    ELK_TRY(elk_check_may_wait("run a package"));
+    ELK_TRY(elk_request_enter(request, true));
+    /* Nobody else watches its deadline. */
+    const bool is_timed = request->job.deadline_ns != ELK_FOREVER && !request->options.on_complete;
+    if (is_timed) elk_forbid_callbacks();
+    if (elk_dispatch_is_alone(request))
+        elk_dispatch_start(request, true, request->timing.submitted_ns);
+    elk_dispatch_and_unlock(request->engine);
+    elk_request_attend(request);
+    if (is_timed) elk_allow_callbacks();
+    return ELK_OK;
+}
+
 elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
                       const elk_request_options *options, elk_request **out_request)
 {
     elk_request *request;
     ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
-    const elk_status status = elk_request_enter(request, false);
+    const bool waits = request->options.flags & ELK_REQUEST_WAIT_FOR_RESULT;
+    const elk_status status = waits ? run(request) : elk_request_enter(request, false);
     if (status == ELK_OK) {
         if (out_request) *out_request = request;
-        elk_dispatch_and_unlock(request->engine);
+        if (!waits) elk_dispatch_and_unlock(request->engine);
     }
     if (status != ELK_OK || !out_request) elk_request_release(request);
     return status;
 }
 
-static elk_status attend(elk_request *request)
-{
-    elk_engine *engine = request->engine;
-    if (request->state != ELK_REQUEST_DONE) {
-        elk_status reason = ELK_OK;
-        pthread_mutex_lock(&engine->lock);
-        while (request->state != ELK_REQUEST_DONE && reason == ELK_OK)
-            reason = doze(request, &request->done);
-        pthread_mutex_unlock(&engine->lock);
-        if (reason != ELK_OK) elk_dispatch_abandon(request, reason);
-    }
-    return elk_request_result(request);
-}
-
 elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
                    const elk_request_options *options)
 {
-    ELK_TRY(elk_check_may_wait("run a package"));
     elk_request *request;
     ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
-    elk_status status = elk_request_enter(request, true);
-    if (status == ELK_OK) {
-        if (elk_dispatch_is_alone(request))
-            elk_dispatch_start(request, true, request->timing.submitted_ns);
-        elk_dispatch_and_unlock(request->engine);
-        status = attend(request);
-    }
+    elk_status status = run(request);
+    if (status == ELK_OK) status = elk_request_outcome(request);
     elk_request_release(request);
     return status;
 }

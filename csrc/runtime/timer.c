@@ -2,6 +2,7 @@
 #include "runtime/timer.h"
 
 #include "runtime/dispatch.h"
+#include "runtime/waiting.h"
 
 static elk_request *request_of(const elk_heap_node *node)
 {
@@ -16,6 +17,7 @@ bool elk_deadline_precedes(const elk_heap_node *a, const elk_heap_node *b)
 static void *expire_requests(void *argument)
 {
     elk_engine *engine = argument;
+    elk_forbid_callbacks();
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping) {
         elk_request *first = engine->deadlines.first ? request_of(engine->deadlines.first) : NULL;

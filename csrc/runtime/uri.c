@@ -11,8 +11,10 @@ elk_status elk_list_devices(elk_device_visitor visit, void *user_data)
 {
     for (const elk_driver *const *driver = elk_drivers; *driver; driver++) {
         if (!(*driver)->attached) continue;
+        const elk_status status = (*driver)->find("", visit, user_data);
+        if (status == ELK_CANCELLED) return status;
         /* A bus that cannot be searched must not hide the others. */
-        if ((*driver)->find("", visit, user_data) != ELK_OK)
+        if (status != ELK_OK)
             elk_log(ELK_LOG_INFO, "not listing %s: %s", (*driver)->scheme, elk_last_error());
     }
     return ELK_OK;
@@ -48,19 +50,30 @@ typedef struct search {
     const elk_open_options *options;
     bool accelerators_only;
     elk_engine *engine; /* once one has opened */
-    elk_error refusal;  /* the first, unless a later one is easier to mend */
+    elk_error refusal;
 } search;
+
+void elk_note_refusal(elk_error *refusal, elk_status status)
+{
+    if (refusal->status == ELK_OK || status == ELK_FIRMWARE_MISSING || status == ELK_CANCELLED)
+        elk_error_save(refusal, status);
+}
+
+static bool is_over(const search *state)
+{
+    return state->engine || state->refusal.status == ELK_CANCELLED;
+}
 
 static void try_device(void *user_data, const elk_device_info *info)
 {
     search *state = user_data;
-    if (state->engine || (state->accelerators_only && !info->accelerator)) return;
+    if (is_over(state) || (state->accelerators_only && !info->accelerator)) return;
     elk_engine *engine;
     const elk_status status = elk_manager_acquire(state->driver, info, state->options, &engine);
     if (status == ELK_OK)
         state->engine = engine;
-    else if (state->refusal.status == ELK_OK || status == ELK_FIRMWARE_MISSING)
-        elk_error_save(&state->refusal, status);
+    else
+        elk_note_refusal(&state->refusal, status);
 }
 
 static elk_status find_driver(const char *uri, const elk_driver **out_driver)
@@ -75,6 +88,13 @@ static elk_status find_driver(const char *uri, const elk_driver **out_driver)
     }
     return elk_fail(ELK_INVALID_ARGUMENT, "'%s' is not a device URI: one starts with %s", uri,
                     schemes.text);
+}
+
+const elk_driver *elk_uri_driver(const elk_device_info *info)
+{
+    const elk_driver *driver = NULL;
+    (void)find_driver(info->uri, &driver);
+    return driver;
 }
 
 static elk_status parse(const char *uri, const elk_driver **out_driver, const char **out_address)
@@ -124,13 +144,18 @@ static elk_status acquire_default(const elk_open_options *options, elk_engine **
 {
     search state = {.options = options, .accelerators_only = true};
     name_list unsearched = {""};
-    for (const elk_driver *const *driver = elk_drivers; *driver && !state.engine; driver++) {
+    for (const elk_driver *const *driver = elk_drivers; *driver && !is_over(&state); driver++) {
         state.driver = *driver;
-        if (state.driver->attached && state.driver->find("", try_device, &state) != ELK_OK)
+        if (!state.driver->attached) continue;
+        const elk_status status = state.driver->find("", try_device, &state);
+        if (status == ELK_CANCELLED)
+            elk_note_refusal(&state.refusal, status);
+        else if (status != ELK_OK)
             append_name(&unsearched, elk_last_error());
     }
     *out_engine = state.engine;
     if (state.engine) return ELK_OK;
+    if (state.refusal.status == ELK_CANCELLED) return elk_error_restore(&state.refusal);
     if (options->need_accelerator || state.refusal.status == ELK_FIRMWARE_MISSING) {
         ELK_TRY(elk_error_restore(&state.refusal));
         return elk_fail(ELK_DEVICE_NOT_FOUND,

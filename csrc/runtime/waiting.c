@@ -1,10 +1,9 @@
-/* Which threads may wait. */
+/* Which threads may wait or run callbacks, and waits that can be interrupted. */
 #include "runtime/waiting.h"
 
 #include "base/log.h"
-#include "base/thread.h"
 
-static _Thread_local int callback_depth;
+static _Thread_local int callback_depth, punctual_depth;
 
 void elk_forbid_waiting(void)
 {
@@ -26,7 +25,7 @@ elk_status elk_check_may_wait(const char *what)
     if (elk_may_wait()) return ELK_OK;
     return elk_fail(ELK_INVALID_ARGUMENT,
                     "cannot %s from a completion callback or from a signal handler that "
-                    "interrupted a run: it would wait for itself",
+                    "interrupted another call: it would wait for itself",
                     what);
 }
 
@@ -39,4 +38,42 @@ void elk_call_where_waiting_is_allowed(void *(*work)(void *), void *argument)
         pthread_detach(thread);
     else
         elk_log(ELK_LOG_ERROR, "a handle closed in a callback stays open: %s", elk_last_error());
+}
+
+void elk_forbid_callbacks(void)
+{
+    punctual_depth++;
+}
+
+void elk_allow_callbacks(void)
+{
+    punctual_depth--;
+}
+
+bool elk_may_run_callbacks(void)
+{
+    return punctual_depth == 0;
+}
+
+elk_wait elk_wait_begin(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t timeout_ns)
+{
+    return (elk_wait){condition, lock, elk_deadline_in(timeout_ns),
+                      elk_deadline_in(ELK_INTERRUPT_POLL_NS)};
+}
+
+elk_status elk_wait_step(elk_wait *wait)
+{
+    const int64_t now_ns = elk_now_ns();
+    if (now_ns >= wait->deadline_ns)
+        return elk_fail(ELK_DEADLINE_EXCEEDED, "the wait timed out, and the work is still pending");
+    if (now_ns < wait->next_poll_ns) {
+        elk_condition_wait(wait->condition, wait->lock,
+                           elk_earlier(wait->deadline_ns, wait->next_poll_ns));
+        return ELK_OK;
+    }
+    pthread_mutex_unlock(wait->lock);
+    const elk_status status = elk_check_interrupt();
+    pthread_mutex_lock(wait->lock);
+    wait->next_poll_ns = elk_deadline_in(ELK_INTERRUPT_POLL_NS);
+    return status;
 }

@@ -111,6 +111,16 @@ static void *buffer_of(const slot *place, const elk_wire *wire)
     return place->scratch + wire->place * place->job->batch;
 }
 
+/* A later segment may fail. One that comes twice keeps, the second time, the state that it has. */
+static uint32_t flags_for_stage(const slot *place)
+{
+    elk_package *const *segments = place->owner->segments;
+    uint32_t flags = place->job->flags | ELK_REQUEST_UNDOABLE;
+    for (size_t i = 0; i < place->stage; i++)
+        if (segments[i] == segments[place->stage]) flags &= ~(uint32_t)ELK_REQUEST_FRESH_STATE;
+    return flags;
+}
+
 static void on_return(void *user_data, elk_status status);
 
 static void run_stage(slot *place)
@@ -125,6 +135,7 @@ static void run_stage(slot *place)
     const elk_forwarding forwarding = {.package = place->owner->segments[place->stage],
                                        .inputs = (const void *const *)inputs,
                                        .outputs = outputs,
+                                       .flags = flags_for_stage(place),
                                        .first_step = stage->first_step,
                                        .on_return = on_return,
                                        .user_data = place};

@@ -43,8 +43,11 @@ static elk_status send(elk_errand *errand)
     elk_job *job = errand->job;
     elk_pool_program *program = elk_pool_program_of(job->program);
     elk_pool *pool = program->pool;
-    elk_forwarding forwarding = {
-        .inputs = job->inputs, .outputs = job->outputs, .on_return = on_return, .user_data = job};
+    elk_forwarding forwarding = {.inputs = job->inputs,
+                                 .outputs = job->outputs,
+                                 .flags = job->flags,
+                                 .on_return = on_return,
+                                 .user_data = job};
     do {
         if (elk_job_check(job) != ELK_OK) return ELK_CANCELLED;
         const uint64_t excluded =

@@ -2,7 +2,7 @@
 #ifndef ELKHORN_BUFFER_H
 #define ELKHORN_BUFFER_H
 
-#include "elkhorn/package.h"
+#include "elkhorn/request.h"
 
 typedef struct elk_buffer elk_buffer;
 
@@ -48,7 +48,10 @@ ELK_API elk_status elk_binding_wait(elk_binding *binding, int64_t timeout_ns);
 /* Whether a run has been started and is not complete. */
 ELK_API bool elk_binding_is_running(const elk_binding *binding);
 
-/* Start and wait. */
+/* The latest run, which lives until the next starts; NULL before the first. It is undoable. */
+ELK_API elk_request *elk_binding_request(const elk_binding *binding);
+
+/* Start and wait. If the thread is interrupted, the run is retracted. */
 ELK_API elk_status elk_binding_execute(elk_binding *binding);
 
 /* Brings the last run's results into the outputs, which nothing else changes. */

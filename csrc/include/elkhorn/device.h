@@ -42,7 +42,8 @@ typedef enum elk_performance {
 } elk_performance;
 
 /* If the device is already open, an option left at zero is inherited and one that conflicts gives
- * ELK_DEVICE_BUSY. A device ignores the options that mean nothing to it. */
+ * ELK_DEVICE_BUSY. A device ignores the options that mean nothing to it. A remote device, or a pool
+ * with one in it, is never shared: each handle shows its own credentials. */
 typedef struct elk_open_options {
     size_t size;
     bool exclusive;        /* take a device that is not open, and share it with nobody */

@@ -33,7 +33,8 @@ ELK_API elk_status elk_package_load_file(elk_device *device, const char *path,
 /* Joins the segments of a model, loaded on any devices, into one package on a device of its own.
  * Its inputs are the first segment's. A later segment takes, by name, those or the outputs of any
  * segment before it. Its outputs are the last segment's, and then any others that no segment takes.
- * It retains the segments until it is closed, and does not close them. */
+ * It retains the segments until it is closed, and does not close them. A request that fails is
+ * retracted from the segments that it has passed. */
 ELK_API elk_status elk_pipeline_create(elk_package *const *segments, size_t count,
                                        elk_package **out_package);
 
@@ -43,7 +44,10 @@ ELK_API elk_status elk_pipeline_create(elk_package *const *segments, size_t coun
 ELK_API elk_status elk_package_stop(elk_package *package, elk_stop_mode mode, int64_t timeout_ns);
 
 /* Refuses new requests, waits for the pending ones and unloads the model. With `cancel`, the
- * queued ones are cancelled first. Idempotent; the handle stays valid until released. */
+ * queued ones are cancelled first. Idempotent; the handle stays valid until released.
+ *
+ * It aborts the pending requests and finishes in the background if the thread is interrupted
+ * (ELK_CANCELLED), or a completion callback has run for 10 s (ELK_DEADLINE_EXCEEDED). */
 ELK_API elk_status elk_package_close(elk_package *package, bool cancel);
 
 /* The last release closes the package without cancelling. NULL is ignored. */

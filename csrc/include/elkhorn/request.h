@@ -21,6 +21,12 @@ typedef enum elk_request_flags {
     ELK_REQUEST_GUARD = 1 << 3,
     /* No later request of its priority overtakes it to save a parameter upload. */
     ELK_REQUEST_IN_TURN = 1 << 4,
+    /* elk_submit() works as elk_run() does, and returns a request that is complete. */
+    ELK_REQUEST_WAIT_FOR_RESULT = 1 << 5,
+    /* A stateful package is reset just before this request, with no other in between. */
+    ELK_REQUEST_FRESH_STATE = 1 << 6,
+    /* The request keeps a copy of the state that it starts from, for elk_request_retract(). */
+    ELK_REQUEST_UNDOABLE = 1 << 7,
 } elk_request_flags;
 
 typedef struct elk_request_options {
@@ -38,7 +44,7 @@ typedef struct elk_request_options {
      * elk_submit() returns. Waiting there is refused; a close is finished in the background. */
     void (*on_complete)(void *user_data, elk_request *request);
     /* Polled now and then on the submitting thread while it waits for room or is in elk_run().
-     * Returning true aborts the request. */
+     * Returning true aborts the request. By default, the thread's interrupt check. */
     bool (*interrupted)(void *user_data);
     void *user_data;
 } elk_request_options;
@@ -59,10 +65,10 @@ ELK_API void elk_request_retain(elk_request *request);
 ELK_API void elk_request_release(elk_request *request);
 
 /* ELK_OK once the request is complete, whatever its outcome; ELK_DEADLINE_EXCEEDED if it is not
- * after `timeout_ns`, which leaves it pending. */
+ * after `timeout_ns`, and ELK_CANCELLED if the thread is interrupted. Both leave it pending. */
 ELK_API elk_status elk_request_wait(elk_request *request, int64_t timeout_ns);
 
-/* Waits for the request, and returns its outcome. */
+/* Waits as elk_request_wait() does, with no timeout, and returns the request's outcome. */
 ELK_API elk_status elk_request_result(elk_request *request);
 
 /* Completes a queued request with ELK_CANCELLED. False if it has already started. */
@@ -71,6 +77,13 @@ ELK_API bool elk_request_cancel(elk_request *request);
 /* Gives up on a request in any state. It completes soon, with ELK_CANCELLED unless it finishes
  * first; hardware finishes its run and the outputs are discarded. */
 ELK_API void elk_request_abort(elk_request *request);
+
+/* Says that nobody will use the outputs. It aborts the request, and undoes any change that this
+ * has made, or still makes, to a stateful package. Retract several requests newest first.
+ *
+ * Undoing needs ELK_REQUEST_UNDOABLE, a state that is not on a server, and that every later success
+ * is retracted too. Otherwise requests fail with ELK_DEVICE_LOST until the state is reset. */
+ELK_API void elk_request_retract(elk_request *request);
 
 typedef enum elk_request_state {
     ELK_REQUEST_QUEUED = 0,

@@ -65,7 +65,8 @@ ELK_API const char *elk_dtype_name(elk_dtype dtype);
 ELK_API int64_t elk_now_ns(void);
 
 /* Polled about every 50 ms while its thread waits inside elkhorn. Returning true ends that call
- * with ELK_CANCELLED. */
+ * with ELK_CANCELLED. It may do what a completion callback may: submit, cancel and close, but not
+ * wait. */
 typedef bool (*elk_interrupt_check)(void *user_data);
 
 /* Sets the calling thread's check; NULL removes it. */
