@@ -330,6 +330,22 @@ def test_pool_means_every_available_edge_tpu(stick):
     assert "no Edge TPU is attached" in stick.call(members_of, "pool", COUNT=0)
 
 
+def paths_of_members(uri):
+    with elkhorn.open(uri) as pool:
+        return [(member.uri, member.path[-3:]) for member in pool.members]
+
+
+@pytest.mark.parametrize(
+    ("uri", "order"),
+    [("pool", [0, 1, 2]), ("pool:usb+usb+usb", [0, 1, 2]), ("pool:usb:2+usb:0+usb:1", [2, 0, 1])],
+)
+def test_sticks_load_their_firmware_together_and_keep_their_numbers(stick, uri, order):
+    members = stick.call(paths_of_members, uri, COUNT=3, START="bootloader", ENUMERATE_MS=1500)
+    assert members == [(f"usb:{number}", f"2-{number + 1}") for number in order]
+    steps = [line.split()[0] for line in stick.trace()]
+    assert steps[: steps.index("write32")].count("firmware") == 3
+
+
 def stream_until(package, condition):
     """How many frames it took."""
     lengths = []

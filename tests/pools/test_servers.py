@@ -7,13 +7,23 @@ from pools.streams import check_stream, shares
 from support.data import shared_file
 from support.dwn1_writer import compile_twin
 from support.edgetpu import noise
-from support.server import Server
-from support.small_models import extremes, image, rectifier
+from support.server import Server, self_signed
+from support.small_models import IMAGE_SHAPE, extremes, image, rectifier
+from support.tflite_writer import Model
 from support.waiting import wait_until
 
 
 def uri_of(server):
     return f"grpc://{server.address}"
+
+
+def look_alike():
+    """Has the tensors of `rectifier`, and other results."""
+    model = Model()
+    x = model.input(IMAGE_SHAPE, "uint8", 0.5, 128, name="image")
+    y = model.tensor(IMAGE_SHAPE, "uint8", 0.5, 128, name="positive")
+    model.operator("MAXIMUM", [x, x], [y])
+    return model.build([y])
 
 
 @pytest.mark.parametrize("survivor", range(3))
@@ -75,6 +85,58 @@ def test_a_name_runs_on_the_servers_that_have_it_and_must_mean_one_model(
             pool.load(name="clash")
         with pytest.raises(elkhorn.InvalidArgumentError, match="serves no model named 'absent'"):
             pool.load(name="absent")
+
+
+def test_each_open_of_a_pool_with_a_server_shows_its_own_token(serve, model_file, monkeypatch):
+    uris = ["cpu", uri_of(serve(env={"ELKHORN_TOKEN": "good"}))]
+    with elkhorn.open(uris, token="good") as first:
+        for options in ({"token": "wrong"}, {}):
+            with pytest.raises(elkhorn.DevicePermissionError):
+                elkhorn.open(first.uri, **options)
+        monkeypatch.setenv("ELKHORN_TOKEN", "good")
+        with elkhorn.open(uris) as second:
+            assert second.served_names == ["rectifier"]
+            monkeypatch.setenv("ELKHORN_TOKEN", "wrong")
+            with pytest.raises(elkhorn.DevicePermissionError):
+                elkhorn.open(uris)
+
+
+def test_each_open_of_a_pool_with_a_server_checks_certificates(serve, model_file, tmp_path):
+    (cert, key), (stranger, stranger_key) = (self_signed(tmp_path, n) for n in ("own", "stranger"))
+    tls = "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert
+    uris = [f"grpcs://{serve('--model', f'm={model_file}', *tls).address}"]
+    good = {"ca": cert, "cert": cert, "key": key}
+    with elkhorn.open(uris, **good):
+        for options in (
+            {"ca": cert},
+            good | {"ca": stranger},
+            good | {"cert": stranger, "key": stranger_key},
+        ):
+            with pytest.raises(elkhorn.Error):
+                elkhorn.open(uris, **options)
+        with pytest.raises(FileNotFoundError):
+            elkhorn.open(uris, **good | {"ca": tmp_path / "absent"})
+
+
+@pytest.mark.filterwarnings("ignore:.*does not run this model")
+def test_a_server_that_returns_late_gets_the_twin_that_the_others_got(sim, serve, tmp_path):
+    twin = tmp_path / "twin.tflite"
+    twin.write_bytes(rectifier())
+    server, sim.compute = serve("--allow-upload", device="sim"), 0.02
+    with elkhorn.open([uri_of(server), sim.uri]) as pool:
+        server.kill()
+        wait_until(lambda: not pool.stats.members[0].healthy)
+        package = pool.load(compile_twin(rectifier()), twin=twin)
+        twin.write_bytes(look_alike())
+        serve("--allow-upload", device="sim", listen=server.address)
+        wait_until(lambda: check_stream(package, 20) or shares(pool)[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*does not run this model")
+def test_a_twin_does_not_stand_in_for_a_plain_model_that_a_server_names(serve):
+    with elkhorn.open(["cpu", uri_of(serve())]) as pool:
+        check_stream(pool.load(name="rectifier", twin=look_alike()), 20)
+        assert shares(pool) == [0, 20]
 
 
 def test_a_server_serves_every_stick_as_one_pool(stick):

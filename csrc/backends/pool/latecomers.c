@@ -57,9 +57,19 @@ static bool await_next_try(elk_latecomers *self)
     return !dismissed;
 }
 
+static bool is_dismissed(void *argument)
+{
+    elk_latecomers *self = argument;
+    pthread_mutex_lock(&self->lock);
+    const bool dismissed = self->dismissed;
+    pthread_mutex_unlock(&self->lock);
+    return dismissed;
+}
+
 static void *keep_trying(void *argument)
 {
     elk_latecomers *self = argument;
+    elk_set_interrupt_check(is_dismissed, self);
     while (await_next_try(self) && self->retry(self->user_data, &self->source)) {
     }
     return NULL;

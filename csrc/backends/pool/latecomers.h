@@ -14,7 +14,7 @@ typedef bool (*elk_retry)(void *user_data, const elk_model_source *source);
 elk_status elk_latecomers_await(const elk_model_source *source, elk_retry retry, void *user_data,
                                 elk_latecomers **out_latecomers);
 
-/* Waits for a retry that is under way, and frees `latecomers`, which may be NULL. */
+/* Interrupts a retry that is under way, waits for it, and frees `latecomers`, which may be NULL. */
 void elk_latecomers_dismiss(elk_latecomers *latecomers);
 
 #endif

@@ -33,6 +33,7 @@ static elk_status collect_names(const elk_group *group, name_list *list)
         elk_device *device = group->members[i].device;
         if (!(elk_device_capabilities(device) & ELK_CAN_LOAD_BY_NAME)) continue;
         status = elk_device_list_served_names(device, add_name, list);
+        if (status == ELK_CANCELLED) return status;
         answered |= status == ELK_OK;
     }
     if (list->incomplete) return elk_out_of_memory();

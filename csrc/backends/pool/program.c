@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "format/tflite.h"
 #include "runtime/package.h"
@@ -63,6 +64,30 @@ static bool can_stand_in(const elk_description *other, const elk_description *mo
            same_tensors(other->outputs, model->outputs, outputs);
 }
 
+/* A name is only what each server calls a file. */
+static bool is_same_file(const elk_package *a, const elk_package *b)
+{
+    const char *id = a->program->file_id, *other_id = b->program->file_id;
+    return !id || !other_id || strcmp(id, other_id) == 0;
+}
+
+static elk_status check_replica(const elk_pool_program *program, const elk_package *package,
+                                const elk_model_source *source, bool is_twin)
+{
+    const elk_package *first = program->replicas[0].package;
+    const char *uri = package->engine->info.uri, *first_uri = first->engine->info.uri;
+    if (!can_stand_in(package->description, program->model))
+        return elk_fail(ELK_INVALID_MODEL,
+                        "the %s on %s has other inputs, outputs or state than the model on %s",
+                        is_twin ? "twin" : "model", uri, first_uri);
+    if (source->options->name && !is_same_file(package, first))
+        return elk_fail(ELK_INVALID_MODEL,
+                        "%s and %s serve different files as '%.200s': serve the same file on both, "
+                        "or load it by its path",
+                        uri, first_uri, source->options->name);
+    return ELK_OK;
+}
+
 static void take_as_model(elk_pool_program *program, size_t member, const elk_package *package)
 {
     program->model = package->description;
@@ -80,20 +105,19 @@ static elk_status add_replica(elk_pool_program *program, size_t member,
 {
     const uint64_t as_set = UINT64_C(1) << member;
     elk_package *package;
-    const elk_status status =
+    ELK_TRY(elk_check_interrupt());
+    elk_status status =
         elk_package_load_member(program->pool->group.members[member].device, source, &package);
     program->awaited &= ~as_set;
     if (is_out_of_reach(status) && !is_twin) program->awaited |= as_set;
     ELK_TRY(status);
-    if (!program->model) {
+    if (program->model)
+        status = check_replica(program, package, source, is_twin);
+    else
         take_as_model(program, member, package);
-    } else if (!can_stand_in(package->description, program->model)) {
+    if (status != ELK_OK) {
         elk_package_release(package);
-        return elk_fail(ELK_INVALID_MODEL,
-                        "the %s on %s has other inputs, outputs or state than the model on %s",
-                        is_twin ? "twin" : "model",
-                        elk_member_uri(&program->pool->group.members[member]),
-                        elk_device_get_info(elk_replica_device(program->replicas))->uri);
+        return status;
     }
     program->replicas[program->base.copies] =
         (elk_replica){.member = member,
@@ -131,25 +155,30 @@ static elk_status load_replicas(elk_pool_program *program, const elk_model_sourc
     return program->base.copies ? ELK_OK : elk_error_restore(&refusal);
 }
 
-/* No signature covers a twin, so one does not stand in for a model that had to be signed. */
+/* A twin stands in only for a compiled model. No signature covers it, so not for one that had to be
+ * signed. */
 static elk_status load_twins(elk_pool_program *program, const elk_load_options *options,
                              uint64_t members)
 {
-    if (!members || options->public_key || !(options->twin || options->twin_path)) return ELK_OK;
+    if (!members || !program->model->summary.compiled || options->public_key) return ELK_OK;
     elk_model_source twin = {.data = options->twin,
                              .size = options->twin_size,
                              .options = &(elk_load_options){.size = sizeof *options}};
     uint8_t *file = NULL;
     if (!twin.data) {
+        if (!options->twin_path) return ELK_OK;
         ELK_TRY(elk_read_file(options->twin_path, ELK_MAX_MODEL_BYTES, &file, &twin.size));
         twin.data = file;
     }
     const elk_group *group = &program->pool->group;
-    for (size_t i = 0; i < group->count; i++)
-        if (members >> i & 1 && add_replica(program, i, &twin, true) != ELK_OK)
+    elk_status status = ELK_OK;
+    for (size_t i = 0; i < group->count && status != ELK_CANCELLED; i++) {
+        status = members >> i & 1 ? add_replica(program, i, &twin, true) : ELK_OK;
+        if (status != ELK_OK && status != ELK_CANCELLED)
             note_absence(&group->members[i], ELK_LOG_WARNING);
+    }
     free(file);
-    return ELK_OK;
+    return status == ELK_CANCELLED ? status : ELK_OK;
 }
 
 static bool load_on_latecomers(void *user_data, const elk_model_source *source)
@@ -160,6 +189,7 @@ static bool load_on_latecomers(void *user_data, const elk_model_source *source)
         if (!(program->awaited >> i & 1) || !elk_device_is_healthy(group->members[i].device))
             continue;
         const elk_status status = add_replica(program, i, source, false);
+        if (status == ELK_CANCELLED) return false;
         if (status != ELK_OK && !is_out_of_reach(status))
             note_absence(&group->members[i], ELK_LOG_WARNING);
     }
@@ -182,6 +212,22 @@ static elk_status fill(elk_pool_program *program, const elk_model_source *source
     return program->base.description ? ELK_OK : elk_out_of_memory();
 }
 
+/* The twin is read once, since its file may change between one member's load and the next. If it
+ * cannot be read, the members that need it find that out for themselves. */
+static elk_status fill_with_one_twin(elk_pool_program *program, const elk_model_source *given)
+{
+    elk_load_options options = *given->options;
+    elk_model_source source = *given;
+    source.options = &options;
+    uint8_t *file = NULL;
+    if (!options.twin && options.twin_path &&
+        elk_read_file(options.twin_path, ELK_MAX_MODEL_BYTES, &file, &options.twin_size) == ELK_OK)
+        options.twin = file;
+    const elk_status status = fill(program, &source);
+    free(file);
+    return status;
+}
+
 elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *source,
                                    elk_pool_program **out_program)
 {
@@ -190,7 +236,7 @@ elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *sourc
     if (!program) return elk_out_of_memory();
     program->pool = pool;
     elk_error result;
-    elk_error_save(&result, fill(program, source));
+    elk_error_save(&result, fill_with_one_twin(program, source));
     if (result.status == ELK_OK)
         *out_program = program;
     else

@@ -1,9 +1,13 @@
 /* The device "fake": it holds two jobs, dawdles and fails at random, and adds 1 to an int32.
- * A model is one byte, which is its cache token; an odd one makes it stateful.
- * "fake:slow" takes 20 ms a job, and "fake:late" is out of reach for its first load. */
+ * A model is one byte, which is its cache token; an odd one makes it stateful, and "S" gives the
+ * sum of its inputs so far instead.
+ *
+ * "fake:slow" takes 20 ms a job, and "fake:late" is out of reach for its first load. "fake:sound"
+ * never fails, and "fake:stuck" resets and tests itself until it is interrupted. "fake:deaf" opens
+ * likewise, and "fake:pair..." only once another such device is being opened too. */
 #include <stdatomic.h>
 
-#include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/thread.h"
 #include "check.h"
 #include "runtime/backend.h"
@@ -13,7 +17,7 @@ enum { CAPACITY = 2 };
 typedef struct fake {
     elk_backend base;
     elk_engine *engine;
-    bool slow;
+    bool slow, sound, stuck;
     atomic_bool unreachable;
     pthread_t worker;
     pthread_mutex_t lock; /* guards the rest */
@@ -24,8 +28,14 @@ typedef struct fake {
     uint64_t random;
 } fake;
 
+typedef struct fake_program {
+    elk_program base;
+    int32_t sum;
+} fake_program;
+
 static bool one_in(fake *device, int odds)
 {
+    if (device->sound) return false;
     pthread_mutex_lock(&device->lock);
     const bool hit = random_between(&device->random, 1, odds) == 1;
     pthread_mutex_unlock(&device->lock);
@@ -46,7 +56,9 @@ static elk_status compute(fake *device, elk_job *job)
         return ELK_DEVICE_FAULT;
     }
     ELK_TRY(elk_job_pin(job));
-    *(int32_t *)job->outputs[0] = value + 1;
+    int32_t *sum = job->program->state;
+    if (sum) *sum += value;
+    *(int32_t *)job->outputs[0] = sum ? *sum : value + 1;
     return ELK_OK;
 }
 
@@ -100,7 +112,6 @@ static elk_status fake_run_inline(elk_backend *backend, elk_job *job)
     return ELK_OK;
 }
 
-/* Both as `reset` and as `selftest`. */
 static elk_status check_idle(elk_backend *backend)
 {
     fake *device = ELK_CONTAINER(backend, fake, base);
@@ -110,6 +121,13 @@ static elk_status check_idle(elk_backend *backend)
     return ELK_OK;
 }
 
+static elk_status reset_or_test(elk_backend *backend)
+{
+    check_idle(backend);
+    return ELK_CONTAINER(backend, fake, base)->stuck ? elk_sleep_interruptibly(ELK_FOREVER)
+                                                     : ELK_OK;
+}
+
 static elk_status fake_load(elk_backend *backend, const elk_model_source *source,
                             elk_program **out_program)
 {
@@ -117,14 +135,18 @@ static elk_status fake_load(elk_backend *backend, const elk_model_source *source
         .name = "n", .dtype = ELK_INT32, .rank = 1, .shape = {1}, .element_count = 1, .bytes = 4};
     if (atomic_exchange(&ELK_CONTAINER(backend, fake, base)->unreachable, false))
         return elk_fail(ELK_DEVICE_LOST, "out of reach");
-    elk_program *program = calloc(1, sizeof *program);
+    fake_program *program = calloc(1, sizeof *program);
     elk_description *description = elk_description_create();
     CHECK(program && description);
     description->inputs = description->outputs = &number;
     description->summary.input_count = description->summary.output_count = 1;
     description->summary.stateful = source->data[0] % 2;
-    *program = (elk_program){.description = description, .cache_token = source->data[0]};
-    *out_program = program;
+    program->base = (elk_program){.description = description, .cache_token = source->data[0]};
+    if (source->data[0] == 'S') {
+        program->base.state = &program->sum;
+        program->base.state_bytes = sizeof program->sum;
+    }
+    *out_program = &program->base;
     return ELK_OK;
 }
 
@@ -138,6 +160,7 @@ static elk_status fake_reset_state(elk_backend *backend, elk_program *program)
 {
     (void)backend;
     CHECK(program->description->summary.stateful);
+    ELK_CONTAINER(program, fake_program, base)->sum = 0;
     return ELK_OK;
 }
 
@@ -153,6 +176,17 @@ static void fake_close(elk_backend *backend)
     free(device);
 }
 
+static void wait_for_partner(void)
+{
+    static atomic_int arrivals;
+    const int arrival = ++arrivals;
+    const int64_t deadline_ns = elk_deadline_in(60 * ELK_SECOND);
+    while (arrivals < arrival + arrival % 2) {
+        CHECK(elk_now_ns() < deadline_ns);
+        elk_sleep_until(elk_deadline_in(ELK_MILLISECOND));
+    }
+}
+
 static elk_status fake_open(const elk_device_info *info, const elk_open_options *options,
                             elk_engine *engine, elk_backend **out_backend)
 {
@@ -162,16 +196,20 @@ static elk_status fake_open(const elk_device_info *info, const elk_open_options 
                                         .start = fake_start,
                                         .run_inline = fake_run_inline,
                                         .reset_state = fake_reset_state,
-                                        .reset = check_idle,
-                                        .selftest = check_idle};
+                                        .reset = reset_or_test,
+                                        .selftest = reset_or_test};
     static atomic_uint opens;
     (void)options;
+    if (strcmp(info->uri, "fake:deaf") == 0) return elk_sleep_interruptibly(ELK_FOREVER);
+    if (strstr(info->uri, "fake:pair")) wait_for_partner();
     fake *device = malloc(sizeof *device);
     CHECK(device);
     *device = (fake){
         .base = {&ops, .capabilities = ELK_CAN_RESET | ELK_CAN_SELFTEST, .capacity = CAPACITY},
         .engine = engine,
         .slow = strcmp(info->uri, "fake:slow") == 0,
+        .sound = strcmp(info->uri, "fake:sound") == 0,
+        .stuck = strcmp(info->uri, "fake:stuck") == 0,
         .unreachable = strcmp(info->uri, "fake:late") == 0,
         .random = opens++,
     };

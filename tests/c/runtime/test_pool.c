@@ -75,10 +75,17 @@ static void test_a_member_that_was_out_of_reach_gets_the_model_later(void)
     elk_package_release(package);
 }
 
+/* Each of these opens only while the other is being opened. */
+static void test_members_open_at_the_same_time(void)
+{
+    elk_package_release(load_on("pool:fake:pair0+fake:0+fake:pair1"));
+}
+
 int main(void)
 {
     elk_set_verbosity(0);
     RUN(test_jobs_are_taken_from_a_slow_member);
     RUN(test_a_member_that_was_out_of_reach_gets_the_model_later);
+    RUN(test_members_open_at_the_same_time);
     return 0;
 }
