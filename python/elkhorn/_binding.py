@@ -1,13 +1,11 @@
 """Staged use of a package, through arrays that never move."""
 
-import threading
-from collections.abc import Callable
 from typing import NoReturn
 
 from ._arguments import nanoseconds
 from ._arrays import Array
 from ._description import Named, TensorInfo
-from ._errors import InvalidArgumentError, not_picklable
+from ._errors import not_picklable
 from ._package import Package
 
 
@@ -23,38 +21,34 @@ class Binding:
     def __init__(self, package: Package, raw: bool) -> None:
         self._package = package  # which its device lists for as long as somebody holds it
         self._native = package._native.bind(raw)
-        self._in_use = threading.Lock()
         self.inputs: Named[Array] = _shaped(self._native.inputs(), package.inputs, raw)
         self.outputs: Named[Array] = _shaped(self._native.outputs(), package.outputs, raw)
 
-    def _call(self, stage: Callable[..., None], *arguments: int) -> None:
-        if not self._in_use.acquire(blocking=False):
-            raise InvalidArgumentError("another thread is using this binding: bind one for each")
-        try:
-            stage(*arguments)
-        finally:
-            self._in_use.release()
-
     def upload(self) -> None:
         """Takes `inputs` for the runs that follow, after which they may be refilled."""
-        self._call(self._native.upload)
+        self._native.upload()
 
     def start(self) -> None:
         """Starts a run on what was last uploaded."""
-        self._call(self._native.start)
+        self._native.start()
 
     def wait(self, timeout: float | None = None) -> None:
         """Raises if the run failed. After `timeout` it raises too, but the run goes on."""
-        self._call(self._native.wait, nanoseconds("timeout", timeout))
+        self._native.wait(nanoseconds("timeout", timeout))
 
     def execute(self) -> None:
-        """Starts and waits."""
-        self.start()
-        self.wait()
+        """Starts and waits. Ctrl-C gives the run up."""
+        earlier = self._native.latest()
+        try:
+            self._native.start()
+            self._native.wait(0)
+        except BaseException:
+            self._native.retract_after(earlier)
+            raise
 
     def download(self) -> Named[Array]:
         """Brings the last run's results into `outputs`, which nothing else changes."""
-        self._call(self._native.download)
+        self._native.download()
         return self.outputs
 
     def __reduce__(self) -> NoReturn:

@@ -22,6 +22,8 @@ class Flags(IntFlag):
     PROFILE = 2
     GUARD = 8
     IN_TURN = 16
+    FRESH_STATE = 64
+    UNDOABLE = 128
 
 
 class Call:

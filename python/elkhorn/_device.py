@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from . import _arguments, _core, _files
 from ._arguments import ModelSource, PathLike
 from ._arrays import Inputs
-from ._dispatcher import dispatcher
+from ._dispatcher import Dispatcher, flush
 from ._errors import from_status
+from ._exit import close_at_exit
 from ._handle import Handle
 from ._package import Package
 from ._record import Record
@@ -40,8 +41,6 @@ _POLICIES = ("never", "on_load", "every_request")
 _AT_INTERVAL = len(_POLICIES)
 _ERROR, _THERMAL, _WATCHDOG = range(3)
 
-_event_keys = itertools.count(1)
-
 
 class DeviceInfo(Record):
     """A device that is attached or open."""
@@ -59,6 +58,12 @@ class DeviceInfo(Record):
         from . import _views
 
         return _views.device_info(self)
+
+
+def _pass_on_event(reference: ref[Device], *event: Any) -> None:
+    """The dispatcher must not keep its device open."""
+    if device := reference():
+        device._handle_event(*event)
 
 
 class Device(Handle):
@@ -87,9 +92,9 @@ class Device(Handle):
         self.on_watchdog: Callable[[Any], object] | None = None
         """Called with the package's `context` when one of its watchdogs expires."""
 
-        key = next(_event_keys)
-        dispatcher.devices[key] = self
-        native.listen(key)
+        self._dispatcher = Dispatcher(native.mailbox(), partial(_pass_on_event, ref(self)))
+        self._dispatcher.start()
+        close_at_exit(self)
 
     def load(
         self,
@@ -150,6 +155,7 @@ class Device(Handle):
         """Runs each package on its inputs, in order, and waits for all even if one fails.
 
         Then it raises the first error or, with `return_exceptions`, lists each in its job's place.
+        When it raises, the jobs' changes to stateful packages are undone.
         """
         from ._run_all import run_all
 
@@ -158,7 +164,7 @@ class Device(Handle):
     def cancel_all(self) -> int:
         """Cancels what this handle's packages have queued, and returns how many that was."""
         count = self._native.cancel_all()
-        dispatcher.flush()
+        flush(self._dispatcher)
         return count
 
     def buffer(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
@@ -229,6 +235,10 @@ class Device(Handle):
         else:
             interval = _arguments.nanoseconds("selftest_policy", policy)
             self._native.update(selftest_policy=_AT_INTERVAL, selftest_interval=interval)
+
+    def _close(self, cancel: bool, timeout_ns: int) -> None:
+        super()._close(cancel, timeout_ns)
+        self._dispatcher.mailbox.finish()
 
     def _handle_event(
         self, kind: int, status: int, message: str, celsius: float, package_id: int

@@ -1,106 +1,70 @@
-"""The one thread that completes futures, runs callbacks and passes on the library's log."""
+"""The threads that run users' callbacks: one for each device handle, and one for the log.
 
-import atexit
+With a thread of its own, a device is never held up by another's slow callback.
+"""
+
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
-from typing import Any, Protocol
-from weakref import WeakValueDictionary
+from typing import Any
 
 from . import _core
 from ._arguments import integer
-from ._errors import ClosedError
 
 # How long a close or an exit waits for users' callbacks that were due before it.
-_CALLBACK_PATIENCE = 10.0
-
-
-class Listener(Protocol):
-    def _handle_event(
-        self, kind: int, status: int, message: str, celsius: float, package_id: int
-    ) -> None: ...
-    def _abort(self) -> None: ...
-    def _release(self) -> None: ...
+CALLBACK_PATIENCE = 10.0
 
 
 class Dispatcher:
-    def __init__(self) -> None:
-        self.devices: WeakValueDictionary[int, Listener] = WeakValueDictionary()
-        self._start_afresh()
+    """Calls what is posted to `mailbox`, and passes its events or messages to `handle`."""
 
-    def _start_afresh(self) -> None:
-        """A forked child has one thread, which is now its main one."""
-        self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._stopping = False
-        _core.set_main_thread(threading.main_thread().ident or 0)
+    def __init__(self, mailbox: _core.Mailbox, handle: Callable[..., object]) -> None:
+        self.mailbox = mailbox
+        self._handle = handle
+        self._is_started = False
+        self._overdue: threading.Lock | None = None  # of a flush that gave up
 
     def start(self) -> None:
-        with self._lock:
-            if self._thread is None:
-                self._stopping = False
-                thread = threading.Thread(target=self._run, name="elkhorn-dispatcher", daemon=True)
-                thread.start()
-                self._thread = thread
+        if not self._is_started:
+            threading.Thread(target=self._run, name="elkhorn-dispatcher", daemon=True).start()
+            self._is_started = True
 
-    def flush(self) -> None:
-        """Waits until what has been posted so far has been handled."""
-        if self._thread not in (None, threading.current_thread()) and not sys.is_finalizing():
-            handled = threading.Event()
-            _core.post(handled.set)
-            handled.wait(_CALLBACK_PATIENCE)
+    def flush(self, deadline: float) -> None:
+        """Waits until what has been posted so far has been handled, or until `deadline` on the
+        monotonic clock. It waits only once for a callback that is stuck."""
+        is_stuck = self._overdue is not None and self._overdue.locked()
+        if not self._is_started or is_stuck or _core.on_dispatcher() or sys.is_finalizing():
+            return
+        # Ctrl-C could leave the lock inside an Event held.
+        unhandled = threading.Lock()
+        unhandled.acquire()
+        timeout = max(deadline - time.monotonic(), 0)
+        if self.mailbox.post(unhandled.release) and not unhandled.acquire(timeout=timeout):
+            self._overdue = unhandled
 
     def _run(self) -> None:
-        while not self._stopping:
-            # In a call of its own, so that no variable keeps a request alive during the wait.
-            self._handle_all(_core.next_notices())
+        # In a call of its own, so that no variable keeps a request alive during the wait.
+        while self._handle_all(self.mailbox.take()):
+            pass
 
-    def _handle_all(self, notices: list[tuple[Any, ...]]) -> None:
-        handlers: dict[str, Callable[..., object]] = {
-            "call": lambda subject: subject(),
-            "log": _log,
-            "event": self._pass_on_event,
-        }
-        for kind, *details in notices:
+    def _handle_all(self, notices: list[tuple[Any, ...]] | None) -> bool:
+        for kind, *details in notices or ():
             try:
-                handlers[kind](*details)
+                if kind == "call":
+                    details[0]()
+                else:
+                    self._handle(*details)
             except BaseException:
-                import logging
-
-                logging.getLogger("elkhorn").exception("a callback failed")
-
-    def _pass_on_event(self, key: int, *event: Any) -> None:
-        if device := self.devices.get(key):
-            device._handle_event(*event)
-
-    def _shut_down(self) -> None:
-        _end_daemons_quietly()
-        # Newest first, so that what is built on other devices goes before they do.
-        references = reversed(self.devices.valuerefs())
-        devices = [device for reference in references if (device := reference())]
-        for device in devices:
-            device._abort()
-        for device in devices:
-            device._release()
-        if thread := self._thread:
-            _core.post(lambda: setattr(self, "_stopping", True))
-            thread.join(_CALLBACK_PATIENCE)
-            self._thread = None
+                report_failed_callback()
+        return notices is not None
 
 
-def _end_daemons_quietly() -> None:
-    """The exit takes their work away, and printing that could abort the interpreter: it may stop
-    a daemon thread that holds the lock of `sys.stderr`."""
-    report = threading.excepthook
+def report_failed_callback() -> None:
+    import logging
 
-    def hook(failure: threading.ExceptHookArgs) -> None:
-        from concurrent.futures import CancelledError
-
-        if not isinstance(failure.exc_value, ClosedError | CancelledError):
-            report(failure)
-
-    threading.excepthook = hook
+    logging.getLogger("elkhorn").exception("a callback failed")
 
 
 def _log(level: int, message: str) -> None:
@@ -112,12 +76,34 @@ def _log(level: int, message: str) -> None:
     )
 
 
+class _LogDispatcher(Dispatcher):
+    def __init__(self) -> None:
+        super().__init__(_core.log_mailbox, _log)
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """A forked child has one thread, which is now its main one."""
+        self._starting = threading.RLock()
+        self._is_started, self._overdue = False, None
+        _core.set_main_thread(threading.main_thread().ident or 0)
+
+    def start(self) -> None:
+        with self._starting:
+            super().start()
+
+
+log_dispatcher = _LogDispatcher()
+os.register_at_fork(after_in_child=log_dispatcher.start_afresh)
+
+
+def flush(*dispatchers: Dispatcher) -> None:
+    """Waits for what these and the log have been given so far, with one limit for all."""
+    deadline = time.monotonic() + CALLBACK_PATIENCE
+    for dispatcher in (*dispatchers, log_dispatcher):
+        dispatcher.flush(deadline)
+
+
 def set_verbosity(verbosity: int) -> None:
     """How much the C library tells the logger "elkhorn": 0 is errors only, and 10 everything."""
     _core.set_verbosity(integer("verbosity", verbosity, 0, 10))
-    dispatcher.start()
-
-
-dispatcher = Dispatcher()
-os.register_at_fork(after_in_child=dispatcher._start_afresh)
-atexit.register(dispatcher._shut_down)
+    log_dispatcher.start()

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from . import _core
 
 # Values of elk_status that have no class of their own.
-_CANCELLED = 1
+CANCELLED = 1
 _FILE_ERROR = 15
 _INTERNAL = 16
 
@@ -69,7 +69,7 @@ class DevicePermissionError(Error, PermissionError, status=7):
 
 
 class DeviceLostError(Error, status=8):
-    """The device was unplugged, or no longer answers."""
+    """The device was unplugged or no longer answers, or a package's state is lost."""
 
 
 class DeviceFaultError(Error, status=9):
@@ -132,7 +132,7 @@ def file_error(message: str, error_number: int | None) -> Error:
 
 def from_status(status: int, message: str, error_number: int = 0) -> Exception:
     """The exception for a failure of the C library. The binding calls this."""
-    if status == _CANCELLED:
+    if status == CANCELLED:
         from concurrent.futures import CancelledError
 
         return CancelledError(message)

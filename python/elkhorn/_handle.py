@@ -4,18 +4,16 @@ from types import TracebackType
 from typing import NoReturn, Self
 
 from . import _core
-from ._dispatcher import dispatcher
+from ._dispatcher import Dispatcher, flush
 from ._errors import not_picklable
 
-# elk_stop_mode.
-_DRAIN, _CANCEL, _ABORT = range(3)
-
-# How long a signal may have to wait for its handler.
-_WAIT_SLICE_NS = 50_000_000
+# After Ctrl-C, how long a close gets before it is left to finish in the background.
+_HASTY_CLOSE_NS = 200_000_000
 
 
 class Handle:
     _native: _core.Device | _core.Package
+    _dispatcher: Dispatcher
 
     @property
     def is_open(self) -> bool:
@@ -25,21 +23,19 @@ class Handle:
         """Waits for the pending requests or, with `cancel`, only for the active ones. Then it
         unloads the package, or all of a device handle's; the last handle releases the hardware."""
         try:
-            while not self._native.stop(_CANCEL if cancel else _DRAIN, _WAIT_SLICE_NS):
-                pass
+            self._close(cancel, 0)
         except BaseException:
-            self._abort()
+            self._abandon()
             raise
-        finally:
-            self._release()
-            dispatcher.flush()
+        flush(self._dispatcher)
 
-    def _abort(self) -> None:
-        """Gives up on every pending request, so that a close has little to wait for."""
-        self._native.stop(_ABORT, 0)
+    def _close(self, cancel: bool, timeout_ns: int) -> None:
+        self._native.close(cancel, timeout_ns)
 
-    def _release(self) -> None:
-        self._native.close()
+    def _abandon(self) -> None:
+        """Gives up on every pending request, and closes without waiting for long."""
+        self._native.abort()
+        self._close(True, _HASTY_CLOSE_NS)
 
     def __enter__(self) -> Self:
         return self
@@ -48,8 +44,9 @@ class Handle:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if isinstance(error, KeyboardInterrupt):
-            self._abort()
-        self.close()
+            self._abandon()
+        else:
+            self.close()
 
     def __reduce__(self) -> NoReturn:
         raise not_picklable(self, "open the device and load the model in each process")

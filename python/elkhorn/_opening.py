@@ -8,7 +8,7 @@ from typing import Any, Literal
 from . import _arguments, _core, _files
 from ._arguments import ModelSource, PathLike
 from ._device import Device, DeviceInfo
-from ._dispatcher import dispatcher
+from ._dispatcher import log_dispatcher
 from ._errors import (
     DeviceNotFoundError,
     FirmwareMissingError,
@@ -32,7 +32,7 @@ def open_as_it_is(uri: str | None, **options: Any) -> Device:
     """Takes the binding's options, and fetches no firmware."""
     if uri is not None and (not isinstance(uri, str) or not uri.isprintable()):
         raise InvalidArgumentError(f"{uri!r} is not a device URI, such as 'cpu' or 'usb:0'")
-    dispatcher.start()
+    log_dispatcher.start()
     return Device(_core.open(uri, **options))
 
 
@@ -108,6 +108,9 @@ def _load_alone(device: Device, model: ModelSource, options: dict[str, Any]) -> 
     """On a handle that the caller has not seen, and so would not close."""
     try:
         package = device.load(model, **options)
+    except KeyboardInterrupt:
+        device._abandon()
+        raise
     except BaseException:
         device.close()
         raise

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sized
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Sized
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from . import _arrays, _core
 from ._arguments import PathLike, choice, iterate, nanoseconds, not_negative, positive, seconds
@@ -21,6 +22,18 @@ if TYPE_CHECKING:
     from ._request import Request
 
 _PREFERENCES: Any = ("fast", "sustained", "low_power")
+
+_Result = TypeVar("_Result")
+
+
+def _run_undoably(request: _core.Request, present: Callable[[], _Result]) -> _Result:
+    """Ctrl-C can come just after a run has changed the state, and the caller then gets nothing."""
+    try:
+        request.run()
+        return present()
+    except BaseException:
+        request.retract()
+        raise
 
 
 class _Seconds:
@@ -52,6 +65,7 @@ class Package(Handle):
         self, device: Device, native: _core.Package, path: str | None, name: str | None
     ) -> None:
         self._native = native
+        self._dispatcher = device._dispatcher
         model = model_info(native.description())
         self._path = path
         self._name = os.path.basename(path) if path else name
@@ -87,16 +101,21 @@ class Package(Handle):
         queueing and execution. Nothing is converted unless `quantize`, `dequantize` or `layout`
         says so.
         """
-        is_plain = timeout is None and layout is None and out is None and not dequantize
         if (
-            is_plain
+            timeout is None
+            and layout is None
+            and out is None
+            and not dequantize
             and type(priority) is int
             and not priority
-            and (arrays := self._native.run_exact(inputs))
         ):
-            outputs = Named(arrays)
-            outputs.names = self._output_names
-            return outputs
+            if arrays := self._native.run_exact(inputs):
+                outputs = Named(arrays)
+                outputs.names = self._output_names
+                return outputs
+            if self.stateful and (prepared := self._native.prepare_exact(inputs)):
+                request, arrays = prepared
+                return _run_undoably(request, partial(Named._of, arrays, self._output_names))
         call = Call(
             self.info,
             priority=priority,
@@ -104,8 +123,14 @@ class Package(Handle):
             quantize=quantize,
             dequantize=dequantize,
             layout=layout,
+            flags=Flags.UNDOABLE,
         )
+        return self._run(call, inputs, out)
+
+    def _run(self, call: Call, inputs: Inputs, out: Inputs | None = None) -> Outputs:
         arguments, present = call.prepare(inputs, out)
+        if self.stateful:
+            return _run_undoably(self._native.prepare(*arguments), present)
         self._native.run(*arguments)
         return present()
 
@@ -140,6 +165,18 @@ class Package(Handle):
     def _submit(
         self, call: Call, inputs: Inputs, out: Inputs | None = None, tag: Any = None
     ) -> Request:
+        request = self._prepare(call, inputs, out, tag)
+        try:
+            request._submit()
+            return request
+        except BaseException:
+            # After Ctrl-C it may be under way, and nobody would have it. It must leave `out` alone.
+            request._native.retract(out is not None)
+            raise
+
+    def _prepare(
+        self, call: Call, inputs: Inputs, out: Inputs | None = None, tag: Any = None
+    ) -> Request:
         from ._request import Request
 
         arguments, present = call.prepare(inputs, out)
@@ -157,7 +194,10 @@ class Package(Handle):
         copy: bool = True,
         progress: bool = False,
     ) -> Iterator[Outputs]:
-        """Yields each frame's outputs in order, reading just far enough ahead to stay busy."""
+        """Yields each frame's outputs in order, reading just far enough ahead to stay busy.
+
+        A stateful package runs each frame only when its outputs are asked for.
+        """
         from ._stream import stream
 
         call = Call(
@@ -168,7 +208,7 @@ class Package(Handle):
             dequantize=dequantize,
             layout=layout,
             copy=copy,
-            flags=Flags.WAIT_FOR_ROOM,
+            flags=Flags.WAIT_FOR_ROOM | Flags.UNDOABLE,
         )
         results = stream(self, call, iterate("frames", frames))
         if not progress:
@@ -181,12 +221,14 @@ class Package(Handle):
         """Runs the model once, and returns each step with the seconds that it took."""
         from ._timing import read_timing
 
-        call = Call(self.info, flags=Flags.PROFILE | Flags.WAIT_FOR_ROOM)
+        call = Call(self.info, flags=Flags.PROFILE | Flags.UNDOABLE)
         request = self._native.prepare(*call.prepare(inputs)[0])
-        request.submit(None)
-        request.result()
-        events = read_timing(request, self.plan).events
-        return [(event.step, event.end - event.start) for event in events if event.step]
+
+        def steps() -> list[tuple[PlanEntry, float]]:
+            events = read_timing(request, self.plan).events
+            return [(event.step, event.end - event.start) for event in events if event.step]
+
+        return _run_undoably(request, steps)
 
     def bind(self, *, raw: bool = False) -> Binding:
         """Fixed input and output arrays. With `raw` they are bytes in the device's own layout."""
@@ -255,11 +297,11 @@ class Package(Handle):
             texts.append(minisign_text("signature", signature))
         self._native.verify_signature(*texts)
 
-    def close(self, cancel: bool = False) -> None:
-        super().close(cancel)
+    def _close(self, cancel: bool, timeout_ns: int) -> None:
+        super()._close(cancel, timeout_ns)
         self._segments = []
         if self._owns_device and not self.device.packages:
-            self.device.close()
+            self.device._close(False, timeout_ns)
 
     def __repr__(self) -> str:
         def listed(tensors: Any) -> str:

@@ -2,86 +2,114 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import _core
 from ._arrays import Outputs
-from ._errors import ClosedError, not_picklable
+from ._dispatcher import report_failed_callback
+from ._errors import CANCELLED, Error, not_picklable
 from ._timing import Timing, read_timing
+from ._waiters import Waiters
 
 if TYPE_CHECKING:
     from ._package import Package
+
+_FOREVER_NS = 2**63 - 1
+
+
+def _nanoseconds(timeout: float) -> int:
+    return int(min(max(timeout * 1e9, 0), _FOREVER_NS))
 
 
 class Request(Future[Outputs]):
     """One submission, from `Package.submit`. It can also be awaited."""
 
+    # The C library knows how it stands, so it has none of a Future's own state, and no lock that
+    # Ctrl-C could leave held. Where threads race, one atomic operation on a dict picks the winner.
+
     def __init__(
         self, package: Package, native: _core.Request, present: Callable[[], Outputs], tag: Any
     ) -> None:
-        super().__init__()
         self.package: Package = package
         self.tag: Any = tag
         """What `submit` was given."""
         self._native = native
         self._present = present
-        self._process = os.getpid()
-        self._cancelling = threading.RLock()
-        self._waiters_told = False
-        native.submit(self._complete)
+        self._seen_done = False
+        self._callbacks: dict[object, Callable[[Request], object]] = {}
+        self._made: dict[str, Any] = {}  # the "outcome" and the "waiters", once asked for
+
+    def _submit(self) -> None:
+        self._native.submit(self.package._dispatcher.mailbox, self._complete)
 
     def _complete(self) -> None:
+        """On the dispatcher."""
+        self._seen_done = True
         self._native.drop_inputs()
-        try:
-            self._native.result()
-            outputs = self._present()
-        except CancelledError:
-            self._mark_cancelled()
-        except Exception as error:
-            # Its traceback would tie this request, and so its device, into a cycle.
-            self.set_exception(error.with_traceback(None))
-        else:
-            self.set_result(outputs)
+        if waiters := self._made.get("waiters"):
+            waiters.tell_all()
+        for key in self._callbacks.copy():
+            self._call_back(key)
 
-    def _mark_cancelled(self) -> None:
-        super().cancel()
-        # Without this, `wait` and `as_completed` never see the cancellation. It must happen once,
-        # and before `cancel` returns, though the dispatcher comes here too.
-        with self._cancelling:
-            if not self._waiters_told:
-                self._waiters_told = True
-                self.set_running_or_notify_cancel()
+    def _call_back(self, key: object) -> None:
+        if (callback := self._callbacks.pop(key, None)) is not None:
+            try:
+                callback(self)
+            except Exception:
+                report_failed_callback()
 
-    def _check_may_wait(self, timeout: float | None) -> None:
+    def add_done_callback(self, fn: Callable[[Request], object]) -> None:
+        key = object()
+        self._callbacks[key] = fn
         if self.done():
-            return
-        if self._process != os.getpid():
-            raise ClosedError("the request was submitted before this process was forked")
-        if timeout != 0:
+            self._call_back(key)
+
+    def _outcome(self, timeout: float | None) -> Outputs | Exception:
+        if not self._seen_done and timeout != 0:
+            # Even if it has just completed, so that this mistake does not fail only now and then.
             _core.refuse_if_nested()
+        if not self._native.wait(_FOREVER_NS if timeout is None else _nanoseconds(timeout)):
+            raise TimeoutError
+        if self.cancelled():
+            raise CancelledError
+        outcome: Outputs | Exception | None = self._made.get("outcome")
+        if outcome is None:
+            try:
+                self._native.result()
+                outcome = self._present()
+            except (Error, MemoryError) as error:
+                # Its traceback would tie this request, and so its device, into a cycle.
+                outcome = error.with_traceback(None)
+            outcome = self._made.setdefault("outcome", outcome)
+        return outcome
 
     def result(self, timeout: float | None = None) -> Outputs:
         """The outputs. `timeout` only stops the waiting: the request goes on."""
-        self._check_may_wait(timeout)
+        outcome = self._outcome(timeout)
+        if not isinstance(outcome, Exception):
+            return outcome
         try:
-            return super().result(timeout)
+            raise outcome
         finally:
-            del self  # an error's traceback holds this frame, and the request holds the error
+            del self, outcome  # the traceback holds this frame, and the request holds the error
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._check_may_wait(timeout)
-        return super().exception(timeout)
+        outcome = self._outcome(timeout)
+        return outcome if isinstance(outcome, Exception) else None
 
     def cancel(self) -> bool:
         """Succeeds only while the request is queued."""
-        cancelled = self._native.cancel()
-        if cancelled:
-            self._mark_cancelled()
-        return cancelled
+        return self._native.cancel()
+
+    def cancelled(self) -> bool:
+        return self.done() and self._native.outcome() == CANCELLED
+
+    def done(self) -> bool:
+        if self._native.outcome() is not None:
+            self._seen_done = True
+        return self._seen_done
 
     def running(self) -> bool:
         return self.state == "active"
@@ -91,6 +119,16 @@ class Request(Future[Outputs]):
         if self.done():
             return "done"
         return "active" if self._native.state() else "queued"
+
+    @property
+    def _waiters(self) -> Any:  # type: ignore[override]
+        return self._made.get("waiters") or self._made.setdefault("waiters", Waiters(self))
+
+    _condition = _waiters
+
+    @property
+    def _state(self) -> Any:  # type: ignore[override]
+        return self._waiters.state
 
     @property
     def id(self) -> int:
@@ -104,8 +142,15 @@ class Request(Future[Outputs]):
     def __await__(self) -> Generator[Any, None, Outputs]:
         import asyncio
 
-        self._check_may_wait(timeout=0)
-        return asyncio.wrap_future(self).__await__()
+        self._native.wait(0)  # which raises in a forked child
+        try:
+            return (yield from asyncio.wrap_future(self).__await__())
+        except asyncio.CancelledError:
+            if self.package.stateful:
+                self._native.retract()
+            raise
+        finally:
+            del self  # as in `result`
 
     def __reduce__(self) -> NoReturn:
         raise not_picklable(self, "send its result instead")

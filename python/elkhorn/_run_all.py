@@ -11,19 +11,25 @@ from ._errors import InvalidArgumentError
 from ._package import Package
 from ._request import Request
 
+_FLAGS = Flags.WAIT_FOR_ROOM | Flags.IN_TURN | Flags.UNDOABLE
 
-def _submit(job: Any) -> Request | Exception:
+
+def _submit(job: Any, requests: list[Request]) -> Request | Exception:
+    """The request is added to `requests` first, so that Ctrl-C cannot leave it out."""
     match job:
         case (Package() as package, inputs):
-            call = Call(package.info, copy=True, flags=Flags.WAIT_FOR_ROOM | Flags.IN_TURN)
             try:
-                return package._submit(call, inputs)
+                call = Call(package.info, copy=True, flags=_FLAGS)
+                requests.append(package._prepare(call, inputs))
+                requests[-1]._submit()
+                return requests[-1]
             except Exception as error:
                 return error.with_traceback(None)
     return InvalidArgumentError(f"a job is a package and its inputs, not {job!r:.80}")
 
 
 def _outcome(submitted: Request | Exception) -> Any:
+    """The outputs, or the error without its traceback, which would hold the device."""
     if isinstance(submitted, Exception):
         return submitted
     try:
@@ -32,26 +38,18 @@ def _outcome(submitted: Request | Exception) -> Any:
         return error.with_traceback(None)
 
 
-def _outcomes(jobs: Iterable[tuple[Package, Inputs]]) -> list[Any]:
-    """Each job's outputs, or its error without the traceback, which would hold the device."""
-    submitted = []
-    try:
-        for job in iterate("jobs", jobs):
-            submitted.append(_submit(job))
-        return [_outcome(each) for each in submitted]
-    finally:
-        # After Ctrl-C, nobody is left to want the rest.
-        for each in reversed(submitted):
-            if isinstance(each, Request):
-                each._native.abort()
-
-
 def run_all(jobs: Iterable[tuple[Package, Inputs]], return_exceptions: bool) -> list[Any]:
-    outcomes = _outcomes(jobs)
-    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
-    if return_exceptions or not errors:
-        return outcomes
+    requests: list[Request] = []
     try:
-        raise errors[0]
-    finally:
-        del outcomes, errors  # the error's traceback holds this frame
+        submitted = [_submit(job, requests) for job in iterate("jobs", jobs)]
+        outcomes = [_outcome(each) for each in submitted]
+        errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+        if errors and not return_exceptions:
+            raise errors[0]
+        return outcomes
+    except BaseException:
+        # The caller gets none of the results, so no state may keep them.
+        while requests:
+            requests.pop()._native.retract()
+        submitted, outcomes, errors = [], [], []  # the error's traceback holds this frame
+        raise

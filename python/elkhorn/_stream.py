@@ -15,6 +15,16 @@ _DONE = 2  # ELK_REQUEST_DONE
 
 
 def stream(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
+    return (_one_by_one if package.stateful else _reading_ahead)(package, call, frames)
+
+
+def _one_by_one(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
+    """A frame that ran ahead would change the state, though the caller may never ask for it."""
+    for frame in frames:
+        yield package._run(call, frame)
+
+
+def _reading_ahead(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
     # What the device holds, as much again behind it, and the one that the caller is looking at.
     window = 2 * package.device._native.capacity() + 1
     pending: deque[tuple[_core.Request, Callable[[], Outputs]]] = deque()
@@ -31,7 +41,7 @@ def stream(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator
             try:
                 arguments, present = call.prepare(next(frames))
                 request = package._native.prepare(*arguments)
-                request.submit(None)
+                request.submit()
             except StopIteration:
                 break
             except Exception as error:

@@ -1,10 +1,11 @@
-/* _core.Binding. Python lets one thread use it at a time. */
+/* _core.Binding. One thread may use it at a time. */
 #include "core.h"
 
 typedef struct binding_object {
     PyObject_HEAD elk_binding *binding;
     const elk_description *description; /* of the package, which the binding keeps */
     int raw;
+    bool in_use; /* guarded by the GIL: no lock, which Ctrl-C could leave held */
 } binding_object;
 
 static elk_binding *binding_of(PyObject *self)
@@ -58,11 +59,28 @@ static PyObject *binding_outputs(PyObject *self, PyObject *Py_UNUSED(args))
     return views(self, elk_description_output, elk_binding_output);
 }
 
+static bool begin_use(PyObject *object)
+{
+    binding_object *self = (binding_object *)object;
+    if (self->in_use)
+        return raise_message(ELK_INVALID_ARGUMENT,
+                             "another thread is using this binding: bind one for each");
+    self->in_use = true;
+    return true;
+}
+
+static PyObject *end_use(PyObject *self, PyObject *result)
+{
+    ((binding_object *)self)->in_use = false;
+    return result;
+}
+
 static PyObject *call(PyObject *self, elk_status (*stage)(elk_binding *))
 {
+    if (!begin_use(self)) return NULL;
     elk_status status;
-    WITHOUT_GIL(status = stage(binding_of(self)));
-    return none_or_raise(status);
+    INTERRUPTIBLY(status = stage(binding_of(self)));
+    return end_use(self, none_or_raise(status));
 }
 
 static PyObject *binding_upload(PyObject *self, PyObject *Py_UNUSED(args))
@@ -93,11 +111,31 @@ static bool is_running(void *binding)
 static PyObject *binding_wait(PyObject *self, PyObject *args)
 {
     long long timeout_ns;
-    if (!PyArg_ParseTuple(args, "L", &timeout_ns)) return NULL;
-    if (!wait_interruptibly(wait_for, is_running, binding_of(self),
-                            timeout_ns ? timeout_ns : ELK_FOREVER))
-        return NULL;
-    return none_or_raise(elk_binding_wait(binding_of(self), 0));
+    if (!PyArg_ParseTuple(args, "L", &timeout_ns) || !begin_use(self)) return NULL;
+    const bool waited = wait_interruptibly(wait_for, is_running, binding_of(self),
+                                           timeout_ns ? timeout_ns : ELK_FOREVER);
+    return end_use(self, waited ? none_or_raise(elk_binding_wait(binding_of(self), 0)) : NULL);
+}
+
+static unsigned long long latest_id(PyObject *self)
+{
+    const elk_request *request = elk_binding_request(binding_of(self));
+    return request ? elk_request_id(request) : 0;
+}
+
+/* The id of the latest run, or 0. */
+static PyObject *binding_latest(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return begin_use(self) ? end_use(self, PyLong_FromUnsignedLongLong(latest_id(self))) : NULL;
+}
+
+/* Retracts the latest run, unless that is the one with the id given. */
+static PyObject *binding_retract_after(PyObject *self, PyObject *args)
+{
+    unsigned long long id;
+    if (!PyArg_ParseTuple(args, "K", &id) || !begin_use(self)) return NULL;
+    elk_request *request = latest_id(self) != id ? elk_binding_request(binding_of(self)) : NULL;
+    return end_use(self, retract(request, true));
 }
 
 static PyMethodDef methods[] = {
@@ -106,6 +144,8 @@ static PyMethodDef methods[] = {
     {"upload", binding_upload, METH_NOARGS, NULL},
     {"start", binding_start, METH_NOARGS, NULL},
     {"wait", binding_wait, METH_VARARGS, NULL},
+    {"latest", binding_latest, METH_NOARGS, NULL},
+    {"retract_after", binding_retract_after, METH_VARARGS, NULL},
     {"download", binding_download, METH_NOARGS, NULL},
     {0},
 };

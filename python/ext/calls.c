@@ -16,7 +16,7 @@ PyObject *to_text(void *text)
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
-static PyObject *raise_message(elk_status status, const char *text)
+PyObject *raise_message(elk_status status, const char *text)
 {
     const int error_number = errno;
     if (PyErr_Occurred()) return NULL;
@@ -65,9 +65,10 @@ static bool signal_handler_raised(void *unused)
 {
     (void)unused;
     const PyGILState_STATE state = PyGILState_Ensure();
+    const bool was_in_handler = in_signal_handler;
     in_signal_handler = true;
     const bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
-    in_signal_handler = false;
+    in_signal_handler = was_in_handler;
     PyGILState_Release(state);
     return raised;
 }
@@ -83,13 +84,33 @@ void watch_thread_signals(void)
         elk_set_interrupt_check(signal_handler_raised, NULL);
 }
 
+static bool is_late_or_interrupted(void *deadline_ns)
+{
+    if (PyThread_get_thread_ident() == main_thread && signal_handler_raised(NULL)) return true;
+    return elk_now_ns() >= *(int64_t *)deadline_ns;
+}
+
+PyObject *close_handle(elk_status (*close)(void *handle, bool cancel), void *handle, PyObject *args)
+{
+    int cancel;
+    long long timeout_ns;
+    if (!PyArg_ParseTuple(args, "pL", &cancel, &timeout_ns)) return NULL;
+    int64_t deadline_ns = timeout_ns ? elk_now_ns() + timeout_ns : ELK_FOREVER;
+    elk_status status;
+    elk_set_interrupt_check(is_late_or_interrupted, &deadline_ns);
+    WITHOUT_GIL(status = close(handle, cancel));
+    elk_set_interrupt_check(NULL, NULL);
+    return none_or_raise(status == ELK_CANCELLED ? ELK_OK : status);
+}
+
 bool check_may_block(void)
 {
     if (on_dispatcher())
-        return raise_message(ELK_INVALID_ARGUMENT,
-                             "a callback cannot wait for a request, because its thread is the one "
-                             "that completes them: use submit and add_done_callback, or hand the "
-                             "work to another thread");
+        return raise_message(
+            ELK_INVALID_ARGUMENT,
+            "a callback cannot wait for a request, because it would hold up its "
+            "device's other callbacks: use submit and add_done_callback, or hand the "
+            "work to another thread");
     if (in_signal_handler)
         return raise_message(ELK_INVALID_ARGUMENT,
                              "a signal handler cannot wait for a request, because the call that it "

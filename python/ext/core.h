@@ -32,6 +32,7 @@
 
 typedef struct device_object {
     PyObject_HEAD elk_device *device;
+    PyObject *mailbox; /* where its events go, or NULL */
 } device_object;
 
 typedef struct package_object {
@@ -39,8 +40,9 @@ typedef struct package_object {
 } package_object;
 
 /* module.c creates each type from its specification, and adds each list of functions. */
-extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type;
-extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec;
+extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type,
+    *mailbox_type;
+extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec, mailbox_spec;
 extern PyMethodDef call_functions[], device_functions[], description_functions[],
     package_functions[], buffer_functions[], notice_functions[], resize_functions[],
     sim_functions[];
@@ -51,6 +53,9 @@ extern PyMethodDef call_functions[], device_functions[], description_functions[]
  * Returns NULL. */
 PyObject *raise_status(elk_status status);
 PyObject *none_or_raise(elk_status status);
+
+/* The same, with a message of the binding's own. */
+PyObject *raise_message(elk_status status, const char *text);
 
 /* A zeroed instance of `type`, and its counterpart. */
 void *new_object(PyTypeObject *type);
@@ -68,7 +73,12 @@ void watch_signals(elk_request_options *options);
 /* The same, through this thread's interrupt check. */
 void watch_thread_signals(void);
 
-/* False, with an exception, where a wait for a request would be a wait for this very thread: on the
+/* The `close` of a device or a package. `args` are whether to cancel, and how long to wait before
+ * the pending requests are aborted and the rest is left to the background; 0 for no limit. */
+PyObject *close_handle(elk_status (*close)(void *handle, bool cancel), void *handle,
+                       PyObject *args);
+
+/* False, with an exception, where a wait for a request would be a wait for this very thread: on a
  * dispatcher, and in a signal handler that interrupted the library. */
 bool check_may_block(void);
 
@@ -110,24 +120,37 @@ PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *package_prepare(PyObject *self, PyObject *args);
 PyObject *package_bind(PyObject *self, PyObject *args);
 
+/* A request that has not been submitted. */
+PyObject *request_create(PyObject *package, PyObject *inputs, PyObject *outputs,
+                         const elk_request_options *options);
+
+/* Retracts `request`, which may be NULL. With `wait`, it has let go of its arrays on return. */
+PyObject *retract(elk_request *request, bool wait);
+
 /* Reads what `run` and `prepare` take: the two tuples, which are borrowed, and the options. */
 bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs,
                    elk_request_options *out_options);
 
-/* notices.c: how the library's threads, which never take the GIL, reach the dispatcher. */
+/* notices.c: how the library's threads, which never take the GIL, reach a dispatcher. */
 
 typedef struct notice notice;
 
-void start_notices(void);
+/* Adds `log_mailbox` to the module, and sends the library's log there. */
+bool start_notices(PyObject *module);
 
-/* A notice that hands `subject` to the dispatcher. Post it, without the GIL if need be, or else
- * discard it. */
-notice *notice_create(PyObject *subject);
+PyObject *mailbox_create(void);
+
+/* A notice that hands `subject` to the dispatcher of `mailbox`. Post it, without the GIL if need
+ * be, or else discard it. */
+notice *notice_create(PyObject *mailbox, PyObject *subject);
 void notice_post(notice *item);
 void notice_discard(notice *item);
 
-/* An elk_event_callback. `key` comes back with the event, to say whose it is. */
-void post_event(void *key, const elk_event *event);
+/* An elk_event_callback. */
+void post_event(void *mailbox, const elk_event *event);
+
+/* Lets its dispatcher end, once the notices that have been created are handled. */
+void mailbox_finish(PyObject *mailbox);
 
 bool on_dispatcher(void);
 

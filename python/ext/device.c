@@ -16,13 +16,13 @@ static PyObject *info_to_dict(const elk_device_info *info)
 static void append_info(void *list, const elk_device_info *info)
 {
     const PyGILState_STATE state = PyGILState_Ensure();
-    if (*(PyObject **)list) append_or_clear(list, info_to_dict(info));
+    if (*(PyObject **)list && !PyErr_Occurred()) append_or_clear(list, info_to_dict(info));
     PyGILState_Release(state);
 }
 
 static PyObject *list_or_raise(PyObject *list, elk_status status)
 {
-    if (status == ELK_OK) return list;
+    if (status == ELK_OK && !PyErr_Occurred()) return list;
     Py_XDECREF(list);
     return raise_status(status);
 }
@@ -31,7 +31,7 @@ static PyObject *collect(elk_status (*list_devices)(elk_device_visitor, void *))
 {
     PyObject *list = PyList_New(0);
     elk_status status;
-    WITHOUT_GIL(status = list_devices(append_info, &list));
+    INTERRUPTIBLY(status = list_devices(append_info, &list));
     return list_or_raise(list, status);
 }
 
@@ -92,6 +92,13 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObje
 
 static void device_dealloc(PyObject *self)
 {
+    PyObject *mailbox = ((device_object *)self)->mailbox;
+    if (mailbox) {
+        /* A package may keep the handle for longer than the mailbox lasts. */
+        elk_device_set_event_callback(device_of(self), NULL, NULL);
+        mailbox_finish(mailbox);
+        Py_DECREF(mailbox);
+    }
     WITHOUT_GIL(elk_device_release(device_of(self)));
     free_object(self);
 }
@@ -112,7 +119,7 @@ static PyObject *device_members(PyObject *self, PyObject *Py_UNUSED(args))
 static void append_name(void *list, const char *name)
 {
     const PyGILState_STATE state = PyGILState_Ensure();
-    if (*(PyObject **)list) append_or_clear(list, to_text((void *)name));
+    if (*(PyObject **)list && !PyErr_Occurred()) append_or_clear(list, to_text((void *)name));
     PyGILState_Release(state);
 }
 
@@ -144,22 +151,20 @@ static PyObject *device_is_healthy(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(elk_device_is_healthy(device_of(self)));
 }
 
-/* False if requests are still pending after the timeout. */
-static PyObject *device_stop(PyObject *self, PyObject *args)
+static PyObject *device_abort(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    int mode;
-    long long timeout_ns;
-    if (!PyArg_ParseTuple(args, "iL", &mode, &timeout_ns)) return NULL;
-    elk_status status;
-    WITHOUT_GIL(status = elk_device_stop(device_of(self), (elk_stop_mode)mode, timeout_ns));
-    return PyBool_FromLong(status != ELK_DEADLINE_EXCEEDED);
+    WITHOUT_GIL(elk_device_stop(device_of(self), ELK_STOP_ABORT, 0));
+    Py_RETURN_NONE;
 }
 
-static PyObject *device_close(PyObject *self, PyObject *Py_UNUSED(args))
+static elk_status close_device(void *device, bool cancel)
 {
-    elk_status status;
-    WITHOUT_GIL(status = elk_device_close(device_of(self), false));
-    return none_or_raise(status);
+    return elk_device_close(device, cancel);
+}
+
+static PyObject *device_close(PyObject *self, PyObject *args)
+{
+    return close_handle(close_device, device_of(self), args);
 }
 
 static PyObject *device_cancel_all(PyObject *self, PyObject *Py_UNUSED(args))
@@ -252,14 +257,14 @@ static PyObject *device_stats(PyObject *self, PyObject *Py_UNUSED(args))
     elk_device_stats stats = {.size = sizeof stats};
     elk_status status;
     INTERRUPTIBLY(status = elk_device_get_stats(device_of(self), &stats));
-    return status == ELK_OK ? stats_to_dict(&stats) : raise_status(status);
+    return status == ELK_OK && !PyErr_Occurred() ? stats_to_dict(&stats) : raise_status(status);
 }
 
 static void append_member(void *list, const elk_device_info *info, const elk_device_stats *stats,
                           bool healthy)
 {
     const PyGILState_STATE state = PyGILState_Ensure();
-    if (*(PyObject **)list)
+    if (*(PyObject **)list && !PyErr_Occurred())
         append_or_clear(list, Py_BuildValue("O&NN", to_text, info->uri, PyBool_FromLong(healthy),
                                             stats_to_dict(stats)));
     PyGILState_Release(state);
@@ -273,11 +278,15 @@ static PyObject *device_member_stats(PyObject *self, PyObject *Py_UNUSED(args))
     return list_or_raise(list, status);
 }
 
-static PyObject *device_listen(PyObject *self, PyObject *key)
+/* The mailbox for this handle's events, which is finished when the handle goes. */
+static PyObject *device_mailbox(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    void *user_data = PyLong_AsVoidPtr(key);
-    if (PyErr_Occurred()) return NULL;
-    return none_or_raise(elk_device_set_event_callback(device_of(self), post_event, user_data));
+    device_object *self = (device_object *)object;
+    if (!self->mailbox) self->mailbox = mailbox_create();
+    if (!self->mailbox) return NULL;
+    const elk_status status =
+        elk_device_set_event_callback(self->device, post_event, self->mailbox);
+    return status == ELK_OK ? Py_NewRef(self->mailbox) : raise_status(status);
 }
 
 static PyMethodDef methods[] = {
@@ -289,8 +298,8 @@ static PyMethodDef methods[] = {
     {"is_open", device_is_open, METH_NOARGS, NULL},
     {"is_healthy", device_is_healthy, METH_NOARGS, NULL},
     {"load", AS_METHOD(device_load), METH_VARARGS | METH_KEYWORDS, NULL},
-    {"stop", device_stop, METH_VARARGS, NULL},
-    {"close", device_close, METH_NOARGS, NULL},
+    {"abort", device_abort, METH_NOARGS, NULL},
+    {"close", device_close, METH_VARARGS, NULL},
     {"cancel_all", device_cancel_all, METH_NOARGS, NULL},
     {"reset", device_reset, METH_NOARGS, NULL},
     {"selftest", device_selftest, METH_NOARGS, NULL},
@@ -298,7 +307,7 @@ static PyMethodDef methods[] = {
     {"update", AS_METHOD(device_update), METH_VARARGS | METH_KEYWORDS, NULL},
     {"stats", device_stats, METH_NOARGS, NULL},
     {"member_stats", device_member_stats, METH_NOARGS, NULL},
-    {"listen", device_listen, METH_O, NULL},
+    {"mailbox", device_mailbox, METH_NOARGS, NULL},
     {0},
 };
 

@@ -1,7 +1,7 @@
 /* The module elkhorn._core. _core.pyi lists what it offers. */
 #include "core.h"
 
-PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type;
+PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type, *mailbox_type;
 
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_type)
 {
@@ -21,6 +21,7 @@ static bool fill(PyObject *module)
            add_type(module, &request_spec, &request_type) &&
            add_type(module, &buffer_spec, &buffer_type) &&
            add_type(module, &binding_spec, &binding_type) &&
+           add_type(module, &mailbox_spec, &mailbox_type) &&
            PyModule_AddStringConstant(module, "version", elk_version()) == 0 &&
            PyModule_AddIntConstant(module, "runtime_version", ELK_RUNTIME_VERSION) == 0 &&
            PyModule_AddIntConstant(module, "max_batch", ELK_MAX_BATCH) == 0;
@@ -35,7 +36,6 @@ PyMODINIT_FUNC PyInit__core(void)
                                      .m_size = -1};
     if (import_numpy() < 0) return NULL;
     PyObject *module = PyModule_Create(&definition);
-    if (module && !fill(module)) Py_CLEAR(module);
-    if (module) start_notices();
+    if (module && !(fill(module) && start_notices(module))) Py_CLEAR(module);
     return module;
 }

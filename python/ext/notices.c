@@ -1,4 +1,5 @@
-/* The queue from the library's threads to the dispatcher: completions, events and log messages. */
+/* _core.Mailbox: a queue from the library's threads to one dispatcher. Each device handle has one
+ * for its completions and events, and the log has another. */
 #include "core.h"
 
 #include <pthread.h>
@@ -9,21 +10,34 @@
 /* Beyond this many, messages and events are dropped while a callback holds the dispatcher up. */
 enum { MAX_QUEUED_TEXTS = 10000 };
 
+typedef struct mailbox {
+    PyObject_HEAD unsigned forks; /* how many lay behind the process that made it */
+
+    /* Guarded by the GIL. */
+    size_t expected; /* notices with a subject that have been created and not discarded */
+    bool finishing, ended;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t arrived;
+    notice *first, **end;
+    size_t texts;
+    bool should_look; /* the dispatcher may be due to end */
+} mailbox;
+
 struct notice {
     struct notice *next;
+    mailbox *box;      /* owned if there is a subject */
     PyObject *subject; /* owned; NULL for a log message or an event */
-    void *key;         /* an event's; NULL for a log message */
+    bool is_event;
     elk_log_level level;
     elk_event event;
     char text[];
 };
 
-static struct {
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t arrived;
-    notice *first, **end;
-    size_t texts;
-} queue;
+static mailbox *log_mailbox;
+
+/* Written only in a child that has no other thread yet. */
+static unsigned forks;
 
 static _Thread_local bool is_dispatcher;
 
@@ -32,43 +46,83 @@ static _Thread_local struct {
     char text[1024]; /* the first, or "" */
 } warning;
 
+static void init_mailbox(mailbox *box)
+{
+    box->forks = forks;
+    box->expected = box->texts = 0;
+    box->first = NULL;
+    box->end = &box->first;
+    pthread_mutex_init(&box->lock, NULL);
+    pthread_cond_init(&box->arrived, NULL);
+}
+
 /* In a child, what is queued is the parent's business. */
 static void start_afresh(void)
 {
-    pthread_mutex_init(&queue.lock, NULL);
-    pthread_cond_init(&queue.arrived, NULL);
-    queue.first = NULL;
-    queue.end = &queue.first;
-    queue.texts = 0;
+    forks++;
     is_dispatcher = false;
+    init_mailbox(log_mailbox);
+}
+
+/* Its dispatcher is gone and its lock may be held. */
+static bool is_inherited(const mailbox *box)
+{
+    return box->forks != forks;
+}
+
+static bool has_nothing_to_come(const mailbox *box)
+{
+    return box->finishing && !box->expected;
+}
+
+static void wake_if_finished(mailbox *box)
+{
+    if (!has_nothing_to_come(box) || is_inherited(box)) return;
+    pthread_mutex_lock(&box->lock);
+    box->should_look = true;
+    pthread_cond_signal(&box->arrived);
+    pthread_mutex_unlock(&box->lock);
+}
+
+void mailbox_finish(PyObject *self)
+{
+    ((mailbox *)self)->finishing = true;
+    wake_if_finished((mailbox *)self);
 }
 
 void notice_post(notice *item)
 {
-    pthread_mutex_lock(&queue.lock);
-    const bool fits = item->subject || queue.texts++ < MAX_QUEUED_TEXTS;
+    mailbox *box = item->box;
+    pthread_mutex_lock(&box->lock);
+    const bool fits = item->subject || box->texts++ < MAX_QUEUED_TEXTS;
     if (fits) {
-        *queue.end = item;
-        queue.end = &item->next;
+        *box->end = item;
+        box->end = &item->next;
+        /* Under the lock, because the notice may be all that keeps the mailbox. */
+        pthread_cond_signal(&box->arrived);
     }
-    pthread_mutex_unlock(&queue.lock);
-    pthread_cond_signal(&queue.arrived);
+    pthread_mutex_unlock(&box->lock);
     if (!fits) free(item);
 }
 
-notice *notice_create(PyObject *subject)
+notice *notice_create(PyObject *box, PyObject *subject)
 {
     notice *item = calloc(1, sizeof *item);
-    if (item)
-        item->subject = Py_NewRef(subject);
-    else
-        PyErr_NoMemory();
+    if (!item) return (notice *)PyErr_NoMemory();
+    item->box = (mailbox *)Py_NewRef(box);
+    item->box->expected++;
+    item->subject = Py_NewRef(subject);
     return item;
 }
 
 void notice_discard(notice *item)
 {
-    Py_XDECREF(item->subject);
+    if (item->subject) {
+        item->box->expected--;
+        wake_if_finished(item->box);
+        Py_DECREF(item->subject);
+        Py_DECREF((PyObject *)item->box);
+    }
     free(item);
 }
 
@@ -82,9 +136,9 @@ static void post_text(notice header, const char *text)
     notice_post(item);
 }
 
-void post_event(void *key, const elk_event *event)
+void post_event(void *box, const elk_event *event)
 {
-    post_text((notice){.key = key, .event = *event}, event->message);
+    post_text((notice){.box = box, .is_event = true, .event = *event}, event->message);
 }
 
 static void post_log(void *unused, elk_log_level level, const char *message)
@@ -93,14 +147,23 @@ static void post_log(void *unused, elk_log_level level, const char *message)
     if (level == ELK_LOG_WARNING && warning.wanted && !warning.text[0])
         snprintf(warning.text, sizeof warning.text, "%s", message);
     else
-        post_text((notice){.level = level}, message);
+        post_text((notice){.box = log_mailbox, .level = level}, message);
 }
 
-void start_notices(void)
+PyObject *mailbox_create(void)
 {
-    start_afresh();
+    mailbox *box = new_object(mailbox_type);
+    if (box) init_mailbox(box);
+    return (PyObject *)box;
+}
+
+bool start_notices(PyObject *module)
+{
+    log_mailbox = (mailbox *)mailbox_create();
+    if (!log_mailbox) return false;
     pthread_atfork(NULL, NULL, start_afresh);
     elk_set_log_sink(post_log, NULL);
+    return PyModule_AddObjectRef(module, "log_mailbox", (PyObject *)log_mailbox) == 0;
 }
 
 void begin_warnings(void)
@@ -128,31 +191,35 @@ bool on_dispatcher(void)
 static PyObject *to_tuple(notice *item)
 {
     if (item->subject) return Py_BuildValue("sO", "call", item->subject);
-    if (!item->key) return Py_BuildValue("siO&", "log", (int)item->level, to_text, item->text);
+    if (!item->is_event) return Py_BuildValue("siO&", "log", (int)item->level, to_text, item->text);
     const elk_event *event = &item->event;
-    return Py_BuildValue("sNiiO&dK", "event", PyLong_FromVoidPtr(item->key), (int)event->kind,
-                         (int)event->status, to_text, item->text, event->celsius,
-                         (unsigned long long)event->package_id);
+    return Py_BuildValue("siiO&dK", "event", (int)event->kind, (int)event->status, to_text,
+                         item->text, event->celsius, (unsigned long long)event->package_id);
 }
 
-static notice *wait_for_notices(void)
+static notice *wait_for_notices(mailbox *box)
 {
-    pthread_mutex_lock(&queue.lock);
-    while (!queue.first) pthread_cond_wait(&queue.arrived, &queue.lock);
-    notice *first = queue.first;
-    queue.first = NULL;
-    queue.end = &queue.first;
-    queue.texts = 0;
-    pthread_mutex_unlock(&queue.lock);
+    pthread_mutex_lock(&box->lock);
+    while (!box->first && !box->should_look) pthread_cond_wait(&box->arrived, &box->lock);
+    notice *first = box->first;
+    box->first = NULL;
+    box->end = &box->first;
+    box->texts = 0;
+    box->should_look = false;
+    pthread_mutex_unlock(&box->lock);
     return first;
 }
 
-/* Whoever calls this is the dispatcher. */
-static PyObject *next_notices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+/* Waits for notices, and gives None once there will be no more. Its caller is a dispatcher. */
+static PyObject *mailbox_take(PyObject *self, PyObject *Py_UNUSED(args))
 {
+    mailbox *box = (mailbox *)self;
+    if (box->ended || is_inherited(box)) Py_RETURN_NONE;
     is_dispatcher = true;
     notice *item;
-    WITHOUT_GIL(item = wait_for_notices());
+    wake_if_finished(box);
+    WITHOUT_GIL(item = wait_for_notices(box));
+    box->ended = !item && has_nothing_to_come(box);
     PyObject *list = PyList_New(0);
     for (notice *next; item; item = next) {
         next = item->next;
@@ -162,12 +229,51 @@ static PyObject *next_notices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     return list;
 }
 
-static PyObject *post(PyObject *Py_UNUSED(module), PyObject *subject)
+/* False if no dispatcher will come for it. */
+static PyObject *mailbox_post(PyObject *self, PyObject *subject)
 {
-    notice *item = notice_create(subject);
+    if (((mailbox *)self)->ended || is_inherited((mailbox *)self)) Py_RETURN_FALSE;
+    notice *item = notice_create(self, subject);
     if (!item) return NULL;
     notice_post(item);
+    Py_RETURN_TRUE;
+}
+
+static PyObject *finish(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    mailbox_finish(self);
     Py_RETURN_NONE;
+}
+
+/* Only events can be left, since any other notice would keep it. */
+static void mailbox_dealloc(PyObject *self)
+{
+    mailbox *box = (mailbox *)self;
+    if (!is_inherited(box)) {
+        for (notice *item = box->first, *next; item; item = next) {
+            next = item->next;
+            free(item);
+        }
+        pthread_cond_destroy(&box->arrived);
+        pthread_mutex_destroy(&box->lock);
+    }
+    free_object(self);
+}
+
+static PyMethodDef methods[] = {
+    {"take", mailbox_take, METH_NOARGS, NULL},
+    {"post", mailbox_post, METH_O, NULL},
+    {"finish", finish, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, mailbox_dealloc}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec mailbox_spec = {"elkhorn._core.Mailbox", sizeof(mailbox), 0, NATIVE_TYPE_FLAGS, slots};
+
+static PyObject *is_on_dispatcher(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(is_dispatcher);
 }
 
 static PyObject *set_verbosity(PyObject *Py_UNUSED(module), PyObject *args)
@@ -179,8 +285,7 @@ static PyObject *set_verbosity(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 PyMethodDef notice_functions[] = {
-    {"next_notices", next_notices, METH_NOARGS, NULL},
-    {"post", post, METH_O, NULL},
+    {"on_dispatcher", is_on_dispatcher, METH_NOARGS, NULL},
     {"set_verbosity", set_verbosity, METH_VARARGS, NULL},
     {0},
 };

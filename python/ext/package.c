@@ -100,10 +100,12 @@ static PyObject *package_run(PyObject *self, PyObject *args)
     return run(package_of(self), inputs, outputs, &options) ? Py_NewRef(Py_None) : NULL;
 }
 
-/* The common call, with no Python in its way. None if the inputs need a closer look. */
+/* The common call, with no Python in its way. None if the inputs need a closer look, or the run
+ * would change a state. */
 static PyObject *package_run_exact(PyObject *self, PyObject *given)
 {
     const elk_description *description = elk_package_description(package_of(self));
+    if (elk_description_summary(description)->stateful) Py_RETURN_NONE;
     PyObject *inputs = exact_inputs(description, given);
     if (!inputs || inputs == Py_None) return inputs;
     elk_request_options options = {.size = sizeof options, .batch = 1};
@@ -111,6 +113,23 @@ static PyObject *package_run_exact(PyObject *self, PyObject *given)
     if (outputs && !run(package_of(self), inputs, outputs, &options)) Py_CLEAR(outputs);
     Py_DECREF(inputs);
     return outputs;
+}
+
+/* The same call on a stateful package, as an undoable request and its outputs; or None. */
+static PyObject *package_prepare_exact(PyObject *self, PyObject *given)
+{
+    const elk_description *description = elk_package_description(package_of(self));
+    PyObject *inputs = exact_inputs(description, given);
+    if (!inputs || inputs == Py_None) return inputs;
+    const elk_request_options options = {
+        .size = sizeof options, .batch = 1, .flags = ELK_REQUEST_UNDOABLE};
+    PyObject *outputs = new_outputs(description);
+    PyObject *request = outputs ? request_create(self, inputs, outputs, &options) : NULL;
+    PyObject *both = request ? PyTuple_Pack(2, request, outputs) : NULL;
+    Py_XDECREF(request);
+    Py_XDECREF(outputs);
+    Py_DECREF(inputs);
+    return both;
 }
 
 static PyObject *package_id(PyObject *self, PyObject *Py_UNUSED(args))
@@ -128,22 +147,20 @@ static PyObject *package_is_open(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(elk_package_is_open(package_of(self)));
 }
 
-/* False if requests are still pending after the timeout. */
-static PyObject *package_stop(PyObject *self, PyObject *args)
+static PyObject *package_abort(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    int mode;
-    long long timeout_ns;
-    if (!PyArg_ParseTuple(args, "iL", &mode, &timeout_ns)) return NULL;
-    elk_status status;
-    WITHOUT_GIL(status = elk_package_stop(package_of(self), (elk_stop_mode)mode, timeout_ns));
-    return PyBool_FromLong(status != ELK_DEADLINE_EXCEEDED);
+    WITHOUT_GIL(elk_package_stop(package_of(self), ELK_STOP_ABORT, 0));
+    Py_RETURN_NONE;
 }
 
-static PyObject *package_close(PyObject *self, PyObject *Py_UNUSED(args))
+static elk_status close_package(void *package, bool cancel)
 {
-    elk_status status;
-    WITHOUT_GIL(status = elk_package_close(package_of(self), false));
-    return none_or_raise(status);
+    return elk_package_close(package, cancel);
+}
+
+static PyObject *package_close(PyObject *self, PyObject *args)
+{
+    return close_handle(close_package, package_of(self), args);
 }
 
 static PyObject *package_reset_state(PyObject *self, PyObject *Py_UNUSED(args))
@@ -229,9 +246,10 @@ static PyMethodDef methods[] = {
     {"run", package_run, METH_VARARGS, NULL},
     {"run_exact", package_run_exact, METH_O, NULL},
     {"prepare", package_prepare, METH_VARARGS, NULL},
+    {"prepare_exact", package_prepare_exact, METH_O, NULL},
     {"bind", package_bind, METH_VARARGS, NULL},
-    {"stop", package_stop, METH_VARARGS, NULL},
-    {"close", package_close, METH_NOARGS, NULL},
+    {"abort", package_abort, METH_NOARGS, NULL},
+    {"close", package_close, METH_VARARGS, NULL},
     {"reset_state", package_reset_state, METH_NOARGS, NULL},
     {"verify_signature", package_verify_signature, METH_VARARGS, NULL},
     {"add_known_answer", package_add_known_answer, METH_VARARGS, NULL},

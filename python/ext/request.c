@@ -21,18 +21,24 @@ bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs
     return true;
 }
 
+PyObject *request_create(PyObject *package, PyObject *inputs, PyObject *outputs,
+                         const elk_request_options *options)
+{
+    request_object *prepared = new_object(request_type);
+    if (!prepared) return NULL;
+    prepared->package = Py_NewRef(package);
+    prepared->inputs = Py_NewRef(inputs);
+    prepared->outputs = Py_NewRef(outputs);
+    prepared->options = *options;
+    return (PyObject *)prepared;
+}
+
 PyObject *package_prepare(PyObject *self, PyObject *args)
 {
     PyObject *inputs, *outputs;
     elk_request_options options;
     if (!parse_request(args, &inputs, &outputs, &options)) return NULL;
-    request_object *prepared = new_object(request_type);
-    if (!prepared) return NULL;
-    prepared->package = Py_NewRef(self);
-    prepared->inputs = Py_NewRef(inputs);
-    prepared->outputs = Py_NewRef(outputs);
-    prepared->options = options;
-    return (PyObject *)prepared;
+    return request_create(self, inputs, outputs, &options);
 }
 
 static elk_status wait_for(void *request, int64_t timeout_ns)
@@ -81,23 +87,38 @@ static elk_status submit(request_object *self, const array_list *arrays, notice 
     return status;
 }
 
-/* Unless `subject` is None, the dispatcher is handed it when the request is complete. */
-static PyObject *request_submit(PyObject *object, PyObject *subject)
+/* Unless `mailbox` is NULL, its dispatcher is handed `subject` when the request is complete. */
+static bool check_and_submit(request_object *self, PyObject *mailbox, PyObject *subject)
 {
-    request_object *self = (request_object *)object;
     if (self->request) return PyErr_Format(PyExc_ValueError, "submitted twice");
-    if (self->options.flags & ELK_REQUEST_WAIT_FOR_ROOM && !check_may_block()) return NULL;
+    const uint32_t waits = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_WAIT_FOR_RESULT;
+    if (self->options.flags & waits && !check_may_block()) return false;
     array_list arrays;
     if (array_list_init(&arrays, ((package_object *)self->package)->package, self->inputs,
                         self->outputs, self->options.batch)) {
-        notice *completion = subject == Py_None ? NULL : notice_create(subject);
+        notice *completion = mailbox ? notice_create(mailbox, subject) : NULL;
         const elk_status status =
             PyErr_Occurred() ? ELK_OUT_OF_MEMORY : submit(self, &arrays, completion);
         if (status != ELK_OK) raise_status(status);
         if (status != ELK_OK && completion) notice_discard(completion);
     }
     array_list_release(&arrays);
-    return none_or_raise(ELK_OK);
+    return !PyErr_Occurred();
+}
+
+static PyObject *request_submit(PyObject *self, PyObject *args)
+{
+    PyObject *mailbox = NULL, *subject = Py_None;
+    if (!PyArg_ParseTuple(args, "|O!O", mailbox_type, &mailbox, &subject)) return NULL;
+    return check_and_submit((request_object *)self, mailbox, subject) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *request_run(PyObject *object, PyObject *Py_UNUSED(args))
+{
+    request_object *self = (request_object *)object;
+    self->options.flags |= ELK_REQUEST_WAIT_FOR_RESULT;
+    if (!check_and_submit(self, NULL, NULL)) return NULL;
+    return none_or_raise(elk_request_result(self->request));
 }
 
 /* NULL, with an exception, before it has been submitted. */
@@ -113,6 +134,28 @@ static PyObject *request_result(PyObject *self, PyObject *Py_UNUSED(args))
     elk_request *request = request_of(self);
     if (!request || !wait_interruptibly(wait_for, is_pending, request, ELK_FOREVER)) return NULL;
     return none_or_raise(elk_request_result(request));
+}
+
+/* Whether it is complete within the timeout. */
+static PyObject *request_wait(PyObject *self, PyObject *args)
+{
+    long long timeout_ns;
+    elk_request *request = request_of(self);
+    if (!request || !PyArg_ParseTuple(args, "L", &timeout_ns)) return NULL;
+    if (timeout_ns > 0) {
+        if (!wait_interruptibly(wait_for, is_pending, request, timeout_ns)) return NULL;
+    } else if (elk_request_wait(request, 0) == ELK_CLOSED) {
+        return raise_status(ELK_CLOSED);
+    }
+    return PyBool_FromLong(!is_pending(request));
+}
+
+/* Its elk_status, or None while it is pending. */
+static PyObject *request_outcome(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    elk_request *request = request_of(self);
+    if (!request) return NULL;
+    return is_pending(request) ? Py_NewRef(Py_None) : PyLong_FromLong(elk_request_result(request));
 }
 
 static PyObject *request_cancel(PyObject *self, PyObject *Py_UNUSED(args))
@@ -131,6 +174,22 @@ static PyObject *request_abort(PyObject *self, PyObject *Py_UNUSED(args))
     elk_request *request = ((request_object *)self)->request;
     if (request) WITHOUT_GIL(elk_request_abort(request));
     Py_RETURN_NONE;
+}
+
+PyObject *retract(elk_request *request, bool wait)
+{
+    /* Where this thread may not wait, the wait fails at once. */
+    if (request)
+        WITHOUT_GIL(elk_request_retract(request);
+                    elk_request_wait(request, wait ? ELK_FOREVER : 0));
+    Py_RETURN_NONE;
+}
+
+static PyObject *request_retract(PyObject *self, PyObject *args)
+{
+    int wait = false;
+    if (!PyArg_ParseTuple(args, "|p", &wait)) return NULL;
+    return retract(((request_object *)self)->request, wait);
 }
 
 /* Once the request is complete, a kept Request need not keep its inputs. */
@@ -176,7 +235,11 @@ static PyObject *request_timing(PyObject *self, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef methods[] = {
-    {"submit", request_submit, METH_O, NULL},
+    {"submit", request_submit, METH_VARARGS, NULL},
+    {"run", request_run, METH_NOARGS, NULL},
+    {"wait", request_wait, METH_VARARGS, NULL},
+    {"outcome", request_outcome, METH_NOARGS, NULL},
+    {"retract", request_retract, METH_VARARGS, NULL},
     {"result", request_result, METH_NOARGS, NULL},
     {"cancel", request_cancel, METH_NOARGS, NULL},
     {"abort", request_abort, METH_NOARGS, NULL},

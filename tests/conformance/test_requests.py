@@ -70,24 +70,6 @@ def test_cancel_succeeds_only_while_queued(target, device, package):
 
 
 @pytest.mark.any_results
-def test_waiters_know_of_a_cancellation_when_cancel_returns(target, device, package, monkeypatch):
-    tell_waiters, dispatcher_came = elkhorn.Request.set_running_or_notify_cancel, threading.Event()
-
-    def tell_slowly(request):
-        dispatcher_came.set()
-        time.sleep(0.05)
-        tell_waiters(request)
-
-    with target.occupied(device):
-        request = package.submit(image())
-        monkeypatch.setattr(elkhorn.Request, "set_running_or_notify_cancel", tell_slowly)
-        request._native.cancel()
-        assert dispatcher_came.wait(PATIENCE) and request.cancel()
-        assert futures.wait([request], timeout=0).done == {request}
-        monkeypatch.undo()
-
-
-@pytest.mark.any_results
 def test_cancel_all_cancels_the_queue_and_leaves_active_work(target, device, package):
     with target.occupied(device) as blockers:
         requests = [package.submit(image()) for _ in range(5)]

@@ -6,64 +6,67 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
+from .._wakeups import Wakeups
+
 _Item = TypeVar("_Item")
 _Context = TypeVar("_Context")
 
 # A camera that has stalled cannot be interrupted, and is then left to its daemon thread.
 _STOP_SECONDS = 2.0
+_STOP_SECONDS_AFTER_CTRL_C = 0.25
 
 
 class _Newest(Generic[_Item]):
-    """Reads an iterable on a thread of its own, and holds only the last item."""
+    """Reads an iterable on a thread of its own, and holds only the last item for one taker."""
 
     def __init__(self, items: Iterable[_Item]) -> None:
-        self._changed = threading.Condition()  # Guards the four fields below.
+        self._changed = Wakeups()
         self._slot: deque[_Item] = deque(maxlen=1)
         self._ended = False
-        self._stopped = False
+        self.stopped = False
         self._failure: BaseException | None = None
         self._thread = threading.Thread(
             target=self._read, args=(iter(items),), name="elkhorn-vision", daemon=True
         )
+
+    def start(self) -> None:
         self._thread.start()
 
     def _read(self, items: Iterator[_Item]) -> None:
-        failure = None
         try:
             for item in items:
-                with self._changed:
-                    if self._stopped:
-                        break
-                    self._slot.append(item)
-                    self._changed.notify_all()
+                if self.stopped:
+                    break
+                self._slot.append(item)
+                self.wake()
         except BaseException as error:
-            failure = error
-        with self._changed:
-            self._ended, self._failure = True, failure
-            self._changed.notify_all()
+            self._failure = error
+        self._ended = True
+        self.wake()
 
     def take(self, unless: Callable[[], bool] = bool) -> list[_Item]:
         """Waits for an item. Gives none at the end, or once `wake` finds `unless` true."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._slot or self._ended or self._stopped or unless())
-            return [self._slot.pop()] if self._slot and not self._stopped else []
+        self.wait_for(lambda: self._slot or self._ended or unless())
+        return [self._slot.pop()] if self._slot and not self.stopped else []
+
+    def wait_for(self, predicate: Callable[[], object]) -> None:
+        """Waits until `wake` finds `predicate` true, or until `stop`."""
+        self._changed.wait_for(lambda: self.stopped or predicate())
 
     def wake(self, _: object = None) -> None:
-        with self._changed:
-            self._changed.notify_all()
+        self._changed.notify_all()
 
     def raise_failure(self) -> None:
-        if self._failure and not self._stopped:
+        if self._failure and not self.stopped:
             raise self._failure
 
     def stop(self) -> None:
-        with self._changed:
-            self._stopped = True
-            self._changed.notify_all()
+        self.stopped = True
+        self.wake()
 
-    def join(self) -> None:
-        if self._thread is not threading.current_thread():
-            self._thread.join(_STOP_SECONDS)
+    def join(self, seconds: float) -> None:
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(seconds)
 
 
 def _completed(
@@ -83,6 +86,9 @@ def _completed(
             if not pending:
                 break
             if not taken or oldest_is_done():
+                frames.wait_for(oldest_is_done)
+                if frames.stopped:
+                    break
                 request, context = pending.popleft()
                 yield request.result(), context
         frames.raise_failure()
@@ -101,13 +107,19 @@ def newest_outputs(
     """
     camera = _Newest(frames)
     outputs = _Newest(_completed(camera, submit, window))
+    patience = _STOP_SECONDS
     try:
+        camera.start()
+        outputs.start()
         while taken := outputs.take():
             yield taken[0]
         outputs.raise_failure()
+    except KeyboardInterrupt:
+        patience = _STOP_SECONDS_AFTER_CTRL_C
+        raise
     finally:
         outputs.stop()
         camera.stop()
-        outputs.join()
+        outputs.join(patience)
         # The caller may release the camera next, which must not happen in the middle of a read.
-        camera.join()
+        camera.join(patience)

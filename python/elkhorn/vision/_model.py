@@ -10,11 +10,13 @@ import numpy as np
 
 from .._arguments import ModelSource, choice, integer
 from .._arrays import Array, Outputs
+from .._call import Call, Flags
 from .._device import Device
 from .._errors import InvalidArgumentError, UnsupportedError, warn
 from .._opening import load
 from .._package import Package
 from .._request import Request
+from .._stream import stream
 from ._classification import Scores
 from ._head import Head, Selection, Signature, Task
 from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize, value_table
@@ -42,6 +44,9 @@ _HEADS: tuple[type[Head], ...] = (
     Mask,
 )
 _DEFAULT_IOU = 0.45
+
+# Each picture is judged alone. Its own request resets the state, so no thread can get in between.
+_FLAGS = Flags.FRESH_STATE | Flags.UNDOABLE
 
 
 class Options(TypedDict, total=False):
@@ -167,14 +172,13 @@ class Model:
         self._prepare = _preparer(signature, self._head, options)
         # Any other input is a recurrent state, and each picture starts from a blank one.
         self._blank = [np.full(t.shape, t.zero_point, t.dtype) for t in self.package.inputs]
+        self._call = Call(self.package.info, flags=_FLAGS)
         self.task: Task = self._head.task
         """One of "classify", "detect", "segment" and "pose"."""
         self.labels = self._keep.labels.names
         """Names by class id."""
 
     def _inputs(self, values: Array) -> list[Array]:
-        if self.package.stateful:
-            self.package.reset_state()
         inputs = self._blank.copy()
         inputs[self._image.info.index] = values
         return inputs
@@ -187,7 +191,9 @@ class Model:
     def __call__(self, image: ImageSource, *, color: Color = "rgb") -> Result[Any]:
         """Takes a path, a file or its bytes, a Pillow image, or a uint8 frame in `color` order."""
         values, place = self._prepare(open_picture(_own(image), color))
-        return self._decode(self.package.run(self._inputs(values)), place)
+        inputs, package = self._inputs(values), self.package
+        outputs = package._run(self._call, inputs) if package.stateful else package.run(inputs)
+        return self._decode(outputs, place)
 
     def _answer_array(self, array: Array) -> Result[Any]:
         """Takes a frame, or else the values of the input itself, real or quantized."""
@@ -200,7 +206,8 @@ class Model:
                 f"the array is {array.dtype} {array.shape}, which is neither a uint8 frame nor "
                 f"the model's input, {info.dtype} {info.shape}"
             )
-        outputs = self.package.run(self._inputs(array), quantize=True)
+        call = Call(self.package.info, quantize=True, flags=_FLAGS)
+        outputs = self.package._run(call, self._inputs(array))
         return self._decode(outputs, Placement(self._image.preview(array)))
 
     def stream(
@@ -231,13 +238,14 @@ class Model:
                 under_way.append((frame, place))
                 yield self._inputs(values)
 
-        for outputs in self.package.map(prepared(), copy=False):
+        call = Call(self.package.info, flags=_FLAGS | Flags.WAIT_FOR_ROOM)
+        for outputs in stream(self.package, call, prepared()):
             yield outputs, under_way.popleft()
 
     def _newest(self, frames: Iterable[ImageSource], color: Color) -> Generator[Any, None, None]:
         def submit(frame: ImageSource) -> tuple[Request, tuple[ImageSource, Placement]]:
             values, place = self._prepare(open_picture(frame, color))
-            return self.package.submit(self._inputs(values), copy=False), (frame, place)
+            return self.package._submit(self._call, self._inputs(values)), (frame, place)
 
         # What the device works on at once, and one more to prepare meanwhile.
         device = self.package.device
@@ -252,8 +260,9 @@ class Model:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: Any) -> None:
+        if self._owns_package:
+            self.package.__exit__(*exception)
 
     def __repr__(self) -> str:
         return (

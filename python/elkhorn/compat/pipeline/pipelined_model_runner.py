@@ -12,6 +12,7 @@ import numpy as np
 import elkhorn
 from elkhorn._arguments import integer
 from elkhorn._arrays import Array, Outputs
+from elkhorn._wakeups import Wakeups
 
 from .._interpreter import Interpreter
 
@@ -31,7 +32,11 @@ def _check_connected(segments: list[elkhorn.Package]) -> None:
 
 
 def _error_of(request: Future[Outputs]) -> BaseException | None:
-    return CancelledError("its device was closed") if request.cancelled() else request.exception()
+    """Waits for it."""
+    try:
+        return request.exception()
+    except CancelledError:
+        return CancelledError("its device was closed")
 
 
 def _explain(error: BaseException) -> str:
@@ -50,10 +55,10 @@ class PipelinedModelRunner:
         self._interpreters = interpreters
         self._package = elkhorn.pipeline(segments)
 
-        self._changed = threading.Condition()  # guards all that follows
+        self._changed = Wakeups()
+        self._lock = threading.RLock()  # guards changes to all that follows
         self._waiting: deque[list[Array]] = deque()  # pushed, and not yet submitted
         self._requests: deque[elkhorn.Request] = deque()  # submitted, and not yet popped
-        self._running = 0
         self._input_limit = self._output_limit = math.inf
         self._ended = False
         self._failure = ""
@@ -63,38 +68,38 @@ class PipelinedModelRunner:
 
     def set_input_queue_size(self, size: int) -> None:
         """`push` waits while this many inputs are waiting. 0 is no limit."""
-        with self._changed:
+        with self._lock:
             self._input_limit = integer("size", size, 0) or math.inf
             self._advance()
 
     def set_output_queue_size(self, size: int) -> None:
         """The segments pause while this many results wait for `pop`. 0 is no limit."""
-        with self._changed:
+        with self._lock:
             self._output_limit = integer("size", size, 0) or math.inf
             self._advance()
 
+    def _has_room(self) -> bool:
+        depth, count = len(self._interpreters), len(self._requests)
+        most_running = _REQUESTS_PER_SEGMENT * depth
+        # They complete in order.
+        is_busy = count >= most_running and not self._requests[-most_running].done()
+        return not is_busy and count < self._output_limit + depth
+
     def _advance(self) -> None:
-        """Submits what there is room for."""
-        depth = len(self._interpreters)
-        while (
-            self._waiting
-            and not self._failure
-            and self._running < _REQUESTS_PER_SEGMENT * depth
-            and len(self._requests) < self._output_limit + depth
-        ):
+        """Submits what there is room for. Ctrl-C leaves each input either waiting or submitted."""
+        while self._waiting and not self._failure and self._has_room():
             try:
-                request = self._package.submit(self._waiting.popleft(), copy=False)
+                request = self._package.submit(self._waiting[0], copy=False)
             except elkhorn.Error as error:
                 self._failure = _explain(error)
                 break
-            self._running += 1
+            del self._waiting[0]
             self._requests.append(request)
             request.add_done_callback(self._finish)
         self._changed.notify_all()
 
     def _finish(self, request: Future[Outputs]) -> None:
-        with self._changed:
-            self._running -= 1
+        with self._lock:
             if error := _error_of(request):
                 self._failure = self._failure or _explain(error)
             self._advance()
@@ -116,11 +121,17 @@ class PipelinedModelRunner:
     def push(self, input_tensors: Mapping[str, Array]) -> None:
         """Queues a copy of one set of inputs, by name. An empty dict ends the stream."""
         arrays = self._copy(input_tensors) if input_tensors else None
-        with self._changed:
-            if arrays:
-                self._changed.wait_for(
-                    lambda: len(self._waiting) < self._input_limit or self._ended or self._failure
-                )
+        while not self._try_push(arrays):
+            self._changed.wait_for(self._can_push)
+
+    def _can_push(self) -> bool:
+        return len(self._waiting) < self._input_limit or self._ended or bool(self._failure)
+
+    def _try_push(self, arrays: list[Array] | None) -> bool:
+        with self._lock:
+            self._advance()
+            if arrays and not self._can_push():
+                return False
             if self._failure:
                 raise RuntimeError(self._failure)
             if self._ended:
@@ -129,23 +140,32 @@ class PipelinedModelRunner:
                 self._waiting.append(arrays)
             self._ended = not arrays
             self._advance()
+            return True
 
     def _can_pop(self) -> bool:
-        if self._requests:
-            return self._requests[0].done()
-        return self._ended or bool(self._failure)
+        return bool(self._requests or self._waiting or self._ended or self._failure)
 
     def pop(self) -> dict[str, Array] | None:
         """Waits for the next outputs, by name. None once the stream has ended and is drained."""
-        with self._changed:
+        while True:
             self._changed.wait_for(self._can_pop)
-            if not self._requests:
-                if self._failure:
+            with self._lock:
+                self._advance()
+                oldest = self._requests[0] if self._requests else None
+                if not oldest and self._failure:
                     raise RuntimeError(self._failure)
-                return None
-            request = self._requests.popleft()
-            self._advance()
-        if error := _error_of(request):
-            raise RuntimeError(_explain(error)) from error
-        outputs = request.result()
-        return dict(zip(outputs.names, outputs, strict=True))
+                if not oldest and self._ended:
+                    return None
+            if not oldest:
+                continue
+            # It stays queued during the wait, which Ctrl-C may end.
+            error = _error_of(oldest)
+            with self._lock:
+                if not self._requests or self._requests[0] is not oldest:
+                    continue
+                del self._requests[0]
+                self._finish(oldest)
+            if error:
+                raise RuntimeError(_explain(error)) from error
+            outputs = oldest.result()
+            return dict(zip(outputs.names, outputs, strict=True))

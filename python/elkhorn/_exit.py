@@ -1,0 +1,51 @@
+"""Closes the devices that are still open when the interpreter exits."""
+
+import atexit
+import itertools
+import threading
+import time
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from ._dispatcher import flush
+from ._errors import ClosedError
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+# For all the devices together. It outlasts the watchdogs, so that a hung stick is left in order.
+_CLOSE_PATIENCE_NS = 10_000_000_000
+
+_devices: "WeakValueDictionary[int, Device]" = WeakValueDictionary()
+_keys = itertools.count()
+
+
+def close_at_exit(device: "Device") -> None:
+    _devices[next(_keys)] = device
+
+
+@atexit.register
+def _close_all() -> None:
+    _end_daemons_quietly()
+    # Newest first, so that what is built on other devices goes before they do.
+    devices = [device for reference in reversed(_devices.valuerefs()) if (device := reference())]
+    for device in devices:
+        device._native.abort()
+    deadline = time.monotonic_ns() + _CLOSE_PATIENCE_NS
+    for device in devices:
+        device._native.close(True, max(deadline - time.monotonic_ns(), 1))
+    flush(*(device._dispatcher for device in devices))
+
+
+def _end_daemons_quietly() -> None:
+    """The exit takes their work away, and printing that could abort the interpreter: it may stop
+    a daemon thread that holds the lock of `sys.stderr`."""
+    report = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        from concurrent.futures import CancelledError
+
+        if not isinstance(failure.exc_value, ClosedError | CancelledError):
+            report(failure)
+
+    threading.excepthook = hook
