@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,4 +60,15 @@ elk_status elk_read_file(const char *path, size_t limit, uint8_t **out_data, siz
     close(file);
     errno = error;
     return status;
+}
+
+elk_line elk_read_line(const char *path)
+{
+    elk_line line = {""};
+    FILE *file = fopen(path, "re");
+    if (!file) return line;
+    if (!fgets(line.text, sizeof line.text, file)) line.text[0] = '\0';
+    fclose(file);
+    line.text[strcspn(line.text, "\n")] = '\0';
+    return line;
 }

@@ -1,4 +1,4 @@
-/* Reading whole files. */
+/* Reading files. */
 #ifndef ELK_BASE_FILE_H
 #define ELK_BASE_FILE_H
 
@@ -8,5 +8,12 @@
  * follows the content. ELK_FILE_ERROR, with errno set, if it cannot be read or exceeds `limit`.
  * It is a copy, not a mapping: a mapped file that someone truncates kills its reader. */
 elk_status elk_read_file(const char *path, size_t limit, uint8_t **out_data, size_t *out_size);
+
+typedef struct elk_line {
+    char text[32];
+} elk_line;
+
+/* The start of a file's first line, such as a value in sysfs; "" if it cannot be read. */
+elk_line elk_read_line(const char *path);
 
 #endif

@@ -1,0 +1,147 @@
+/* A call on another thread, which is freed by the later of that thread and its caller. */
+#include "base/background.h"
+
+#include <stdlib.h>
+
+#include "base/interrupt.h"
+#include "base/refcount.h"
+#include "base/thread.h"
+
+typedef enum stage { WORKING, RETURNED, FINISHED, CLEANED_UP } stage;
+
+struct elk_background {
+    elk_refcount references;
+    pthread_t thread;
+    elk_status (*work)(void *);
+    void (*clean_up)(void *);
+    void *argument;
+    atomic_bool abandoned; /* written with the lock held */
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t changed;
+    stage stage;
+    elk_error outcome;
+};
+
+static atomic_int abandoned_calls;
+
+/* A forked child has none of their threads. */
+static void forget_abandoned_calls(void)
+{
+    abandoned_calls = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_abandoned_calls);
+}
+
+static void release(elk_background *call)
+{
+    if (!elk_refcount_release(&call->references)) return;
+    pthread_cond_destroy(&call->changed);
+    pthread_mutex_destroy(&call->lock);
+    free(call);
+}
+
+static void reach(elk_background *call, stage reached)
+{
+    pthread_mutex_lock(&call->lock);
+    call->stage = reached;
+    pthread_cond_broadcast(&call->changed);
+    pthread_mutex_unlock(&call->lock);
+}
+
+static bool wait_for(elk_background *call, stage wanted, int64_t until_ns)
+{
+    pthread_mutex_lock(&call->lock);
+    while (call->stage < wanted && elk_now_ns() < until_ns)
+        elk_condition_wait(&call->changed, &call->lock, until_ns);
+    const bool reached = call->stage >= wanted;
+    pthread_mutex_unlock(&call->lock);
+    return reached;
+}
+
+static bool is_abandoned(void *call)
+{
+    return ((elk_background *)call)->abandoned;
+}
+
+static void *run(void *argument)
+{
+    elk_background *call = argument;
+    elk_set_interrupt_check(is_abandoned, call);
+    elk_error_save(&call->outcome, call->work(call->argument));
+    reach(call, RETURNED);
+
+    /* Cleaning up may block too, so this thread stays until it knows whether to. */
+    pthread_mutex_lock(&call->lock);
+    while (call->stage != FINISHED && !call->abandoned)
+        pthread_cond_wait(&call->changed, &call->lock);
+    pthread_mutex_unlock(&call->lock);
+    if (call->abandoned) {
+        call->clean_up(call->argument);
+        abandoned_calls--;
+        reach(call, CLEANED_UP);
+    }
+    release(call);
+    return NULL;
+}
+
+elk_status elk_background_start(const char *thread_name, elk_status (*work)(void *),
+                                void (*clean_up)(void *), void *argument, elk_background **out_call)
+{
+    elk_background *call = malloc(sizeof *call);
+    if (!call) return elk_out_of_memory();
+    *call =
+        (elk_background){.references = 2, .work = work, .clean_up = clean_up, .argument = argument};
+    pthread_mutex_init(&call->lock, NULL);
+    elk_condition_init(&call->changed);
+    const elk_status status = elk_thread_start(thread_name, run, call, &call->thread);
+    if (status == ELK_OK) {
+        *out_call = call;
+    } else {
+        call->references = 1;
+        release(call);
+    }
+    return status;
+}
+
+elk_status elk_background_wait(elk_background *call, int64_t until_ns)
+{
+    while (
+        !wait_for(call, RETURNED, elk_earlier(until_ns, elk_deadline_in(ELK_INTERRUPT_POLL_NS)))) {
+        if (elk_now_ns() >= until_ns)
+            return elk_fail(ELK_DEADLINE_EXCEEDED, "the call has not returned");
+        ELK_TRY(elk_check_interrupt());
+    }
+    return ELK_OK;
+}
+
+elk_status elk_background_finish(elk_background *call)
+{
+    reach(call, FINISHED);
+    pthread_join(call->thread, NULL);
+    const elk_status status = elk_error_restore(&call->outcome);
+    release(call);
+    return status;
+}
+
+void elk_background_abandon(elk_background *call, int64_t patience_ns)
+{
+    abandoned_calls++;
+    pthread_mutex_lock(&call->lock);
+    call->abandoned = true;
+    pthread_cond_broadcast(&call->changed);
+    pthread_mutex_unlock(&call->lock);
+    if (wait_for(call, CLEANED_UP, elk_deadline_in(patience_ns)))
+        pthread_join(call->thread, NULL);
+    else
+        pthread_detach(call->thread);
+    release(call);
+}
+
+bool elk_background_any_abandoned(void)
+{
+    return abandoned_calls > 0;
+}

@@ -1,0 +1,61 @@
+/* The list of descriptors that a forked child closes. */
+#include "base/private_file.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held across a fork */
+static elk_link files = {&files, &files};
+
+static void lock_files(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_files(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void close_in_child(void)
+{
+    ELK_FOR_EACH (link, &files) {
+        elk_private_file *file = ELK_CONTAINER(link, elk_private_file, link);
+        close(file->descriptor);
+        file->is_open = false;
+    }
+    elk_list_init(&files);
+    unlock_files();
+}
+
+/* Early, so that a fork takes this lock last: its holders may hold others that a fork takes. */
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+    pthread_atfork(lock_files, unlock_files, close_in_child);
+}
+
+void elk_private_file_keep(elk_private_file *file, int descriptor)
+{
+    if (descriptor < 0) return;
+    lock_files();
+    *file = (elk_private_file){.is_open = true, .descriptor = descriptor};
+    elk_list_insert_before(&files, &file->link);
+    unlock_files();
+}
+
+void elk_private_file_forget(elk_private_file *file)
+{
+    if (!file->is_open) return;
+    lock_files();
+    elk_list_remove(&file->link);
+    file->is_open = false;
+    unlock_files();
+}
+
+void elk_private_file_close(elk_private_file *file)
+{
+    if (!file->is_open) return;
+    /* Not under the lock: closing a device can take long, and would hold up every fork. */
+    elk_private_file_forget(file);
+    close(file->descriptor);
+}
