@@ -355,7 +355,7 @@ elk_status elk_dwn1_parse(elk_bytes bytes, elk_region *memory, elk_dwn1 *out_pac
 {
     elk_dwn1_parser parser = {.memory = memory};
     elk_reader reader = {.data = bytes.data, .size = bytes.size};
-    *out_package = (elk_dwn1){0};
+    *out_package = (elk_dwn1){.bytes = bytes};
     elk_status status = elk_dwn1_is_package(bytes)
                             ? parse_package(&parser, elk_flatbuffer_root(&reader), out_package)
                             : elk_dwn1_invalid("it lacks the identifier DWN1");

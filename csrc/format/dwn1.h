@@ -97,6 +97,7 @@ typedef struct elk_executable {
 } elk_executable;
 
 typedef struct elk_dwn1 {
+    elk_bytes bytes;
     const elk_executable *main;
     const elk_executable *caching; /* or NULL; has no layers, and a token other than 0 */
     const char *identifier, *compiler_version; /* valid UTF-8 */
@@ -110,6 +111,11 @@ elk_status elk_dwn1_unwrap(elk_bytes custom_options, elk_bytes *out_package);
 
 /* The result points into `bytes`, and into `memory`, which the caller frees even on failure. */
 elk_status elk_dwn1_parse(elk_bytes bytes, elk_region *memory, elk_dwn1 *out_package);
+
+static inline bool elk_dwn1_equal(const elk_dwn1 *a, const elk_dwn1 *b)
+{
+    return a->bytes.size == b->bytes.size && !memcmp(a->bytes.data, b->bytes.data, a->bytes.size);
+}
 
 /* `buffer` is one that a hint or a field of `executable` could name. */
 size_t elk_dma_buffer_bytes(const elk_executable *executable, elk_dma_buffer buffer);
