@@ -3,12 +3,15 @@
 import errno
 import fcntl
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 import elkhorn
-from support.edgetpu import compiled, failure_of, noise
+from elkhorn.cli._doctor_checks import examine
+from elkhorn.cli._doctor_host import Host
+from support.edgetpu import compiled, failure_of, interrupted, noise, timed
 from support.scripted_pcie import set_attribute, stand_in, traced
 
 NODE = "/dev/apex_0"
@@ -34,15 +37,62 @@ def find_devices():
     listed = [(info.uri, info.path) for info in elkhorn.devices() if info.kind == "pci"]
     assert traced(elkhorn.devices) == []
     handles = [elkhorn.open(uri) for uri in (None, "pci", "pci:0", f"pci:{NODE}")]
-    add_modules(range(20, 320))
+    add_modules(range(11, 320))
     return listed, {h.uri for h in handles}, sum(i.kind == "pci" for i in elkhorn.devices())
 
 
 def test_modules_are_numbered_by_node_and_share_one_claim(module):
     listed, opened, most = module.call(find_devices)
     assert listed == [("pci:0", NODE), ("pci:1", "/dev/apex_2"), ("pci:2", "/dev/apex_10")]
-    assert (opened, most) == ({"pci:0"}, 256)
+    assert (opened, most) == ({"pci:0"}, 3 + len(range(11, 256)))
     assert module.trace("# open") == ["# open"]
+
+
+def open_renamed_node():
+    """As after `docker run --device /dev/apex_1:/dev/apex_0`, with the host's apex_0 in use."""
+    shutil.copytree(stand_in("/sys/class/apex/apex_0"), other := stand_in("/sys/class/apex/apex_1"))
+    (other / "dev").write_text("120:1\n")
+    (other / "temp").write_text("61500\n")
+    set_attribute("is_device_owned", 1)
+    with elkhorn.open("pci") as device:
+        temperature = device.stats.temperature
+    return temperature, [finding.status for finding in examine(Host(stand_in("/")), None)]
+
+
+def test_a_renamed_node_has_its_own_modules_owner_and_temperature(module):
+    temperature, findings = module.call(open_renamed_node, env={"QUIRK_MINOR": "1"})
+    assert temperature == 61.5 and "problem" not in findings
+
+
+def list_node_with_a_new_number():
+    stand_in(NODE).rename(stand_in("/dev/apex_5"))
+    return [info.path for info in elkhorn.devices() if info.kind == "pci"]
+
+
+def test_a_node_is_listed_under_a_number_that_the_host_has_not(module):
+    assert module.call(list_node_with_a_new_number) == ["/dev/apex_5"]
+
+
+def open_at_default_clock():
+    with elkhorn.open("pci") as device, elkhorn.open("pci", performance="max"):
+        return device.stats.clock_level
+
+
+def test_a_module_runs_at_full_speed_by_default(module):
+    assert module.call(open_at_default_clock) == "max"
+    assert module.trace("performance") == ["performance 3"]
+
+
+def open_slowly():
+    return timed(try_to_open), timed(lambda: interrupted(lambda: elkhorn.open("pci")))
+
+
+def test_opening_does_not_wait_for_a_kernel_that_takes_38_seconds(module):
+    ((kind, message), seconds), (_, until_ctrl_c) = module.call(
+        open_slowly, env={"QUIRK_SLOW": "open"}
+    )
+    assert kind == "DeviceLostError" and "resetting it for 5 s" in message
+    assert seconds < 15 and until_ctrl_c < 2
 
 
 def open_wrongly():

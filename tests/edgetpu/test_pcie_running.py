@@ -14,7 +14,7 @@ from elkhorn.testing import Vectors, verify
 from support import dwn1_writer, scripted_pcie
 from support.caps import caps
 from support.dwn1_writer import Executable, Layer
-from support.edgetpu import compiled, failure_of, noise
+from support.edgetpu import compiled, failure_of, noise, timed
 from support.scripted_pcie import (
     overwrite,
     recorded_script,
@@ -105,6 +105,14 @@ def test_each_item_of_a_native_batch_has_its_own_address(module):
     checksums = [f"{zlib.crc32(item):08x}" for item in inputs]
     assert [line.split()[-1] for line in module.trace("read x")] == checksums
     assert len(np.unique(outputs, axis=0)) == 3
+
+
+def test_no_page_is_mapped_before_it_has_been_written(module):
+    """The second and third items of this native batch are never filled in."""
+    executable = Executable([Layer("x", z=5000)], [Layer("y", z=16)], batch=3, scratch=9000)
+    model, script = dwn1_writer.package([executable]), scripted_pcie.script(executable)
+    module.call(run_bare, model, 1, script=script, env={"QUIRK_PINS": "1"})
+    assert module.trace("done") == ["done"]
 
 
 def load_too_much(model):
@@ -304,6 +312,26 @@ def test_selftest_reset_and_preference_work_without_giving_the_module_up(module)
     assert module.trace("performance") == ["performance 3", "performance 3", "performance 0"]
     assert "set tile_config 0x5" in module.trace()
     assert module.trace("acquire") == ["acquire"]
+
+
+def reset_slowly():
+    device, package = split_concat()
+    run(package)
+    os.environ["QUIRK_SLOW"] = "reset"
+
+    def use():
+        failures = [failure_of(device.reset), failure_of(lambda: package.run(noise(package)))]
+        healthy = device.healthy
+        device.close()
+        return failures, healthy
+
+    return timed(use)
+
+
+def test_nobody_waits_for_a_reset_that_takes_38_seconds(module):
+    (failures, healthy), seconds = module.call(reset_slowly)
+    assert all(kind == "DeviceLostError" and "still under way" in text for kind, text in failures)
+    assert not healthy and seconds < 15
 
 
 def heat_up():

@@ -38,7 +38,7 @@ def test_wrong_results_fail_and_each_guess_is_tried_through_libusb(stick):
     found = verdicts(report)
     assert (status, found["registers"], found["results"]) == (1, "ok", "FAILED")
     # The scripted device changes its outputs with every run, so no comparison can hold.
-    assert report.count("the outputs changed") >= 4
+    assert report.count("the outputs changed") >= 3
     assert found["the sensor works over USB"] == "holds"
     assert found["the bootloader reads back 128 blocks"] == "holds"
 
@@ -48,7 +48,7 @@ def test_the_guesses_that_compare_outputs_hold_on_sim(monkeypatch):
     name = "movenet_single_pose_lightning_ptq"
     status, report = selftest(compiled(name), "--device", "sim:62", "--guesses")
     assert status == 0 and "WRONG" not in report
-    assert report.count("the same as usual") >= 4 and "none came" in report
+    assert report.count("the same as usual") >= 3 and "none came" in report
 
 
 def test_the_report_names_no_folder_of_the_users(stick, tmp_path):

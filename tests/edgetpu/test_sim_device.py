@@ -10,7 +10,7 @@ import pytest
 
 import elkhorn
 from elkhorn.sim import Simulator
-from support.dwn1_writer import Executable, Layer, compile_twin, package
+from support.dwn1_writer import Executable, Layer, compile_twin, package, receive
 from support.edgetpu import compiled, noise, same, transposer
 from support.waiting import wait_until
 
@@ -31,7 +31,7 @@ def uploads_for(sim, packages):
 
 
 def test_parameters_are_uploaded_only_when_they_are_not_resident(sim):
-    a, with_a, b = load(sim, token=1), load(sim, token=1), load(sim, token=2)
+    a, with_a, b = load(sim, token=1), load(sim, token=1, writes=receive(1)), load(sim, token=2)
     alone = sim.load(package([Executable([Layer("x")], [Layer("y")])]), pattern_outputs=True)
     assert uploads_for(sim, [a, a, a]) == 1
     assert uploads_for(sim, [with_a, a, with_a, a]) == 1

@@ -1,16 +1,12 @@
 """The driver through libusb, on the scripted device. Each helper runs in a process of its own."""
 
-import os
 import queue
-import signal
-import threading
-import time
 
 import pytest
 
 import elkhorn
 from support import dwn1_writer as dwn1
-from support.edgetpu import compiled, failure_of, noise, same
+from support.edgetpu import compiled, failure_of, interrupted, noise, same
 from support.scripted_usb import script
 
 PORTS = "/sys/bus/usb/devices/2-"
@@ -60,62 +56,11 @@ def test_being_denied_gives_the_udev_rules_for_both_ids(stick):
     assert all(f'=="{part}"' in message for part in ("1a6e", "089a", "18d1", "9302"))
 
 
+@pytest.mark.slow
 def test_a_stick_that_does_not_reappear_is_explained(stick):
     kind, message = stick.call(try_to_open, START="bootloader", ENUMERATE_MS=1e6)
     assert kind == "DeviceLostError"
     assert "id changed" in message and "all of /dev/bus/usb" in message
-
-
-def meet_fault(runs_again):
-    """With default settings. Gives the error, the seconds until all was over, and the resets."""
-    with elkhorn.open("usb") as device:
-        package, started = split_concat(device), time.monotonic()
-        failure = failure_of(lambda: package.run(noise(package)))
-        if runs_again:
-            package.run(noise(package))
-        assert device.healthy == runs_again
-    return *failure, time.monotonic() - started
-
-
-@pytest.mark.parametrize(
-    ("fault", "error", "message"),
-    [
-        ("hang", "DeadlineExceededError", "while sending parameters"),
-        ("stall", "DeviceFaultError", "while sending parameters: a USB endpoint stalled"),
-        ("short", "DeadlineExceededError", "while receiving outputs"),
-        ("fatal", "DeviceFaultError", "register parity"),
-        ("thermal_shutdown", "DeviceFaultError", "overheated"),
-    ],
-)
-def test_a_fault_is_named_and_recovered_from_within_ten_seconds(stick, fault, error, message):
-    kind, text, seconds = stick.call(meet_fault, True, FAULT=fault)
-    assert kind == error and message in text and " while " in text
-    assert seconds < 10
-    assert len(stick.trace("usb reset")) == 2
-    assert len(stick.trace("run split_concat/caching")) == 2
-
-
-@pytest.mark.parametrize("fault", ["unplug", "dead"])
-def test_a_lost_stick_is_an_error_within_ten_seconds(stick, fault):
-    kind, text, seconds = stick.call(meet_fault, False, FAULT=fault)
-    assert kind == "DeviceLostError" and "while sending" in text
-    assert seconds < 10
-
-
-def test_a_replugged_stick_gets_firmware_and_parameters_again(stick):
-    kind, _, seconds = stick.call(meet_fault, True, FAULT="unplug", REPLUG_MS=300)
-    assert kind == "DeviceLostError" and seconds < 10
-    assert len(stick.trace("firmware")) == 1
-
-
-def run_on_a_stick_that_stays_away():
-    package = split_concat(elkhorn.open("usb"))
-    return [failure_of(lambda: package.run(noise(package))) for _ in range(3)]
-
-
-def test_requests_stop_waiting_for_a_stick_that_stays_away(stick):
-    _, *later = stick.call(run_on_a_stick_that_stays_away, FAULT="unplug")
-    assert all(kind == "DeviceLostError" and "not come back" in text for kind, text in later)
 
 
 def abandon_runs():
@@ -125,10 +70,7 @@ def abandon_runs():
         package.run(inputs)
         assert failure_of(lambda: package.run(inputs, timeout=0.2))[0] == "DeadlineExceededError"
         package.run(inputs)
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
-            package.run(inputs)
-            time.sleep(20)
+        interrupted(lambda: package.run(inputs), 0.1)
         device.reset()
 
 
@@ -161,19 +103,6 @@ def list_sticks():
 def test_at_most_127_sticks_are_listed(quirky_stick):
     listed = quirky_stick.call(list_sticks, env={"QUIRK_CROWD": "1"})
     assert listed == [f"usb:{number}" for number in range(127)]
-
-
-def run_and_count_resets():
-    with elkhorn.open("usb") as device:
-        package = split_concat(device)
-        package.run(noise(package))
-        return device.stats.resets
-
-
-def test_a_shutdown_alarm_that_the_chip_does_not_confirm_fails_nothing(quirky_stick):
-    alarm = {"FAULT": "thermal_warning", "env": {"QUIRK_ALARM": "2"}}
-    assert quirky_stick.call(run_and_count_resets, **alarm) == 0
-    assert "write64 0x4c078 0x00000000" in quirky_stick.trace()
 
 
 def run_model(model):

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "target.h"
 
-enum { MOST_PENDING = ELK_MAX_READ_QUEUE + ELK_USB_WRITES + 2, SESSIONS = 2, RUNS = 3 };
+enum { MOST_PENDING = ELK_MAX_READ_QUEUE + ELK_USB_WRITES + 2, SESSIONS = 3, RUNS = 3 };
 
 typedef struct stick {
     elk_usb_transport transport;
@@ -91,6 +91,13 @@ static bool fake_reset_port(elk_usb_transport *transport)
     return false;
 }
 
+static elk_usb_result fake_clear_halt(elk_usb_transport *transport, uint8_t endpoint)
+{
+    (void)endpoint;
+    do_nothing(transport);
+    return next_byte() == 0xfc ? next_failure() : ELK_USB_OK;
+}
+
 /* Powering up takes dozens of these, so a byte says how many are answered rightly first. */
 static size_t sound_answers;
 
@@ -144,7 +151,8 @@ static elk_usb_transfer *take_oldest(uint8_t endpoint)
 /* A byte's bits: the endpoint (two), a failure, a length in two bytes, and more in this poll. */
 static void fake_poll(elk_usb_transport *transport, int64_t until_ns)
 {
-    (void)transport, (void)until_ns;
+    (void)transport;
+    clock_ns = elk_later(clock_ns, until_ns);
     static const uint8_t endpoints[] = {ELK_USB_MESSAGES, ELK_USB_OUTPUTS, ELK_USB_EVENTS,
                                         ELK_USB_ALARMS};
     for (uint8_t choice = 0x10; choice & 0x10;) {
@@ -169,6 +177,7 @@ static const elk_usb_transport_ops fake_ops = {.destroy = do_nothing,
                                                .connect = fake_connect,
                                                .disconnect = do_nothing,
                                                .reset_port = fake_reset_port,
+                                               .clear_halt = fake_clear_halt,
                                                .control = fake_control,
                                                .submit = fake_submit,
                                                .cancel_all = fake_cancel_all,
@@ -204,9 +213,7 @@ static elk_status run_once(elk_tpu_bus *bus, elk_tpu_run *run)
 
 static elk_status use_chip(elk_tpu_bus *bus, elk_tpu_run *run)
 {
-    const elk_tpu_mode mode = {ELK_PERFORMANCE_HIGH, .unhinted = !run->executable->hints_complete};
     double celsius;
-    ELK_TRY(bus->ops->start(bus, &mode));
     ELK_TRY(bus->ops->read_celsius(bus, &celsius));
     ELK_TRY(elk_chip_selftest(bus));
     for (int i = 0; i < RUNS && fake.script < fake.end; i++) {
@@ -232,13 +239,19 @@ static void use_bus(elk_tpu_bus *bus, bool hints_complete)
                                        .hints_complete = hints_complete};
     elk_tpu_run run;
     CHECK_OK(elk_tpu_run_init(&run, &executable));
+    const elk_tpu_mode mode = {ELK_PERFORMANCE_HIGH, .unhinted = !hints_complete};
     for (int session = 0; session < SESSIONS; session++) {
+        if ((session ? bus->ops->reconnect(bus) : bus->ops->connect(bus)) != ELK_OK) break;
+        if (bus->ops->start(bus, &mode) != ELK_OK) {
+            bus->ops->abort(bus);
+            continue;
+        }
         const elk_status status = use_chip(bus, &run);
         if (status == ELK_OK) break;
         CHECK(status == ELK_DEVICE_FAULT || status == ELK_DEVICE_LOST ||
               status == ELK_DEADLINE_EXCEEDED);
         bus->ops->abort(bus);
-        if (bus->ops->reconnect(bus) != ELK_OK) break;
+        (void)bus->ops->diagnose(bus, status);
     }
     bus->ops->destroy(bus);
     elk_tpu_run_release(&run);
@@ -251,7 +264,7 @@ static void ignore(void *user_data, elk_log_level level, const char *message)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const char *const experiments[] = {"", "joined-messages", "any-addresses", "live-mask"};
+    static const char *const experiments[] = {"", "mask-bits", "any-addresses", "live-mask"};
     elk_set_log_sink(ignore, NULL);
     fake.transport = (elk_usb_transport){&fake_ops, .own_firmware = {firmware, sizeof firmware}};
     fake.script = data;

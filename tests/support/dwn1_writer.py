@@ -3,8 +3,8 @@
     compiled = compile_twin(plain, batch=4)             # runs on sim with twin=plain
     bare = package([Executable([Layer("x", z=5)], [tiled("y", 4, 6, 3)])])
 
-Their instructions are noise, so only a simulated chip can run them. Every field can be set, also
-to values that are wrong. Needs neither elkhorn nor pytest.
+Their instructions are noise but for where parameters go, so only a simulated chip can run them.
+Every field can be set, also to values that are wrong. Needs neither elkhorn nor pytest.
 """
 
 import itertools
@@ -19,6 +19,7 @@ from ai_edge_litert import schema_py_generated as schema
 from support.tflite_writer import Model
 
 STAND_ALONE, CACHING, EXECUTION = range(3)
+_SCALAR = 0x20
 _BUFFER_KINDS = ["output", "input", "parameters", "scratch"]
 _TYPES = {"uint8": 0, "uint16": 1, "int32": 2, "float16": 4, "float32": 5, "int8": 8, "int16": 9}
 
@@ -91,6 +92,7 @@ class Executable:
     chunks: list | None = None  # of (code, [(bit, Buffer, is the high half)]); one, with each field
     hints: list | None = None  # everything whole and in order
     complete: bool = True  # if not, the default hints stop before the outputs
+    instructions: bytes = b""  # end the default chunk
 
     def layer_hints(self, kind):
         layers = self.inputs if kind == "input" else self.outputs
@@ -115,8 +117,26 @@ class Executable:
         fields = [(128 * i + 70, buffer, high) for i, (buffer, high) in enumerate(halves)]
         noise = np.random.default_rng(zlib.crc32(repr(self).encode())).bytes(16 * len(fields) + 16)
         holes = sum(0xFFFFFFFF << bit for bit, _, _ in fields)
-        code = (int.from_bytes(noise, "little") & ~holes).to_bytes(len(noise), "little")
-        return [(code, fields)]
+        code = bytearray((int.from_bytes(noise, "little") & ~holes).to_bytes(len(noise), "little"))
+        for word in range(0, len(code), 16):
+            code[word : word + 2] = (_SCALAR << 6).to_bytes(2, "little")
+        return [(bytes(code) + self.instructions, fields)]
+
+
+def instruction(opcode, words, fields=()):
+    """`fields` are values by their first bit."""
+    bits = sum(value << first for first, value in {6: opcode, **dict(fields)}.items())
+    return bits.to_bytes(16 * words, "little")
+
+
+def receive(row, count=1, *, tiles=1, loops=None, bias_row=None, fields=()):
+    """Writes rows of wide memory. `loops` replaces `count` with (increment, turns) pairs."""
+    own = {12: tiles, 60: 4 * row + 2}
+    for level, (increment, turns) in enumerate(loops or [(1, count)]):
+        own |= {78 + 33 * level: increment % (1 << 17), 95 + 33 * level: turns - 1}
+    if bias_row is not None:
+        own |= {267: 1, 268: 4 * bias_row}
+    return instruction(0x11, 4, own | dict(fields))
 
 
 # A table is a dict from field id to: (the Builder's name for a scalar type, value), bytes or str,
@@ -223,11 +243,16 @@ def package(executables, *, version=14, identifier="", chip_id=0):
     return _finish(root, b"DWN1")
 
 
-def with_caching(executable, token=1, parameters=bytes(range(256))):
-    """`executable` and one that caches parameters for it, as the compiler pairs them."""
+def with_caching(executable, token=1, parameters=bytes(range(256)), writes=None):
+    """`executable` and one that caches parameters for it, as the compiler pairs them.
+
+    `writes` are that one's instructions, which by default fill the first row of the first tile.
+    """
     return [
         replace(executable, role=EXECUTION, token=token),
-        Executable(role=CACHING, token=token, parameters=parameters),
+        Executable(
+            role=CACHING, token=token, parameters=parameters, instructions=writes or receive(0)
+        ),
     ]
 
 
@@ -250,7 +275,7 @@ def _layer_for(tensor, is_output):
     return kind(tensor.name.decode(), y, x, z, dtype.lower())
 
 
-def twin_executables(plain, *, token=None, parameter_bytes=256, **fields):
+def twin_executables(plain, *, token=None, parameter_bytes=256, writes=None, **fields):
     """Executables that stand for all of the .tflite file `plain`.
 
     Models with different tokens evict each other; by default each file has its own. `fields` go
@@ -259,7 +284,8 @@ def twin_executables(plain, *, token=None, parameter_bytes=256, **fields):
     inputs, outputs = _boundary(plain)
     layers = [_layer_for(t, False) for t in inputs], [_layer_for(t, True) for t in outputs]
     parameters = np.random.default_rng(0).bytes(parameter_bytes)
-    return with_caching(Executable(*layers, **fields), token or zlib.crc32(plain) + 1, parameters)
+    token = token or zlib.crc32(plain) + 1
+    return with_caching(Executable(*layers, **fields), token, parameters, writes)
 
 
 def compile_twin(plain, *, identifier="", **options):

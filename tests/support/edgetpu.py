@@ -1,5 +1,10 @@
 """What the tests of the Edge TPU backend share."""
 
+import os
+import signal
+import threading
+import time
+
 import numpy as np
 import pytest
 
@@ -34,6 +39,19 @@ def failure_of(action):
     with pytest.raises(elkhorn.Error) as raised:
         action()
     return type(raised.value).__name__, str(raised.value)
+
+
+def timed(action):
+    """Its result, and its seconds."""
+    started = time.monotonic()
+    return action(), time.monotonic() - started
+
+
+def interrupted(action, after=0.2):
+    """Presses Ctrl-C during `action`, which must not end sooner."""
+    threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        action()
 
 
 def transposer(shape, dtype):

@@ -3,13 +3,61 @@
  *
  *   QUIRK_PAGE_SIZE=BYTES
  *   QUIRK_REFUSE="REQUEST ERRNO TIMES"   the next TIMES ioctls with this hexadecimal number fail
+ *   QUIRK_SLOW=reset|open                the kernel takes 38 s over that, as with the link down
+ *   QUIRK_MINOR=N                        /dev/apex_0 is the node of the module apex_N
+ *   QUIRK_PINS=1                         mapping a page that has never been touched fails
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
+
+enum { RESET = 0xdc00, MAP_FLAGS = 0x4028dc0c, PAGE = 4096 };
+
+static void stall_if_asked(const char *step)
+{
+    const char *slow = getenv("QUIRK_SLOW");
+    if (slow && !strcmp(slow, step)) sleep(38);
+}
+
+/* The driver locks the node as soon as it is open. */
+int flock(int fd, int operation)
+{
+    stall_if_asked("open");
+    return ((int (*)(int, int))dlsym(RTLD_NEXT, "flock"))(fd, operation);
+}
+
+int stat64(const char *file, struct stat64 *buf)
+{
+    const int result =
+        ((int (*)(const char *, struct stat64 *))dlsym(RTLD_NEXT, "stat64"))(file, buf);
+    const char *number = getenv("QUIRK_MINOR");
+    if (result == 0 && number && !strcmp(file, "/dev/apex_0"))
+        buf->st_rdev = makedev(major(buf->st_rdev), (unsigned)strtoul(number, NULL, 10));
+    return result;
+}
+
+typedef struct range {
+    uint64_t table, size;
+    uint8_t *host;
+} range;
+
+static bool is_all_present(const range *mapped)
+{
+    unsigned char present = 1;
+    for (size_t at = 0; at < mapped->size && present & 1; at += PAGE)
+        if (mincore(mapped->host + at, PAGE, &present) != 0) return false;
+    return present & 1;
+}
 
 long sysconf(int name)
 {
@@ -33,5 +81,10 @@ int ioctl(int fd, unsigned long request, ...)
     va_start(rest, request);
     void *argument = va_arg(rest, void *);
     va_end(rest);
+    if (request == RESET) stall_if_asked("reset");
+    if (request == MAP_FLAGS && getenv("QUIRK_PINS") && !is_all_present(argument)) {
+        errno = EFAULT;
+        return -1;
+    }
     return ((int (*)(int, unsigned long, ...))dlsym(RTLD_NEXT, "ioctl"))(fd, request, argument);
 }

@@ -7,10 +7,10 @@
 typedef struct tpu_backend {
     elk_backend base;
     elk_tpu_hardware hardware;
+    elk_cache_groups cache_groups;
     elk_tpu_pipeline *pipeline;
     elk_thread_pool *pool;
     int threads;
-    elk_performance performance; /* the highest clock allowed */
     bool halted;
 } tpu_backend;
 
@@ -25,7 +25,18 @@ static void tpu_close(elk_backend *backend)
     elk_tpu_pipeline_destroy(tpu->pipeline);
     elk_tpu_hardware_close(&tpu->hardware);
     if (tpu->pool) elk_thread_pool_destroy(tpu->pool);
+    elk_cache_groups_destroy(&tpu->cache_groups);
     free(tpu);
+}
+
+static void join_cache_groups(tpu_backend *tpu, elk_tpu_program *program)
+{
+    for (size_t i = 0; i < program->model->step_count; i++) {
+        const elk_dwn1 *package = &program->model->steps[i].package;
+        elk_cache_member *member = &program->residencies[i].member;
+        elk_cache_groups_join(&tpu->cache_groups, member, package);
+        if (package->caching) program->base.cache_token = member->group;
+    }
 }
 
 static elk_status tpu_load(elk_backend *backend, const elk_model_source *source,
@@ -43,6 +54,7 @@ static elk_status tpu_load(elk_backend *backend, const elk_model_source *source,
             return status;
         }
     }
+    join_cache_groups(tpu, program);
     if (program->unhinted) tpu->hardware.unhinted_programs++;
     *out_program = &program->base;
     return ELK_OK;
@@ -59,6 +71,8 @@ static void tpu_unload(elk_backend *backend, elk_program *loaded)
         elk_tpu_pipeline_let_go(tpu->pipeline);
     }
     if (bus->ops->unload && program->model->step_count > 0) bus->ops->unload(bus, program->model);
+    for (size_t i = 0; i < program->model->step_count; i++)
+        elk_cache_groups_leave(&tpu->cache_groups, &program->residencies[i].member);
     if (program->unhinted) tpu->hardware.unhinted_programs--;
     elk_tpu_program_destroy(program);
 }
@@ -115,7 +129,7 @@ static void tpu_prefer(elk_backend *backend, elk_preference preference)
     const elk_performance wanted = preference == ELK_PREFER_LOW_POWER   ? ELK_PERFORMANCE_LOW
                                    : preference == ELK_PREFER_SUSTAINED ? ELK_PERFORMANCE_HIGH
                                                                         : ELK_PERFORMANCE_MAX;
-    tpu->hardware.wanted_clock = wanted < tpu->performance ? wanted : tpu->performance;
+    tpu->hardware.wanted_clock = wanted < backend->performance ? wanted : backend->performance;
 }
 
 static void tpu_read_stats(elk_backend *backend, elk_device_stats *stats)
@@ -155,11 +169,10 @@ elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
 {
     tpu_backend *tpu = calloc(1, sizeof *tpu);
     if (!tpu) {
-        bus->ops->abort(bus);
         bus->ops->destroy(bus);
         return elk_out_of_memory();
     }
-    tpu->performance = options->performance ? options->performance : ELK_PERFORMANCE_HIGH;
+    const elk_performance clock = options->performance ? options->performance : bus->default_clock;
     tpu->halted = options->debug;
     const int threads = options->threads > 0 ? options->threads : elk_available_cores();
     tpu->threads = threads < ELK_MAX_THREADS ? threads : ELK_MAX_THREADS;
@@ -170,15 +183,17 @@ elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
                                       ELK_CAN_RAW_LAYOUT | ELK_CAN_GUARD | ELK_CAN_READ_TEMPERATURE,
                       .capacity = ELK_TPU_CAPACITY,
                       .interleaves = true,
-                      .clock_hz = elk_chip_clock_hz(tpu->performance)};
+                      .clock_hz = elk_chip_clock_hz(clock),
+                      .performance = clock};
 
-    const elk_tpu_mode mode = {.clock = tpu->performance, .halted = tpu->halted};
+    const elk_tpu_mode mode = {.clock = clock, .halted = tpu->halted};
     elk_status status = elk_tpu_hardware_open(&tpu->hardware, bus, info->uri, engine, mode);
     if (status != ELK_OK) {
         free(tpu);
         return status;
     }
     tpu->base.bandwidth = bus->bandwidth;
+    elk_cache_groups_init(&tpu->cache_groups);
     status = elk_thread_pool_create(tpu->threads, &tpu->pool);
     if (status == ELK_OK)
         status = elk_tpu_pipeline_create(&tpu->hardware, tpu->pool, &tpu->pipeline);

@@ -8,6 +8,9 @@
 /* How soon an idle device's alarm or disappearance is noticed. */
 #define WATCH_INTERVAL_NS (100 * ELK_MILLISECOND)
 
+/* A brief hold lasts longer only if the device has stopped answering. */
+#define LONGEST_BRIEF_HOLD_NS (500 * ELK_MILLISECOND)
+
 /* The last place is for an urgent job. */
 enum { MAX_TASKS = ELK_TPU_CAPACITY + 1 };
 
@@ -205,7 +208,7 @@ static void *host_thread(void *argument)
 /* Needs the lock, and drops it meanwhile. With no `current`, tends the idle hardware. */
 static void work_on_hardware(elk_tpu_pipeline *pipeline, lane *current)
 {
-    pipeline->hold = current || pipeline->recovery_due_ns != ELK_FOREVER ? HOLD_LONG : HOLD_BRIEF;
+    pipeline->hold = current ? HOLD_LONG : HOLD_BRIEF;
     pthread_mutex_unlock(&pipeline->lock);
     if (current)
         elk_tpu_hardware_finish(pipeline->hardware, &current->pass.request);
@@ -297,8 +300,11 @@ static bool take_hold(elk_tpu_pipeline *pipeline, hold wanted)
 {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->would_be_holders++;
-    while (pipeline->hold == HOLD_BRIEF || (pipeline->hold == HOLD_LONG && wanted == HOLD_LONG))
-        pthread_cond_wait(&pipeline->hardware_free, &pipeline->lock);
+    const int64_t until_ns =
+        wanted == HOLD_LONG ? ELK_FOREVER : elk_deadline_in(LONGEST_BRIEF_HOLD_NS);
+    while ((pipeline->hold == HOLD_BRIEF || (pipeline->hold == HOLD_LONG && wanted == HOLD_LONG)) &&
+           elk_condition_wait(&pipeline->hardware_free, &pipeline->lock, until_ns)) {
+    }
     pipeline->would_be_holders--;
     const bool taken = pipeline->hold == HOLD_NONE;
     if (taken) pipeline->hold = wanted;
@@ -357,7 +363,6 @@ elk_status elk_tpu_pipeline_create(elk_tpu_hardware *hardware, elk_thread_pool *
 void elk_tpu_pipeline_destroy(elk_tpu_pipeline *pipeline)
 {
     if (!pipeline) return;
-    pipeline->hardware->closing = true;
     pthread_mutex_lock(&pipeline->lock);
     pipeline->stopping = true;
     pthread_cond_signal(&pipeline->host_wanted);

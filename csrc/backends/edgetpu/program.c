@@ -47,7 +47,6 @@ static elk_status prepare_steps(elk_tpu_program *program)
         program->unhinted |= !package->main->hints_complete;
         if (!package->caching) continue;
         program->unhinted |= !package->caching->hints_complete;
-        program->base.cache_token = package->caching->cache_token;
         cost->upload_bytes += elk_tpu_link_bytes(package->caching);
         ELK_TRY(elk_tpu_run_init(&program->residencies[i].caching, package->caching));
     }

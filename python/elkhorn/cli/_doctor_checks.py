@@ -153,7 +153,7 @@ def _check_corals(host: Host) -> Iterator[Finding]:
         if driver != "apex":
             yield _check_unbound_module(address, driver, host)
     nodes = [info.path for info in listed if info.kind == "pci"]
-    for node in dict.fromkeys(nodes + host.apex_nodes()):
+    for node in dict.fromkeys(nodes + host.other_apex_nodes(nodes)):
         yield _try_opening(f"pci:{node}", node)[0]
 
 

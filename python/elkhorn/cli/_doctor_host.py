@@ -84,7 +84,12 @@ class Host:
             if (_read(folder / "vendor"), _read(folder / "device")) == _PCI_ID
         }
 
-    def apex_nodes(self) -> list[str]:
-        """The nodes that the kernel has made, whether or not this process can see them."""
-        names = (path.name for path in self._list("sys/class/apex"))
-        return [f"/dev/{name}" for name in names if re.fullmatch(r"apex_\d+", name)]
+    def other_apex_nodes(self, listed: list[str]) -> list[str]:
+        """The nodes that the kernel has made for modules that are not `listed` under any name."""
+        numbers = (os.stat(node).st_rdev for node in listed)
+        known = {f"{os.major(number)}:{os.minor(number)}" for number in numbers}
+        return [
+            f"/dev/{folder.name}"
+            for folder in self._list("sys/class/apex")
+            if re.fullmatch(r"apex_\d+", folder.name) and _read(folder / "dev") not in known
+        ]

@@ -50,14 +50,6 @@ def _look_for_empty_packets(trial: Trial) -> str:
     return "none came"
 
 
-def _join_messages(trial: Trial) -> str:
-    with overheard() as messages:
-        outcome = _run_experiment(trial, "joined-messages")
-    if not _numbers(messages, r"sent (\d+) messages in one transfer"):
-        raise NotTried("needs a MODEL with smaller inputs")
-    return outcome
-
-
 def _follow_descriptors(trial: Trial) -> str:
     if not _is_recurrent(trial):
         raise NotTried("needs a recurrent MODEL")
@@ -104,9 +96,8 @@ _USB_GUESSES: dict[str, Callable[[Trial], str]] = {
     "any addresses will do": partial(_run_experiment, name="any-addresses"),
     "the event mask has a bit for each tag": partial(_run_experiment, name="mask-bits"),
     "the event mask can change between runs": partial(_run_experiment, name="live-mask"),
-    "messages can share a transfer": _join_messages,
     "the bootloader reads back 128 blocks": _reload_firmware,
-    "a port reset recovers from mid-run": _recover,
+    "a restart of the core recovers from mid-run": _recover,
 }
 
 GUESSES = {"usb": _USB_GUESSES, "sim": _USB_GUESSES}

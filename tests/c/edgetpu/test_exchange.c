@@ -58,8 +58,7 @@ static elk_status step(fake *device)
 
 static void begin(fake *device, uint8_t announced_tags)
 {
-    CHECK_OK(elk_usb_exchange_begin(&device->exchange, &device->run,
-                                    (elk_usb_manner){.announced_tags = announced_tags}));
+    CHECK_OK(elk_usb_exchange_begin(&device->exchange, &device->run, announced_tags));
     CHECK_OK(step(device));
 }
 

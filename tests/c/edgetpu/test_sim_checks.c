@@ -1,4 +1,5 @@
-/* The simulated device notices a driver that breaks the protocol. */
+/* The simulated device notices a driver that breaks the protocol, and is as unforgiving as a
+ * real stick is reported to be. */
 #include "backends/edgetpu/sim/device.h"
 #include "check.h"
 
@@ -22,13 +23,14 @@ static const elk_executable upload = {.batch = 1,
 
 typedef struct bench {
     elk_usb_transport *transport;
-    elk_executable inference;
-    elk_tpu_step step;
+    elk_executable inference, other_upload, other_inference;
+    elk_tpu_step steps[2];
     elk_tpu_model model;
     elk_tpu_run run;
     elk_usb_transfer transfers[8];
     size_t used;
     uint8_t header[2][ELK_USB_HEADER_BYTES], scratch[ELK_USB_SUPER_PACKET];
+    uint8_t joined[BYTES + ELK_USB_HEADER_BYTES];
     char complaint[ELK_MESSAGE_BYTES];
 } bench;
 
@@ -80,11 +82,16 @@ static void return_scratch(bench *test)
     submit(test, ELK_USB_MESSAGES, test->scratch, BYTES);
 }
 
-static void behave(bench *test)
+static void upload_parameters(bench *test)
 {
     read_scratch(test);
     test->transport->ops->poll(test->transport, 0);
     return_scratch(test);
+}
+
+static void behave(bench *test)
+{
+    upload_parameters(test);
     begin(test, &test->inference);
 }
 
@@ -129,12 +136,72 @@ static void alter_the_scratch(bench *test)
     return_scratch(test);
 }
 
+static void join_two_messages(bench *test)
+{
+    begin(test, &upload);
+    submit(test, ELK_USB_MESSAGES, test->header[0], ELK_USB_HEADER_BYTES);
+    memcpy(test->joined, code, BYTES);
+    memcpy(test->joined + BYTES, test->header[1], ELK_USB_HEADER_BYTES);
+    submit(test, ELK_USB_MESSAGES, test->joined, sizeof test->joined);
+}
+
+/* The two packages differ, and their instructions do not say where their parameters go. */
+static void run_after_an_overlapping_upload(bench *test)
+{
+    upload_parameters(test);
+    begin(test, &test->other_upload);
+    test->transport->ops->cancel_all(test->transport);
+    begin(test, &test->inference);
+}
+
+static elk_usb_result read_power(bench *test)
+{
+    uint8_t value[4];
+    size_t moved;
+    return elk_usb_try_control(test->transport, elk_usb_register_setup(ELK_REG_POWER, false), value,
+                               1, &moved);
+}
+
+static void meet_a_blocked_firmware(bench *test)
+{
+    send_code(test, code);
+    submit(test, ELK_USB_MESSAGES, test->header[1], ELK_USB_HEADER_BYTES);
+    CHECK_EQUAL(read_power(test), ELK_USB_TIMED_OUT);
+    test->transport->ops->cancel_all(test->transport);
+    CHECK_EQUAL(read_power(test), ELK_USB_OK);
+}
+
+static void reset_a_stuck_stick(bench *test)
+{
+    send_code(test, code);
+    test->transport->ops->cancel_all(test->transport);
+    CHECK(!test->transport->ops->reset_port(test->transport));
+    CHECK_EQUAL(test->transport->ops->connect(test->transport, &(elk_usb_facts){0}),
+                ELK_DEVICE_NOT_FOUND);
+}
+
+static void ask_straight_after_a_reset(bench *test)
+{
+    /* More than once, since this thread may be kept waiting for longer than the silence. */
+    bool was_silent = false;
+    for (int i = 0; i < 100 && !was_silent; i++) {
+        CHECK(test->transport->ops->reset_port(test->transport));
+        was_silent = read_power(test) == ELK_USB_TIMED_OUT;
+    }
+    CHECK(was_silent);
+    elk_sleep_until(elk_deadline_in(20 * ELK_MILLISECOND));
+    CHECK_EQUAL(read_power(test), ELK_USB_OK);
+}
+
 /* With `complaint` NULL, the device must have none. */
 static void check_driver(void (*driver)(bench *), const char *complaint)
 {
     bench test = {.inference = upload, .header = {{BYTES}, {BYTES, 0, 0, 0, ELK_TAG_INPUT}}};
-    test.step.package = (elk_dwn1){.main = &test.inference, .caching = &upload};
-    test.model = (elk_tpu_model){.steps = &test.step, .step_count = 1};
+    test.other_upload = test.other_inference = upload;
+    test.steps[0].package = (elk_dwn1){{code, 1}, &test.inference, .caching = &upload};
+    test.steps[1].package =
+        (elk_dwn1){{code, 2}, &test.other_inference, .caching = &test.other_upload};
+    test.model = (elk_tpu_model){.steps = test.steps, .step_count = 2};
     elk_sim_device *sim;
     elk_usb_facts facts;
     CHECK_OK(elk_sim_device_create(&(elk_sim_settings){.pattern_outputs = true}, &sim));
@@ -162,5 +229,10 @@ int main(void)
     check_driver(read_too_little, "less room");
     check_driver(send_before_the_output_is_in, "before earlier output");
     check_driver(alter_the_scratch, "altered");
+    check_driver(join_two_messages, "two messages");
+    check_driver(run_after_an_overlapping_upload, "overwritten");
+    check_driver(meet_a_blocked_firmware, NULL);
+    check_driver(reset_a_stuck_stick, NULL);
+    check_driver(ask_straight_after_a_reset, NULL);
     return 0;
 }

@@ -1,5 +1,5 @@
 /* The PCIe Edge TPU as a bus: its node, its queue and its mappings, put together. Starting and
- * stopping write the registers in the order that is proven on hardware. */
+ * stopping write the registers in the order that libedgetpu does. */
 #include "backends/edgetpu/pci/bus.h"
 
 #include <stdio.h>
@@ -95,12 +95,19 @@ static void pci_abort(elk_tpu_bus *bus)
     withdraw_from_chip(pci);
 }
 
-static elk_status pci_reconnect(elk_tpu_bus *bus)
+static elk_status pci_diagnose(elk_tpu_bus *bus, elk_status symptom)
+{
+    (void)symptom;
+    uint64_t unused;
+    return elk_chip_read(bus, ELK_REG_ERROR_STATUS, &unused);
+}
+
+static elk_status pci_connect(elk_tpu_bus *bus)
 {
     pci_bus *pci = pci_of(bus);
     elk_pci_node_close(&pci->node);
     pci->needs_reset = false;
-    return elk_pci_node_open(&pci->node, pci->node.module);
+    return elk_pci_node_open(&pci->node);
 }
 
 static void describe_stage(const pci_bus *pci, elk_tpu_progress *progress)
@@ -186,10 +193,12 @@ static void pci_destroy(elk_tpu_bus *bus)
 
 static const elk_tpu_bus_ops pci_ops = {
     .destroy = pci_destroy,
+    .connect = pci_connect,
     .start = pci_start,
     .stop = pci_stop,
     .abort = pci_abort,
-    .reconnect = pci_reconnect,
+    .diagnose = pci_diagnose,
+    .reconnect = pci_connect,
     .begin = pci_begin,
     .wait = pci_wait,
     .watch = pci_watch,
@@ -211,21 +220,21 @@ static elk_status choose_mapping(bool *out_keeps_mapped)
     return ELK_OK;
 }
 
-elk_status elk_pci_bus_connect(long module, elk_tpu_bus **out_bus)
+elk_status elk_pci_bus_create(long module, elk_tpu_bus **out_bus)
 {
     bool keeps_mapped;
     ELK_TRY(choose_mapping(&keeps_mapped));
     pci_bus *pci = calloc(1, sizeof *pci);
     if (!pci) return elk_out_of_memory();
-    const elk_status status = elk_pci_node_open(&pci->node, module);
-    if (status != ELK_OK) {
-        free(pci);
-        return status;
-    }
-    pci->base = (elk_tpu_bus){.ops = &pci_ops,
-                              .reset_spacing_ns = RESET_SPACING_NS,
-                              .link_bits_per_second = LINK_BITS_PER_SECOND,
-                              .bandwidth = LINK_BYTES_PER_SECOND};
+    pci->node = elk_pci_closed_node(module);
+    pci->base =
+        (elk_tpu_bus){.ops = &pci_ops,
+                      /* As libedgetpu does. The kernel driver slows a module that gets hot. */
+                      .default_clock = ELK_PERFORMANCE_MAX,
+                      .open_limit_ns = ELK_TPU_PATIENCE_NS,
+                      .reset_spacing_ns = RESET_SPACING_NS,
+                      .link_bits_per_second = LINK_BITS_PER_SECOND,
+                      .bandwidth = LINK_BYTES_PER_SECOND};
     elk_pci_mapper_init(&pci->mapper, &pci->node, keeps_mapped);
     const char *path = pci->node.path.text;
     snprintf(pci->fetching, sizeof pci->fetching, "waiting for %s to read instructions", path);

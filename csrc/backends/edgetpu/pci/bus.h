@@ -4,7 +4,7 @@
 
 #include "backends/edgetpu/bus.h"
 
-/* Claims the module whose node is /dev/apex_`module`. */
-elk_status elk_pci_bus_connect(long module, elk_tpu_bus **out_bus);
+/* For the module whose node is /dev/apex_`module`. */
+elk_status elk_pci_bus_create(long module, elk_tpu_bus **out_bus);
 
 #endif

@@ -40,7 +40,7 @@ static elk_status pci_open(const elk_device_info *info, const elk_open_options *
                            elk_engine *engine, elk_backend **out_backend)
 {
     elk_tpu_bus *bus;
-    const elk_status status = elk_pci_bus_connect(module_at(info->path), &bus);
+    const elk_status status = elk_pci_bus_create(module_at(info->path), &bus);
     if (status != ELK_OK)
         return elk_fail(status, "cannot open %s: %s", info->uri, elk_last_error());
     return elk_tpu_backend_create(bus, info, options, engine, out_backend);

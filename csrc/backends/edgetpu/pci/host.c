@@ -1,47 +1,48 @@
 /* Reading /sys and /proc. Older kernel drivers have fewer attributes, so each is optional. */
 #include "backends/edgetpu/pci/host.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "backends/edgetpu/address.h"
 #include "backends/edgetpu/run.h"
+#include "base/file.h"
 
 #define CLASS_FOLDER "/sys/class/apex"
 #define ENTRY_PREFIX "apex_"
 
-/* The first line of a short file, or "" if it cannot be read. */
-typedef struct value {
-    char text[32];
-} value;
-
-static value read_value(const char *path)
-{
-    value result = {""};
-    FILE *file = fopen(path, "re");
-    if (!file) return result;
-    if (!fgets(result.text, sizeof result.text, file)) result.text[0] = '\0';
-    fclose(file);
-    result.text[strcspn(result.text, "\n")] = '\0';
-    return result;
-}
-
-static value read_attribute(long module, const char *name)
+/* Linux names an entry of the class after its minor number, and gives its device number there. */
+static elk_line read_entry(unsigned minor_number, const char *name)
 {
     char path[128];
-    snprintf(path, sizeof path, CLASS_FOLDER "/" ENTRY_PREFIX "%ld/%s", module, name);
-    return read_value(path);
+    snprintf(path, sizeof path, CLASS_FOLDER "/" ENTRY_PREFIX "%u/%s", minor_number, name);
+    return elk_read_line(path);
+}
+
+/* 0, or the errno that says why there is no such node. */
+static int find_node(long module, dev_t *out_number)
+{
+    struct stat facts;
+    if (stat(elk_pci_node_path(module).text, &facts) != 0) return errno;
+    *out_number = facts.st_rdev;
+    return S_ISCHR(facts.st_mode) ? 0 : ENODEV;
+}
+
+/* By the node's device number, since a container may have given it another module's name. */
+static elk_line read_attribute(long module, const char *name)
+{
+    dev_t number;
+    return find_node(module, &number) == 0 ? read_entry(minor(number), name) : (elk_line){""};
 }
 
 /* NaN if the attribute is absent. */
 static double read_number(long module, const char *name)
 {
-    const value attribute = read_attribute(module, name);
+    const elk_line attribute = read_attribute(module, name);
     char *end;
     const long number = strtol(attribute.text, &end, 10);
     return end == attribute.text ? NAN : (double)number;
@@ -54,42 +55,33 @@ elk_pci_path elk_pci_node_path(long module)
     return path;
 }
 
-/* 0, or the errno that says why not. */
-static int find_node(long module)
+static bool is_module(long module)
 {
-    struct stat facts;
-    if (stat(elk_pci_node_path(module).text, &facts) != 0) return errno;
-    return S_ISCHR(facts.st_mode) ? 0 : ENODEV;
+    dev_t number;
+    if (find_node(module, &number) != 0) return false;
+    elk_line wanted;
+    snprintf(wanted.text, sizeof wanted.text, "%u:%u", major(number), minor(number));
+    return !strcmp(read_entry(minor(number), "dev").text, wanted.text);
 }
 
 size_t elk_pci_list(long out_modules[ELK_MAX_PCI_MODULES])
 {
-    DIR *folder = opendir(CLASS_FOLDER);
-    if (!folder) return 0;
-    const size_t prefix = strlen(ENTRY_PREFIX);
+    if (access(CLASS_FOLDER, F_OK) != 0) return 0;
     size_t count = 0;
-    for (const struct dirent *entry = readdir(folder); entry && count < ELK_MAX_PCI_MODULES;
-         entry = readdir(folder)) {
-        if (strncmp(entry->d_name, ENTRY_PREFIX, prefix) != 0) continue;
-        const long module = elk_address_number(entry->d_name + prefix);
-        if (module < 0 || find_node(module) != 0) continue;
-        size_t place = count++;
-        for (; place > 0 && out_modules[place - 1] > module; place--)
-            out_modules[place] = out_modules[place - 1];
-        out_modules[place] = module;
-    }
-    closedir(folder);
+    for (long module = 0; module < ELK_MAX_PCI_MODULES; module++)
+        if (is_module(module)) out_modules[count++] = module;
     return count;
 }
 
 elk_status elk_pci_explain_absence(long module)
 {
-    const int error = find_node(module);
+    dev_t number;
+    const int error = find_node(module, &number);
     if (!error)
         return elk_fail(ELK_DEVICE_NOT_FOUND,
                         "%s is not listed in " CLASS_FOLDER ". Check that /sys is mounted",
                         elk_pci_node_path(module).text);
-    const bool is_bound = read_attribute(module, "dev").text[0];
+    const bool is_bound = read_entry((unsigned)module, "dev").text[0];
     return elk_fail(ELK_DEVICE_NOT_FOUND, "cannot find %s: %s (errno %d). %s",
                     elk_pci_node_path(module).text, strerror(error), error,
                     is_bound ? "The kernel has the module, so pass that node to this container"
@@ -105,7 +97,7 @@ bool elk_pci_is_owned(long module, long *out_process)
 
 elk_status elk_pci_check_alive(long module)
 {
-    const value status = read_attribute(module, "status");
+    const elk_line status = read_attribute(module, "status");
     if (!status.text[0] || !strcmp(status.text, "ALIVE")) return ELK_OK;
     if (!strcmp(status.text, "LAMED"))
         return elk_fail(ELK_UNSUPPORTED,
@@ -169,8 +161,8 @@ static bool dma_may_bounce(void)
         has_processor_flag("tdx_guest") ||
         (has_processor_flag("hypervisor") && has_processor_flag("sev*"));
     return is_encrypted_guest || has_word("/proc/cmdline", "", "swiotlb*[=,]force*") ||
-           strcmp(read_value("/sys/module/gasket/parameters/dma_bit_mask").text, "64") != 0 ||
-           !strcmp(read_value("/sys/hypervisor/type").text, "xen");
+           strcmp(elk_read_line("/sys/module/gasket/parameters/dma_bit_mask").text, "64") != 0 ||
+           !strcmp(elk_read_line("/sys/hypervisor/type").text, "xen");
 }
 
 bool elk_pci_dma_is_coherent(void)

@@ -8,6 +8,7 @@
 
 #define ELK_PCI_NODE_PREFIX "/dev/apex_"
 
+/* As many as gasket has minor numbers. */
 enum { ELK_MAX_PCI_MODULES = 256 };
 
 typedef struct elk_pci_path {

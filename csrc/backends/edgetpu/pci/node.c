@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -52,35 +51,6 @@ enum { SIMPLE_ENTRIES = 6144, COHERENT_OFFSET = 0x1000000 };
 /* The tiles, the scalar core and the host interface. */
 static const uint32_t window_offsets[ELK_PCI_WINDOWS] = {0x40000, 0x44000, 0x48000};
 
-/* A descriptor that a forked child kept would keep the module claimed, and unreset, after its
- * parent had closed it. So the child closes them all. */
-static struct {
-    pthread_mutex_t lock; /* guards the list, and is held across a fork */
-    elk_link list;
-} open_nodes = {PTHREAD_MUTEX_INITIALIZER, {&open_nodes.list, &open_nodes.list}};
-
-static void lock_open_nodes(void)
-{
-    pthread_mutex_lock(&open_nodes.lock);
-}
-
-static void unlock_open_nodes(void)
-{
-    pthread_mutex_unlock(&open_nodes.lock);
-}
-
-static void close_in_child(void)
-{
-    ELK_FOR_EACH (link, &open_nodes.list) close(ELK_CONTAINER(link, elk_pci_node, link)->file);
-    elk_list_init(&open_nodes.list);
-    unlock_open_nodes();
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(lock_open_nodes, unlock_open_nodes, close_in_child);
-}
-
 /* Reports errno, which it preserves. */
 static elk_status fail_in(const elk_pci_node *node, const char *step)
 {
@@ -91,7 +61,7 @@ static elk_status fail_in(const elk_pci_node *node, const char *step)
 
 static elk_status call(elk_pci_node *node, const char *step, unsigned long request, void *argument)
 {
-    return ioctl(node->file, request, argument) == 0 ? ELK_OK : fail_in(node, step);
+    return ioctl(node->file.descriptor, request, argument) == 0 ? ELK_OK : fail_in(node, step);
 }
 
 /* Adds to this thread's last error. `owner` is 0 if unknown. */
@@ -123,7 +93,8 @@ static elk_status explain_refusal(const elk_pci_node *node)
 
 static elk_status map_file(elk_pci_node *node, off_t offset, size_t bytes, void **out_memory)
 {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->file, offset);
+    void *memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->file.descriptor, offset);
     if (memory == MAP_FAILED) return fail_in(node, "mmap");
     /* A mapping keeps the module claimed, as a descriptor does. */
     (void)madvise(memory, bytes, MADV_DONTFORK);
@@ -134,7 +105,7 @@ static elk_status map_file(elk_pci_node *node, off_t offset, size_t bytes, void 
 static elk_status take_over(elk_pci_node *node)
 {
     long owner;
-    if (flock(node->file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (flock(node->file.descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         (void)fail_in(node, "flock");
         return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != getpid() ? owner
                                                                                         : 0);
@@ -145,21 +116,22 @@ static elk_status take_over(elk_pci_node *node)
     return ELK_OK;
 }
 
-elk_status elk_pci_node_open(elk_pci_node *node, long module)
+elk_pci_node elk_pci_closed_node(long module)
 {
-    *node = (elk_pci_node){.module = module, .path = elk_pci_node_path(module), .file = -1};
+    return (elk_pci_node){.module = module, .path = elk_pci_node_path(module)};
+}
+
+elk_status elk_pci_node_open(elk_pci_node *node)
+{
     ELK_TRY(elk_pci_check_page_size());
     /* The kernel would let root in beside the owner, to wreck its queue. */
     long owner;
-    if (elk_pci_is_owned(module, &owner)) {
+    if (elk_pci_is_owned(node->module, &owner)) {
         elk_set_error("%s has an owner", node->path.text);
         return fail_as_busy(owner);
     }
-    node->file = open(node->path.text, O_RDWR | O_CLOEXEC);
-    if (node->file < 0) return explain_refusal(node);
-    lock_open_nodes();
-    elk_list_insert_before(&open_nodes.list, &node->link);
-    unlock_open_nodes();
+    elk_private_file_keep(&node->file, open(node->path.text, O_RDWR | O_CLOEXEC));
+    if (!node->file.is_open) return explain_refusal(node);
 
     const elk_status status = take_over(node);
     if (status != ELK_OK) elk_pci_node_close(node);
@@ -174,14 +146,9 @@ static void unmap_file(void **memory, size_t bytes)
 
 void elk_pci_node_close(elk_pci_node *node)
 {
-    if (node->file < 0) return;
     unmap_file(&node->coherent, node->coherent_bytes);
     for (size_t i = 0; i < ELK_PCI_WINDOWS; i++) unmap_file(&node->windows[i], ELK_TPU_PAGE);
-    lock_open_nodes();
-    elk_list_remove(&node->link);
-    unlock_open_nodes();
-    close(node->file);
-    node->file = -1;
+    elk_private_file_close(&node->file);
 }
 
 static elk_status find_register(const elk_pci_node *node, uint32_t offset,

@@ -3,7 +3,7 @@
 #define ELK_PCI_NODE_H
 
 #include "backends/edgetpu/pci/host.h"
-#include "base/list.h"
+#include "base/private_file.h"
 #include "elkhorn/device.h"
 
 enum { ELK_PCI_WINDOWS = 3 };
@@ -18,16 +18,17 @@ typedef enum elk_pci_direction {
 typedef struct elk_pci_node {
     long module;
     elk_pci_path path;
-    int file;                       /* -1 while closed */
+    elk_private_file file;
     void *windows[ELK_PCI_WINDOWS]; /* a page of registers each */
     void *coherent;                 /* NULL if not allocated */
     size_t coherent_bytes;
     bool lacks_directions; /* an older kernel driver */
-    elk_link link;         /* among this process's open nodes */
 } elk_pci_node;
 
+elk_pci_node elk_pci_closed_node(long module);
+
 /* Becomes the module's owner, which resets it. After a failure the node is closed. */
-elk_status elk_pci_node_open(elk_pci_node *node, long module);
+elk_status elk_pci_node_open(elk_pci_node *node);
 
 /* The kernel then resets the chip, and only afterwards lets go of its memory. Idempotent. */
 void elk_pci_node_close(elk_pci_node *node);

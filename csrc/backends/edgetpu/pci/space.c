@@ -33,9 +33,20 @@ elk_status elk_pci_space_place(elk_pci_space *space, elk_pci_range *range)
     return ELK_OK;
 }
 
+/* gasket pins pages as if for reading. One that was never written is then the kernel's shared page
+ * of zeros, which the chip would go on seeing after the host had written to its own. */
+static void touch_pages(elk_tpu_block block)
+{
+    for (size_t at = 0; at < block.bytes; at += ELK_TPU_PAGE) {
+        volatile uint8_t *byte = block.data + at;
+        *byte = *byte;
+    }
+}
+
 elk_status elk_pci_space_map(elk_pci_space *space, elk_pci_range *range)
 {
     if (range->mapped || range->block.bytes == 0) return ELK_OK;
+    touch_pages(range->block);
     ELK_TRY(elk_pci_node_map(space->node, range->block.data, range->block.bytes, range->address,
                              range->direction));
     range->mapped = true;

@@ -38,6 +38,7 @@ static void sleep_core(elk_sim_device *sim)
 {
     elk_sim_board *board = &sim->board;
     board->core = (elk_sim_core){0};
+    board->computes_nothing = board->used_scratch;
     sim->cache_epoch++;
     for (size_t i = 0; i < board->register_count; i++)
         if (board->registers[i].offset >= ELK_REG_CORE_FIRST) board->registers[i].value = 0;

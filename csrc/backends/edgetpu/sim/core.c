@@ -78,6 +78,22 @@ static void strike_what_is_due(elk_sim_device *sim)
 
 /* Runs. */
 
+/* Whatever another package has cached in the rows that `script` writes is lost. */
+static void overwrite_parameters(elk_sim_device *sim, const elk_sim_script *script)
+{
+    ELK_FOR_EACH (link, &sim->models) {
+        elk_sim_model *model = ELK_CONTAINER(link, elk_sim_model, link);
+        for (size_t i = 0; i < model->model->step_count; i++) {
+            elk_sim_script *other = &model->scripts[2 * i];
+            if (other->is_upload && other->resident_epoch == sim->cache_epoch &&
+                other->step != script->step &&
+                elk_footprints_collide(other->footprint, script->footprint) &&
+                !elk_dwn1_equal(&other->step->package, &script->step->package))
+                other->resident_epoch = 0;
+        }
+    }
+}
+
 void elk_sim_begin_run(elk_sim_device *sim, elk_sim_script *script, const elk_tpu_run *host)
 {
     elk_sim_core *core = &sim->board.core;
@@ -86,13 +102,15 @@ void elk_sim_begin_run(elk_sim_device *sim, elk_sim_script *script, const elk_tp
         elk_sim_violation(sim, "a run began before the cores were running");
     if (core->run.script) elk_sim_violation(sim, "a run began before the last one had ended");
     if (script->upload && script->upload->resident_epoch != sim->cache_epoch)
-        elk_sim_violation(sim, "a run began whose parameters are not cached");
+        elk_sim_violation(sim, "a run began whose parameters are not cached, or overwritten");
     if (!script->upload && (token == 0 || token != core->token)) {
         sim->cache_epoch++;
         core->token = token;
     }
+    if (!script->upload) overwrite_parameters(sim, script);
+    sim->board.used_scratch |= script->executable->scratch_bytes > 0;
     memset(script->memory.scratch.data, 0, script->memory.scratch.bytes);
-    core->run = (elk_sim_run){.script = script, .host = host};
+    core->run = (elk_sim_run){.script = script, .host = host, .spins = sim->board.computes_nothing};
     if (!script->is_upload) strike_what_is_due(sim);
 }
 

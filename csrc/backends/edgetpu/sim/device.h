@@ -69,6 +69,9 @@ typedef struct elk_sim_core {
 /* All that unplugging clears. */
 typedef struct elk_sim_board {
     bool in_bootloader, dead, stalled, awake;
+    int64_t answers_from_ns; /* it is silent for a moment after a reset */
+    bool used_scratch;       /* since the last port reset */
+    bool computes_nothing;   /* its core was restarted after that */
     bool detach_asked, downloading, has_image;
     uint8_t image[ELK_SIM_DFU_BYTES];
     size_t image_bytes;

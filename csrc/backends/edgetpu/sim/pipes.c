@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+/* Far shorter than a real stick's, so that tests are quick. */
 #define RESET_SPACING_NS (5 * ELK_MILLISECOND)
+#define SILENCE_AFTER_RESET_NS ELK_MILLISECOND
 
 static const uint8_t stand_in_firmware[ELK_SIM_DFU_BLOCK + 44] = "not firmware";
 
@@ -58,6 +60,8 @@ static bool serve_message(elk_sim_device *sim, elk_sim_pipe *pipe, elk_sim_trans
     use_link(
         sim, slot,
         elk_sim_take(sim, transfer->data + transfer->moved, transfer->length - transfer->moved));
+    if (transfer->moved < transfer->length && sim->board.core.run.position == 0)
+        elk_sim_violation(sim, "two messages came in one transfer");
     if (transfer->moved == transfer->length && !sim->board.stalled) finish(sim, pipe, ELK_USB_OK);
     return true;
 }
@@ -195,25 +199,47 @@ static bool sim_reset_port(elk_usb_transport *transport)
 {
     elk_sim_device *sim = enter(transport);
     elk_sim_board *board = &sim->board;
-    if (sim->connected && board->dead)
+    const bool is_stuck = board->dead || board->core.frozen || board->core.run.script;
+    if (sim->connected && is_stuck)
         sim->plugged_in = sim->connected = false;
     else if (sim->connected && (board->has_image || board->detach_asked))
         elk_sim_power_on(sim, board->detach_asked);
-    board->stalled = board->downloading = false;
+    board->stalled = board->downloading = board->used_scratch = board->computes_nothing = false;
+    board->answers_from_ns = elk_deadline_in(SILENCE_AFTER_RESET_NS);
     const bool stays = sim->connected;
     leave(sim);
     return stays;
 }
 
+/* ELK_USB_OK if a control request gets through. The outcome is known at once, so a silent device
+ * need not keep a test waiting. */
+static elk_usb_result reach_firmware(const elk_sim_device *sim)
+{
+    if (!sim->connected) return ELK_USB_GONE;
+    const elk_sim_pipe *messages = &sim->pipes[ELK_SIM_MESSAGES];
+    const bool is_blocked_by_write = messages->finished < messages->submitted;
+    return sim->board.dead || is_blocked_by_write || elk_now_ns() < sim->board.answers_from_ns
+               ? ELK_USB_TIMED_OUT
+               : ELK_USB_OK;
+}
+
+static elk_usb_result sim_clear_halt(elk_usb_transport *transport, uint8_t endpoint)
+{
+    elk_sim_device *sim = enter(transport);
+    const elk_usb_result result = reach_firmware(sim);
+    if (result == ELK_USB_OK && endpoint == ELK_USB_MESSAGES) sim->board.stalled = false;
+    leave(sim);
+    return result;
+}
+
 static elk_usb_result sim_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
                                   int64_t timeout_ns, size_t *out_moved)
 {
-    (void)timeout_ns; /* the outcome is known, so a dead device need not keep a test waiting */
+    (void)timeout_ns;
     elk_sim_device *sim = enter(transport);
-    const elk_usb_result result = !sim->connected                                ? ELK_USB_GONE
-                                  : sim->board.dead                              ? ELK_USB_TIMED_OUT
-                                  : elk_sim_control(sim, setup, data, out_moved) ? ELK_USB_OK
-                                                                                 : ELK_USB_STALLED;
+    elk_usb_result result = reach_firmware(sim);
+    if (result == ELK_USB_OK && !elk_sim_control(sim, setup, data, out_moved))
+        result = ELK_USB_STALLED;
     leave(sim);
     return result;
 }
@@ -335,6 +361,7 @@ static const elk_usb_transport_ops sim_ops = {
     .connect = sim_connect,
     .disconnect = sim_disconnect,
     .reset_port = sim_reset_port,
+    .clear_halt = sim_clear_halt,
     .control = sim_control,
     .submit = sim_submit,
     .cancel_all = sim_cancel_all,

@@ -85,12 +85,18 @@ static elk_status build(elk_sim_model *loaded, const elk_model_source *source, b
     for (size_t i = 0; i < model->step_count; i++) {
         const elk_tpu_step *step = &model->steps[i];
         elk_sim_script *upload = &loaded->scripts[2 * i], *inference = upload + 1;
-        *inference = (elk_sim_script){.executable = step->package.main, .step = step};
+        elk_footprint *footprint = elk_region_allocate(&loaded->memory, 1, sizeof *footprint);
+        if (!footprint) return elk_out_of_memory();
+        elk_footprint_read(&step->package, footprint);
+        *inference = (elk_sim_script){
+            .executable = step->package.main, .step = step, .footprint = footprint};
         if (loaded->twin.model) ELK_TRY(elk_twin_step_init(&inference->twin, &loaded->twin, step));
         ELK_TRY(prepare(inference, &loaded->memory));
         if (!step->package.caching) continue;
-        *upload =
-            (elk_sim_script){.executable = step->package.caching, .step = step, .is_upload = true};
+        *upload = (elk_sim_script){.executable = step->package.caching,
+                                   .step = step,
+                                   .is_upload = true,
+                                   .footprint = footprint};
         inference->upload = upload;
         ELK_TRY(prepare(upload, &loaded->memory));
     }

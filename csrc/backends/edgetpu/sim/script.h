@@ -1,8 +1,9 @@
-/* What the simulated chip knows of a loaded model, in place of decoding its instructions. */
+/* What the simulated chip knows of a loaded model, in place of executing its instructions. */
 #ifndef ELK_SIM_SCRIPT_H
 #define ELK_SIM_SCRIPT_H
 
 #include "backends/edgetpu/sim/twin.h"
+#include "format/isa/footprint.h"
 
 /* The chip's side of one executable. */
 typedef struct elk_sim_script {
@@ -10,7 +11,8 @@ typedef struct elk_sim_script {
     const elk_tpu_step *step;
     struct elk_sim_script *upload; /* what must be resident for this to run, or NULL */
     bool is_upload;
-    uint64_t resident_epoch; /* of an upload: the chip's when it last ran */
+    const elk_footprint *footprint; /* of the step's package */
+    uint64_t resident_epoch;        /* of an upload: the chip's when it last ran */
 
     /* The hints; after incomplete ones, each layer that they leave out. Ends with an interrupt. */
     elk_dma *dmas;

@@ -1,6 +1,7 @@
 /* The USB Edge TPU as a bus: its port, its power, its alarms and its runs, put together. */
+#include "backends/edgetpu/usb/alarms.h"
+#include "backends/edgetpu/usb/drain.h"
 #include "backends/edgetpu/usb/exchange.h"
-#include "backends/edgetpu/usb/port.h"
 #include "backends/edgetpu/usb/power.h"
 
 /* Below SuperSpeed, short chunks work around an erratum. Each needs a read, hence more reads. */
@@ -9,18 +10,21 @@ enum { SUPER_CHUNK = 1024, SUPER_READ_QUEUE = 8, SLOW_CHUNK = 256, SLOW_READ_QUE
 /* The share of the signalling rate that bulk transfers achieve. */
 #define LINK_EFFICIENCY 0.56
 
+/* Covers one change of id: the stick's return, and the kernel's own retries if the stick leaves
+ * the bus in the middle of a reset. */
+#define OPEN_LIMIT_NS (60 * ELK_SECOND)
+
 /* Behaviours that no hardware has confirmed, which `elkhorn selftest` tries one at a time. */
 typedef enum experiment {
     TRY_NOTHING,
-    TRY_JOINED_MESSAGES,
     TRY_ANY_ADDRESSES, /* every hint is announced, at the addresses that we made up */
     TRY_MASK_BITS,     /* each bit of the event mask stands for one tag */
     TRY_LIVE_MASK,     /* the mask can change between runs, with no restart */
     TRY_COUNT,
 } experiment;
 
-static const char *const experiment_names[TRY_COUNT] = {"", "joined-messages", "any-addresses",
-                                                        "mask-bits", "live-mask"};
+static const char *const experiment_names[TRY_COUNT] = {"", "any-addresses", "mask-bits",
+                                                        "live-mask"};
 
 typedef struct usb_bus {
     elk_tpu_bus base;
@@ -30,8 +34,11 @@ typedef struct usb_bus {
     experiment experiment;
     uint8_t event_mask;
     bool sensor_started;
-    elk_usb_transfer alarm;
-    uint8_t alarm_bytes[ELK_USB_ALARM_BYTES];
+    elk_usb_alarms alarms;
+
+    bool needs_port_reset; /* at the next start, because restarting the core is not enough */
+    bool is_unproven;      /* no inference has ended since the last recovery */
+    bool infers;           /* the current run does, rather than upload parameters */
 } usb_bus;
 
 static usb_bus *usb_of(elk_tpu_bus *bus)
@@ -41,12 +48,7 @@ static usb_bus *usb_of(elk_tpu_bus *bus)
 
 static elk_status access_register(usb_bus *usb, uint32_t offset, bool writes, uint64_t *value)
 {
-    const bool is_wide = offset >= ELK_REG_CORE_FIRST;
-    const elk_usb_setup setup = {.request = writes ? (is_wide ? ELK_USB_WRITE_64 : ELK_USB_WRITE_32)
-                                                   : (is_wide ? ELK_USB_READ_64 : ELK_USB_READ_32),
-                                 .value = (uint16_t)offset,
-                                 .index = (uint16_t)(offset >> 16),
-                                 .length = is_wide ? 8 : 4};
+    const elk_usb_setup setup = elk_usb_register_setup(offset, writes);
     uint8_t bytes[8];
     elk_usb_store(bytes, setup.length, *value);
     ELK_TRY(elk_usb_control(usb->port.transport, setup, bytes, NULL));
@@ -65,24 +67,35 @@ static elk_status usb_write_register(elk_tpu_bus *bus, uint32_t offset, uint64_t
     return access_register(usb_of(bus), offset, true, &value);
 }
 
-static elk_status post_alarm_read(usb_bus *usb)
+static elk_status power_up(usb_bus *usb, const elk_tpu_mode *mode)
 {
-    usb->alarm = (elk_usb_transfer){
-        .endpoint = ELK_USB_ALARMS, .data = usb->alarm_bytes, .length = sizeof usb->alarm_bytes};
-    return elk_usb_status(usb->port.transport->ops->submit(usb->port.transport, &usb->alarm));
+    const bool is_super = usb->port.facts.packet_bytes == ELK_USB_SUPER_PACKET;
+    return elk_usb_power_up(&usb->base, mode, usb->event_mask, is_super ? SUPER_CHUNK : SLOW_CHUNK);
 }
 
-static elk_status reap_alarm(usb_bus *usb)
+/* A stick that is reset in mid-run leaves the bus, so its core is first brought to rest. */
+static elk_status reset_idle_port(usb_bus *usb, const elk_tpu_mode *mode)
 {
-    if (usb->alarm.pending) return ELK_OK;
-    ELK_TRY(elk_usb_status(usb->alarm.result));
-    if (usb->alarm.moved > 0) ELK_TRY(elk_usb_handle_alarms(&usb->base, usb->alarm_bytes[0]));
-    return post_alarm_read(usb);
+    elk_status status = power_up(usb, mode);
+    if (status == ELK_OK) status = elk_usb_power_down(&usb->base);
+    if (status == ELK_DEVICE_LOST || status == ELK_CANCELLED) return status;
+    const elk_usb_result answer = elk_usb_port_probe(&usb->port, 1);
+    if (answer != ELK_USB_STALLED) ELK_TRY(elk_usb_status(answer));
+    ELK_TRY(elk_usb_port_reset(&usb->port));
+    usb->needs_port_reset = false;
+    return ELK_OK;
 }
 
 static elk_status usb_start(elk_tpu_bus *bus, const elk_tpu_mode *mode)
 {
     usb_bus *usb = usb_of(bus);
+    /* A flood of descriptors can clog the device, so they are on only while a model needs them. */
+    usb->event_mask = ELK_EVENTS_INTERRUPTS;
+    if (usb->experiment == TRY_MASK_BITS) usb->event_mask |= 1 << ELK_TAG_OUTPUT;
+    if (usb->experiment == TRY_ANY_ADDRESSES || mode->unhinted) usb->event_mask = ELK_EVENTS_ALL;
+    if (usb->needs_port_reset) ELK_TRY(reset_idle_port(usb, mode));
+    ELK_TRY(power_up(usb, mode));
+
     const elk_usb_facts *facts = &usb->port.facts;
     const bool is_super = facts->packet_bytes == ELK_USB_SUPER_PACKET;
     const size_t chunk = is_super ? SUPER_CHUNK : SLOW_CHUNK;
@@ -90,16 +103,9 @@ static elk_status usb_start(elk_tpu_bus *bus, const elk_tpu_mode *mode)
     bus->link_bits_per_second = facts->bits_per_second;
     bus->bandwidth = facts->bits_per_second / 8 * LINK_EFFICIENCY;
     usb->sensor_started = false;
-
-    /* A flood of descriptors can clog the device, so they are on only while a model needs them. */
-    usb->event_mask = ELK_EVENTS_INTERRUPTS;
-    if (usb->experiment == TRY_MASK_BITS) usb->event_mask |= 1 << ELK_TAG_OUTPUT;
-    if (usb->experiment == TRY_ANY_ADDRESSES || mode->unhinted) usb->event_mask = ELK_EVENTS_ALL;
-
-    ELK_TRY(elk_usb_power_up(bus, mode, usb->event_mask, chunk));
     ELK_TRY(elk_usb_exchange_start(&usb->exchange, usb->port.transport, facts->packet_bytes, chunk,
                                    usb->read_queue ? usb->read_queue : default_queue));
-    return post_alarm_read(usb);
+    return elk_usb_alarms_start(&usb->alarms, bus, usb->port.transport);
 }
 
 static void usb_abort(elk_tpu_bus *bus)
@@ -110,18 +116,47 @@ static void usb_abort(elk_tpu_bus *bus)
 static elk_status usb_stop(elk_tpu_bus *bus)
 {
     usb_abort(bus);
-    return usb_of(bus)->port.connected ? elk_usb_power_down(bus)
-                                       : elk_usb_status(ELK_USB_TIMED_OUT);
+    return elk_usb_power_down(bus);
 }
 
+static elk_status usb_diagnose(elk_tpu_bus *bus, elk_status symptom)
+{
+    usb_bus *usb = usb_of(bus);
+    /* When another program resets a stick, the kernel ends its transfers as if it had gone. */
+    const bool seemed_gone = usb->alarms.read.result == ELK_USB_GONE;
+    if (symptom == ELK_DEVICE_LOST && !seemed_gone) return ELK_OK;
+    const elk_usb_result answer =
+        elk_usb_port_probe(&usb->port, seemed_gone ? 1 : ELK_USB_CONTROL_TRIES);
+    if (answer == ELK_USB_TAKEN || (seemed_gone && answer == ELK_USB_OK)) {
+        usb->port.stale = true;
+        return elk_usb_status(ELK_USB_TAKEN);
+    }
+    /* A transfer that is cut off by unplugging can fail before the host knows that it has gone. */
+    if (answer != ELK_USB_OK) return ELK_DEVICE_LOST;
+    return elk_usb_alarms_handle(&usb->alarms);
+}
+
+static elk_status usb_connect(elk_tpu_bus *bus)
+{
+    return elk_usb_port_connect(&usb_of(bus)->port);
+}
+
+/* The start that follows resets the core. That is how drivers developed on hardware recover, and
+ * the port is reset only if it has not helped. */
 static elk_status usb_reconnect(elk_tpu_bus *bus)
 {
-    return elk_usb_port_reconnect(&usb_of(bus)->port);
+    usb_bus *usb = usb_of(bus);
+    bool is_fresh;
+    ELK_TRY(elk_usb_port_reconnect(&usb->port, &is_fresh));
+    usb->needs_port_reset = !is_fresh && (usb->needs_port_reset || usb->is_unproven);
+    usb->is_unproven = true;
+    return is_fresh ? ELK_OK : elk_usb_drain(&usb->port);
 }
 
 static elk_status conclude(usb_bus *usb)
 {
     const elk_usb_schedule *schedule = &usb->exchange.schedule;
+    if (usb->infers) usb->is_unproven = false;
     if (usb->experiment != TRY_NOTHING && schedule->first_awaiting < schedule->count)
         return elk_fail(ELK_DEVICE_FAULT, "the chip did not announce transfer %zu of its hints",
                         schedule->first_awaiting);
@@ -133,8 +168,13 @@ static elk_status step(usb_bus *usb, elk_tpu_progress *progress)
 {
     elk_usb_transport *transport = usb->port.transport;
     /* First, since an alarm explains whatever else has failed. */
-    ELK_TRY(reap_alarm(usb));
+    ELK_TRY(elk_usb_alarms_collect(&usb->alarms));
+    if (usb->alarms.unhandled && !elk_usb_exchange_is_writing(&usb->exchange))
+        ELK_TRY(elk_usb_alarms_handle(&usb->alarms));
     ELK_TRY(elk_usb_exchange_step(&usb->exchange, progress));
+    if (usb->alarms.unhandled &&
+        elk_now_ns() >= elk_usb_alarms_deadline(&usb->alarms, progress->since_ns))
+        return elk_fail(ELK_DEVICE_FAULT, "the chip raised an alarm, and takes no more data");
     progress->simulating =
         transport->ops->is_simulating && transport->ops->is_simulating(transport);
     return progress->done ? conclude(usb) : ELK_OK;
@@ -144,24 +184,30 @@ static elk_status usb_begin(elk_tpu_bus *bus, elk_tpu_run *run, elk_tpu_progress
 {
     usb_bus *usb = usb_of(bus);
     elk_usb_transport *transport = usb->port.transport;
-    elk_usb_manner manner = {.joins_messages = usb->experiment == TRY_JOINED_MESSAGES};
-    if (!run->executable->hints_complete || usb->experiment == TRY_ANY_ADDRESSES ||
+    const elk_executable *executable = run->executable;
+    usb->infers = executable->output_count > 0;
+    /* After a model that uses scratch memory, a restarted core is reported to compute nothing. */
+    if (executable->scratch_bytes > 0) usb->needs_port_reset = true;
+
+    uint8_t announced_tags = 0;
+    if (!executable->hints_complete || usb->experiment == TRY_ANY_ADDRESSES ||
         usb->experiment == TRY_MASK_BITS)
-        manner = (elk_usb_manner){.announced_tags = usb->event_mask};
+        announced_tags = usb->event_mask;
     if (usb->experiment == TRY_LIVE_MASK) {
-        manner.announced_tags = ELK_EVENTS_ALL;
+        announced_tags = ELK_EVENTS_ALL;
         ELK_TRY(usb_write_register(bus, ELK_REG_EVENT_MASK, ELK_EVENTS_ALL));
     }
     if (transport->ops->expect) transport->ops->expect(transport, run);
-    ELK_TRY(elk_usb_exchange_begin(&usb->exchange, run, manner));
+    ELK_TRY(elk_usb_exchange_begin(&usb->exchange, run, announced_tags));
     return step(usb, progress);
 }
 
 static elk_status usb_wait(elk_tpu_bus *bus, int64_t until_ns, elk_tpu_progress *progress)
 {
-    elk_usb_transport *transport = usb_of(bus)->port.transport;
-    transport->ops->poll(transport, until_ns);
-    return step(usb_of(bus), progress);
+    usb_bus *usb = usb_of(bus);
+    const int64_t alarm_ns = elk_usb_alarms_deadline(&usb->alarms, progress->since_ns);
+    usb->port.transport->ops->poll(usb->port.transport, elk_earlier(until_ns, alarm_ns));
+    return step(usb, progress);
 }
 
 static elk_status usb_watch(elk_tpu_bus *bus)
@@ -219,9 +265,11 @@ static void usb_destroy(elk_tpu_bus *bus)
 
 static const elk_tpu_bus_ops usb_ops = {
     .destroy = usb_destroy,
+    .connect = usb_connect,
     .start = usb_start,
     .stop = usb_stop,
     .abort = usb_abort,
+    .diagnose = usb_diagnose,
     .reconnect = usb_reconnect,
     .begin = usb_begin,
     .wait = usb_wait,
@@ -257,12 +305,15 @@ elk_status elk_usb_open(elk_usb_transport *transport, const elk_device_info *inf
         free(usb);
         return status;
     }
-    usb->base = (elk_tpu_bus){
-        .ops = &usb_ops, .follows_hints = true, .reset_spacing_ns = transport->reset_spacing_ns};
+    usb->base = (elk_tpu_bus){.ops = &usb_ops,
+                              .follows_hints = true,
+                              .default_clock = ELK_PERFORMANCE_HIGH,
+                              .open_limit_ns = OPEN_LIMIT_NS * (1 + options->reload_firmware),
+                              .reset_spacing_ns = transport->reset_spacing_ns};
     usb->read_queue = (size_t)options->read_queue;
-    status = elk_usb_port_open(&usb->port, transport, options);
+    status = elk_usb_port_init(&usb->port, transport, options);
     if (status == ELK_OK)
         return elk_tpu_backend_create(&usb->base, info, options, engine, out_backend);
     usb_destroy(&usb->base);
-    return elk_fail(status, "cannot open %s: %s", info->uri, elk_last_error());
+    return status;
 }

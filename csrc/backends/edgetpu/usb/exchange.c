@@ -1,4 +1,4 @@
-/* Messages out, outputs and events in, in transfer shapes that are proven on hardware. */
+/* Messages out, outputs and events in, in transfer shapes that other drivers use on hardware. */
 #include "backends/edgetpu/usb/exchange.h"
 
 #include "base/log.h"
@@ -79,47 +79,27 @@ static elk_status send_piece(elk_usb_exchange *exchange, const elk_dma *dma)
     return submit(exchange, &write->transfer, ELK_USB_MESSAGES, data, length);
 }
 
-/* How many messages from the next one on go through the staging buffer as one transfer. */
-static size_t messages_to_stage(const elk_usb_exchange *exchange, size_t *out_bytes)
+static bool needs_linking(const elk_usb_exchange *exchange, const elk_dma *dma)
 {
-    const elk_dma *dma = order_at(exchange, exchange->next_send);
-    if (exchange->sent > 0) return 0;
-    if (exchange->manner.announced_tags && dma->buffer.kind == ELK_DMA_INSTRUCTIONS) {
-        *out_bytes = ELK_USB_HEADER_BYTES + dma->bytes;
-        return 1;
-    }
-    size_t count = 0;
-    *out_bytes = 0;
-    while (exchange->manner.joins_messages && dma && dma->action == ELK_DMA_SEND &&
-           *out_bytes + ELK_USB_HEADER_BYTES + dma->bytes <= LONGEST_WRITE) {
-        *out_bytes += ELK_USB_HEADER_BYTES + dma->bytes;
-        dma = order_at(exchange, exchange->next_send + ++count);
-    }
-    return count;
+    return exchange->announced_tags && dma->buffer.kind == ELK_DMA_INSTRUCTIONS;
 }
 
-static elk_status send_staged(elk_usb_exchange *exchange, size_t count, size_t bytes)
+/* A header and its instructions, in one transfer. The firmware misreads two messages in one. */
+static elk_status send_linked(elk_usb_exchange *exchange, const elk_dma *dma)
 {
+    const size_t bytes = ELK_USB_HEADER_BYTES + dma->bytes;
     if (bytes > exchange->staging_bytes) {
         uint8_t *larger = realloc(exchange->staging, bytes);
         if (!larger) return elk_out_of_memory();
         exchange->staging = larger;
         exchange->staging_bytes = bytes;
     }
-    if (count > 1) elk_log(ELK_LOG_INFO, "sent %zu messages in one transfer", count);
-    elk_usb_write *write = add_write(exchange, order_at(exchange, exchange->next_send));
-    for (uint8_t *at = exchange->staging; count > 0; count--) {
-        const elk_dma *dma = order_at(exchange, exchange->next_send++);
-        elk_usb_make_header(dma, at);
-        at += ELK_USB_HEADER_BYTES;
-        if (exchange->manner.announced_tags && dma->buffer.kind == ELK_DMA_INSTRUCTIONS)
-            elk_tpu_link(&exchange->run->executable->chunks[dma->buffer.index], elk_usb_address_of,
-                         NULL, at);
-        else
-            memcpy(at, elk_tpu_run_source(exchange->run, dma->buffer) + dma->offset, dma->bytes);
-        at += dma->bytes;
-    }
-    return submit(exchange, &write->transfer, ELK_USB_MESSAGES, exchange->staging, bytes);
+    elk_usb_make_header(dma, exchange->staging);
+    elk_tpu_link(&exchange->run->executable->chunks[dma->buffer.index], elk_usb_address_of, NULL,
+                 exchange->staging + ELK_USB_HEADER_BYTES);
+    exchange->next_send++;
+    return submit(exchange, &add_write(exchange, dma)->transfer, ELK_USB_MESSAGES,
+                  exchange->staging, bytes);
 }
 
 static elk_status send_messages(elk_usb_exchange *exchange)
@@ -134,10 +114,9 @@ static elk_status send_messages(elk_usb_exchange *exchange)
             exchange->next_send++;
             continue;
         }
-        size_t bytes;
-        const size_t staged = messages_to_stage(exchange, &bytes);
-        if (staged ? exchange->write_count > 0 : !has_room_to_write(exchange)) break;
-        ELK_TRY(staged ? send_staged(exchange, staged, bytes) : send_piece(exchange, dma));
+        const bool links = needs_linking(exchange, dma);
+        if (links ? exchange->write_count > 0 : !has_room_to_write(exchange)) break;
+        ELK_TRY(links ? send_linked(exchange, dma) : send_piece(exchange, dma));
     }
     return ELK_OK;
 }
@@ -240,7 +219,7 @@ static elk_status reap_event(elk_usb_exchange *exchange, bool *moved)
         if (!exchange->run || exchange->run_ended)
             return elk_fail(ELK_DEVICE_FAULT, "it ended a run that it was never given");
         exchange->run_ended = *moved = true;
-    } else if (tag < ELK_TAG_RUN_ENDED && exchange->run && exchange->manner.announced_tags) {
+    } else if (tag < ELK_TAG_RUN_ENDED && exchange->run && exchange->announced_tags) {
         ELK_TRY(elk_usb_schedule_take_descriptor(&exchange->schedule, tag, elk_usb_load(event, 8),
                                                  (uint32_t)elk_usb_load(event + 8, 4)));
         *moved = true;
@@ -297,12 +276,18 @@ elk_status elk_usb_exchange_step(elk_usb_exchange *exchange, elk_tpu_progress *p
     return ELK_OK;
 }
 
-elk_status elk_usb_exchange_begin(elk_usb_exchange *exchange, elk_tpu_run *run,
-                                  elk_usb_manner manner)
+bool elk_usb_exchange_is_writing(const elk_usb_exchange *exchange)
 {
-    ELK_TRY(elk_usb_schedule_begin(&exchange->schedule, run->executable, manner.announced_tags));
+    const size_t newest = (exchange->first_write + exchange->write_count - 1) % ELK_USB_WRITES;
+    return exchange->write_count > 0 && exchange->writes[newest].transfer.pending;
+}
+
+elk_status elk_usb_exchange_begin(elk_usb_exchange *exchange, elk_tpu_run *run,
+                                  uint8_t announced_tags)
+{
+    ELK_TRY(elk_usb_schedule_begin(&exchange->schedule, run->executable, announced_tags));
     exchange->run = run;
-    exchange->manner = manner;
+    exchange->announced_tags = announced_tags;
     exchange->next_send = exchange->sent = exchange->next_receive = exchange->received = 0;
     return ELK_OK;
 }

@@ -20,19 +20,13 @@ typedef struct elk_usb_read {
     size_t taken;    /* of what it moved */
 } elk_usb_read;
 
-/* How one run deviates from following its hints with unlinked instructions. */
-typedef struct elk_usb_manner {
-    uint8_t announced_tags; /* if not 0: link addresses, and heed descriptors */
-    bool joins_messages;    /* send several in one transfer */
-} elk_usb_manner;
-
 typedef struct elk_usb_exchange {
     elk_usb_transport *transport;
     size_t packet_bytes;
     size_t longest_read; /* the most that one read can bring */
 
     elk_tpu_run *run; /* NULL while idle */
-    elk_usb_manner manner;
+    uint8_t announced_tags;
     elk_usb_schedule schedule;
     size_t next_send, sent;        /* an order; and how much of its header and payload is out */
     size_t next_receive, received; /* the first order that may still receive; and how much it has */
@@ -45,7 +39,7 @@ typedef struct elk_usb_exchange {
 
     elk_usb_transfer event;
     uint8_t event_bytes[ELK_USB_EVENT_BYTES];
-    uint8_t *staging; /* for messages that cannot go straight from where they lie */
+    uint8_t *staging; /* for linked instructions */
     size_t staging_bytes;
     uint8_t *read_buffers;
 } elk_usb_exchange;
@@ -56,8 +50,12 @@ elk_status elk_usb_exchange_start(elk_usb_exchange *exchange, elk_usb_transport 
                                   size_t read_queue);
 void elk_usb_exchange_free(elk_usb_exchange *exchange);
 
+/* With `announced_tags` 0, the run follows its hints with unlinked instructions. Otherwise its
+ * addresses are linked, and the chip's descriptors with those tags are heeded. */
 elk_status elk_usb_exchange_begin(elk_usb_exchange *exchange, elk_tpu_run *run,
-                                  elk_usb_manner manner);
+                                  uint8_t announced_tags);
+
+bool elk_usb_exchange_is_writing(const elk_usb_exchange *exchange);
 
 /* Takes what has finished and submits what may follow. Never waits. */
 elk_status elk_usb_exchange_step(elk_usb_exchange *exchange, elk_tpu_progress *progress);

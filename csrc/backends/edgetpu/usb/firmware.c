@@ -8,13 +8,14 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/sha256.h"
 
 /* python/elkhorn/_firmware.py fills the cache, and names the same file. */
 #define CACHED_NAME "elkhorn/apex_latest_single_ep.bin"
 #define SOURCE_URL                                                                                 \
     "https://raw.githubusercontent.com/google-coral/libedgetpu/"                                   \
     "e35aed18fea2e2d25d98352e5a5bd357c170bd4d/driver/usb/apex_latest_single_ep.bin"
-enum { CACHED_BYTES = 10783 };
+#define CACHED_SHA256 "3b07311b174b81fd14fd2c887f40d646c0ebf2f140cc5ee5cf8befa0f3e3dc7f"
 
 enum { LARGEST_BLOCK = 4096, DETACH_TIMEOUT_MS = 100 };
 
@@ -40,13 +41,13 @@ static elk_status read_cached(uint8_t **out_data, size_t *out_size)
     uint8_t *data;
     const elk_status status = elk_read_file(path, ELK_MAX_FIRMWARE_BYTES, &data, out_size);
     if (status == ELK_OUT_OF_MEMORY) return status;
-    if (status == ELK_OK && *out_size == CACHED_BYTES) {
+    if (status == ELK_OK && !strcmp(elk_sha256_of(data, *out_size).hex, CACHED_SHA256)) {
         *out_data = data;
         return ELK_OK;
     }
     if (status == ELK_OK) {
         free(data);
-        elk_set_error("'%s' has %zu bytes instead of %d", path, *out_size, CACHED_BYTES);
+        elk_set_error("'%s' is damaged: it has the wrong SHA-256", path);
     }
     return elk_fail(ELK_FIRMWARE_MISSING,
                     "the Coral USB Accelerator needs firmware, and %s. Run `elkhorn firmware`, or "

@@ -7,8 +7,8 @@
 /* DFU numbers its blocks with 16 bits; the stick's memory is far smaller than this. */
 enum { ELK_MAX_FIRMWARE_BYTES = 1 << 18 };
 
-/* Reads `path` if it is not NULL, else $ELKHORN_FIRMWARE, else the copy in the user's cache, for
- * lack of which it gives ELK_FIRMWARE_MISSING. Release the data with free(). */
+/* Reads `path` if it is not NULL, else $ELKHORN_FIRMWARE, else the copy in the user's cache, and
+ * gives ELK_FIRMWARE_MISSING if that is absent or damaged. Release the data with free(). */
 elk_status elk_firmware_read(const char *path, uint8_t **out_data, size_t *out_size);
 
 /* Loads `image` into a bootloader and reads it back. It starts at the next reset of the port. */

@@ -2,7 +2,10 @@
 #ifndef ELK_USB_HOLDER_H
 #define ELK_USB_HOLDER_H
 
-/* Another process that has the file `node` open, or 0 if none can be seen from here. */
-long elk_find_holder(const char *node);
+#include "base/status.h"
+
+/* ELK_DEVICE_BUSY, naming the process that has locked the file `path`. If none has, it names the
+ * others that have it open for writing, since only they can have claimed it. */
+elk_status elk_blame_holder(const char *path);
 
 #endif

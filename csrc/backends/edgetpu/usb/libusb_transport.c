@@ -1,17 +1,18 @@
-/* The only file that calls libusb.
- *
- * Each connection has a context of its own. So a stick's callbacks run only on the thread that is
- * driving it, and the list of devices is fresh even in a container that gets no hotplug events. */
+/* A connector's stick through libusb: claiming it, resetting it and moving its transfers. */
 #include "backends/edgetpu/usb/libusb_transport.h"
 
-#include <libusb.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "backends/edgetpu/usb/holder.h"
-#include "base/clock.h"
+#include "backends/edgetpu/usb/libusb_devices.h"
+#include "backends/edgetpu/usb/sysfs.h"
 
-enum { BOOTLOADER_ID = 0x1a6e089a, FIRMWARE_ID = 0x18d19302 };
 enum { INTERFACE = 0, DFU_DESCRIPTOR = 0x21, DFU_BLOCK_AT = 5 };
 
 /* Resets in quick succession can drop a stick off the bus until it is replugged. */
@@ -19,81 +20,26 @@ enum { INTERFACE = 0, DFU_DESCRIPTOR = 0x21, DFU_BLOCK_AT = 5 };
 #define CANCEL_LIMIT_NS (2 * ELK_SECOND)
 #define LONGEST_POLL_NS ELK_SECOND
 
-#define UDEV_RULE(vendor, product)                                                                 \
-    "SUBSYSTEM==\"usb\", ATTRS{idVendor}==\"" vendor "\", ATTRS{idProduct}==\"" product            \
-    "\", MODE=\"0660\", GROUP=\"plugdev\"\n"
-
 /* By a hash of the path. It outlives a transport, to space a close and the next open too. */
 static _Atomic int64_t next_reset_ns[31];
 
 typedef struct usb_transport {
     elk_usb_transport base;
-    char path[ELK_URI_BYTES];
-    libusb_context *context; /* these two while connected */
-    libusb_device_handle *handle;
+    elk_usb_path path;
+    elk_usb_connector connector;
+    elk_private_file connector_lock;
+
+    /* While connected. */
+    elk_libusb_connection connection;
+    elk_private_file interface_folder; /* in sysfs */
     elk_link pending;
+    size_t orphan_count;    /* transfers that the driver has given up, and libusb still has */
+    elk_usb_result failure; /* once it is not ELK_USB_OK, what every call gives */
 } usb_transport;
 
 static usb_transport *usb_of(elk_usb_transport *transport)
 {
     return ELK_CONTAINER(transport, usb_transport, base);
-}
-
-static uint32_t id_of(libusb_device *device)
-{
-    struct libusb_device_descriptor descriptor;
-    if (libusb_get_device_descriptor(device, &descriptor) != 0) return 0;
-    return (uint32_t)descriptor.idVendor << 16 | descriptor.idProduct;
-}
-
-/* False if `device` is no Coral. */
-static bool identify(libusb_device *device, elk_usb_stick *stick)
-{
-    const uint32_t id = id_of(device);
-    if (id != BOOTLOADER_ID && id != FIRMWARE_ID) return false;
-    *stick = (elk_usb_stick){.place = {libusb_get_bus_number(device)}};
-    const int tiers = libusb_get_port_numbers(device, stick->place + 1, ELK_USB_TIERS);
-    int length =
-        snprintf(stick->path, sizeof stick->path, ELK_USB_PATH_PREFIX "%u", stick->place[0]);
-    for (int tier = 1; tier <= tiers; tier++)
-        length += snprintf(stick->path + length, sizeof stick->path - (size_t)length, "%c%u",
-                           tier == 1 ? '-' : '.', stick->place[tier]);
-    return true;
-}
-
-static int by_place(const void *a, const void *b)
-{
-    const elk_usb_stick *first = a, *second = b;
-    return memcmp(first->place, second->place, sizeof first->place);
-}
-
-size_t elk_libusb_list(elk_usb_stick out_sticks[ELK_MAX_STICKS])
-{
-    libusb_context *context;
-    if (libusb_init(&context) != 0) return 0;
-    libusb_device **devices;
-    const ssize_t total = libusb_get_device_list(context, &devices);
-    size_t count = 0;
-    for (ssize_t i = 0; i < total && count < ELK_MAX_STICKS; i++)
-        count += identify(devices[i], &out_sticks[count]);
-    if (total >= 0) libusb_free_device_list(devices, 1);
-    libusb_exit(context);
-    qsort(out_sticks, count, sizeof *out_sticks, by_place);
-    return count;
-}
-
-/* A new reference, or NULL. */
-static libusb_device *find_at_port(const usb_transport *usb)
-{
-    libusb_device **devices, *found = NULL;
-    const ssize_t total = libusb_get_device_list(usb->context, &devices);
-    for (ssize_t i = 0; i < total && !found; i++) {
-        elk_usb_stick stick;
-        if (identify(devices[i], &stick) && !strcmp(stick.path, usb->path))
-            found = libusb_ref_device(devices[i]);
-    }
-    if (total >= 0) libusb_free_device_list(devices, 1);
-    return found;
 }
 
 /* 0 if the bootloader does not say. */
@@ -113,8 +59,9 @@ static size_t dfu_block_bytes(libusb_device *device)
     return bytes;
 }
 
-static elk_usb_facts facts_of(libusb_device *device)
+static elk_usb_facts facts_of(const elk_libusb_connection *connection)
 {
+    libusb_device *device = libusb_get_device(connection->handle);
     elk_usb_facts facts = {.packet_bytes = 512, .bits_per_second = 480e6};
     const int speed = libusb_get_device_speed(device);
     if (speed >= LIBUSB_SPEED_SUPER)
@@ -123,68 +70,74 @@ static elk_usb_facts facts_of(libusb_device *device)
         facts = (elk_usb_facts){.packet_bytes = 64, .bits_per_second = 12e6};
     else if (libusb_get_max_packet_size(device, ELK_USB_OUTPUTS) == ELK_USB_SUPER_PACKET)
         facts.packet_bytes = ELK_USB_SUPER_PACKET; /* the host does not report speeds */
-    facts.in_bootloader = id_of(device) == BOOTLOADER_ID;
+    facts.in_bootloader = connection->id == ELK_USB_BOOTLOADER_ID;
     if (facts.in_bootloader) facts.dfu_block_bytes = dfu_block_bytes(device);
     return facts;
 }
 
-static elk_status explain_refusal(const usb_transport *usb, libusb_device *device, int error)
+/* Closing alone would leave it to a child that is about to execute another program. */
+static void unlock(const elk_private_file *file)
 {
-    char node[sizeof "/dev/bus/usb/255/255"];
-    snprintf(node, sizeof node, "/dev/bus/usb/%03u/%03u", libusb_get_bus_number(device),
-             libusb_get_device_address(device));
-    if (error == LIBUSB_ERROR_ACCESS)
-        return elk_fail(ELK_DEVICE_PERMISSION,
-                        "no permission to use %s. Put these udev rules in "
-                        "/etc/udev/rules.d/71-edgetpu.rules:\n%s%s"
-                        "Then join the group plugdev, log in again and replug the stick",
-                        node, UDEV_RULE("1a6e", "089a"), UDEV_RULE("18d1", "9302"));
-    if (error == LIBUSB_ERROR_BUSY) {
-        const long holder = elk_find_holder(node);
-        if (holder)
-            return elk_fail(ELK_DEVICE_BUSY, "it is in use by the process with pid %ld", holder);
-        return elk_fail(
-            ELK_DEVICE_BUSY,
-            "it is in use by another process, perhaps another user's or in a container");
-    }
-    if (error == LIBUSB_ERROR_NO_MEM) return elk_out_of_memory();
-    return elk_fail(ELK_DEVICE_NOT_FOUND,
-                    "cannot use %s, the node of %s (%s). A container needs all of /dev/bus/usb",
-                    node, usb->path, libusb_error_name(error));
+    if (file->is_open) flock(file->descriptor, LOCK_UN);
 }
 
 static void usb_disconnect(elk_usb_transport *transport)
 {
     usb_transport *usb = usb_of(transport);
-    if (usb->handle) {
-        libusb_release_interface(usb->handle, INTERFACE);
-        libusb_close(usb->handle);
-    }
-    libusb_exit(usb->context);
-    usb->handle = NULL;
-    usb->context = NULL;
+    elk_libusb_connection *connection = &usb->connection;
+    if (connection->handle) libusb_release_interface(connection->handle, INTERFACE);
+    /* Releasing has ended the orphans, and their callbacks free them. */
+    for (size_t i = 0; i < usb->orphan_count; i++)
+        (void)libusb_handle_events_timeout(connection->context, &(struct timeval){0});
+    unlock(&connection->file);
+    elk_libusb_close(connection);
+    elk_private_file_close(&usb->interface_folder);
+    usb->orphan_count = 0;
+    usb->failure = ELK_USB_OK;
 }
 
-static elk_status claim(usb_transport *usb, elk_usb_facts *out_facts)
+static elk_status lock(const elk_private_file *file, const char *path)
 {
-    libusb_device *device = find_at_port(usb);
-    if (!device) return elk_fail(ELK_DEVICE_NOT_FOUND, "there is no Coral at %s", usb->path);
-    *out_facts = facts_of(device);
-    int error = libusb_open(device, &usb->handle);
-    if (error == 0) error = libusb_claim_interface(usb->handle, INTERFACE);
-    const elk_status status = error == 0 ? ELK_OK : explain_refusal(usb, device, error);
-    libusb_unref_device(device);
-    return status;
+    if (!file->is_open || flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return ELK_OK;
+    return elk_blame_holder(path);
+}
+
+static void open_folder(elk_private_file *file, const char *path)
+{
+    elk_private_file_keep(file, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+/* The claim on the interface lapses in every reset, and the node changes with the stick's id. So
+ * the connector's folder is locked too. A container has a sysfs of its own, and there only the
+ * node's lock counts. */
+static elk_status claim(usb_transport *usb, const char *path)
+{
+    elk_libusb_connection *connection = &usb->connection;
+    ELK_TRY(elk_libusb_open(path, connection));
+    if (!usb->connector_lock.is_open) open_folder(&usb->connector_lock, usb->connector.folder);
+    ELK_TRY(lock(&usb->connector_lock, usb->connector.folder));
+    ELK_TRY(lock(&connection->file, connection->node));
+    const int error = libusb_claim_interface(connection->handle, INTERFACE);
+    if (error != 0) return elk_libusb_explain_refusal(connection, path, error);
+
+    char interface[PATH_MAX];
+    snprintf(interface, sizeof interface, "%s:1.%d", path, INTERFACE);
+    if (connection->file.is_open) open_folder(&usb->interface_folder, interface);
+    return ELK_OK;
 }
 
 static elk_status usb_connect(elk_usb_transport *transport, elk_usb_facts *out_facts)
 {
     usb_transport *usb = usb_of(transport);
-    const int error = libusb_init(&usb->context);
-    if (error != 0)
-        return elk_fail(ELK_DEVICE_NOT_FOUND, "libusb cannot start (%s)", libusb_error_name(error));
-    const elk_status status = claim(usb, out_facts);
-    if (status != ELK_OK) usb_disconnect(transport);
+    /* A stick that comes back at another speed is on the connector's other port. */
+    const char *peer = usb->connector.peer.text;
+    const elk_status status =
+        claim(usb, peer[0] && elk_usb_sysfs_has_coral(peer) ? peer : usb->path.text);
+    if (status == ELK_OK)
+        *out_facts = facts_of(&usb->connection);
+    else
+        usb_disconnect(transport);
     return status;
 }
 
@@ -192,10 +145,11 @@ static bool usb_reset_port(elk_usb_transport *transport)
 {
     usb_transport *usb = usb_of(transport);
     size_t hash = 0;
-    for (const char *letter = usb->path; *letter; letter++) hash = hash * 33 + (uint8_t)*letter;
+    for (const char *letter = usb->path.text; *letter; letter++)
+        hash = hash * 33 + (uint8_t)*letter;
     _Atomic int64_t *next_ns = &next_reset_ns[hash % ELK_COUNT_OF(next_reset_ns)];
     elk_sleep_until(*next_ns);
-    const int error = libusb_reset_device(usb->handle);
+    const int error = libusb_reset_device(usb->connection.handle);
     *next_ns = elk_deadline_in(RESET_SPACING_NS);
     return error == 0;
 }
@@ -212,16 +166,6 @@ static elk_usb_result result_of_error(int error)
     }
 }
 
-static elk_usb_result usb_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
-                                  int64_t timeout_ns, size_t *out_moved)
-{
-    const int moved = libusb_control_transfer(
-        usb_of(transport)->handle, (uint8_t)(setup.request >> 8), (uint8_t)setup.request,
-        setup.value, setup.index, data, setup.length, (unsigned)(timeout_ns / ELK_MILLISECOND));
-    *out_moved = moved > 0 ? (size_t)moved : 0;
-    return result_of_error(moved);
-}
-
 static void finish(elk_usb_transfer *transfer, elk_usb_result result)
 {
     transfer->pending = false;
@@ -229,9 +173,54 @@ static void finish(elk_usb_transfer *transfer, elk_usb_result result)
     elk_list_remove(&transfer->link);
 }
 
+/* Ends every transfer for the driver, with no call into the kernel. That has its own copy of what
+ * is to be written, and what was read lands in the bus's buffers by the time of `disconnect`. */
+static void give_up(usb_transport *usb, elk_usb_result failure)
+{
+    usb->failure = failure;
+    for (; !elk_list_empty(&usb->pending); usb->orphan_count++) {
+        elk_usb_transfer *transfer = ELK_CONTAINER(usb->pending.next, elk_usb_transfer, link);
+        ((struct libusb_transfer *)transfer->native)->user_data = NULL;
+        finish(transfer, failure);
+    }
+}
+
+/* When something else resets the stick, the kernel unbinds our claim, and then holds up every ioctl
+ * until the reset is over. That can take minutes, so each is preceded by this. */
+static bool is_usable(usb_transport *usb)
+{
+    if (usb->failure == ELK_USB_OK && usb->interface_folder.is_open &&
+        faccessat(usb->interface_folder.descriptor, "driver", F_OK, 0) != 0 && errno == ENOENT) {
+        struct pollfd node = {.fd = usb->connection.file.descriptor};
+        const bool is_gone = poll(&node, 1, 0) > 0;
+        give_up(usb, is_gone ? ELK_USB_GONE : ELK_USB_TAKEN);
+    }
+    return usb->failure == ELK_USB_OK;
+}
+
+static elk_usb_result usb_clear_halt(elk_usb_transport *transport, uint8_t endpoint)
+{
+    usb_transport *usb = usb_of(transport);
+    return is_usable(usb) ? result_of_error(libusb_clear_halt(usb->connection.handle, endpoint))
+                          : usb->failure;
+}
+
+static elk_usb_result usb_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
+                                  int64_t timeout_ns, size_t *out_moved)
+{
+    usb_transport *usb = usb_of(transport);
+    if (!is_usable(usb)) return usb->failure;
+    const int moved = libusb_control_transfer(
+        usb->connection.handle, (uint8_t)(setup.request >> 8), (uint8_t)setup.request, setup.value,
+        setup.index, data, setup.length, (unsigned)(timeout_ns / ELK_MILLISECOND));
+    *out_moved = moved > 0 ? (size_t)moved : 0;
+    return result_of_error(moved);
+}
+
 static void LIBUSB_CALL on_finished(struct libusb_transfer *native)
 {
     elk_usb_transfer *transfer = native->user_data;
+    if (!transfer) return;
     transfer->moved = (size_t)native->actual_length;
     switch (native->status) {
     case LIBUSB_TRANSFER_COMPLETED: finish(transfer, ELK_USB_OK); break;
@@ -245,9 +234,10 @@ static void LIBUSB_CALL on_finished(struct libusb_transfer *native)
 static elk_usb_result usb_submit(elk_usb_transport *transport, elk_usb_transfer *transfer)
 {
     usb_transport *usb = usb_of(transport);
+    if (!is_usable(usb)) return usb->failure;
     struct libusb_transfer *native = libusb_alloc_transfer(0);
     if (!native) return ELK_USB_NO_MEMORY;
-    libusb_fill_bulk_transfer(native, usb->handle, transfer->endpoint, transfer->data,
+    libusb_fill_bulk_transfer(native, usb->connection.handle, transfer->endpoint, transfer->data,
                               (int)transfer->length, on_finished, transfer, 0);
     if (transfer->endpoint == ELK_USB_ALARMS) native->type = LIBUSB_TRANSFER_TYPE_INTERRUPT;
     native->flags = LIBUSB_TRANSFER_FREE_TRANSFER;
@@ -264,35 +254,42 @@ static elk_usb_result usb_submit(elk_usb_transport *transport, elk_usb_transfer 
 
 static void usb_poll(elk_usb_transport *transport, int64_t until_ns)
 {
+    usb_transport *usb = usb_of(transport);
     const int64_t now_ns = elk_now_ns();
     const int64_t wait_ns = until_ns > now_ns ? elk_earlier(until_ns - now_ns, LONGEST_POLL_NS) : 0;
     const struct timespec wait = elk_to_timespec(wait_ns + (wait_ns ? ELK_MICROSECOND : 0));
     struct timeval timeout = {.tv_sec = wait.tv_sec, .tv_usec = wait.tv_nsec / ELK_MICROSECOND};
+    /* libusb would go from its own wait straight to an ioctl. */
+    if (usb->connection.file.is_open) {
+        struct pollfd node = {.fd = usb->connection.file.descriptor, .events = POLLOUT};
+        if (ppoll(&node, 1, &wait, NULL) <= 0) return;
+        timeout = (struct timeval){0};
+    }
     /* An error here shows in the transfers, or else in a watchdog. */
-    (void)libusb_handle_events_timeout_completed(usb_of(transport)->context, &timeout, NULL);
+    if (is_usable(usb)) (void)libusb_handle_events_timeout(usb->connection.context, &timeout);
 }
 
 static bool usb_cancel_all(elk_usb_transport *transport)
 {
-    elk_link *pending = &usb_of(transport)->pending;
+    usb_transport *usb = usb_of(transport);
+    elk_link *pending = &usb->pending;
+    if (!is_usable(usb)) return false;
     /* Newest first, so that none of the later ones gets its turn on the wire. */
     for (elk_link *link = pending->previous; link != pending; link = link->previous)
         (void)libusb_cancel_transfer(ELK_CONTAINER(link, elk_usb_transfer, link)->native);
     const int64_t deadline_ns = elk_deadline_in(CANCEL_LIMIT_NS);
-    while (!elk_list_empty(pending) && elk_now_ns() < deadline_ns) usb_poll(transport, deadline_ns);
-    if (elk_list_empty(pending)) return true;
-
-    /* Closing makes the kernel drop them, and libusb forget them without a callback. */
-    usb_disconnect(transport);
-    while (!elk_list_empty(pending)) {
-        elk_usb_transfer *transfer = ELK_CONTAINER(pending->next, elk_usb_transfer, link);
-        finish(transfer, ELK_USB_FAILED);
+    for (bool is_last = false; !elk_list_empty(pending) && !is_last;) {
+        is_last = elk_now_ns() >= deadline_ns;
+        usb_poll(transport, deadline_ns);
     }
-    return false;
+    if (!elk_list_empty(pending)) give_up(usb, ELK_USB_TIMED_OUT);
+    return usb->failure == ELK_USB_OK;
 }
 
 static void usb_destroy(elk_usb_transport *transport)
 {
+    unlock(&usb_of(transport)->connector_lock);
+    elk_private_file_close(&usb_of(transport)->connector_lock);
     free(usb_of(transport));
 }
 
@@ -301,6 +298,7 @@ static const elk_usb_transport_ops usb_ops = {
     .connect = usb_connect,
     .disconnect = usb_disconnect,
     .reset_port = usb_reset_port,
+    .clear_halt = usb_clear_halt,
     .control = usb_control,
     .submit = usb_submit,
     .cancel_all = usb_cancel_all,
@@ -312,7 +310,8 @@ elk_status elk_libusb_transport_create(const char *path, elk_usb_transport **out
     usb_transport *usb = calloc(1, sizeof *usb);
     if (!usb) return elk_out_of_memory();
     usb->base = (elk_usb_transport){.ops = &usb_ops, .reset_spacing_ns = RESET_SPACING_NS};
-    snprintf(usb->path, sizeof usb->path, "%s", path);
+    snprintf(usb->path.text, sizeof usb->path.text, "%s", path);
+    if (elk_libusb_uses_sysfs()) elk_usb_sysfs_find_connector(path, &usb->connector);
     elk_list_init(&usb->pending);
     *out_transport = &usb->base;
     return ELK_OK;

@@ -1,4 +1,4 @@
-/* Waking a USB Edge TPU and putting it to sleep, value for value as is proven on hardware. */
+/* Waking a USB Edge TPU and putting it to sleep, value for value as libedgetpu does. */
 #include "backends/edgetpu/usb/power.h"
 
 #include <math.h>

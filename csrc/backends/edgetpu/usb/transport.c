@@ -1,9 +1,8 @@
 /* What is the same over every USB transport: the meaning of results, and retries. */
 #include "backends/edgetpu/usb/transport.h"
 
-#include "base/clock.h"
+#include "base/interrupt.h"
 
-enum { CONTROL_TRIES = 5 };
 #define CONTROL_TIMEOUT_NS (400 * ELK_MILLISECOND)
 
 elk_status elk_usb_status(elk_usb_result result)
@@ -18,20 +17,35 @@ elk_status elk_usb_status(elk_usb_result result)
     case ELK_USB_NO_MEMORY:
         return elk_fail(ELK_DEVICE_FAULT, "the host has no memory left for USB transfers. Raise "
                                           "/sys/module/usbcore/parameters/usbfs_memory_mb");
+    case ELK_USB_TAKEN:
+        return elk_fail(ELK_DEVICE_FAULT, "another program reset it, or the system did on waking");
+    case ELK_USB_INTERRUPTED: return elk_fail(ELK_CANCELLED, "it does not answer");
     case ELK_USB_FAILED: break;
     }
     return elk_fail(ELK_DEVICE_FAULT,
                     "a USB transfer failed. Check the cable and the power supply");
 }
 
+elk_usb_result elk_usb_try_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
+                                   int tries, size_t *out_moved)
+{
+    for (;;) {
+        const elk_usb_result result =
+            transport->ops->control(transport, setup, data, CONTROL_TIMEOUT_NS, out_moved);
+        if (result == ELK_USB_OK || result == ELK_USB_GONE || result == ELK_USB_TAKEN ||
+            --tries == 0)
+            return result;
+        if (result == ELK_USB_TIMED_OUT && elk_check_interrupt() != ELK_OK)
+            return ELK_USB_INTERRUPTED;
+    }
+}
+
 elk_status elk_usb_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
                            size_t *out_moved)
 {
-    elk_usb_result result = ELK_USB_FAILED;
     size_t moved = 0;
-    for (int i = 0; i < CONTROL_TRIES && result != ELK_USB_OK && result != ELK_USB_GONE; i++)
-        result = transport->ops->control(transport, setup, data, CONTROL_TIMEOUT_NS, &moved);
-    ELK_TRY(elk_usb_status(result));
+    ELK_TRY(
+        elk_usb_status(elk_usb_try_control(transport, setup, data, ELK_USB_CONTROL_TRIES, &moved)));
     if (out_moved)
         *out_moved = moved;
     else if (moved != setup.length)

@@ -1,6 +1,6 @@
 /* The seam below the USB driver: libusb, or the simulated device.
  *
- * A transport stands for one port, whatever comes and goes there. As on a bus (see bus.h), one
+ * A transport stands for one connector, whatever comes and goes there. As on a bus (see bus.h), one
  * thread at a time calls it, and a transfer changes only inside such a call. */
 #ifndef ELK_USB_TRANSPORT_H
 #define ELK_USB_TRANSPORT_H
@@ -14,7 +14,9 @@ typedef enum elk_usb_result {
     ELK_USB_STALLED,
     ELK_USB_OVERFLOWED,
     ELK_USB_NO_MEMORY,
-    ELK_USB_FAILED, /* or was cancelled */
+    ELK_USB_TAKEN,       /* it is still there, but the claim on it has been revoked */
+    ELK_USB_FAILED,      /* or was cancelled */
+    ELK_USB_INTERRUPTED, /* between two tries; never from a transport */
 } elk_usb_result;
 
 /* ELK_OK, or the error that a bus reports for `result`. */
@@ -38,6 +40,16 @@ typedef struct elk_usb_setup {
     uint16_t value, index, length;
 } elk_usb_setup;
 
+static inline elk_usb_setup elk_usb_register_setup(uint32_t offset, bool writes)
+{
+    const bool is_wide = offset >= ELK_REG_CORE_FIRST;
+    return (elk_usb_setup){.request = writes ? (is_wide ? ELK_USB_WRITE_64 : ELK_USB_WRITE_32)
+                                             : (is_wide ? ELK_USB_READ_64 : ELK_USB_READ_32),
+                           .value = (uint16_t)offset,
+                           .index = (uint16_t)(offset >> 16),
+                           .length = is_wide ? 8 : 4};
+}
+
 /* What is at the port. */
 typedef struct elk_usb_facts {
     bool in_bootloader;
@@ -55,14 +67,18 @@ typedef struct elk_usb_transport_ops {
     void (*destroy)(elk_usb_transport *transport);
 
     /* Opens what is at the port now and claims it, which changes nothing on the device. Fails with
-     * ELK_DEVICE_NOT_FOUND, ELK_DEVICE_PERMISSION or ELK_DEVICE_BUSY. */
+     * ELK_DEVICE_NOT_FOUND, ELK_DEVICE_PERMISSION or ELK_DEVICE_BUSY. From the first success until
+     * `destroy`, other processes' transports find the port busy. */
     elk_status (*connect)(elk_usb_transport *transport, elk_usb_facts *out_facts);
 
-    /* The rest, up to `poll`, need a connection. These two also need that nothing is pending. */
+    /* The rest, up to `poll`, need a connection. These three also need that nothing is pending,
+     * and may wait for the kernel as `connect` may. */
     void (*disconnect)(elk_usb_transport *transport);
 
     /* False if the device left the bus, perhaps to come back as another: disconnect. */
     bool (*reset_port)(elk_usb_transport *transport);
+
+    elk_usb_result (*clear_halt)(elk_usb_transport *transport, uint8_t endpoint);
 
     /* One try, waited for. */
     elk_usb_result (*control)(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
@@ -71,7 +87,7 @@ typedef struct elk_usb_transport_ops {
     /* With no timeout. The transfers of one endpoint finish in order. */
     elk_usb_result (*submit)(elk_usb_transport *transport, elk_usb_transfer *transfer);
 
-    /* Leaves nothing pending. False if that took the connection with it. */
+    /* Leaves nothing pending. False if the connection is of no more use: disconnect. */
     bool (*cancel_all)(elk_usb_transport *transport);
 
     /* Returns once a transfer finishes or `until_ns` passes, if not sooner. */
@@ -92,6 +108,12 @@ struct elk_usb_transport {
     int64_t reset_spacing_ns; /* as in bus.h */
     elk_bytes own_firmware;   /* if not absent, loaded instead of the user's */
 };
+
+enum { ELK_USB_CONTROL_TRIES = 5 };
+
+/* Repeats a control transfer that fails, unless the stick has gone or the thread is interrupted. */
+elk_usb_result elk_usb_try_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
+                                   int tries, size_t *out_moved);
 
 /* A control transfer, tried a few times. With `out_moved` NULL, a short one is a failure. */
 elk_status elk_usb_control(elk_usb_transport *transport, elk_usb_setup setup, uint8_t *data,
