@@ -9,7 +9,7 @@ export ELKHORN_TEST_DATA ?= $(abspath ../shared)
 LIBRARY_PACKAGES := libc6-dev libusb-1.0-0-dev libsodium-dev libgrpc-dev libprotobuf-c-dev
 BUILD_PACKAGES := gcc pkg-config python3-dev python3-venv protobuf-c-compiler protobuf-compiler \
                   $(LIBRARY_PACKAGES)
-TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light openssl \
+TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light openssl iproute2 \
                  gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 WERROR := $(if $(CI),ON,OFF)
@@ -23,7 +23,7 @@ demo: install
 test: test-c test-threads test-kernels test-python test-soak
 
 test-full: PYTEST_ARGS =
-test-full: wheel test test-aarch64 test-current-grpc
+test-full: wheel test test-aarch64 test-current-grpc test-linux-usb
 
 $(VENV)/build.stamp: pyproject.toml
 	scripts/install-system-packages $(BUILD_PACKAGES)
@@ -121,6 +121,19 @@ test-current-grpc: build/current-grpc/env.stamp
 	    ELKHORN_REQUIRE=all python -m pip install --quiet --no-build-isolation --no-deps .
 	$(IN_CONDA) ELKHORN_TEST_INSTALLED_SERVER=1 python -m pytest --numprocesses=2 $(PYTEST_ARGS) \
 	    tests/server tests/remote tests/limits/test_server_limits.py
+
+# The USB driver through a real kernel and libusb, in qemu. Only the stick is emulated.
+KERNEL_RUN := $(wildcard $(ELKHORN_TEST_DATA)/kernel/run)
+
+.PHONY: test-linux-usb
+test-linux-usb: $(VENV)/test.stamp install
+ifeq ($(KERNEL_RUN),)
+	@echo 'skipped: test-linux-usb needs kernel/run from $$ELKHORN_TEST_DATA'
+else
+	$(KERNEL_RUN)
+	$(KERNEL_RUN) 'known_*'
+	SCENARIOS=$(abspath tests/kernel/more_scenarios.py) $(KERNEL_RUN)
+endif
 
 # Findings are left in build/fuzz, as TARGET-crash-HASH and the like. No targets means all.
 FUZZ_SECONDS ?= 600
