@@ -5,7 +5,6 @@ import http.server
 import os
 import threading
 import zlib
-from pathlib import Path
 
 import pytest
 
@@ -15,9 +14,6 @@ from support.caps import caps
 
 IMAGE = bytes(range(41)) * 263  # as long as the real one
 NO_VARIABLE = {"ELKHORN_FIRMWARE": ""}
-
-
-REAL_SHA256 = _firmware.SHA256
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -46,16 +42,6 @@ def server(monkeypatch, tmp_path):
         server.shutdown()
 
 
-@pytest.fixture
-def trusting(stick, tmp_path):
-    """Variables under which the driver expects IMAGE, since the real firmware is not here."""
-    library = (Path(elkhorn.__file__).parent / "lib" / "libelkhorn.so").read_bytes()
-    assert library.count(REAL_SHA256.encode()) == 1
-    patched = tmp_path / "libelkhorn.so"
-    patched.write_bytes(library.replace(REAL_SHA256.encode(), _firmware.SHA256.encode()))
-    return NO_VARIABLE | {"LD_PRELOAD": f"{stick.environment()['LD_PRELOAD']} {patched}"}
-
-
 def loaded(image):
     return [f"firmware {len(image)} {zlib.crc32(image):08x}"]
 
@@ -74,18 +60,21 @@ def open_stick_under_caps(*arguments):
         return open_stick(*arguments)
 
 
-def test_the_command_downloads_once_and_the_driver_finds_the_file(server, stick, trusting, capsys):
+def test_the_command_downloads_once_and_the_driver_finds_the_file(server, stick, capsys):
     assert cli.main(["firmware"]) == cli.main(["firmware"]) == 0
     assert server.requests == 1
     assert capsys.readouterr().out == f"{stick.cache}/elkhorn/apex_latest_single_ep.bin\n" * 2
-    assert stick.call(open_stick, START="bootloader", env=trusting) is None
+    assert stick.call(open_stick, START="bootloader", env=stick.trusting(IMAGE)) is None
     assert stick.trace("firmware") == loaded(IMAGE)
 
 
 @pytest.mark.parametrize("damaged", [IMAGE[:100], IMAGE[:-1] + b"!"], ids=["short", "one byte"])
-def test_open_downloads_what_is_damaged(server, stick, trusting, damaged):
+def test_open_downloads_what_is_damaged(server, stick, damaged):
     _firmware.fetch().write_bytes(damaged)
-    assert stick.call(open_stick, (), server.url, START="bootloader", env=trusting) is None
+    assert (
+        stick.call(open_stick, (), server.url, START="bootloader", env=stick.trusting(IMAGE))
+        is None
+    )
     assert (server.requests, stick.trace("firmware")) == (2, loaded(IMAGE))
 
 

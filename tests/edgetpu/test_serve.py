@@ -60,7 +60,8 @@ def command(stick):
 
 
 def environment(stick, **settings):
-    return stick.environment(env={"ELKHORN_FIRMWARE": "", "no_proxy": "127.0.0.1"}, **settings)
+    image = stick.firmware.read_bytes() if stick.firmware.exists() else b""
+    return stick.environment(env=stick.trusting(image) | {"no_proxy": "127.0.0.1"}, **settings)
 
 
 def request():

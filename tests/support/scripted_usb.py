@@ -7,9 +7,13 @@ def test_it(stick):
     assert stick.call(opens_it, COUNT=2) == "usb:0"
 """
 
+import hashlib
 import runpy
 import zlib
+from pathlib import Path
 
+import elkhorn
+from elkhorn._firmware import SHA256
 from support.child import call_in_child
 from support.data import ROOT, shared_file
 
@@ -54,6 +58,19 @@ class Stick:
             "ELKHORN_FIRMWARE": str(self.firmware),
             **dict(env),
         }
+
+    def trusting(self, image):
+        """Variables under which the cache must hold `image`, since the real firmware is not here.
+
+        They preload a copy of the library in which its digest stands for the real one.
+        """
+        library = (Path(elkhorn.__file__).parent / "lib" / "libelkhorn.so").read_bytes()
+        assert library.count(SHA256.encode()) == 1
+        patched = self._folder / "libelkhorn.so"
+        digest = hashlib.sha256(image).hexdigest()
+        patched.write_bytes(library.replace(SHA256.encode(), digest.encode()))
+        preloaded = f"{self.environment()['LD_PRELOAD']} {patched}"
+        return {"ELKHORN_FIRMWARE": "", "LD_PRELOAD": preloaded}
 
     def call(self, function, *arguments, **settings):
         """What `function` returns. The device must have seen no error or hazard."""
