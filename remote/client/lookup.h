@@ -1,4 +1,4 @@
-/* Looks up a host name without being deaf to Ctrl-C. */
+/* Looks up a host name, in a way that Ctrl-C can end. */
 #ifndef ELK_CLIENT_LOOKUP_H
 #define ELK_CLIENT_LOOKUP_H
 

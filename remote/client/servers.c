@@ -119,13 +119,6 @@ elk_status elk_servers_list_names(const elk_channel *channel, elk_name_visitor v
     return status;
 }
 
-/* `read_stats` cannot report an interruption, so it waits out its short timeout. */
-static elk_status keep_waiting(void *context)
-{
-    (void)context;
-    return ELK_OK;
-}
-
 void elk_servers_read_stats(const elk_channel *channel, elk_device_stats *stats)
 {
     const Elkhorn__V1__GetStatisticsRequest request = ELKHORN__V1__GET_STATISTICS_REQUEST__INIT;
@@ -133,8 +126,7 @@ void elk_servers_read_stats(const elk_channel *channel, elk_device_stats *stats)
                                    .request = &request.base,
                                    .reply_type = &elkhorn__v1__device_statistics__descriptor,
                                    .timeout_ns = STATISTICS_TIMEOUT_NS,
-                                   .once = true,
-                                   .waiter = {keep_waiting, NULL}};
+                                   .once = true};
     elk_arena arena = {0};
     void *reply = NULL;
     if (elk_ask(channel, &question, &arena, &reply).status == ELK_OK) {

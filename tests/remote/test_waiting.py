@@ -37,6 +37,7 @@ INTERRUPTED = """
         ("Upload", lambda: device.load(extremes())),
         ("RepositoryIndex", lambda: device.served_names),
         ("RepositoryIndex", lambda: device.load(name="absent")),
+        ("GetStatistics", lambda: device.stats),
         ("ModelInfer", lambda: package.run(image())),
     ]:
         ended, time_left = threading.Event(), []

@@ -5,6 +5,7 @@
 #ifndef ELK_BACKENDS_REMOTE_MODULE_H
 #define ELK_BACKENDS_REMOTE_MODULE_H
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/interrupt.h"
@@ -18,7 +19,8 @@
         entry(condition_wait) entry(sleep_until) entry(description_create) entry(region_allocate)  \
             entry(region_string) entry(job_pin) entry(job_unpin) entry(job_check)                  \
                 entry(job_record) entry(job_complete) entry(engine_fault) entry(engine_recovered)  \
-                    entry(check_interrupt) entry(sleep_interruptibly)
+                    entry(check_interrupt) entry(sleep_interruptibly) entry(background_start)      \
+                        entry(background_wait) entry(background_finish) entry(background_abandon)
 
 typedef struct elk_remote_host {
 #define ELK_HOST_FIELD(name) __typeof__(elk_##name) *(name);
