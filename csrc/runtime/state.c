@@ -17,34 +17,27 @@ struct elk_state_change {
     uint8_t saved[]; /* the state before it */
 };
 
-/* NULL if the list is empty. */
-static elk_state_change *take_first(elk_link *changes)
+/* Empties the list, and gives each change over to `take`, in order. */
+static void take_all(elk_link *changes, void (*take)(elk_state_change *))
 {
-    if (elk_list_empty(changes)) return NULL;
-    elk_state_change *first = ELK_CONTAINER(changes->next, elk_state_change, link);
-    elk_list_remove(&first->link);
-    return first;
-}
-
-static void free_parts(elk_state_change *change)
-{
-    for (elk_state_change *part; (part = take_first(&change->parts));) elk_state_change_free(part);
+    elk_link *link = changes->next;
+    elk_list_init(changes);
+    while (link != changes) {
+        elk_state_change *change = ELK_CONTAINER(link, elk_state_change, link);
+        link = link->next;
+        take(change);
+    }
 }
 
 void elk_state_change_free(elk_state_change *change)
 {
     if (!change) return;
-    free_parts(change);
+    take_all(&change->parts, elk_state_change_free);
     elk_package_unreference(change->package);
     free(change);
 }
 
 static void undo(elk_state_change *change);
-
-static void undo_parts(elk_state_change *change)
-{
-    for (elk_state_change *part; (part = take_first(&change->parts));) undo(part);
-}
 
 /* The package has no job. */
 static void undo_now(elk_state_change *change)
@@ -60,7 +53,7 @@ static void undo_now(elk_state_change *change)
         return;
     }
     if (can_restore) memcpy(package->program->state, change->saved, change->saved_bytes);
-    undo_parts(change);
+    take_all(&change->parts, undo);
     history->last_change = change->previous_change;
 }
 
@@ -132,6 +125,12 @@ elk_status elk_state_prepare(elk_request *request)
     return ELK_OK;
 }
 
+static void undo_now_and_free(elk_state_change *change)
+{
+    undo_now(change);
+    elk_state_change_free(change);
+}
+
 void elk_state_end(elk_request *request, bool succeeded)
 {
     elk_state_history *history = &request->package->history;
@@ -139,9 +138,10 @@ void elk_state_end(elk_request *request, bool succeeded)
     if (succeeded) {
         history->last_change = request->id;
         if (request->retracted) undo_now(change);
-        if (!(request->job.flags & ELK_REQUEST_UNDOABLE)) free_parts(change);
+        if (!(request->job.flags & ELK_REQUEST_UNDOABLE))
+            take_all(&change->parts, elk_state_change_free);
     } else {
-        undo_parts(change);
+        take_all(&change->parts, undo);
         /* The reset may have reached only some of a pipeline's segments. */
         if (request->job.flags & ELK_REQUEST_FRESH_STATE && request->engine->backend->forwards)
             history->lost = true;
@@ -150,10 +150,7 @@ void elk_state_end(elk_request *request, bool succeeded)
         request->change = NULL;
         elk_state_change_free(change);
     }
-    while ((change = take_first(&history->to_undo))) {
-        undo_now(change);
-        elk_state_change_free(change);
-    }
+    take_all(&history->to_undo, undo_now_and_free);
 }
 
 void elk_state_pass_to_parent(elk_request *child)

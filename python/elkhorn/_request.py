@@ -101,7 +101,7 @@ class Request(Future[Outputs]):
 
     def cancel(self) -> bool:
         """Succeeds only while the request is queued."""
-        return self._native.cancel()
+        return self._native.cancel() and self.done()
 
     def cancelled(self) -> bool:
         return self.done() and self._native.outcome() == CANCELLED
@@ -110,6 +110,10 @@ class Request(Future[Outputs]):
         if self._native.outcome() is not None:
             self._seen_done = True
         return self._seen_done
+
+    def _has_failed(self) -> bool:
+        """Unlike `exception`, it does not make the outputs, which is for the caller's thread."""
+        return bool(self._native.outcome())
 
     def running(self) -> bool:
         return self.state == "active"

@@ -18,12 +18,15 @@ def _submit(job: Any, requests: list[Request]) -> Request | Exception:
     """The request is added to `requests` first, so that Ctrl-C cannot leave it out."""
     match job:
         case (Package() as package, inputs):
+            request = None
             try:
-                call = Call(package.info, copy=True, flags=_FLAGS)
-                requests.append(package._prepare(call, inputs))
-                requests[-1]._submit()
-                return requests[-1]
+                request = package._prepare(Call(package.info, copy=True, flags=_FLAGS), inputs)
+                requests.append(request)
+                request._submit()
+                return request
             except Exception as error:
+                if request:  # a signal handler may have raised, with the request under way
+                    request._native.retract()
                 return error.with_traceback(None)
     return InvalidArgumentError(f"a job is a package and its inputs, not {job!r:.80}")
 

@@ -68,7 +68,7 @@ class Waiters:
         future = self._future()
         if future.cancelled():
             waiter.add_cancelled(future)
-        elif future.exception() is None:
-            waiter.add_result(future)
-        else:
+        elif future._has_failed():
             waiter.add_exception(future)
+        else:
+            waiter.add_result(future)

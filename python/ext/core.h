@@ -149,8 +149,8 @@ void notice_discard(notice *item);
 /* An elk_event_callback. */
 void post_event(void *mailbox, const elk_event *event);
 
-/* Lets its dispatcher end, once the notices that have been created are handled. */
-void mailbox_finish(PyObject *mailbox);
+/* Lets a mailbox's dispatcher end, once the notices that have been created are handled. */
+void mailbox_finish(PyObject *self);
 
 bool on_dispatcher(void);
 
