@@ -6,6 +6,8 @@ static _Thread_local struct {
     void *user_data;
 } current;
 
+static _Thread_local int checks_under_way;
+
 void elk_set_interrupt_check(elk_interrupt_check check, void *user_data)
 {
     current.check = check;
@@ -19,9 +21,16 @@ elk_status elk_check_interrupt(void)
     if (!check) return ELK_OK;
     /* The check may call into elkhorn, which must neither ask it again nor lose it. */
     elk_set_interrupt_check(NULL, NULL);
+    checks_under_way++;
     const bool interrupted = check(user_data);
+    checks_under_way--;
     elk_set_interrupt_check(check, user_data);
     return interrupted ? elk_fail(ELK_CANCELLED, "the call was interrupted") : ELK_OK;
+}
+
+bool elk_is_checking_interrupt(void)
+{
+    return checks_under_way > 0;
 }
 
 elk_status elk_sleep_interruptibly(int64_t time_ns)

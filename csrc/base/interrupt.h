@@ -11,6 +11,9 @@
 /* ELK_CANCELLED if this thread's check says to stop. It runs the host's code, so hold no lock. */
 elk_status elk_check_interrupt(void);
 
+/* Whether this thread is inside its check. */
+bool elk_is_checking_interrupt(void);
+
 /* Sleeps until `time_ns`, unless elk_check_interrupt() fails first. */
 elk_status elk_sleep_interruptibly(int64_t time_ns);
 

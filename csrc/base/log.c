@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 static struct {
     pthread_mutex_t lock;
@@ -12,6 +13,8 @@ static struct {
     void *user_data;   /* guarded by lock */
     atomic_int verbosity;
 } logger = {.lock = PTHREAD_MUTEX_INITIALIZER, .verbosity = ELK_LOG_WARNING};
+
+static _Thread_local char *kept_warning;
 
 /* The thread that held the lock at a fork does not exist in the child. */
 static void unlock_in_child(void)
@@ -37,6 +40,11 @@ void elk_set_verbosity(int verbosity)
     atomic_store(&logger.verbosity, verbosity);
 }
 
+void elk_log_keep_next_warning(char *kept)
+{
+    kept_warning = kept;
+}
+
 void elk_log(elk_log_level level, const char *format, ...)
 {
     if ((int)level > atomic_load_explicit(&logger.verbosity, memory_order_relaxed)) return;
@@ -48,6 +56,11 @@ void elk_log(elk_log_level level, const char *format, ...)
     va_end(arguments);
     for (char *c = message; *c; c++)
         if ((unsigned char)*c < ' ' || *c == '\x7f') *c = '?';
+    if (level == ELK_LOG_WARNING && kept_warning) {
+        memcpy(kept_warning, message, strlen(message) + 1);
+        kept_warning = NULL;
+        return;
+    }
 
     pthread_mutex_lock(&logger.lock);
     if (logger.sink)

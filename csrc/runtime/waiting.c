@@ -17,7 +17,7 @@ void elk_allow_waiting(void)
 
 bool elk_may_wait(void)
 {
-    return callback_depth == 0;
+    return callback_depth == 0 && !elk_is_checking_interrupt();
 }
 
 elk_status elk_check_may_wait(const char *what)

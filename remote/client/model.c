@@ -162,6 +162,7 @@ static elk_status adopt(elk_remote_model *model, const Elkhorn__V1__ModelDescrip
     if (*model->id && strcmp(model->id, found->id) != 0)
         return elk_call_bad_reply(model->channel, "describes another model");
     memcpy(model->id, found->id, sizeof model->id);
+    model->base.file_id = model->id;
     model->max_batch = found->max_batch;
     ELK_TRY(elk_remote_describe(model->channel, found, &model->base.description));
     model->base.cost = cost_of(model->base.description);

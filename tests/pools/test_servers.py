@@ -139,6 +139,23 @@ def test_a_twin_does_not_stand_in_for_a_plain_model_that_a_server_names(serve):
         assert shares(pool) == [0, 20]
 
 
+@pytest.mark.filterwarnings("ignore:.*does not run this model")
+def test_a_name_never_means_two_files_though_a_server_returns_changed(serve, tmp_path, caplog):
+    (tmp_path / "other.tflite").write_bytes(look_alike())
+    steady, fickle = serve(), serve()
+    with elkhorn.open([uri_of(fickle), uri_of(steady)]) as pool:
+        before = pool.load(name="rectifier")
+        fickle.kill()
+        wait_until(lambda: not pool.stats.members[0].healthy)
+        meanwhile = pool.load(name="rectifier")
+        serve("--model", f"rectifier={tmp_path / 'other.tflite'}", listen=fickle.address)
+        wait_until(lambda: "serve different files" in caplog.text)
+        check_stream(before, 40), check_stream(meanwhile, 40)
+        assert shares(pool) == [0, 80]
+        with pytest.raises(elkhorn.InvalidModelError, match="different files as 'rectifier'"):
+            pool.load(name="rectifier")
+
+
 def test_a_server_serves_every_stick_as_one_pool(stick):
     model = shared_file("models/split_concat_edgetpu.tflite")
     env = stick.environment(COUNT=2, COMPUTE_US=2000)

@@ -79,7 +79,7 @@ FALLIBLE = {
     "pipeline on a pool": lambda sim: with_tail(sim, on_cpu(["cpu", "cpu"])),
     "nested pipeline": lambda sim: with_tail(sim, elkhorn.pipeline([on_cpu()])),
 }
-UNDOABLE = {"cpu": lambda _: on_cpu()} | {k: v for k, v in FALLIBLE.items() if "pipeline" in k}
+UNDOABLE = {"cpu": lambda _: on_cpu()} | FALLIBLE
 
 
 @pytest.fixture(params=FALLIBLE)

@@ -14,6 +14,7 @@ from elkhorn import _dispatcher
 from elkhorn.compat import Interpreter
 from elkhorn.compat.pipeline.pipelined_model_runner import PipelinedModelRunner
 from elkhorn.sim import Simulator
+from support.data import ROOT
 from support.dwn1_writer import compile_twin
 from support.edgetpu import compiled, plain
 from support.interrupts import interrupted_everywhere
@@ -132,6 +133,32 @@ def test_ctrl_c_ends_every_wait_for_a_chip_that_does_not_finish(uri):
     """
     name = "keras_lstm_mnist_ptq"
     assert run_python(source, uri, compiled(name), plain(name)).stdout == "True True\n"
+
+
+def test_a_signal_handler_that_interrupts_a_reset_may_close_but_not_wait():
+    source = """
+        import signal, time, elkhorn
+        from support.small_models import laborious, labour
+
+        package = elkhorn.load(laborious(8), "cpu")
+        request = package.submit(labour(65536))
+        while not request.running():
+            time.sleep(0.001)
+
+        def handle(*_):
+            for call in (package.device.selftest, package.reset_state, elkhorn.open):
+                try:
+                    call()
+                except elkhorn.InvalidArgumentError:
+                    print("refused")
+            package.device.close(cancel=True)
+            raise SystemExit
+
+        signal.signal(signal.SIGALRM, handle)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        package.device.reset()
+    """
+    assert run_python(source, cwd=ROOT / "tests").stdout.split() == ["refused"] * 3
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ typedef struct attempt {
     elk_device *device;
     elk_error outcome;
     int error_number;
+    char
+        warning[ELK_MESSAGE_BYTES]; /* the first, which Python raises only on its caller's thread */
 } attempt;
 
 struct elk_opener {
@@ -50,6 +52,7 @@ static void *open_device(void *argument)
     attempt *self = argument;
     elk_opener *opener = self->opener;
     elk_set_interrupt_check(is_given_up, opener);
+    elk_log_keep_next_warning(self->warning);
     elk_error_save(&self->outcome,
                    elk_device_open_found(&self->info, opener->options, &self->device));
     self->error_number = errno;
@@ -93,6 +96,7 @@ elk_status elk_opener_take(elk_opener *opener, const elk_device_info *info, elk_
     pthread_join(started->thread, NULL);
     started->untaken = false;
     *out_device = started->device;
+    if (started->warning[0]) elk_log(ELK_LOG_WARNING, "%s", started->warning);
     errno = started->error_number;
     return elk_error_restore(&started->outcome);
 }

@@ -4,10 +4,12 @@
  *
  * "fake:slow" takes 20 ms a job, and "fake:late" is out of reach for its first load. "fake:sound"
  * never fails, and "fake:stuck" resets and tests itself until it is interrupted. "fake:deaf" opens
- * likewise, and "fake:pair..." only once another such device is being opened too. */
+ * likewise, and "fake:pair..." only once another such device is being opened too. "fake:grumpy"
+ * warns when it opens. */
 #include <stdatomic.h>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/thread.h"
 #include "check.h"
 #include "runtime/backend.h"
@@ -202,6 +204,7 @@ static elk_status fake_open(const elk_device_info *info, const elk_open_options 
     (void)options;
     if (strcmp(info->uri, "fake:deaf") == 0) return elk_sleep_interruptibly(ELK_FOREVER);
     if (strstr(info->uri, "fake:pair")) wait_for_partner();
+    if (strcmp(info->uri, "fake:grumpy") == 0) elk_log(ELK_LOG_WARNING, "a warning of an open");
     fake *device = malloc(sizeof *device);
     CHECK(device);
     *device = (fake){

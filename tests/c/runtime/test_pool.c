@@ -81,11 +81,28 @@ static void test_members_open_at_the_same_time(void)
     elk_package_release(load_on("pool:fake:pair0+fake:0+fake:pair1"));
 }
 
+static _Thread_local int warnings_here;
+
+static void count_warning(void *unused, elk_log_level level, const char *message)
+{
+    (void)unused, (void)level;
+    warnings_here += strcmp(message, "a warning of an open") == 0;
+}
+
+static void test_a_members_warning_comes_on_the_thread_that_opens_the_pool(void)
+{
+    elk_set_log_sink(count_warning, NULL);
+    elk_set_verbosity(ELK_LOG_WARNING);
+    elk_package_release(load_on("pool:fake:0+fake:grumpy"));
+    CHECK_EQUAL(warnings_here, 1);
+}
+
 int main(void)
 {
     elk_set_verbosity(0);
     RUN(test_jobs_are_taken_from_a_slow_member);
     RUN(test_a_member_that_was_out_of_reach_gets_the_model_later);
     RUN(test_members_open_at_the_same_time);
+    RUN(test_a_members_warning_comes_on_the_thread_that_opens_the_pool);
     return 0;
 }

@@ -120,6 +120,26 @@ static void test_an_interrupted_reset_or_selftest_is_no_fault(void)
     }
 }
 
+static bool wait_and_close(void *device)
+{
+    elk_device *other;
+    CHECK_FAILS(elk_device_reset(device), ELK_INVALID_ARGUMENT, "wait for itself");
+    CHECK_FAILS(elk_device_open("fake", NULL, &other), ELK_INVALID_ARGUMENT, "wait for itself");
+    CHECK_OK(elk_device_close(device, true));
+    return true;
+}
+
+static void test_an_interrupt_check_may_close_the_device_but_not_wait(void)
+{
+    elk_device *device = open_device("fake:stuck");
+    elk_set_interrupt_check(wait_and_close, device);
+    CHECK_EQUAL(elk_device_reset(device), ELK_CANCELLED);
+    elk_set_interrupt_check(NULL, NULL);
+    CHECK(!elk_device_is_open(device));
+    elk_device_release(device);
+    wait_until_all_are_closed();
+}
+
 typedef struct slow_open {
     atomic_bool begun, told;
 } slow_open;
@@ -260,6 +280,7 @@ int main(void)
 {
     elk_set_verbosity(0);
     RUN(test_an_interrupted_reset_or_selftest_is_no_fault);
+    RUN(test_an_interrupt_check_may_close_the_device_but_not_wait);
     RUN(test_an_open_is_interrupted_alone_or_behind_another_threads);
     RUN(test_waits_for_a_job_are_interrupted_and_the_queue_goes_on);
     RUN(test_a_slow_callback_delays_no_deadline);
