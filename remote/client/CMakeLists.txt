@@ -21,6 +21,9 @@ foreach(library ${GRPC_LINK_LIBRARIES})
   endif()
   list(APPEND private_grpc ${library})
 endforeach()
+# gRPC needs it too, so it is always there.
+pkg_check_modules(CRYPTO REQUIRED QUIET IMPORTED_TARGET libcrypto)
+target_link_libraries(elkhorn-remote PRIVATE PkgConfig::CRYPTO)
 target_link_libraries(elkhorn-remote PRIVATE elkhorn_wire elkhorn ${private_grpc} -l:libstdc++.so.6
                                              m Threads::Threads)
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "client/host.h"
+#include "client/pem.h"
 #include "wire/protocol.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -109,6 +110,7 @@ static elk_status read_tls(const elk_open_options *options,
     elk_status status = read_pem(choose(options->ca, "ca=", "$ELKHORN_CA"), "CERTIFICATE", &ca);
     if (status == ELK_OK) status = read_pem(cert_path, "CERTIFICATE", &cert);
     if (status == ELK_OK) status = read_pem(key_path, "PRIVATE KEY", &key);
+    if (status == ELK_OK) status = elk_check_pem(ca.text, cert.text, key.text);
     if (status == ELK_OK) {
         grpc_ssl_pem_key_cert_pair own = {.private_key = key.text, .cert_chain = cert.text};
         *out_credentials =

@@ -143,7 +143,10 @@ def test_mutual_tls_needs_the_clients_certificate(serve_tls, connect, tmp_path, 
 def test_unusable_tls_options_are_named(deaf_address, tmp_path):
     cert, key = self_signed(tmp_path, "client")
     (tmp_path / "huge.pem").write_bytes(bytes(4 * 2**20 + 1))
+    (tmp_path / "cut.pem").write_text(cert.read_text()[:200])
     for scheme, options, error, words in (
+        ("grpcs", {"ca": tmp_path / "cut.pem"}, ValueError, "ca=.*whole"),
+        ("grpcs", {"cert": tmp_path / "cut.pem", "key": key}, ValueError, "whole"),
         ("grpc", {"ca": cert}, ValueError, "write grpcs://"),
         ("grpcs", {"cert": cert}, ValueError, "go together"),
         ("grpcs", {"ca": key}, ValueError, "ca=.*no CERTIFICATE"),

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,13 +49,17 @@ def test_grpc_is_private_and_loaded_on_first_use(serve):
         """,
         f"grpc://{serve().address}",
     )
-    assert done.stdout.split() == ["False", "False", "True", "False"]
+    # conda has no archive of gRPC, and the whole environment shares its one library.
+    is_conda = (Path(sys.prefix) / "conda-meta").exists()
+    assert done.stdout.split() == ["False", "False", "True", str(is_conda)]
 
 
 def test_a_forked_child_is_told_to_spawn_unless_it_came_first(serve):
     done = run_python(
         """
-        import elkhorn, numpy as np, os, sys
+        import elkhorn, numpy as np, os, sys, warnings
+
+        warnings.filterwarnings("ignore", ".*multi-threaded")  # from Python 3.12 on
 
         def in_child(*uses):
             if os.fork() == 0:
