@@ -264,6 +264,7 @@ void call_receive(struct call *call)
     const grpc_op receive = {.op = GRPC_OP_RECV_MESSAGE,
                              .data.recv_message.recv_message = &call->incoming};
     call->receiving = true;
+    intake_note_receiving(call);
     start(call, &receive, 1, &call->received, on_received);
 }
 

@@ -62,7 +62,9 @@ struct call {
     int inference_count;
     int watched_status; /* the last that Watch sent */
 
-    struct connection *connection; /* for intake.c; NULL once no request is to come */
+    /* For intake.c. */
+    struct connection *connection; /* NULL once no request is to come */
+    int64_t read_before_receiving; /* the connection's count */
 
     /* For call.c. */
     grpc_call *grpc;

@@ -128,7 +128,6 @@ static void record(int descriptor, const void *peer)
     struct connection *connection = &table[descriptor];
     memcpy(connection->host, host, sizeof host);
     connection->port = port;
-    connection->buffered_bytes = 0;
     if (descriptor >= used_entries) used_entries = descriptor + 1;
     pthread_mutex_unlock(&peers_lock);
 }
@@ -166,6 +165,6 @@ int get_distinct_peer_name(int descriptor, void *peer, socklen_t *peer_size)
 ssize_t receive_and_count(int descriptor, struct msghdr *message, int flags)
 {
     const ssize_t count = syscall(SYS_recvmsg, descriptor, message, flags);
-    if (count > 0 && descriptor < used_entries) table[descriptor].buffered_bytes += count;
+    if (count > 0 && descriptor < used_entries) table[descriptor].read_bytes += count;
     return count;
 }

@@ -9,9 +9,13 @@
 
 /* One for each descriptor. It lasts as long as the process, and passes from peer to peer. */
 struct connection {
-    /* Grows with each read, on any thread. intake.c takes off what has left gRPC's buffers. */
-    atomic_llong buffered_bytes;
-    int arriving_calls; /* for intake.c */
+    atomic_llong read_bytes; /* by gRPC, on any thread; never starts again from 0 */
+
+    /* For intake.c. */
+    int64_t settled_bytes;  /* of those read, how many gRPC no longer holds */
+    int64_t possible_bytes; /* the most that its calls can hold */
+    int arriving_calls;
+    bool dropped_a_call; /* since the last review */
 
     /* For connections.c. */
     char host[INET6_ADDRSTRLEN];

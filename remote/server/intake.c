@@ -1,7 +1,9 @@
 /* Estimates what gRPC buffers for each client, and keeps the sum within a budget.
  *
  * A request's size is unknown until all of it is here. So the estimate for a connection is what has
- * been read from it, less the requests that have been handed over or dropped. */
+ * been read from it, less the requests that have been handed over. Nobody says how much went with a
+ * call that was dropped, so that counts until the remaining calls cannot be holding it: too low an
+ * estimate would leave the choice to gRPC. */
 #include "server/intake.h"
 
 #include <grpc/support/alloc.h>
@@ -40,19 +42,18 @@ static int64_t largest_message(const struct server *server)
     return (int64_t)MEBIBYTES(server->options->max_message_mib);
 }
 
+static int64_t buffered(const struct connection *connection)
+{
+    return connection->read_bytes - connection->settled_bytes;
+}
+
 static void deduct(struct connection *connection, int64_t bytes)
 {
-    connection->buffered_bytes -= lesser(bytes, connection->buffered_bytes);
+    connection->settled_bytes += lesser(bytes, buffered(connection));
 }
 
-static int64_t even_share(const struct connection *connection)
+static void leave(struct call *call)
 {
-    return connection->buffered_bytes / connection->arriving_calls;
-}
-
-static void leave(struct call *call, int64_t dropped_bytes)
-{
-    deduct(call->connection, dropped_bytes);
     call->connection->arriving_calls--;
     call->connection = NULL;
 }
@@ -65,26 +66,54 @@ void intake_open(struct call *call)
     if (call->connection) call->connection->arriving_calls++;
 }
 
+void intake_note_receiving(struct call *call)
+{
+    if (call->connection) call->read_before_receiving = call->connection->read_bytes;
+}
+
 void intake_note_request(struct call *call, size_t bytes)
 {
     if (!call->connection) return;
     const size_t overhead = OVERHEAD_BYTES_A_REQUEST + bytes / REQUEST_BYTES_AN_OVERHEAD_BYTE;
     deduct(call->connection, (int64_t)(bytes + overhead));
-    if (!call_is_stream(call)) leave(call, 0);
+    if (!call_is_stream(call)) leave(call);
 }
 
 void intake_close(struct call *call)
 {
+    if (!call->connection) return;
+    call->connection->dropped_a_call = true;
+    leave(call);
+}
+
+static int64_t most_held_by(const struct call *call)
+{
     const struct connection *connection = call->connection;
-    if (!connection) return;
-    int64_t dropped = even_share(connection);
-    if (!call->receiving)
-        dropped = lesser(dropped, MEBIBYTES(WINDOW_MIB));
-    else if (call->client && !call_is_stream(call))
-        /* The streams beside it are most likely waiting for their next request. */
-        dropped = lesser(connection->buffered_bytes / call->client->receiving_calls,
-                         largest_message(call->server));
-    leave(call, dropped);
+    int64_t bytes = call->receiving ? connection->read_bytes - call->read_before_receiving : 0;
+    /* Or a quiet stream would be blamed for every call that was ever dropped beside it. Not always,
+     * because gRPC 1.51 buffers a message of any size. */
+    if (connection->dropped_a_call) bytes = lesser(bytes, largest_message(call->server));
+    return bytes + (int64_t)MEBIBYTES(WINDOW_MIB);
+}
+
+/* Brings each connection's estimate up to date, and returns their sum. */
+static int64_t estimate(const struct server *server)
+{
+    const struct call *call;
+    LIST_FOREACH (call, &server->calls, link)
+        if (call->connection) call->connection->possible_bytes += most_held_by(call);
+
+    int count;
+    int64_t total = 0;
+    struct connection *connections = connections_list(&count);
+    for (struct connection *each = connections; each < connections + count; each++) {
+        const int64_t excess = buffered(each) - each->possible_bytes;
+        deduct(each, excess > 0 ? excess : OVERHEAD_BYTES_A_REVIEW);
+        total += buffered(each);
+        each->possible_bytes = 0;
+        each->dropped_a_call = false;
+    }
+    return total;
 }
 
 /* Choosing a call to refuse */
@@ -96,7 +125,8 @@ static void weigh_clients(struct server *server)
     const struct call *call;
     LIST_FOREACH (call, &server->calls, link)
         if (call->connection && call->client)
-            call->client->arriving_bytes += even_share(call->connection);
+            call->client->arriving_bytes +=
+                buffered(call->connection) / call->connection->arriving_calls;
 }
 
 /* A call to a method for small requests has no client, so its connection stands for one. */
@@ -107,7 +137,7 @@ static const void *sender_of(const struct call *call)
 
 static int64_t weight_of(const struct call *call)
 {
-    return call->client ? call->client->arriving_bytes : call->connection->buffered_bytes;
+    return call->client ? call->client->arriving_bytes : buffered(call->connection);
 }
 
 /* A stream may hold states, and a call that waits for its turn has sent the least. */
@@ -116,27 +146,26 @@ static int cost_of_refusing(const struct call *call)
     return call_is_stream(call) ? 2 : call->receiving;
 }
 
-/* The heaviest sender's cheapest call, and the oldest of equals. NULL if there is none. */
+/* The heaviest sender's cheapest call, or NULL. */
 static struct call *find_heaviest(const struct server *server, const void *ignored_sender)
 {
     struct call *call, *best = NULL;
     LIST_FOREACH (call, &server->calls, link) {
         if (!call->connection || sender_of(call) == ignored_sender) continue;
         if (!best || weight_of(call) > weight_of(best) ||
-            (weight_of(call) == weight_of(best) &&
-             cost_of_refusing(call) <= cost_of_refusing(best)))
+            (weight_of(call) == weight_of(best) && cost_of_refusing(call) < cost_of_refusing(best)))
             best = call;
     }
     return best;
 }
 
 /* Among many heavy senders the leader is spared, or none of them would ever finish. */
-static struct call *choose_call_to_refuse(struct server *server)
+static struct call *choose_call_to_refuse(struct server *server, int64_t budget)
 {
     enum { COMPARABLE_WITHIN = 8 };
     weigh_clients(server);
     struct call *leader = find_heaviest(server, NULL);
-    if (!leader || weight_of(leader) > largest_message(server)) return leader;
+    if (!leader || weight_of(leader) > budget / 3 * 2) return leader;
     struct call *second = find_heaviest(server, sender_of(leader));
     return second && weight_of(second) * COMPARABLE_WITHIN >= weight_of(leader) ? second : leader;
 }
@@ -152,26 +181,13 @@ static void refuse(struct call *call)
     call_end_now(call, &problem);
 }
 
-static int64_t total_buffered(void)
-{
-    int count;
-    int64_t total = 0;
-    struct connection *connections = connections_list(&count);
-    for (struct connection *each = connections; each < connections + count; each++) {
-        /* With no request to come, whatever was read has been dropped. */
-        deduct(each, each->arriving_calls ? OVERHEAD_BYTES_A_REVIEW : INT64_MAX);
-        total += each->buffered_bytes;
-    }
-    return total;
-}
-
 void intake_review(struct server *server, int64_t now_ns)
 {
     /* The rest of the quota is for gRPC's spare buffers, and for errors of the estimate. */
     const int64_t budget = (int64_t)(intake_quota(server->options) / 3 * 2);
     int64_t total;
     for (struct call *call;
-         (total = total_buffered()) > budget && (call = choose_call_to_refuse(server));)
+         (total = estimate(server)) > budget && (call = choose_call_to_refuse(server, budget));)
         refuse(call);
     if (total > budget / 8) server_review_by(server, now_ns + BUSY_REVIEW_NS);
 }

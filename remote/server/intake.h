@@ -10,6 +10,9 @@ size_t intake_quota(const struct options *options);
 /* For a call that has just arrived. */
 void intake_open(struct call *call);
 
+/* gRPC has been asked for a request, and will buffer all of it. */
+void intake_note_receiving(struct call *call);
+
 /* gRPC has handed over a request of `bytes`. */
 void intake_note_request(struct call *call, size_t bytes);
 

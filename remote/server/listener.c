@@ -224,7 +224,9 @@ static grpc_server *create_server(const struct options *options)
         /* A frozen client loses its calls. */
         integer("grpc.keepalive_time_ms", 30000),
         integer("grpc.keepalive_timeout_ms", 10000),
-        integer("grpc.http2.ping_timeout_ms", 10000),
+        /* Later versions use this instead, for every ping. On a slow link, the answer to one that
+         * measures bandwidth waits behind megabytes of a request. */
+        integer("grpc.http2.ping_timeout_ms", 60000),
         integer("grpc.http2.max_pings_without_data", 0),
         integer("grpc.keepalive_permit_without_calls", 1),
         integer("grpc.http2.min_ping_interval_without_data_ms", 4000),

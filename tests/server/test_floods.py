@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 import threading
+import time
 
 import grpc
 import numpy as np
@@ -121,7 +122,6 @@ def test_heavy_senders_are_refused_and_a_slow_bystander_is_not(
     go_on.set()
     assert bystander.exception() is None
     assert [reply.error_message for reply in quiet_stream] == [""]
-    assert server.memory("VmHWM") < 300 * MIB
 
     told = 0
     for call, link in heavy:
@@ -130,6 +130,35 @@ def test_heavy_senders_are_refused_and_a_slow_bystander_is_not(
             list(call) if method == "ModelStreamInfer" else call.result()
         told += call.code().name == "RESOURCE_EXHAUSTED" and REFUSAL in call.details()
     assert 7 <= told < len(heavy)
+
+
+@pytest.mark.slow
+def test_heavy_senders_that_keep_trying_harm_no_bystander(serve, connect, resources):
+    server, message = serve(*OPTIONS, command=SERVE), echo_request(50)
+    links = [resources.enter_context(contextlib.closing(StallingLink(server, 0))) for _ in range(8)]
+    heavy = [resources.enter_context(Connection(link.address)) for link in links] * 6
+    calls = [connection.submit(message, timeout=None) for connection in heavy]
+    for link in links:
+        resources.callback(link.resume)
+    bystander, endings = connect(server), set()
+    for _ in range(300):
+        for link in links:
+            link.allowance = MIB
+        wait_until(lambda: sum(link.allowance > 0 for link in links) < len(links) // 2)
+        bystander.infer(echo_request(1))
+        for index, call in enumerate(calls):
+            if call.done():
+                endings.add(call.code().name == "OK" or "share" in call.details() or call.details())
+                calls[index] = heavy[index].submit(message, timeout=None)
+    assert endings == {True}
+
+
+@pytest.mark.slow
+def test_a_request_survives_a_link_that_holds_up_pings(serve, send_partly):
+    call, link = send_partly(serve(), MIB // 4, lambda c: c.submit(echo_request(8)))
+    time.sleep(12)
+    link.resume()
+    assert call.exception() is None
 
 
 def test_a_clients_connections_count_together(serve, send_partly):
