@@ -27,8 +27,7 @@ int get_distinct_peer_name(int descriptor, void *peer, socklen_t *peer_size)
 ssize_t receive_and_count(int descriptor, struct msghdr *message, int flags)
     STANDS_IN_FOR("recvmsg");
 
-/* A peer on a Unix socket has no address, so it is given this host, and its descriptor as a port.
- */
+/* A peer on a Unix socket has no address. It gets this host, and its descriptor as a port. */
 #define UNIX_HOST "local"
 
 /* For the connection being refused, a device being reopened and the like. */

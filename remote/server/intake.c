@@ -186,8 +186,10 @@ void intake_review(struct server *server, int64_t now_ns)
     /* The rest of the quota is for gRPC's spare buffers, and for errors of the estimate. */
     const int64_t budget = (int64_t)(intake_quota(server->options) / 3 * 2);
     int64_t total;
-    for (struct call *call;
-         (total = estimate(server)) > budget && (call = choose_call_to_refuse(server, budget));)
+    while ((total = estimate(server)) > budget) {
+        struct call *call = choose_call_to_refuse(server, budget);
+        if (!call) break;
         refuse(call);
+    }
     if (total > budget / 8) server_review_by(server, now_ns + BUSY_REVIEW_NS);
 }

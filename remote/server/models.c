@@ -147,9 +147,10 @@ static bool load_configured(struct server *server, const char *pair, elk_arena *
     struct model *model = model_create(server, &source, &cause);
     if (!model)
         return fail(problem, cause.status, "cannot load '%s': %s", equals + 1, cause.message);
-    TAILQ_INSERT_TAIL(&server->models, model, link);
     /* An id leads to the first model that has it. */
-    if (strcmp(find_id(server, model->id)->id_with_twin, model->id_with_twin) != 0)
+    const struct model *first = find_id(server, model->id);
+    TAILQ_INSERT_TAIL(&server->models, model, link);
+    if (first && strcmp(first->id_with_twin, model->id_with_twin) != 0)
         return fail_invalid(problem, "'%s' is served under two names, so both need the same --twin",
                             equals + 1);
     return models_add_name(server, name, model, false, problem);
