@@ -13,6 +13,9 @@
 #define QUESTION_TIMEOUT_NS (20 * ELK_SECOND)
 #define QUESTION_ROOM_NS (5 * ELK_SECOND)
 
+/* As many attempts as gRPC makes for a server that has gone. */
+enum { MAX_SILENCES = 4 };
+
 elk_status elk_pause(elk_waiter waiter, int64_t duration_ns)
 {
     const int64_t end_ns = elk_deadline_in(duration_ns);
@@ -25,6 +28,7 @@ elk_status elk_pause(elk_waiter waiter, int64_t duration_ns)
 
 static bool is_worth_waiting(elk_attempts *attempts, elk_remedy remedy)
 {
+    if (remedy == ELK_REMEDY_OTHER_SERVER) return ++attempts->silences < MAX_SILENCES;
     if (remedy != ELK_REMEDY_RECONNECT) {
         attempts->lost_deadline_ns = 0;
         return remedy == ELK_REMEDY_WAIT && elk_now_ns() < attempts->room_deadline_ns;

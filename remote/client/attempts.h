@@ -12,6 +12,7 @@ typedef struct elk_attempts {
     int64_t room_deadline_ns; /* when to stop waiting for room */
     int64_t lost_deadline_ns; /* and for a server; starts at 0 */
     int64_t pause_ns;         /* starts at 0 */
+    int silences;             /* starts at 0 */
 } elk_attempts;
 
 /* Pauses and returns true if waiting may mend `outcome`. If the waiter gives up, that replaces it.

@@ -235,6 +235,7 @@ static void size_up(remote_backend *remote, const elk_survey *survey)
         capabilities &= server->capabilities;
     }
     const size_t servers = elk_max_size((size_t)survey->count, (size_t)remote->channel.servers);
+    remote->channel.hides_servers = survey->count > remote->channel.servers;
     remote->base.capabilities = capabilities | OWN_CAPABILITIES;
     remote->base.capacity = (int)elk_min_size(servers * jobs_a_server, MAX_CAPACITY);
 }

@@ -1,16 +1,25 @@
 /* Each call has a completion queue of its own, which the waiting thread drives. */
 #include "client/call.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "client/host.h"
 #include "wire/decode.h"
 #include "wire/protocol.h"
 
+/* A server does not know of a stream's request until all of it is there, so that is allowed the
+ * time of a slow link: 200 kB a second. */
+#define STREAM_NS_PER_BYTE 5000
+
 struct elk_call {
     const elk_channel *channel;
     grpc_call *grpc;
     grpc_completion_queue *queue;
+    uint64_t number;
+    grpc_metadata sent_headers[ELK_CHANNEL_HEADERS + 1]; /* its number, and then the channel's */
+    int64_t transit_ns;                                  /* allowed for the request last sent */
     bool is_stream, has_sent;
     grpc_call_error batch_error; /* of the batch last started */
     grpc_byte_buffer *request, *reply;
@@ -34,7 +43,13 @@ elk_status elk_call_create(const elk_channel *channel, const char *method, bool 
     *call = (elk_call){.channel = channel,
                        .queue = grpc_completion_queue_create_for_next(NULL),
                        .is_stream = is_stream,
+                       .number = elk_overdue_number_call(channel->overdue),
                        .details = grpc_empty_slice()};
+    char number[ELK_CALL_NUMBER_BYTES];
+    snprintf(number, sizeof number, "%" PRIu64, call->number);
+    call->sent_headers[0].key = grpc_slice_from_static_string(ELK_METADATA_CALL);
+    call->sent_headers[0].value = grpc_slice_from_copied_string(number);
+    memcpy(&call->sent_headers[1], channel->headers, sizeof channel->headers);
     call->grpc = grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, call->queue,
                                           grpc_slice_from_static_string(method), NULL,
                                           to_grpc_time(deadline_ns), NULL);
@@ -57,6 +72,7 @@ void elk_call_destroy(elk_call *call)
     grpc_metadata_array_destroy(&call->trailers);
     grpc_slice_unref(call->details);
     grpc_call_unref(call->grpc);
+    grpc_slice_unref(call->sent_headers[0].value);
     grpc_completion_queue_destroy(call->queue);
     free(call);
 }
@@ -85,10 +101,10 @@ void elk_call_send(elk_call *call, grpc_byte_buffer *request)
     };
     size_t count = 2;
     if (!call->has_sent) {
-        operations[count++] = (grpc_op){
-            .op = GRPC_OP_SEND_INITIAL_METADATA,
-            .data.send_initial_metadata = {.count = call->channel->header_count,
-                                           .metadata = (grpc_metadata *)call->channel->headers}};
+        operations[count++] =
+            (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
+                      .data.send_initial_metadata = {.count = call->channel->header_count + 1,
+                                                     .metadata = call->sent_headers}};
         operations[count++] =
             (grpc_op){.op = GRPC_OP_RECV_INITIAL_METADATA,
                       .data.recv_initial_metadata.recv_initial_metadata = &call->headers};
@@ -98,6 +114,8 @@ void elk_call_send(elk_call *call, grpc_byte_buffer *request)
         operations[count++] = receive_status(call);
     }
     call->has_sent = true;
+    if (call->is_stream)
+        call->transit_ns = (int64_t)grpc_byte_buffer_length(request) * STREAM_NS_PER_BYTE;
     start_batch(call, operations, count);
 }
 
@@ -112,11 +130,19 @@ static bool batch_ends_by(elk_call *call, int64_t time_ns)
            GRPC_QUEUE_TIMEOUT;
 }
 
-static elk_outcome explain_silence(const elk_channel *channel)
+static elk_outcome explain_silence(const elk_channel *channel, const elk_wait *wait)
 {
-    return (elk_outcome){elk_fail(ELK_DEVICE_LOST, "%s did not answer in %lld s", channel->uri,
-                                  (long long)(ELK_SILENCE_LIMIT_NS / ELK_SECOND)),
-                         ELK_REMEDY_GIVE_UP};
+    const long long seconds = ELK_SILENCE_LIMIT_NS / ELK_SECOND;
+    if (!wait->is_missing)
+        return (elk_outcome){
+            elk_fail(ELK_DEVICE_LOST, "%s did not answer in %lld s", channel->uri, seconds),
+            ELK_REMEDY_GIVE_UP};
+    return (elk_outcome){
+        elk_fail(ELK_DEVICE_LOST,
+                 "no reply came from %s in %lld s, and no server that answers is working on one. "
+                 "Check the servers, and any proxy on the way",
+                 channel->uri, seconds),
+        channel->servers > 1 ? ELK_REMEDY_OTHER_SERVER : ELK_REMEDY_NONE};
 }
 
 /* The batch is over when this returns. */
@@ -125,20 +151,21 @@ static elk_outcome await_batch(elk_call *call, elk_waiter waiter)
     if (call->batch_error != GRPC_CALL_OK)
         return elk_final(elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
                                   grpc_call_error_to_string(call->batch_error)));
-    elk_outcome outcome = elk_final(ELK_OK);
-    elk_wait wait = {0};
-    while (!batch_ends_by(call, elk_deadline_in(ELK_POLL_INTERVAL_NS))) {
-        outcome.status = elk_waiter_check(waiter);
-        if (outcome.status == ELK_OK && !elk_overdue_poll(call->channel->overdue, &wait))
-            outcome = explain_silence(call->channel);
-        if (outcome.status == ELK_OK) continue;
-        /* This ends the batch at once, whatever the server does. */
-        grpc_call_cancel(call->grpc, NULL);
-        batch_ends_by(call, ELK_FOREVER);
-        break;
+    elk_overdue_list *overdue = call->channel->overdue;
+    elk_wait wait = {.number = call->number, .silent_ns = -call->transit_ns};
+    elk_status status = ELK_OK;
+    bool waiting = true;
+    while (waiting && !batch_ends_by(call, elk_deadline_in(ELK_POLL_INTERVAL_NS))) {
+        status = elk_waiter_check(waiter);
+        waiting = status == ELK_OK && elk_overdue_poll(overdue, &wait);
     }
-    if (wait.polled_ns) elk_overdue_end(call->channel->overdue, &wait);
-    return outcome;
+    if (wait.polled_ns) elk_overdue_end(overdue, &wait);
+    if (waiting) return elk_final(ELK_OK);
+
+    /* This ends the batch at once, whatever the server does. */
+    grpc_call_cancel(call->grpc, NULL);
+    batch_ends_by(call, ELK_FOREVER);
+    return status == ELK_OK ? explain_silence(call->channel, &wait) : elk_final(status);
 }
 
 elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem)

@@ -7,10 +7,11 @@
 /* What another attempt could do about a failure. */
 typedef enum elk_remedy {
     ELK_REMEDY_NONE = 0,
-    ELK_REMEDY_UPLOAD,    /* the server lacks the model */
-    ELK_REMEDY_WAIT,      /* its queue is full */
-    ELK_REMEDY_RECONNECT, /* it has gone, or is going; the request may have run */
-    ELK_REMEDY_GIVE_UP,   /* no server answers, and the requests that follow would fare no better */
+    ELK_REMEDY_UPLOAD,       /* the server lacks the model */
+    ELK_REMEDY_WAIT,         /* its queue is full */
+    ELK_REMEDY_RECONNECT,    /* it has gone, or is going; the request may have run */
+    ELK_REMEDY_OTHER_SERVER, /* it is silent, and another answers; the request may have run */
+    ELK_REMEDY_GIVE_UP, /* no server answers, and the requests that follow would fare no better */
 } elk_remedy;
 
 /* A failure's message is this thread's last error. */

@@ -7,12 +7,15 @@
 #include "client/overdue.h"
 #include "elkhorn/device.h"
 
+enum { ELK_CHANNEL_HEADERS = 2 };
+
 typedef struct elk_channel {
     const char *uri;
     bool secure;
-    int servers; /* as in elk_target */
+    int servers;        /* as in elk_target */
+    bool hides_servers; /* more answered at the first contact than the URI stands for */
     grpc_channel *grpc;
-    grpc_metadata headers[2]; /* of every call */
+    grpc_metadata headers[ELK_CHANNEL_HEADERS]; /* of every call */
     size_t header_count;
     elk_overdue_list *overdue;
 } elk_channel;

@@ -1,5 +1,5 @@
-/* Confirms overdue calls with a call that the server itself must answer. Keepalive pings cannot do
- * that, because gRPC or a proxy answers them for a server that is stuck. */
+/* Repeats ListPendingCalls while a call is overdue, which reaches each server in turn. Keepalive
+ * pings are not enough, because gRPC or a proxy answers them for a server that is stuck. */
 #include "client/monitor.h"
 
 #include "client/attempts.h"
@@ -9,12 +9,12 @@
 #define ANSWER_TIMEOUT_NS (ELK_SILENCE_LIMIT_NS / 2)
 #define PAUSE_NS (20 * ELK_MILLISECOND)
 
-static void ask(const elk_channel *channel, elk_waiter waiter)
+static void ask(const elk_channel *channel, const Elkhorn__V1__ListPendingCallsRequest *request,
+                elk_waiter waiter)
 {
-    const Inference__ServerLiveRequest request = INFERENCE__SERVER_LIVE_REQUEST__INIT;
-    const elk_question question = {.method = ELK_METHOD(ELK_INFERENCE_SERVICE, "ServerLive"),
-                                   .request = &request.base,
-                                   .reply_type = &inference__server_live_response__descriptor,
+    const elk_question question = {.method = ELK_METHOD(ELK_REMOTE_SERVICE, "ListPendingCalls"),
+                                   .request = &request->base,
+                                   .reply_type = &elkhorn__v1__pending_calls__descriptor,
                                    .timeout_ns = ANSWER_TIMEOUT_NS,
                                    .once = true,
                                    .waiter = waiter};
@@ -22,16 +22,25 @@ static void ask(const elk_channel *channel, elk_waiter waiter)
     void *reply = NULL;
     const elk_outcome outcome = elk_ask(channel, &question, &arena, &reply);
     elk_overdue_set_unreachable(channel->overdue, outcome.remedy == ELK_REMEDY_RECONNECT);
-    /* A server that refuses the question, being full for one, is answering too. */
-    if (outcome.status != ELK_DEVICE_LOST && outcome.status != ELK_DEADLINE_EXCEEDED)
+    const Elkhorn__V1__PendingCalls *pending = reply;
+    if (outcome.status == ELK_OK && !pending->through_proxy && !channel->hides_servers) {
+        elk_overdue_confirm(channel->overdue, pending->numbers, pending->n_numbers);
+    } else if (outcome.status != ELK_DEVICE_LOST && outcome.status != ELK_DEADLINE_EXCEEDED) {
+        /* A server that refuses the question may have any of them. So may another server behind a
+         * balancer, which sends questions to the one that is least busy. */
         elk_overdue_confirm_all(channel->overdue);
+    }
     elk_arena_free(&arena);
 }
 
 void elk_monitor_run(const elk_channel *channel, elk_waiter waiter)
 {
-    while (elk_overdue_await(channel->overdue)) {
-        ask(channel, waiter);
+    uint64_t numbers[ELK_MAX_CALL_NUMBERS];
+    Elkhorn__V1__ListPendingCallsRequest request = ELKHORN__V1__LIST_PENDING_CALLS_REQUEST__INIT;
+    request.numbers = numbers;
+    while ((request.n_numbers =
+                elk_overdue_await(channel->overdue, numbers, ELK_MAX_CALL_NUMBERS)) > 0) {
+        ask(channel, &request, waiter);
         (void)elk_pause(waiter, PAUSE_NS);
     }
 }

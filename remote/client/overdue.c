@@ -1,6 +1,8 @@
 /* Counts each call's silence. */
 #include "client/overdue.h"
 
+#include <sodium.h>
+
 #define OVERDUE_AFTER_NS (2 * ELK_SECOND)
 
 /* A longer gap between polls means that this process was stopped, which is no server's fault. */
@@ -11,7 +13,9 @@ enum { PATIENCE_WHILE_UNREACHABLE = 6 };
 
 void elk_overdue_init(elk_overdue_list *list)
 {
-    *list = (elk_overdue_list){0};
+    uint64_t first;
+    randombytes_buf(&first, sizeof first);
+    *list = (elk_overdue_list){.last_number = first};
     pthread_mutex_init(&list->lock, NULL);
     pthread_cond_init(&list->changed, NULL);
     elk_list_init(&list->waits);
@@ -21,6 +25,11 @@ void elk_overdue_destroy(elk_overdue_list *list)
 {
     pthread_cond_destroy(&list->changed);
     pthread_mutex_destroy(&list->lock);
+}
+
+uint64_t elk_overdue_number_call(elk_overdue_list *list)
+{
+    return ++list->last_number;
 }
 
 bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
@@ -45,26 +54,29 @@ bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
 
 static void start_again(elk_wait *wait)
 {
-    if (wait->is_overdue) elk_list_remove(&wait->link);
-    wait->is_overdue = false;
+    elk_list_remove(&wait->link);
+    wait->is_overdue = wait->is_missing = false;
     wait->silent_ns = 0;
 }
 
 void elk_overdue_end(elk_overdue_list *list, elk_wait *wait)
 {
     pthread_mutex_lock(&list->lock);
-    start_again(wait);
+    if (wait->is_overdue) elk_list_remove(&wait->link);
     pthread_mutex_unlock(&list->lock);
 }
 
-bool elk_overdue_await(elk_overdue_list *list)
+size_t elk_overdue_await(elk_overdue_list *list, uint64_t *out_numbers, size_t room)
 {
     pthread_mutex_lock(&list->lock);
     while (elk_list_empty(&list->waits) && !list->stopped)
         pthread_cond_wait(&list->changed, &list->lock);
-    const bool stopped = list->stopped;
+    size_t count = 0;
+    for (elk_link *link = list->waits.next; !list->stopped && link != &list->waits && count < room;
+         link = link->next)
+        out_numbers[count++] = ELK_CONTAINER(link, elk_wait, link)->number;
     pthread_mutex_unlock(&list->lock);
-    return !stopped;
+    return count;
 }
 
 void elk_overdue_stop(elk_overdue_list *list)
@@ -73,6 +85,19 @@ void elk_overdue_stop(elk_overdue_list *list)
     list->stopped = true;
     pthread_mutex_unlock(&list->lock);
     pthread_cond_signal(&list->changed);
+}
+
+void elk_overdue_confirm(elk_overdue_list *list, const uint64_t *numbers, size_t count)
+{
+    pthread_mutex_lock(&list->lock);
+    for (elk_link *link = list->waits.next; link != &list->waits;) {
+        elk_wait *wait = ELK_CONTAINER(link, elk_wait, link);
+        link = link->next;
+        wait->is_missing = true;
+        for (size_t i = 0; i < count && wait->is_overdue; i++)
+            if (numbers[i] == wait->number) start_again(wait);
+    }
+    pthread_mutex_unlock(&list->lock);
 }
 
 void elk_overdue_confirm_all(elk_overdue_list *list)

@@ -6,6 +6,7 @@
 #define ELK_CLIENT_OVERDUE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/list.h"
@@ -13,14 +14,18 @@
 /* A call is given up after this long without a reply or a confirmation. */
 #define ELK_SILENCE_LIMIT_NS (20 * ELK_SECOND)
 
-/* One call's wait for one reply. Starts as {0}, and is guarded by the list's lock. */
+/* One call's wait for one reply. Once polled, it is guarded by the list's lock. */
 typedef struct elk_wait {
+    uint64_t number;   /* the call's */
+    int64_t silent_ns; /* starts below 0 to allow more time */
+    int64_t polled_ns;
     elk_link link;
     bool is_overdue; /* and so in the list */
-    int64_t polled_ns, silent_ns;
+    bool is_missing; /* a server has answered meanwhile, and did not know it */
 } elk_wait;
 
 typedef struct elk_overdue_list {
+    _Atomic uint64_t last_number;
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
     elk_link waits;
@@ -30,16 +35,21 @@ typedef struct elk_overdue_list {
 void elk_overdue_init(elk_overdue_list *list);
 void elk_overdue_destroy(elk_overdue_list *list);
 
+/* A number for a new call. They start at random, so that no other client has the same. */
+uint64_t elk_overdue_number_call(elk_overdue_list *list);
+
 /* For the thread that waits. It polls while there is no reply, and gives up when that returns
- * false. If it has polled, it must then end the wait. */
+ * false. If it has polled, it must then end the wait, after which `is_missing` may be read. */
 bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait);
 void elk_overdue_end(elk_overdue_list *list, elk_wait *wait);
 
-/* Blocks until a call is overdue. False once elk_overdue_stop() has been called. */
-bool elk_overdue_await(elk_overdue_list *list);
+/* Blocks until a call is overdue, and gives the numbers of up to `room`, oldest first. Returns how
+ * many, which is 0 once elk_overdue_stop() has been called. */
+size_t elk_overdue_await(elk_overdue_list *list, uint64_t *out_numbers, size_t room);
 void elk_overdue_stop(elk_overdue_list *list);
 
-/* Gives every overdue call its full time again. */
+/* Gives the calls that a server has listed their full time again, or all of them. */
+void elk_overdue_confirm(elk_overdue_list *list, const uint64_t *numbers, size_t count);
 void elk_overdue_confirm_all(elk_overdue_list *list);
 
 /* Whether no server takes new calls, as while one shuts down or recovers its device. It may still

@@ -19,6 +19,9 @@ void advance_health_watch(struct call *call);
 receiver model_ready, model_metadata, model_config, model_statistics, describe_model;
 receiver repository_index;
 
+/* pending_methods.c */
+receiver list_pending_calls;
+
 /* upload_methods.c */
 receiver upload, repository_load, repository_unload;
 

@@ -54,6 +54,14 @@ static void list_device(void *user_data, const elk_device_info *info)
     list->messages[list->count++] = message;
 }
 
+/* A remote device needs two calls besides its requests: one watches the health, and one asks about
+ * the requests. */
+static uint32_t client_queue_of(const struct options *options)
+{
+    const int calls = options->max_streams > 2 ? options->max_streams - 2 : 1;
+    return (uint32_t)(calls < options->max_client_pending ? calls : options->max_client_pending);
+}
+
 bool describe_server(struct call *call, struct request *request, struct problem *problem)
 {
     const struct server *server = call->server;
@@ -71,7 +79,7 @@ bool describe_server(struct call *call, struct request *request, struct problem 
     reply.capabilities = elk_device_capabilities(server->device);
     reply.healthy = server_is_ready(server);
     reply.accepts_uploads = server->options->allow_upload;
-    reply.client_queue = (uint32_t)server->options->max_client_pending;
+    reply.client_queue = client_queue_of(server->options);
     reply.capacity = (uint32_t)elk_device_capacity(server->device);
     reply.instance = (char *)server->instance;
     reply.max_message_bytes = MEBIBYTES(server->options->max_message_mib);

@@ -14,6 +14,7 @@
 #define ELK_METHOD(service, name) "/" service "/" name
 
 #define ELK_METADATA_AUTHORIZATION "authorization"
+#define ELK_METADATA_CALL "elkhorn-call"
 #define ELK_METADATA_CLIENT "elkhorn-client"
 #define ELK_METADATA_STATUS "elkhorn-status"
 #define ELK_BEARER_PREFIX "Bearer "
@@ -35,6 +36,8 @@ enum {
     ELK_FIELD_RAW_OUTPUTS = 6,     /* of ModelInferResponse */
     ELK_FIELD_STREAM_RESPONSE = 2, /* of ModelStreamInferResponse */
     ELK_MODEL_ID_BYTES = sizeof ELK_MODEL_ID_PREFIX + 64,
+    ELK_CALL_NUMBER_BYTES = sizeof "18446744073709551615",
+    ELK_MAX_CALL_NUMBERS = 128, /* in a ListPendingCallsRequest */
     ELK_MAX_CLIENT_NAME_BYTES = 64,
     ELK_MAX_TOKEN_BYTES = 4096,
 };

@@ -1,14 +1,16 @@
 """A wait for a server ends on Ctrl-C or once the server is silent, and not while it is busy."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import elkhorn
-from support.data import ROOT
-from support.protocol import Connection
+from support.data import ROOT, shared_file
+from support.protocol import Connection, infer_request, refused
 from support.relay import MutingRelay
 from support.server import clean_environment
 from support.small_models import image, laborious, labour, rectified, rectifier
@@ -81,6 +83,70 @@ def test_a_peer_that_answers_only_pings_fails_every_request_and_lets_close_retur
         relay.close()
     assert not stuck
     assert {type(request.exception()) for request in requests} == {elkhorn.DeviceLostError}
+
+
+def test_a_server_lists_the_calls_that_it_owes_a_reply(serve):
+    def pending(*numbers):
+        return connection.call("ListPendingCalls", numbers=numbers).numbers
+
+    with Connection(serve("--allow-upload", "--max-batch", LONGEST_BATCH).address) as connection:
+        model = connection.call("Upload", model=laborious(layers=32)).id
+        request = infer_request(model, {"seed": labour(LONGEST_BATCH)})
+        call = connection.submit(request, metadata=[("elkhorn-call", "7")])
+        assert wait_until(lambda: pending(6, 7)) == [7]
+        assert pending(6) == []
+        with refused("INVALID_ARGUMENT", "at most 128"):
+            pending(*range(129))
+        call.cancel()
+        wait_until(lambda: not pending(7))
+
+
+@pytest.mark.slow
+def test_a_lost_reply_fails_its_request_and_no_other(relay, connect):
+    device = connect(relay)
+    package = device.load(rectifier())
+    stateful = device.load(shared_file("models/keras_lstm_mnist_ptq.tflite"))
+    digit = np.zeros((1, 28, 28), np.uint8)
+    stateful.run(digit)
+    release = threading.Event()
+    methods = "ModelInfer", "ModelStreamInfer"
+    for method in methods:
+        relay.hooks[method] = lambda *_, name=method: (relay.hooks.pop(name), release.wait())
+    try:
+        lost = [package.submit(image()), stateful.submit(digit)]
+        wait_until(lambda: not relay.hooks)
+        assert_array_equal(package.run(image())[0], rectified(image()))
+        assert not wait(lost, SILENCE_LIMIT + PATIENCE).not_done
+    finally:
+        release.set()
+    assert {type(request.exception()) for request in lost} == {elkhorn.DeviceLostError}
+    assert device.healthy
+    with pytest.raises(elkhorn.DeviceLostError, match="reset_state"):
+        stateful.run(digit)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(200)
+def test_of_several_servers_a_silent_one_loses_no_request_and_a_busy_one_is_awaited(
+    serve, connect, resources
+):
+    options = "--allow-upload", "--max-batch", LONGEST_BATCH
+    relay, busy = MutingRelay(serve(*options)), serve(*options)
+    resources.callback(relay.close)
+    device = connect(relay, busy)
+    wait_until(lambda: len(device.members) == 2)
+    package = device.load(rectifier())
+    list(package.map(image(items=8)))
+    blocker = connect(busy).load(laborious(layers=32)).submit(labour(LONGEST_BATCH))
+    try:
+        relay.muted.set()
+        requests = [package.submit(image()) for _ in range(2)]
+        time.sleep(SILENCE_LIMIT + 5)
+        assert not any(request.done() for request in requests)
+    finally:
+        blocker._native.abort()
+    for request in requests:
+        assert_array_equal(request.result(4 * SILENCE_LIMIT)[0], rectified(image()))
 
 
 @pytest.mark.slow

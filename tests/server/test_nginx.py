@@ -18,6 +18,8 @@ from support.protocol import Connection, infer_request, refused
 from support.served_models import assert_serves_arithmetic
 from support.served_state import Stream
 from support.several_servers import assert_nothing_is_lost
+from support.small_models import laborious, labour
+from support.targets import LONGEST_BATCH
 from support.waiting import PATIENCE, wait_until
 
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -129,3 +131,15 @@ def test_two_clients_behind_it_keep_their_own_sequences(serve_lstm, lstm, tmp_pa
         assert lstm.outcome_of(stream.ask(lstm.request())) == 0
         assert [lstm.step(each, sequence_id=7) for each in (a, b, b, a)] == [1, 1, 2, 2]
         stream.close()
+
+
+@pytest.mark.slow
+def test_a_long_request_is_found_among_the_servers_behind_it(serve, tmp_path):
+    servers = [serve("--allow-upload", "--max-batch", LONGEST_BATCH) for _ in range(3)]
+    with run_nginx(servers, tmp_path) as address, elkhorn.open(f"grpc://{address}") as device:
+        request = device.load(laborious(layers=32)).submit(labour(LONGEST_BATCH))
+        try:
+            with pytest.raises(TimeoutError):
+                request.exception(25)  # beyond the 20 s after which a lost request fails
+        finally:
+            request._native.abort()
