@@ -67,22 +67,23 @@ static void tick(struct loop *loop, int64_t now_ns)
     states_expire(loop->server, now_ns);
 }
 
+/* Returns at the time of the next review, or as soon as that time is brought forward. */
 static void handle_events(struct loop *loop)
 {
     struct server *server = loop->server;
-    int64_t left_ns = server->review_ns - elk_now_ns();
+    const int64_t until_ns = server->review_ns;
+    const gpr_timespec until = gpr_time_add(
+        gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(until_ns - elk_now_ns(), GPR_TIMESPAN));
     do {
         while (!server->draining && server->awaited_calls < AWAITED_CALLS && call_await(server)) {
         }
-        const gpr_timespec until =
-            gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(left_ns, GPR_TIMESPAN));
         const grpc_event event = grpc_completion_queue_next(server->queue, until, NULL);
         if (event.type != GRPC_OP_COMPLETE) return;
         if (event.tag == &loop->shut_down)
             loop->shut_down = true;
         else
             event_handle(event.tag, event.success);
-    } while ((left_ns = server->review_ns - elk_now_ns()) > 0);
+    } while (server->review_ns == until_ns && elk_now_ns() < until_ns);
 }
 
 void loop_run(struct server *server)
