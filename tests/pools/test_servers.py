@@ -6,7 +6,7 @@ import elkhorn
 from pools.streams import check_stream, shares
 from support.data import shared_file
 from support.dwn1_writer import compile_twin
-from support.edgetpu import noise
+from support.edgetpu import noise, plain
 from support.server import Server, self_signed
 from support.small_models import IMAGE_SHAPE, extremes, image, rectifier
 from support.tflite_writer import Model
@@ -154,6 +154,18 @@ def test_a_name_never_means_two_files_though_a_server_returns_changed(serve, tmp
         assert shares(pool) == [0, 80]
         with pytest.raises(elkhorn.InvalidModelError, match="different files as 'rectifier'"):
             pool.load(name="rectifier")
+
+
+def test_servers_must_agree_on_a_stateful_model_though_only_one_runs_it(serve, tmp_path):
+    lstm, other = plain("keras_lstm_mnist_ptq"), tmp_path / "other.tflite"
+    other.write_bytes(lstm.read_bytes() + bytes(16))
+    servers = [serve("--model", f"same={lstm}", "--model", f"m={file}") for file in (lstm, other)]
+    with elkhorn.open([*map(uri_of, servers), "cpu"]) as pool:
+        with pytest.raises(elkhorn.InvalidModelError, match="different files as 'm'"):
+            pool.load(name="m")
+        package = pool.load(name="same")
+        list(package.map([noise(package)] * 4))
+        assert shares(pool) == [4, 0, 0]
 
 
 def test_a_server_serves_every_stick_as_one_pool(stick):

@@ -76,7 +76,7 @@ static elk_status check_replica(const elk_pool_program *program, const elk_packa
 {
     const elk_package *first = program->replicas[0].package;
     const char *uri = package->engine->info.uri, *first_uri = first->engine->info.uri;
-    if (!can_stand_in(package->description, program->model))
+    if (!program->stateful && !can_stand_in(package->description, program->model))
         return elk_fail(ELK_INVALID_MODEL,
                         "the %s on %s has other inputs, outputs or state than the model on %s",
                         is_twin ? "twin" : "model", uri, first_uri);
@@ -111,11 +111,12 @@ static elk_status add_replica(elk_pool_program *program, size_t member,
     program->awaited &= ~as_set;
     if (is_out_of_reach(status) && !is_twin) program->awaited |= as_set;
     ELK_TRY(status);
+    const bool is_only_compared = program->stateful;
     if (program->model)
         status = check_replica(program, package, source, is_twin);
     else
         take_as_model(program, member, package);
-    if (status != ELK_OK) {
+    if (status != ELK_OK || is_only_compared) {
         elk_package_release(package);
         return status;
     }
@@ -141,7 +142,9 @@ static elk_status load_replicas(elk_pool_program *program, const elk_model_sourc
     const elk_group *group = &program->pool->group;
     elk_error refusal = {.status = ELK_OK};
     uint64_t tried = 0;
-    for (size_t left = group->count; left > 0 && !program->stateful; left--) {
+    for (size_t left = group->count; left > 0; left--) {
+        /* One member has the state, but the next load of a name may go to any other. */
+        if (program->stateful && !source->options->name) break;
         const size_t index = next_member(program->pool, tried);
         const elk_member *member = &group->members[index];
         tried |= UINT64_C(1) << index;
