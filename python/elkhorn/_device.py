@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary, ref
+from weakref import ref
 
 from . import _arguments, _core, _files
 from ._arguments import ModelSource, PathLike
@@ -17,6 +17,7 @@ from ._exit import close_at_exit
 from ._handle import Handle
 from ._package import Package
 from ._record import Record
+from ._weak import WeakTable
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -73,7 +74,7 @@ class Device(Handle):
 
     def __init__(self, native: _core.Device) -> None:
         self._native = native
-        self._packages: WeakValueDictionary[int, Package] = WeakValueDictionary()
+        self._packages: WeakTable[Package] = WeakTable()
         self.info: DeviceInfo = DeviceInfo(**native.info())
         self.uri: str = self.info.uri
         """What `elkhorn.open` takes to share this device."""
@@ -130,7 +131,7 @@ class Device(Handle):
 
     def _adopt(self, native: _core.Package, path: str | None, name: str | None = None) -> Package:
         package = Package(self, native, path, name)
-        self._packages[native.id()] = package
+        self._packages.add(native.id(), package)
         return package
 
     @property
@@ -146,8 +147,7 @@ class Device(Handle):
     @property
     def packages(self) -> list[Package]:
         """This handle's open packages, oldest first. A package that is dropped closes."""
-        packages = [reference() for reference in self._packages.valuerefs()]
-        return [package for package in packages if package and package.is_open]
+        return [package for package in self._packages.values() if package.is_open]
 
     def run_all(
         self, jobs: Iterable[tuple[Package, Inputs]], *, return_exceptions: bool = False

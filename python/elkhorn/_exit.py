@@ -5,10 +5,10 @@ import itertools
 import threading
 import time
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
 from ._dispatcher import flush
 from ._errors import ClosedError
+from ._weak import WeakTable
 
 if TYPE_CHECKING:
     from ._device import Device
@@ -16,19 +16,19 @@ if TYPE_CHECKING:
 # For all the devices together. It outlasts the watchdogs, so that a hung stick is left in order.
 _CLOSE_PATIENCE_NS = 10_000_000_000
 
-_devices: "WeakValueDictionary[int, Device]" = WeakValueDictionary()
+_devices: "WeakTable[Device]" = WeakTable()
 _keys = itertools.count()
 
 
 def close_at_exit(device: "Device") -> None:
-    _devices[next(_keys)] = device
+    _devices.add(next(_keys), device)
 
 
 @atexit.register
 def _close_all() -> None:
     _end_daemons_quietly()
     # Newest first, so that what is built on other devices goes before they do.
-    devices = [device for reference in reversed(_devices.valuerefs()) if (device := reference())]
+    devices = _devices.values()[::-1]
     for device in devices:
         device._native.abort()
     deadline = time.monotonic_ns() + _CLOSE_PATIENCE_NS

@@ -299,7 +299,8 @@ class Package(Handle):
 
     def _close(self, cancel: bool, timeout_ns: int) -> None:
         super()._close(cancel, timeout_ns)
-        self._segments = []
+        if not timeout_ns:  # dropping a segment waits for its device
+            self._segments = []
         if self._owns_device and not self.device.packages:
             self.device._close(False, timeout_ns)
 

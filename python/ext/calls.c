@@ -103,6 +103,47 @@ PyObject *close_handle(elk_status (*close)(void *handle, bool cancel), void *han
     return none_or_raise(status == ELK_CANCELLED ? ELK_OK : status);
 }
 
+/* What a signal handler raised in a destructor, which cannot pass it on. Guarded by the GIL. */
+static PyObject *put_off;
+
+static int raise_put_off(void *unused)
+{
+    (void)unused;
+    PyObject *error = put_off;
+    put_off = NULL;
+    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_DECREF(error);
+    return -1;
+}
+
+/* One Ctrl-C also ends the waits of the handles that go with the first. */
+static bool is_drop_interrupted(void *unused)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    if (!put_off && signal_handler_raised(unused)) {
+        PyObject *type, *traceback;
+        PyErr_Fetch(&type, &put_off, &traceback);
+        PyErr_NormalizeException(&type, &put_off, &traceback);
+        Py_DECREF(type);
+        Py_XDECREF(traceback);
+        if (Py_AddPendingCall(raise_put_off, NULL) < 0) Py_CLEAR(put_off);
+    }
+    const bool interrupted = put_off;
+    PyGILState_Release(state);
+    return interrupted;
+}
+
+void drop_handle(void (*release)(void *handle), void *handle)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    if (PyThread_get_thread_ident() == main_thread)
+        elk_set_interrupt_check(is_drop_interrupted, NULL);
+    WITHOUT_GIL(release(handle));
+    elk_set_interrupt_check(NULL, NULL);
+    PyErr_Restore(type, error, traceback);
+}
+
 bool check_may_block(void)
 {
     if (on_dispatcher())

@@ -78,6 +78,10 @@ void watch_thread_signals(void);
 PyObject *close_handle(elk_status (*close)(void *handle, bool cancel), void *handle,
                        PyObject *args);
 
+/* Releases a device or a package from its destructor. Ctrl-C leaves the close to the background,
+ * and is raised once the destructor has returned. */
+void drop_handle(void (*release)(void *handle), void *handle);
+
 /* False, with an exception, where a wait for a request would be a wait for this very thread: on a
  * dispatcher, and in a signal handler that interrupted the library. */
 bool check_may_block(void);

@@ -90,6 +90,11 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args, PyObje
     return (PyObject *)self;
 }
 
+static void release_device(void *device)
+{
+    elk_device_release(device);
+}
+
 static void device_dealloc(PyObject *self)
 {
     PyObject *mailbox = ((device_object *)self)->mailbox;
@@ -99,7 +104,7 @@ static void device_dealloc(PyObject *self)
         mailbox_finish(mailbox);
         Py_DECREF(mailbox);
     }
-    WITHOUT_GIL(elk_device_release(device_of(self)));
+    drop_handle(release_device, device_of(self));
     free_object(self);
 }
 

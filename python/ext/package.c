@@ -70,9 +70,14 @@ static PyObject *package_device(PyObject *self, PyObject *Py_UNUSED(args))
     return (PyObject *)handle;
 }
 
+static void release_package(void *package)
+{
+    elk_package_release(package);
+}
+
 static void package_dealloc(PyObject *self)
 {
-    WITHOUT_GIL(elk_package_release(package_of(self)));
+    drop_handle(release_package, package_of(self));
     free_object(self);
 }
 

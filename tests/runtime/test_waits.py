@@ -135,6 +135,36 @@ def test_ctrl_c_ends_every_wait_for_a_chip_that_does_not_finish(uri):
     assert run_python(source, uri, compiled(name), plain(name)).stdout == "True True\n"
 
 
+@pytest.mark.parametrize("ending", ["held.clear()", "with held[0]: time.sleep(1000)"])
+@pytest.mark.parametrize("segments", [0, 2])
+def test_ctrl_c_is_raised_at_once_while_a_package_on_a_stuck_chip_goes(segments, ending):
+    source = f"""
+        import os, signal, sys, time, elkhorn, numpy as np
+        from elkhorn.sim import Simulator
+
+        sims = [Simulator(compute=1000) for _ in range(2)]
+
+        def stuck(sim):
+            package = elkhorn.load(sys.argv[1], sim.uri, twin=sys.argv[2])
+            package.transfer_timeout = package.execution_timeout = 1000
+            try:
+                package.run(np.zeros((1, 28, 28), np.uint8), timeout=0.2)
+            except TimeoutError:
+                return package
+
+        held = [elkhorn.pipeline(map(stuck, sims)) if {segments} else stuck(sims[0])]
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            {ending}
+            time.sleep(1000)
+        except KeyboardInterrupt:
+            os._exit(0)
+    """
+    name = "keras_lstm_mnist_ptq"
+    run_python(source, compiled(name), plain(name))
+
+
 def test_a_signal_handler_that_interrupts_a_reset_may_close_but_not_wait():
     source = """
         import signal, time, elkhorn
