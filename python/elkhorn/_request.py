@@ -134,6 +134,16 @@ class Request(Future[Outputs]):
     def _state(self) -> Any:  # type: ignore[override]
         return self._waiters.state
 
+    # From Python 3.15, asyncio reads these two of a finished future, and calls no method.
+
+    @property
+    def _result(self) -> Any:  # type: ignore[override]
+        return None if self.exception(0) else self.result(0)
+
+    @property
+    def _exception(self) -> Any:  # type: ignore[override]
+        return self.exception(0)
+
     @property
     def id(self) -> int:
         """Unique in the process."""
