@@ -134,6 +134,13 @@ class Package(Handle):
         self._native.run(*arguments)
         return present()
 
+    def _run_and_use(self, inputs: Inputs, use: Callable[[Outputs], _Result]) -> _Result:
+        """The state keeps the run only if `use` returns."""
+        if not self.stateful:
+            return use(self.run(inputs))
+        arguments, present = Call(self.info, flags=Flags.UNDOABLE).prepare(inputs)
+        return _run_undoably(self._native.prepare(*arguments), lambda: use(present()))
+
     def submit(
         self,
         inputs: Inputs,

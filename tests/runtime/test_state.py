@@ -9,6 +9,7 @@ import pytest
 
 import elkhorn
 from elkhorn import vision
+from elkhorn.compat import Interpreter
 from elkhorn.sim import Simulator
 from support.dwn1_writer import compile_twin
 from support.edgetpu import compiled, plain, same
@@ -186,6 +187,24 @@ def test_ctrl_c_at_any_moment_undoes_a_run_that_it_keeps_from_the_caller(package
     for given in interrupted_everywhere(action):
         assert same(package.run(frame(9)), with_it if given else without)
         package.reset_state(), package.run(frame(0))
+
+
+@pytest.mark.parametrize("entry", ["invoke", "signature"])
+def test_ctrl_c_at_any_moment_undoes_an_interpreters_run_that_does_not_return(entry):
+    interpreter = Interpreter(plain(LSTM))
+    run, x = interpreter.get_signature_runner(), frame(0)
+    [step] = interpreter.get_input_details()
+
+    def invoke():
+        interpreter.set_tensor(step["index"], x)
+        interpreter.invoke()
+        return True
+
+    without, with_it = after(9), after(0, 9)
+    run(x=x), interpreter.reset_all_variables()
+    for given in interrupted_everywhere(invoke if entry == "invoke" else lambda: run(x=x)):
+        assert same(list(run(x=frame(9)).values()), with_it if given else without)
+        interpreter.reset_all_variables()
 
 
 def is_right_or_refused(package, wanted):

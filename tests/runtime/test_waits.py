@@ -79,6 +79,30 @@ def test_ctrl_c_at_any_moment_of_a_push_neither_repeats_an_input_nor_stops_the_r
             assert count == 1 if pushed else count <= 1
 
 
+def test_ctrl_c_at_any_moment_of_a_pop_loses_no_result():
+    interpreter = Interpreter(model_content=rectifier())
+    interpreter.allocate_tensors()
+    runner = PipelinedModelRunner([interpreter])
+    runner.push({"image": image(0)}), runner.push({"image": image(1)})
+    for number, popped in enumerate(interrupted_everywhere(runner.pop)):
+        assert_array_equal((popped or runner.pop())["positive"], rectified(image(number)))
+        runner.push({"image": image(number + 2)})
+
+
+def test_a_finished_request_has_the_fields_that_newer_asyncio_reads(package):
+    with elkhorn.load(laborious(), "cpu") as slow:
+        good, late = package.submit(image()), slow.submit(labour(LONGEST_BATCH), timeout=0.01)
+        futures.wait([good, late], PATIENCE)
+    for request in good, late:
+        model = futures.Future()
+        if request is good:
+            model.set_result(request.result())
+        else:
+            model.set_exception(request.exception())
+        assert request._state == model._state
+        assert request._result is model._result and request._exception is model._exception
+
+
 def test_waiters_hear_of_requests_that_complete_while_they_are_added(package):
     for _ in range(300):
         requests = [package.submit(image()) for _ in range(5)]

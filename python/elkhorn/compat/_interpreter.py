@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 import elkhorn
 from elkhorn._arguments import INT32_MAX, PathLike
-from elkhorn._arrays import Array
+from elkhorn._arrays import Array, Outputs
 from elkhorn._files import model_bytes
 
 from ._delegate import Delegate
@@ -148,7 +148,9 @@ class Interpreter:
 
     def invoke(self) -> None:
         """Runs the model. Other threads run meanwhile, and views from `tensor` may be alive."""
-        outputs = self._ready_package().run(self._inputs)
+        self._ready_package()._run_and_use(self._inputs, self._store)
+
+    def _store(self, outputs: Outputs) -> None:
         for index, output in zip(self._output_indices, outputs, strict=True):
             if index in self._pinned:
                 self._arrays[index][...] = output

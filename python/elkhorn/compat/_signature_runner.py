@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elkhorn._arrays import Array
+from elkhorn._arrays import Array, Outputs
 
 from ._model_file import Signature
 
@@ -34,7 +34,12 @@ class SignatureRunner:
         self._interpreter.allocate_tensors()
         for name, value in inputs.items():
             self._interpreter.set_tensor(self._inputs[name], value)
-        self._interpreter.invoke()
+        return self._interpreter._ready_package()._run_and_use(
+            self._interpreter._inputs, self._collect
+        )
+
+    def _collect(self, outputs: Outputs) -> dict[str, Array]:
+        self._interpreter._store(outputs)
         return {name: self._interpreter.get_tensor(index) for name, index in self._outputs.items()}
 
     def _details(self, indices: dict[str, int]) -> dict[str, dict[str, Any]]:

@@ -39,6 +39,10 @@ def _error_of(request: Future[Outputs]) -> BaseException | None:
         return CancelledError("its device was closed")
 
 
+def _by_name(outputs: Outputs) -> dict[str, Array]:
+    return dict(zip(outputs.names, outputs, strict=True))
+
+
 def _explain(error: BaseException) -> str:
     found = re.search(r"segment (\d+)", str(error))
     return f"Segment {found[1] if found else 0} runner error: {error}"
@@ -160,12 +164,25 @@ class PipelinedModelRunner:
                 continue
             # It stays queued during the wait, which Ctrl-C may end.
             error = _error_of(oldest)
-            with self._lock:
-                if not self._requests or self._requests[0] is not oldest:
-                    continue
-                del self._requests[0]
-                self._finish(oldest)
+            outputs = None if error else _by_name(oldest.result())
+            if not self._take(oldest):
+                continue
             if error:
                 raise RuntimeError(_explain(error)) from error
-            outputs = oldest.result()
-            return dict(zip(outputs.names, outputs, strict=True))
+            return outputs
+
+    def _take(self, oldest: elkhorn.Request) -> bool:
+        """False if another thread was first. Ctrl-C leaves the request for the next `pop`."""
+        is_taken = False
+        try:
+            with self._lock:
+                if self._requests and self._requests[0] is oldest:
+                    del self._requests[0]
+                    is_taken = True
+                    self._finish(oldest)
+        except BaseException:
+            if is_taken:
+                with self._lock:
+                    self._requests.appendleft(oldest)
+            raise
+        return is_taken
