@@ -140,6 +140,9 @@ void elk_job_complete(elk_job *job, elk_status status)
     if (request->state != ELK_REQUEST_DONE) {
         /* A backend that was told to stop need not know why. */
         if (status == ELK_CANCELLED && request->abandoned) status = abandonment(request);
+        /* The state no longer matches its outputs. */
+        if (status == ELK_OK && request->retracted)
+            status = elk_request_explain(request, ELK_CANCELLED);
         elk_dispatch_finish(request, status, now_ns);
     }
     pthread_cond_broadcast(&engine->changed);

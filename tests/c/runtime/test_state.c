@@ -29,6 +29,7 @@ static elk_package *join(elk_package *first, elk_package *second)
 typedef struct call {
     int32_t input, output;
     elk_request *request;
+    bool given_up; /* retracted before it was complete */
 } call;
 
 static void submit(elk_package *package, call *self, uint32_t flags, int64_t timeout_ns)
@@ -37,6 +38,12 @@ static void submit(elk_package *package, call *self, uint32_t flags, int64_t tim
         .size = sizeof options, .flags = flags, .timeout_ns = timeout_ns};
     CHECK_OK(elk_submit(package, (const void *[]){&self->input}, (void *[]){&self->output},
                         &options, &self->request));
+}
+
+static void retract(call *self)
+{
+    elk_request_retract(self->request);
+    self->given_up = elk_request_get_state(self->request) != ELK_REQUEST_DONE;
 }
 
 /* What `depth` summing segments in a row give. */
@@ -52,7 +59,7 @@ static void check_sums(elk_package *package, int depth)
     int32_t sums[2] = {0};
     int kept_count = 0, failed_count = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        call calls[BURST];
+        call calls[BURST] = {0};
         for (call *each = calls; each < calls + BURST; each++) {
             each->input = random_between(&random, 1, 9);
             const bool is_timed = random_between(&random, 0, 3) == 0;
@@ -62,11 +69,12 @@ static void check_sums(elk_package *package, int depth)
         const int awaited = random_between(&random, 0, BURST);
         const int kept = random_between(&random, 0, awaited);
         for (int i = 0; i < awaited; i++) CHECK_OK(elk_request_wait(calls[i].request, ELK_FOREVER));
-        for (int i = BURST - 1; i >= kept; i--) elk_request_retract(calls[i].request);
+        for (int i = BURST - 1; i >= kept; i--) retract(&calls[i]);
         for (int i = 0; i < BURST; i++) {
             const bool succeeded = elk_request_result(calls[i].request) == ELK_OK;
             if (i < kept && succeeded)
                 CHECK_EQUAL(calls[i].output, add(sums, depth, calls[i].input));
+            CHECK(!(succeeded && calls[i].given_up));
             if (!succeeded) CHECK(!strstr(elk_last_error(), "reset_state"));
             kept_count += i < kept && succeeded;
             failed_count += i < kept && !succeeded;
