@@ -66,7 +66,7 @@ def test_packages_with_one_token_share_the_chip_only_if_their_rows_differ(sim, o
     assert uploads(sim, written(receive(100, 10, tiles=0b110)), written(other)) == wanted
 
 
-@pytest.mark.parametrize(("row", "wanted"), [(110, TOGETHER), (109, IN_TURN)])
+@pytest.mark.parametrize(("row", "wanted"), [(110, TOGETHER), (109, IN_TURN), (99, IN_TURN)])
 @pytest.mark.parametrize("through", ["ring", "narrow memory"])
 def test_a_main_programs_buffers_overwrite_weights_too(sim, through, row, wanted):
     main = receive(row) if through == "ring" else instruction(NARROW_TO_WIDE, 7, {335: 4 * row})

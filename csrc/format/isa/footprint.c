@@ -76,10 +76,10 @@ static bool note_buffer(elk_footprint *footprint, const elk_instruction *instruc
     const uint32_t row = (uint32_t)row_at(
         instruction, is_receive(instruction) ? RECEIVE_ADDRESS_AT : NARROW_TO_WIDE_ADDRESS_AT);
     if (row >= ELK_WIDE_ROWS) return false;
-    elk_row_range *range =
-        row < footprint->first_cached_row ? &footprint->buffers_below : &footprint->buffers_above;
+    const bool is_below = row < footprint->first_cached_row;
+    elk_row_range *range = is_below ? &footprint->buffers_below : &footprint->buffers_above;
     if (range->end == 0 || row < range->first) range->first = row;
-    if (row >= range->end) range->end = row + 1;
+    if (row >= range->end) range->end = is_below ? row + 1 : ELK_WIDE_ROWS;
     return true;
 }
 

@@ -23,8 +23,9 @@ typedef struct elk_footprint {
 
     uint32_t first_cached_row; /* 0 if none is */
 
-    /* Where the main program has buffers, which it may write in every tile and in every run: from
-     * the first to the start of the last. Only old compilers put any below the cached rows. */
+    /* Where the main program has buffers, which it may write in every tile and in every run. Their
+     * lengths are not decoded, so those above the cached rows count up to the end of the memory.
+     * Those below, which only old compilers make, count up to the start of the last. */
     elk_row_range buffers_below, buffers_above;
 } elk_footprint;
 
