@@ -12,7 +12,8 @@ import elkhorn
 from elkhorn.cli._doctor_checks import examine
 from elkhorn.cli._doctor_host import Host
 from support.edgetpu import compiled, failure_of, interrupted, noise, timed
-from support.scripted_pcie import set_attribute, stand_in, traced
+from support.scripted_pcie import set_attribute, stand_in, trace_so_far, traced
+from support.waiting import wait_until
 
 NODE = "/dev/apex_0"
 
@@ -136,6 +137,42 @@ def test_losing_a_race_for_the_module_writes_nothing_to_it(module):
     kind, message = module.call(open_beside_a_lock)
     assert kind == "DeviceBusyError" and "flock" in message
     assert module.trace() == ["acquire", "# open", "# close", "release"]
+
+
+def is_reserved():
+    folder = os.open(stand_in("/sys/class/apex/apex_0"), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(folder)
+    return False
+
+
+def look_during_a_recovery():
+    with elkhorn.open("pci") as device:
+        package = device.load(compiled("split_concat"))
+        set_attribute("status", "DEAD")
+        failure_of(lambda: package.run(noise(package)))
+        wait_until(lambda: len(trace_so_far("release")) > 1)
+        during = is_reserved()
+    wait_until(lambda: not is_reserved())
+    return during
+
+
+def test_a_module_stays_reserved_while_a_recovery_has_its_node_closed(module):
+    assert module.call(look_during_a_recovery, FAULT="fatal:1")
+
+
+def open_beside_a_recovery():
+    fcntl.flock(os.open(stand_in("/sys/class/apex/apex_0"), os.O_RDONLY), fcntl.LOCK_EX)
+    return try_to_open()
+
+
+def test_a_reserved_module_is_busy_and_its_node_is_not_opened(module):
+    assert module.call(open_beside_a_recovery)[0] == "DeviceBusyError"
+    assert module.trace() == []
 
 
 def test_a_module_without_interrupts_is_explained(module):

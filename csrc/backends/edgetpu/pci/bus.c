@@ -187,7 +187,7 @@ static elk_status pci_load(elk_tpu_bus *bus, const elk_tpu_model *model,
 
 static void pci_destroy(elk_tpu_bus *bus)
 {
-    elk_pci_node_close(&pci_of(bus)->node);
+    elk_pci_node_release(&pci_of(bus)->node);
     free(pci_of(bus));
 }
 

@@ -2,6 +2,7 @@
 #include "backends/edgetpu/pci/host.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
@@ -93,6 +94,15 @@ bool elk_pci_is_owned(long module, long *out_process)
     const double owner = read_number(module, "device_owner");
     *out_process = owner > 0 && owner <= INT32_MAX ? (long)owner : 0;
     return read_number(module, "is_device_owned") == 1;
+}
+
+int elk_pci_open_folder(long module)
+{
+    dev_t number;
+    if (find_node(module, &number) != 0) return -1;
+    char path[128];
+    snprintf(path, sizeof path, CLASS_FOLDER "/" ENTRY_PREFIX "%u", minor(number));
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 elk_status elk_pci_check_alive(long module)

@@ -26,6 +26,9 @@ elk_status elk_pci_explain_absence(long module);
 /* Whether a process has the module open for writing. `*out_process` is 0 if that is unknown. */
 bool elk_pci_is_owned(long module, long *out_process);
 
+/* Opens the module's folder in sysfs. Negative on failure. */
+int elk_pci_open_folder(long module);
+
 /* Fails unless the kernel driver is able to run the module. */
 elk_status elk_pci_check_alive(long module);
 

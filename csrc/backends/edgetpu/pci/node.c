@@ -102,14 +102,18 @@ static elk_status map_file(elk_pci_node *node, off_t offset, size_t bytes, void 
     return ELK_OK;
 }
 
+static elk_status lock(const elk_pci_node *node, const elk_private_file *file)
+{
+    if (!file->is_open || flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return ELK_OK;
+    (void)fail_in(node, "flock");
+    long owner;
+    return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != getpid() ? owner : 0);
+}
+
 static elk_status take_over(elk_pci_node *node)
 {
-    long owner;
-    if (flock(node->file.descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        (void)fail_in(node, "flock");
-        return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != getpid() ? owner
-                                                                                        : 0);
-    }
+    ELK_TRY(lock(node, &node->file));
     ELK_TRY(elk_pci_check_alive(node->module));
     for (size_t i = 0; i < ELK_PCI_WINDOWS; i++)
         ELK_TRY(map_file(node, window_offsets[i], ELK_TPU_PAGE, &node->windows[i]));
@@ -130,6 +134,10 @@ elk_status elk_pci_node_open(elk_pci_node *node)
         elk_set_error("%s has an owner", node->path.text);
         return fail_as_busy(owner);
     }
+    /* A recovery closes the node, and the module then has no owner until it is open again. */
+    if (!node->folder.is_open)
+        elk_private_file_keep(&node->folder, elk_pci_open_folder(node->module));
+    ELK_TRY(lock(node, &node->folder));
     elk_private_file_keep(&node->file, open(node->path.text, O_RDWR | O_CLOEXEC));
     if (!node->file.is_open) return explain_refusal(node);
 
@@ -149,6 +157,12 @@ void elk_pci_node_close(elk_pci_node *node)
     unmap_file(&node->coherent, node->coherent_bytes);
     for (size_t i = 0; i < ELK_PCI_WINDOWS; i++) unmap_file(&node->windows[i], ELK_TPU_PAGE);
     elk_private_file_close(&node->file);
+}
+
+void elk_pci_node_release(elk_pci_node *node)
+{
+    elk_pci_node_close(node);
+    elk_private_file_close(&node->folder);
 }
 
 static elk_status find_register(const elk_pci_node *node, uint32_t offset,

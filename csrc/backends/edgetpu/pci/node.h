@@ -19,6 +19,7 @@ typedef struct elk_pci_node {
     long module;
     elk_pci_path path;
     elk_private_file file;
+    elk_private_file folder;        /* in sysfs; its lock outlasts `file` */
     void *windows[ELK_PCI_WINDOWS]; /* a page of registers each */
     void *coherent;                 /* NULL if not allocated */
     size_t coherent_bytes;
@@ -32,6 +33,9 @@ elk_status elk_pci_node_open(elk_pci_node *node);
 
 /* The kernel then resets the chip, and only afterwards lets go of its memory. Idempotent. */
 void elk_pci_node_close(elk_pci_node *node);
+
+/* Until this, other elkhorn processes find the module busy even while the node is closed. */
+void elk_pci_node_release(elk_pci_node *node);
 
 /* ELK_DEVICE_LOST if the register reads as all ones. */
 elk_status elk_pci_node_read(const elk_pci_node *node, uint32_t offset, uint64_t *out_value);
