@@ -110,6 +110,12 @@ def test_a_queue_stops_waiting_for_a_lost_stick_which_is_never_reset(stick, faul
     assert stick.trace("usb reset") == ["usb reset"]
 
 
+def test_a_silent_stick_is_not_said_to_be_in_a_reset(stick):
+    # With looks of 0.7 s, one is under way when the requests stop waiting.
+    failures, _ = stick.call(queue_on_a_lost_stick, FAULT="dead", env={"QUIRK_LATE_MS": "300"})
+    assert all("does not answer. Replug it" in text for _, text in failures)
+
+
 def fail_to_open():
     return timed(lambda: failure_of(split_concat))
 

@@ -5,6 +5,7 @@
  *   QUIRK_ALARM_STATUS=N     every read of the alarms ends at once, with this libusb status
  *   QUIRK_CROWD=1            the stick is listed 200 times
  *   QUIRK_SILENT_MS=MS       it answers no control request for so long after a reset
+ *   QUIRK_LATE_MS=MS         a control request that times out does so this much later
  *   QUIRK_SLOW_RESET=N       the kernel takes a minute over the Nth reset
  *   QUIRK_KEEP_STALLS=1      only a reset of the port clears a stall
  *
@@ -82,7 +83,7 @@ int libusb_control_transfer(libusb_device_handle *dev_handle, uint8_t request_ty
     if (pending_bytes > 0) trace("hazard a control request beside a pending write");
     if (now_ms() < silent_until_ms) return LIBUSB_ERROR_IO;
     return REAL(libusb_control_transfer)(dev_handle, request_type, bRequest, wValue, wIndex, data,
-                                         wLength, timeout);
+                                         wLength, timeout + (unsigned)setting("QUIRK_LATE_MS"));
 }
 
 int libusb_reset_device(libusb_device_handle *dev_handle)

@@ -17,6 +17,9 @@
  * for one each. */
 #define SLOW_SEARCH_NS (250 * ELK_MILLISECOND)
 
+/* A younger attempt may be just another look, and the last one says more about the device. */
+#define LONGEST_SEARCH_NS (2 * ELK_SECOND)
+
 /* Between resets of a device that is there, does not start, and is not being asked for. */
 #define IDLE_RESET_PAUSE_NS (30 * ELK_SECOND)
 
@@ -171,7 +174,8 @@ static void note_overdue_startup(elk_tpu_hardware *hardware)
 {
     const elk_status status = elk_fail(ELK_DEVICE_LOST, "its reset is still under way");
     if (hardware->faulted) {
-        elk_error_save(&hardware->last_failure, status);
+        if (elk_now_ns() - hardware->startup_began_ns > LONGEST_SEARCH_NS)
+            elk_error_save(&hardware->last_failure, status);
         return;
     }
     (void)declare_fault(hardware, name_stage(hardware, status, "restarting the chip"));
