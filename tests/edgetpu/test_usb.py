@@ -6,6 +6,7 @@ import pytest
 
 import elkhorn
 from support import dwn1_writer as dwn1
+from support.child import call_in_child
 from support.edgetpu import compiled, failure_of, interrupted, noise, same
 from support.scripted_usb import script
 
@@ -122,9 +123,11 @@ def test_a_stick_leaves_others_their_share_of_the_kernels_memory(
     executable = dwn1.Executable(*layers, parameters=bytes(6 << 20))
     (tmp_path / "script").write_text(script(executable))
     share = {"QUIRK_WRITE_POOL": str((16 << 20) // sticks)}
-    failure = quirky_stick.call(
-        run_model, dwn1.package([executable]), scripts=[tmp_path / "script"], env=share
-    )
+    environment = quirky_stick.environment(scripts=[tmp_path / "script"], env=share)
+    failure = call_in_child(run_model, [dwn1.package([executable])], tmp_path, environment)
+    # The scripted device knows nothing of this fault, after which its core is rightly reset.
+    cut_short = [] if fits else ["hazard put to sleep with work unfinished or an event unread"]
+    assert quirky_stick.trace("error") + quirky_stick.trace("hazard") == cut_short
     assert failure is None if fits else "usbfs_memory_mb" in failure
 
 

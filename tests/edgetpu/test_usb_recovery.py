@@ -224,3 +224,19 @@ def test_after_a_model_with_scratch_a_restart_resets_the_idle_port_too(
     (tmp_path / "script").write_text(script(executable))
     stick.call(run_reset_and_run, dwn1.package([executable]), scripts=[tmp_path / "script"])
     assert steps(stick, "usb reset", SLEEP, WAKE) == ["usb reset", WAKE, *between, WAKE, SLEEP]
+
+
+def close_after_a_fault_and_open_again(pause):
+    device, package = split_concat()
+    package.transfer_timeout = 0.01
+    time.sleep(pause)
+    failure_of(lambda: run(package))
+    device.close()
+    elkhorn.open("usb").close()
+
+
+@pytest.mark.parametrize("pause", [0, 0.3], ids=["before the recovery", "during it"])
+def test_a_close_leaves_no_stuck_stick_for_the_next_open_to_reset(stick, pause):
+    stick.call(close_after_a_fault_and_open_again, pause, FAULT="hang")
+    trace = steps(stick, "usb reset", SLEEP, WAKE)
+    assert trace[trace.index("usb reset", 1) - 1] == SLEEP

@@ -3,8 +3,9 @@
  * A bus moves one run at a time and knows nothing of jobs, caching, watchdogs or when to recover.
  * Unless they say otherwise, its entries are called by one thread at a time, though not always the
  * same one, so it needs no lock. `connect`, `reconnect`, `start` and `destroy` run in the
- * background (see startup.h): they may wait for the kernel, and their own waits end on
- * elk_check_interrupt(). The others must return within a few seconds, whatever the device does.
+ * background (see startup.h): they may wait for the kernel, and their own waits of over a second
+ * end on elk_check_interrupt(). The others must return within a few seconds, whatever the device
+ * does.
  *
  *   new --connect--> connected --start--> running --stop--> connected
  *   any failure: abort --> (reconnect, until it works) --> connected

@@ -3,6 +3,7 @@
 #include "backends/edgetpu/usb/drain.h"
 #include "backends/edgetpu/usb/exchange.h"
 #include "backends/edgetpu/usb/power.h"
+#include "base/log.h"
 
 /* Below SuperSpeed, short chunks work around an erratum. Each needs a read, hence more reads. */
 enum { SUPER_CHUNK = 1024, SUPER_READ_QUEUE = 8, SLOW_CHUNK = 256, SLOW_READ_QUEUE = 32 };
@@ -36,6 +37,7 @@ typedef struct usb_bus {
     bool sensor_started;
     elk_usb_alarms alarms;
 
+    bool may_be_awake;     /* the core has been started, and not put to sleep since */
     bool needs_port_reset; /* at the next start, because restarting the core is not enough */
     bool is_unproven;      /* no inference has ended since the last recovery */
     bool infers;           /* the current run does, rather than upload parameters */
@@ -70,14 +72,28 @@ static elk_status usb_write_register(elk_tpu_bus *bus, uint32_t offset, uint64_t
 static elk_status power_up(usb_bus *usb, const elk_tpu_mode *mode)
 {
     const bool is_super = usb->port.facts.packet_bytes == ELK_USB_SUPER_PACKET;
+    usb->may_be_awake = true;
     return elk_usb_power_up(&usb->base, mode, usb->event_mask, is_super ? SUPER_CHUNK : SLOW_CHUNK);
+}
+
+static elk_status power_down(usb_bus *usb)
+{
+    ELK_TRY(elk_usb_power_down(&usb->base));
+    usb->may_be_awake = false;
+    return ELK_OK;
+}
+
+/* From any state: only a core that has started may be shut down. */
+static elk_status bring_to_rest(usb_bus *usb, const elk_tpu_mode *mode)
+{
+    ELK_TRY(power_up(usb, mode));
+    return power_down(usb);
 }
 
 /* A stick that is reset in mid-run leaves the bus, so its core is first brought to rest. */
 static elk_status reset_idle_port(usb_bus *usb, const elk_tpu_mode *mode)
 {
-    elk_status status = power_up(usb, mode);
-    if (status == ELK_OK) status = elk_usb_power_down(&usb->base);
+    const elk_status status = bring_to_rest(usb, mode);
     if (status == ELK_DEVICE_LOST || status == ELK_CANCELLED) return status;
     const elk_usb_result answer = elk_usb_port_probe(&usb->port, 1);
     if (answer != ELK_USB_STALLED) ELK_TRY(elk_usb_status(answer));
@@ -116,7 +132,7 @@ static void usb_abort(elk_tpu_bus *bus)
 static elk_status usb_stop(elk_tpu_bus *bus)
 {
     usb_abort(bus);
-    return elk_usb_power_down(bus);
+    return power_down(usb_of(bus));
 }
 
 static elk_status usb_diagnose(elk_tpu_bus *bus, elk_status symptom)
@@ -255,9 +271,22 @@ static void usb_unload(elk_tpu_bus *bus, const elk_tpu_model *model)
     if (transport->ops->unload) transport->ops->unload(transport, model);
 }
 
+/* The next open resets the port, and a stick that was left stuck in a run would leave the bus. */
+static void leave_at_rest(usb_bus *usb)
+{
+    elk_usb_port *port = &usb->port;
+    if (!usb->may_be_awake || !port->connected || port->facts.in_bootloader ||
+        elk_usb_port_probe(port, 1) != ELK_USB_OK)
+        return;
+    const elk_tpu_mode mode = {.clock = usb->base.default_clock};
+    if (elk_usb_drain(port) != ELK_OK || bring_to_rest(usb, &mode) != ELK_OK)
+        elk_log(ELK_LOG_DEBUG, "cannot put the stick to sleep: %s", elk_last_error());
+}
+
 static void usb_destroy(elk_tpu_bus *bus)
 {
     usb_bus *usb = usb_of(bus);
+    leave_at_rest(usb);
     elk_usb_port_close(&usb->port);
     elk_usb_exchange_free(&usb->exchange);
     free(usb);

@@ -1,8 +1,6 @@
 /* Reading and discarding what an interrupted run has left in the stick. */
 #include "backends/edgetpu/usb/drain.h"
 
-#include "base/interrupt.h"
-
 #define QUIET_NS (50 * ELK_MILLISECOND)
 
 /* A chip that is still talking after this falls silent when its core is reset. */
@@ -34,14 +32,12 @@ elk_status elk_usb_drain(elk_usb_port *port)
     elk_usb_transfer events = {
         .endpoint = ELK_USB_EVENTS, .data = port->discarded, .length = ELK_USB_EVENT_BYTES};
     const int64_t limit_ns = elk_deadline_in(LONGEST_DRAIN_NS);
-    elk_status status = ELK_OK;
-    for (int64_t quiet_ns = limit_ns; status == ELK_OK && elk_now_ns() < limit_ns;) {
+    for (int64_t quiet_ns = limit_ns; elk_now_ns() < limit_ns;) {
         const bool had_outputs = renew(transport, &outputs), had_event = renew(transport, &events);
         if (had_outputs || had_event) quiet_ns = elk_deadline_in(QUIET_NS);
         if (elk_now_ns() >= quiet_ns) break;
         transport->ops->poll(transport, quiet_ns);
-        status = elk_check_interrupt();
     }
     elk_usb_port_cancel_all(port);
-    return status;
+    return ELK_OK;
 }
