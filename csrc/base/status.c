@@ -29,11 +29,13 @@ void elk_error_save(elk_error *error, elk_status status)
 {
     const char *message = status == ELK_OK ? "" : last_error;
     error->status = status;
+    error->error_number = status == ELK_FILE_ERROR ? errno : 0;
     memcpy(error->message, message, strlen(message) + 1);
 }
 
 elk_status elk_error_restore(const elk_error *error)
 {
+    if (error->status == ELK_FILE_ERROR) errno = error->error_number;
     return error->status == ELK_OK ? ELK_OK : elk_fail(error->status, "%s", error->message);
 }
 

@@ -26,6 +26,7 @@ void elk_set_error(const char *format, ...) ELK_PRINTF(1);
 typedef struct elk_error {
     elk_status status;
     char message[ELK_MESSAGE_BYTES];
+    int error_number; /* the errno that goes with ELK_FILE_ERROR */
 } elk_error;
 
 /* Stores `status` with this thread's current message. */

@@ -184,3 +184,13 @@ def run_beside_a_faulty_stick():
 def test_one_sticks_fault_does_not_touch_another(stick):
     outcome = stick.call(run_beside_a_faulty_stick, COUNT=2, FAULT="hang", FAULT_DEVICE=1)
     assert outcome == ("DeadlineExceededError", 0)
+
+
+def open_with_absent_firmware():
+    with pytest.raises(FileNotFoundError) as raised:
+        elkhorn.open("usb", firmware="absent.bin")
+    return str(raised.value)
+
+
+def test_an_absent_firmware_file_is_a_file_not_found_error(stick):
+    assert "absent.bin" in stick.call(open_with_absent_firmware, START="bootloader")

@@ -109,8 +109,9 @@ static elk_status pool_start(elk_backend *backend, elk_job *job)
     ELK_TRY(elk_job_pin(job));
     elk_errand *errand = malloc(sizeof *errand);
     if (!errand) return elk_out_of_memory();
-    *errand =
-        (elk_errand){.job = job, .failure = {ELK_UNSUPPORTED, "no member can run this request"}};
+    *errand = (elk_errand){
+        .job = job,
+        .failure = {.status = ELK_UNSUPPORTED, .message = "no member can run this request"}};
     job->context = errand;
     const elk_status status = send(errand);
     if (status != ELK_OK) free(errand);
