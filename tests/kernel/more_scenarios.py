@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(os.environ["SHARED"], "kernel")))
 
 import guest
 from guest import Process, Stick, failure_of, in_process, scenario, wait_for
-from scenarios import SMALL, Model, expect, infer, reset_port
+from scenarios import LARGE, SMALL, Model, expect, infer, reset_port
 
 import elkhorn
 
@@ -118,6 +118,18 @@ def child_forked_during_a_recovery_opens_another_stick():
         for runs in range(6):
             in_process(lambda: elkhorn.open(second.uri).close())
             time.sleep(0.1 * runs)
+
+
+@scenario
+def too_little_usbfs_memory_is_refused_before_a_run_starts_and_can_be_raised():
+    stick = Stick(LARGE)
+    guest.USBFS_MEMORY.write_text("2")
+    with elkhorn.open("usb") as device:
+        model = Model(device, LARGE)
+        expect(failure_of(model.run), "DeviceFaultError", "usbfs_memory_mb")
+        assert not stick.trace("message")
+        guest.USBFS_MEMORY.write_text("16")
+        model.verify()
 
 
 @scenario

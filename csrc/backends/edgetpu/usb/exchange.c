@@ -282,9 +282,23 @@ bool elk_usb_exchange_is_writing(const elk_usb_exchange *exchange)
     return exchange->write_count > 0 && exchange->writes[newest].transfer.pending;
 }
 
+/* A run that failed half-way for lack of memory would leave the stick stuck in it. */
+static elk_status check_memory(elk_usb_transport *transport, const elk_executable *executable)
+{
+    if (!transport->ops->can_hold) return ELK_OK;
+    size_t longest = 0;
+    for (size_t i = 0; i < executable->hint_count; i++)
+        if (executable->hints[i].action == ELK_DMA_SEND)
+            longest = elk_max_size(longest, executable->hints[i].bytes);
+    const size_t pending = elk_min_size(longest, (size_t)2 * LONGEST_WRITE);
+    return transport->ops->can_hold(transport, pending) ? ELK_OK
+                                                        : elk_usb_status(ELK_USB_NO_MEMORY);
+}
+
 elk_status elk_usb_exchange_begin(elk_usb_exchange *exchange, elk_tpu_run *run,
                                   uint8_t announced_tags)
 {
+    ELK_TRY(check_memory(exchange->transport, run->executable));
     ELK_TRY(elk_usb_schedule_begin(&exchange->schedule, run->executable, announced_tags));
     exchange->run = run;
     exchange->announced_tags = announced_tags;

@@ -28,6 +28,7 @@ typedef struct usb_transport {
     elk_usb_path path;
     elk_usb_connector connector;
     elk_private_file connector_lock;
+    size_t transfer_memory; /* as last read */
 
     /* While connected. */
     elk_libusb_connection connection;
@@ -286,6 +287,15 @@ static bool usb_cancel_all(elk_usb_transport *transport)
     return usb->failure == ELK_USB_OK;
 }
 
+static bool usb_can_hold(elk_usb_transport *transport, size_t bytes)
+{
+    usb_transport *usb = usb_of(transport);
+    /* Read at first, and again before each refusal, since the user may have raised it. */
+    if (bytes >= usb->transfer_memory)
+        usb->transfer_memory = elk_libusb_uses_sysfs() ? elk_usb_sysfs_transfer_memory() : SIZE_MAX;
+    return bytes < usb->transfer_memory;
+}
+
 static void usb_destroy(elk_usb_transport *transport)
 {
     unlock(&usb_of(transport)->connector_lock);
@@ -303,6 +313,7 @@ static const elk_usb_transport_ops usb_ops = {
     .submit = usb_submit,
     .cancel_all = usb_cancel_all,
     .poll = usb_poll,
+    .can_hold = usb_can_hold,
 };
 
 elk_status elk_libusb_transport_create(const char *path, elk_usb_transport **out_transport)

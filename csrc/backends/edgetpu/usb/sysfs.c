@@ -38,6 +38,13 @@ bool elk_usb_sysfs_is_unauthorised(const char *path)
            read_hexadecimal(interface, "authorized") == 0;
 }
 
+size_t elk_usb_sysfs_transfer_memory(void)
+{
+    const elk_line line = elk_read_line("/sys/module/usbcore/parameters/usbfs_memory_mb");
+    const size_t mebibytes = strtoul(line.text, NULL, 10);
+    return mebibytes == 0 || mebibytes > SIZE_MAX >> 20 ? SIZE_MAX : mebibytes << 20;
+}
+
 size_t elk_usb_sysfs_list(elk_usb_path out_sticks[ELK_MAX_STICKS])
 {
     DIR *folder = opendir(ELK_USB_PATH_PREFIX);

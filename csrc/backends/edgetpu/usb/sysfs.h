@@ -17,6 +17,9 @@ bool elk_usb_sysfs_has_coral(const char *path);
 /* Whether the kernel has been told not to use the device at `path`, as USBGuard does. */
 bool elk_usb_sysfs_is_unauthorised(const char *path);
 
+/* What all pending transfers of the machine may take up; SIZE_MAX if there is no known limit. */
+size_t elk_usb_sysfs_transfer_memory(void);
+
 /* A USB 3 connector is two ports on two buses, one for each speed. */
 typedef struct elk_usb_connector {
     elk_usb_path peer;     /* the other port; empty if there is none */

@@ -93,6 +93,9 @@ typedef struct elk_usb_transport_ops {
     /* Returns once a transfer finishes or `until_ns` passes, if not sooner. */
     void (*poll)(elk_usb_transport *transport, int64_t until_ns);
 
+    /* Optional. False if the host could never have `bytes` pending, whatever else it is doing. */
+    bool (*can_hold)(elk_usb_transport *transport, size_t bytes);
+
     /* Optional, for a device that cannot decode instructions: which run is coming, whether it is
      * being computed, and the models as in bus.h. */
     void (*expect)(elk_usb_transport *transport, const elk_tpu_run *run);
