@@ -107,7 +107,7 @@ static elk_status tpu_reset_state(elk_backend *backend, elk_program *loaded)
 
 static elk_status with_hardware(tpu_backend *tpu, elk_status (*action)(elk_tpu_hardware *))
 {
-    elk_tpu_pipeline_hold(tpu->pipeline);
+    ELK_TRY(elk_tpu_pipeline_hold_interruptibly(tpu->pipeline));
     const elk_status status = action(&tpu->hardware);
     elk_tpu_pipeline_let_go(tpu->pipeline);
     return status;

@@ -2,7 +2,7 @@
 #include "backends/edgetpu/pipeline.h"
 
 #include "backends/edgetpu/pass.h"
-#include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/thread.h"
 
 /* How soon an idle device's alarm or disappearance is noticed. */
@@ -296,12 +296,10 @@ elk_status elk_tpu_pipeline_run_inline(elk_tpu_pipeline *pipeline, elk_job *job)
     return ELK_OK;
 }
 
-static bool take_hold(elk_tpu_pipeline *pipeline, hold wanted)
+static bool take_hold(elk_tpu_pipeline *pipeline, hold wanted, int64_t until_ns)
 {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->would_be_holders++;
-    const int64_t until_ns =
-        wanted == HOLD_LONG ? ELK_FOREVER : elk_deadline_in(LONGEST_BRIEF_HOLD_NS);
     while ((pipeline->hold == HOLD_BRIEF || (pipeline->hold == HOLD_LONG && wanted == HOLD_LONG)) &&
            elk_condition_wait(&pipeline->hardware_free, &pipeline->lock, until_ns)) {
     }
@@ -314,12 +312,19 @@ static bool take_hold(elk_tpu_pipeline *pipeline, hold wanted)
 
 void elk_tpu_pipeline_hold(elk_tpu_pipeline *pipeline)
 {
-    (void)take_hold(pipeline, HOLD_LONG);
+    (void)take_hold(pipeline, HOLD_LONG, ELK_FOREVER);
+}
+
+elk_status elk_tpu_pipeline_hold_interruptibly(elk_tpu_pipeline *pipeline)
+{
+    while (!take_hold(pipeline, HOLD_LONG, elk_deadline_in(ELK_INTERRUPT_POLL_NS)))
+        ELK_TRY(elk_check_interrupt());
+    return ELK_OK;
 }
 
 bool elk_tpu_pipeline_hold_briefly(elk_tpu_pipeline *pipeline)
 {
-    return take_hold(pipeline, HOLD_BRIEF);
+    return take_hold(pipeline, HOLD_BRIEF, elk_deadline_in(LONGEST_BRIEF_HOLD_NS));
 }
 
 void elk_tpu_pipeline_let_go(elk_tpu_pipeline *pipeline)

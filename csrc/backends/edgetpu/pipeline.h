@@ -27,6 +27,7 @@ elk_status elk_tpu_pipeline_run_inline(elk_tpu_pipeline *pipeline, elk_job *job)
 
 /* Makes the caller the hardware's holder, ahead of any queued request. */
 void elk_tpu_pipeline_hold(elk_tpu_pipeline *pipeline);
+elk_status elk_tpu_pipeline_hold_interruptibly(elk_tpu_pipeline *pipeline);
 
 /* The same for a moment's use; false rather than wait for a request or a silent device. */
 bool elk_tpu_pipeline_hold_briefly(elk_tpu_pipeline *pipeline);
