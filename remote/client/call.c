@@ -9,9 +9,11 @@
 #include "wire/decode.h"
 #include "wire/protocol.h"
 
-/* A server does not know of a stream's request until all of it is there, so that is allowed the
- * time of a slow link: 200 kB a second. */
-#define STREAM_NS_PER_BYTE 5000
+/* A server does not know of a stream's request until all of it is there, and a question about any
+ * request may be queued behind its bytes. So each is allowed the time of a link of 200 kB a second.
+ * The limit on silence is enough for the first megabytes. */
+#define TRANSIT_NS_PER_BYTE 5000
+#define TRANSIT_WITHIN_LIMIT_NS (ELK_SILENCE_LIMIT_NS / 2)
 
 struct elk_call {
     const elk_channel *channel;
@@ -114,8 +116,8 @@ void elk_call_send(elk_call *call, grpc_byte_buffer *request)
         operations[count++] = receive_status(call);
     }
     call->has_sent = true;
-    if (call->is_stream)
-        call->transit_ns = (int64_t)grpc_byte_buffer_length(request) * STREAM_NS_PER_BYTE;
+    const int64_t transit_ns = (int64_t)grpc_byte_buffer_length(request) * TRANSIT_NS_PER_BYTE;
+    call->transit_ns = elk_later(transit_ns - TRANSIT_WITHIN_LIMIT_NS, 0);
     start_batch(call, operations, count);
 }
 

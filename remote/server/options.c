@@ -57,7 +57,7 @@ static const struct flag flags[] = {
      RANGE(max_client_pending, 1, MANY, 0)},
     {"max-batch", "N", "items in a request", RANGE(max_batch, 1, ELK_MAX_BATCH, 64)},
     {"max-connections", "N", "open connections", RANGE(max_connections, 1, MANY, 1000)},
-    {"max-streams", "N", "calls on one connection", RANGE(max_streams, 1, MANY, 100)},
+    {"max-streams", "N", "calls on one connection", RANGE(max_streams, 3, MANY, 100)},
     {"max-calls", "N", "calls on all connections", RANGE(max_calls, 1, MANY, 4096)},
     {"max-states", "N", "states of stateful models", RANGE(max_states, 1, MANY, 128)},
     {"max-uploads", "N", "uploaded models that are kept", RANGE(max_uploads, 1, MANY, 16)},

@@ -58,7 +58,7 @@ static void list_device(void *user_data, const elk_device_info *info)
  * the requests. */
 static uint32_t client_queue_of(const struct options *options)
 {
-    const int calls = options->max_streams > 2 ? options->max_streams - 2 : 1;
+    const int calls = options->max_streams - 2;
     return (uint32_t)(calls < options->max_client_pending ? calls : options->max_client_pending);
 }
 

@@ -85,6 +85,25 @@ def test_a_peer_that_answers_only_pings_fails_every_request_and_lets_close_retur
     assert {type(request.exception()) for request in requests} == {elkhorn.DeviceLostError}
 
 
+@pytest.mark.slow
+def test_a_large_upload_has_time_to_cross_a_slow_link_with_questions_behind_it(relay, connect):
+    device, arrival = connect(relay), time.monotonic() + SILENCE_LIMIT + 3
+    for method in "Upload", "ListPendingCalls":
+        relay.hooks[method] = lambda *_: time.sleep(max(arrival - time.monotonic(), 0))
+    package = device.load(rectifier() + bytes(4_000_000))
+    assert_array_equal(package.run(image())[0], rectified(image()))
+
+
+@pytest.mark.slow
+def test_a_long_request_outlasts_the_limit_with_the_fewest_streams(serve, connect):
+    server = serve("--allow-upload", "--max-batch", LONGEST_BATCH, "--max-streams", 3)
+    blocker = connect(server).load(laborious(layers=32)).submit(labour(LONGEST_BATCH))
+    try:
+        assert not wait([blocker], SILENCE_LIMIT + 5).done
+    finally:
+        blocker._native.abort()
+
+
 def test_a_server_lists_the_calls_that_it_owes_a_reply(serve):
     def pending(*numbers):
         return connection.call("ListPendingCalls", numbers=numbers).numbers

@@ -118,10 +118,10 @@ def test_calls_are_limited(serve, connect):
 
 
 def test_streams_are_limited_for_each_connection(serve, connect):
-    server = serve("--max-streams", 2)
+    server = serve("--max-streams", 3)
     connection = connect(server)
-    watches = [connection.watch() for _ in range(2)]
-    assert [next(watch).status for watch in watches] == [1, 1]
+    watches = [connection.watch() for _ in range(3)]
+    assert [next(watch).status for watch in watches] == [1, 1, 1]
     with refused("DEADLINE_EXCEEDED"):
         connection.infer(arithmetic_request(), timeout=0.3)
     assert_serves_arithmetic(connect(server))
