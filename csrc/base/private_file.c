@@ -1,7 +1,9 @@
 /* The list of descriptors that a forked child closes. */
 #include "base/private_file.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held across a fork */
@@ -43,9 +45,17 @@ void elk_private_file_keep(elk_private_file *file, int descriptor)
     unlock_files();
 }
 
+bool elk_private_file_try_lock(const elk_private_file *file)
+{
+    return !file->is_open || flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 ||
+           errno != EWOULDBLOCK;
+}
+
 void elk_private_file_forget(elk_private_file *file)
 {
     if (!file->is_open) return;
+    /* Closing alone would leave the lock to a child that is about to execute another program. */
+    flock(file->descriptor, LOCK_UN);
     lock_files();
     elk_list_remove(&file->link);
     file->is_open = false;

@@ -17,7 +17,10 @@ typedef struct elk_private_file {
 /* From now on, a forked child closes `descriptor`. One that is negative is ignored. */
 void elk_private_file_keep(elk_private_file *file, int descriptor);
 
-/* Undoes that, for a descriptor that something else is about to close. Idempotent. */
+/* Takes an exclusive flock(), if the file is open and can be locked. False if another has one. */
+bool elk_private_file_try_lock(const elk_private_file *file);
+
+/* Undoes both, for a descriptor that something else is about to close. Idempotent. */
 void elk_private_file_forget(elk_private_file *file);
 
 /* The same, and closes it. */

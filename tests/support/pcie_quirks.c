@@ -29,10 +29,10 @@ static void stall_if_asked(const char *step)
     if (slow && !strcmp(slow, step)) sleep(38);
 }
 
-/* The driver locks the node as soon as it is open. */
+/* The driver takes its locks as it opens the node. */
 int flock(int fd, int operation)
 {
-    stall_if_asked("open");
+    if (operation & LOCK_EX) stall_if_asked("open");
     return ((int (*)(int, int))dlsym(RTLD_NEXT, "flock"))(fd, operation);
 }
 

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -104,8 +103,7 @@ static elk_status map_file(elk_pci_node *node, off_t offset, size_t bytes, void 
 
 static elk_status lock(const elk_pci_node *node, const elk_private_file *file)
 {
-    if (!file->is_open || flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-        return ELK_OK;
+    if (elk_private_file_try_lock(file)) return ELK_OK;
     (void)fail_in(node, "flock");
     long owner;
     return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != getpid() ? owner : 0);

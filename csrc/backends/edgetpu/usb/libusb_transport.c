@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "backends/edgetpu/usb/holder.h"
@@ -76,12 +75,6 @@ static elk_usb_facts facts_of(const elk_libusb_connection *connection)
     return facts;
 }
 
-/* Closing alone would leave it to a child that is about to execute another program. */
-static void unlock(const elk_private_file *file)
-{
-    if (file->is_open) flock(file->descriptor, LOCK_UN);
-}
-
 static void usb_disconnect(elk_usb_transport *transport)
 {
     usb_transport *usb = usb_of(transport);
@@ -90,18 +83,10 @@ static void usb_disconnect(elk_usb_transport *transport)
     /* Releasing has ended the orphans, and their callbacks free them. */
     for (size_t i = 0; i < usb->orphan_count; i++)
         (void)libusb_handle_events_timeout(connection->context, &(struct timeval){0});
-    unlock(&connection->file);
     elk_libusb_close(connection);
     elk_private_file_close(&usb->interface_folder);
     usb->orphan_count = 0;
     usb->failure = ELK_USB_OK;
-}
-
-static elk_status lock(const elk_private_file *file, const char *path)
-{
-    if (!file->is_open || flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-        return ELK_OK;
-    return elk_blame_holder(path);
 }
 
 static void open_folder(elk_private_file *file, const char *path)
@@ -117,8 +102,9 @@ static elk_status claim(usb_transport *usb, const char *path)
     elk_libusb_connection *connection = &usb->connection;
     ELK_TRY(elk_libusb_open(path, connection));
     if (!usb->connector_lock.is_open) open_folder(&usb->connector_lock, usb->connector.folder);
-    ELK_TRY(lock(&usb->connector_lock, usb->connector.folder));
-    ELK_TRY(lock(&connection->file, connection->node));
+    if (!elk_private_file_try_lock(&usb->connector_lock))
+        return elk_blame_holder(usb->connector.folder);
+    if (!elk_private_file_try_lock(&connection->file)) return elk_blame_holder(connection->node);
     const int error = libusb_claim_interface(connection->handle, INTERFACE);
     if (error != 0) return elk_libusb_explain_refusal(connection, path, error);
 
@@ -298,7 +284,6 @@ static bool usb_can_hold(elk_usb_transport *transport, size_t bytes)
 
 static void usb_destroy(elk_usb_transport *transport)
 {
-    unlock(&usb_of(transport)->connector_lock);
     elk_private_file_close(&usb_of(transport)->connector_lock);
     free(usb_of(transport));
 }
