@@ -4,21 +4,21 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "base/os/thread.h"
 #include "base/refcount.h"
-#include "base/thread.h"
 
 typedef enum stage { WORKING, RETURNED, FINISHED, CLEANED_UP } stage;
 
 struct elk_background {
     elk_refcount references;
-    pthread_t thread;
+    elk_thread thread;
     elk_status (*work)(void *);
     void (*clean_up)(void *);
     void *argument;
     atomic_bool abandoned; /* written with the lock held */
 
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed;
+    elk_mutex lock; /* guards the rest */
+    elk_condition changed;
     stage stage;
     elk_error outcome;
 };
@@ -39,26 +39,26 @@ __attribute__((constructor)) static void watch_forks(void)
 static void release(elk_background *call)
 {
     if (!elk_refcount_release(&call->references)) return;
-    pthread_cond_destroy(&call->changed);
-    pthread_mutex_destroy(&call->lock);
+    elk_condition_destroy(&call->changed);
+    elk_mutex_destroy(&call->lock);
     free(call);
 }
 
 static void reach(elk_background *call, stage reached)
 {
-    pthread_mutex_lock(&call->lock);
+    elk_mutex_lock(&call->lock);
     call->stage = reached;
-    pthread_cond_broadcast(&call->changed);
-    pthread_mutex_unlock(&call->lock);
+    elk_condition_broadcast(&call->changed);
+    elk_mutex_unlock(&call->lock);
 }
 
 static bool wait_for(elk_background *call, stage wanted, int64_t until_ns)
 {
-    pthread_mutex_lock(&call->lock);
+    elk_mutex_lock(&call->lock);
     while (call->stage < wanted && elk_now_ns() < until_ns)
-        elk_condition_wait(&call->changed, &call->lock, until_ns);
+        elk_condition_wait_until(&call->changed, &call->lock, until_ns);
     const bool reached = call->stage >= wanted;
-    pthread_mutex_unlock(&call->lock);
+    elk_mutex_unlock(&call->lock);
     return reached;
 }
 
@@ -75,10 +75,10 @@ static void *run(void *argument)
     reach(call, RETURNED);
 
     /* Cleaning up may block too, so this thread stays until it knows whether to. */
-    pthread_mutex_lock(&call->lock);
+    elk_mutex_lock(&call->lock);
     while (call->stage != FINISHED && !call->abandoned)
-        pthread_cond_wait(&call->changed, &call->lock);
-    pthread_mutex_unlock(&call->lock);
+        elk_condition_wait(&call->changed, &call->lock);
+    elk_mutex_unlock(&call->lock);
     if (call->abandoned) {
         call->clean_up(call->argument);
         abandoned_calls--;
@@ -95,7 +95,7 @@ elk_status elk_background_start(const char *thread_name, elk_status (*work)(void
     if (!call) return elk_out_of_memory();
     *call =
         (elk_background){.references = 2, .work = work, .clean_up = clean_up, .argument = argument};
-    pthread_mutex_init(&call->lock, NULL);
+    elk_mutex_init(&call->lock);
     elk_condition_init(&call->changed);
     const elk_status status = elk_thread_start(thread_name, run, call, &call->thread);
     if (status == ELK_OK) {
@@ -121,7 +121,7 @@ elk_status elk_background_wait(elk_background *call, int64_t until_ns)
 elk_status elk_background_finish(elk_background *call)
 {
     reach(call, FINISHED);
-    pthread_join(call->thread, NULL);
+    elk_thread_join(call->thread);
     const elk_status status = elk_error_restore(&call->outcome);
     release(call);
     return status;
@@ -130,14 +130,14 @@ elk_status elk_background_finish(elk_background *call)
 void elk_background_abandon(elk_background *call, int64_t patience_ns)
 {
     abandoned_calls++;
-    pthread_mutex_lock(&call->lock);
+    elk_mutex_lock(&call->lock);
     call->abandoned = true;
-    pthread_cond_broadcast(&call->changed);
-    pthread_mutex_unlock(&call->lock);
+    elk_condition_broadcast(&call->changed);
+    elk_mutex_unlock(&call->lock);
     if (wait_for(call, CLEANED_UP, elk_deadline_in(patience_ns)))
-        pthread_join(call->thread, NULL);
+        elk_thread_join(call->thread);
     else
-        pthread_detach(call->thread);
+        elk_thread_detach(call->thread);
     release(call);
 }
 

@@ -2,7 +2,7 @@
 #ifndef ELK_BASE_INTERRUPT_H
 #define ELK_BASE_INTERRUPT_H
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/status.h"
 
 /* The longest that a wait on a caller's thread may go without elk_check_interrupt(). */

@@ -1,25 +1,25 @@
 /* The log sink and its verbosity. */
 #include "base/log.h"
+#include "base/os/thread.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 static struct {
-    pthread_mutex_t lock;
+    elk_mutex lock;
     elk_log_sink sink; /* guarded by lock */
     void *user_data;   /* guarded by lock */
     atomic_int verbosity;
-} logger = {.lock = PTHREAD_MUTEX_INITIALIZER, .verbosity = ELK_LOG_WARNING};
+} logger = {.lock = ELK_MUTEX_INITIALIZER, .verbosity = ELK_LOG_WARNING};
 
 static _Thread_local char *kept_warning;
 
 /* The thread that held the lock at a fork does not exist in the child. */
 static void unlock_in_child(void)
 {
-    pthread_mutex_init(&logger.lock, NULL);
+    elk_mutex_init(&logger.lock);
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -29,10 +29,10 @@ __attribute__((constructor)) static void watch_forks(void)
 
 void elk_set_log_sink(elk_log_sink sink, void *user_data)
 {
-    pthread_mutex_lock(&logger.lock);
+    elk_mutex_lock(&logger.lock);
     logger.sink = sink;
     logger.user_data = user_data;
-    pthread_mutex_unlock(&logger.lock);
+    elk_mutex_unlock(&logger.lock);
 }
 
 void elk_set_verbosity(int verbosity)
@@ -62,10 +62,10 @@ void elk_log(elk_log_level level, const char *format, ...)
         return;
     }
 
-    pthread_mutex_lock(&logger.lock);
+    elk_mutex_lock(&logger.lock);
     if (logger.sink)
         logger.sink(logger.user_data, level, message);
     else
         fprintf(stderr, "elkhorn: %s\n", message);
-    pthread_mutex_unlock(&logger.lock);
+    elk_mutex_unlock(&logger.lock);
 }

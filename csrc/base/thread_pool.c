@@ -7,9 +7,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "base/thread.h"
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 
 /* Longer than the serial steps between two parallel ones, and far shorter than a time slice. */
 #define SPIN_NS (200 * ELK_MICROSECOND)
@@ -21,7 +21,7 @@ typedef struct worker {
      */
     _Alignas(ELK_ALIGNMENT) _Atomic uint64_t share;
     elk_thread_pool *pool;
-    pthread_t thread;
+    elk_thread thread;
     int index; /* 0 is the caller */
 } worker;
 
@@ -31,8 +31,8 @@ struct elk_thread_pool {
     atomic_int width;
     atomic_bool spin, stopping;
 
-    pthread_mutex_t mutex;
-    pthread_cond_t run_began, run_ended, width_changed;
+    elk_mutex mutex;
+    elk_condition run_began, run_ended, width_changed;
     atomic_int sleeping_workers, sleeping_callers;
 
     _Alignas(ELK_ALIGNMENT) atomic_size_t runs;
@@ -82,22 +82,22 @@ static bool spin_until(const elk_thread_pool *pool, predicate holds, size_t runs
 }
 
 static void wait_until(elk_thread_pool *pool, predicate holds, size_t runs_seen,
-                       pthread_cond_t *condition, atomic_int *sleepers)
+                       elk_condition *condition, atomic_int *sleepers)
 {
     if (spin_until(pool, holds, runs_seen)) return;
-    pthread_mutex_lock(&pool->mutex);
+    elk_mutex_lock(&pool->mutex);
     ++*sleepers;
-    while (!holds(pool, runs_seen)) pthread_cond_wait(condition, &pool->mutex);
+    while (!holds(pool, runs_seen)) elk_condition_wait(condition, &pool->mutex);
     --*sleepers;
-    pthread_mutex_unlock(&pool->mutex);
+    elk_mutex_unlock(&pool->mutex);
 }
 
-static void wake(elk_thread_pool *pool, pthread_cond_t *condition)
+static void wake(elk_thread_pool *pool, elk_condition *condition)
 {
     /* Once the lock has been held, a thread that saw the old state is inside its wait. */
-    pthread_mutex_lock(&pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
-    pthread_cond_broadcast(condition);
+    elk_mutex_lock(&pool->mutex);
+    elk_mutex_unlock(&pool->mutex);
+    elk_condition_broadcast(condition);
 }
 
 static bool claim(worker *owner, bool from_front, size_t *out_index)
@@ -128,10 +128,10 @@ static void run_tasks(elk_thread_pool *pool, int self)
 static void wait_until_in_use(elk_thread_pool *pool, int self)
 {
     if (self < pool->width) return;
-    pthread_mutex_lock(&pool->mutex);
+    elk_mutex_lock(&pool->mutex);
     while (self >= pool->width && !pool->stopping)
-        pthread_cond_wait(&pool->width_changed, &pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
+        elk_condition_wait(&pool->width_changed, &pool->mutex);
+    elk_mutex_unlock(&pool->mutex);
 }
 
 static void *work(void *argument)
@@ -171,7 +171,7 @@ elk_status elk_thread_pool_create(int threads, elk_thread_pool **out_pool)
     pool->started = 1;
     pool->width = threads;
     pool->spin = true;
-    pthread_mutex_init(&pool->mutex, NULL);
+    elk_mutex_init(&pool->mutex);
     elk_condition_init(&pool->run_began);
     elk_condition_init(&pool->run_ended);
     elk_condition_init(&pool->width_changed);
@@ -185,11 +185,11 @@ void elk_thread_pool_destroy(elk_thread_pool *pool)
     pool->stopping = true;
     wake(pool, &pool->run_began);
     wake(pool, &pool->width_changed);
-    for (int i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->width_changed);
-    pthread_cond_destroy(&pool->run_ended);
-    pthread_cond_destroy(&pool->run_began);
-    pthread_mutex_destroy(&pool->mutex);
+    for (int i = 1; i < pool->started; i++) elk_thread_join(pool->workers[i].thread);
+    elk_condition_destroy(&pool->width_changed);
+    elk_condition_destroy(&pool->run_ended);
+    elk_condition_destroy(&pool->run_began);
+    elk_mutex_destroy(&pool->mutex);
     free(pool);
 }
 

@@ -3,12 +3,20 @@
 
 #include <string.h>
 
+void elk_description_init(elk_description *description)
+{
+    *description = (elk_description){.summary = {.identifier = "",
+                                                 .compiler_version = "",
+                                                 .unsupported = "",
+                                                 .entry_point = "",
+                                                 .native_batch = 1},
+                                     .entry_index = ELK_MAIN_ENTRY};
+}
+
 elk_description *elk_description_create(void)
 {
-    elk_description *description = calloc(1, sizeof *description);
-    if (!description) return NULL;
-    description->summary = (elk_summary){
-        .identifier = "", .compiler_version = "", .unsupported = "", .native_batch = 1};
+    elk_description *description = malloc(sizeof *description);
+    if (description) elk_description_init(description);
     return description;
 }
 
@@ -39,6 +47,25 @@ static void own_tensors(elk_region *memory, elk_tensor_info **tensors, size_t co
     for (size_t i = 0; !*failed && i < count; i++) {
         own_text(memory, &(*tensors)[i].name, failed);
         own_text(memory, &(*tensors)[i].role, failed);
+        own_text(memory, &(*tensors)[i].tensor_name, failed);
+    }
+}
+
+static void own_contents(elk_region *memory, elk_description *copy, bool *failed)
+{
+    elk_summary *summary = &copy->summary;
+    own_text(memory, &summary->identifier, failed);
+    own_text(memory, &summary->compiler_version, failed);
+    own_text(memory, &summary->unsupported, failed);
+    own_text(memory, &summary->entry_point, failed);
+    summary->attachment =
+        duplicate(memory, summary->attachment, summary->attachment_size, 1, failed);
+    own_tensors(memory, &copy->inputs, summary->input_count, failed);
+    own_tensors(memory, &copy->outputs, summary->output_count, failed);
+    copy->plan = duplicate(memory, copy->plan, summary->plan_length, sizeof *copy->plan, failed);
+    for (size_t i = 0; !*failed && i < summary->plan_length; i++) {
+        own_text(memory, &copy->plan[i].name, failed);
+        own_text(memory, &copy->plan[i].detail, failed);
     }
 }
 
@@ -48,21 +75,13 @@ elk_description *elk_description_copy(const elk_description *original)
     if (!copy) return NULL;
     *copy = *original;
     copy->memory = (elk_region){0};
-    elk_region *memory = &copy->memory;
-    elk_summary *summary = &copy->summary;
     bool failed = false;
-    own_text(memory, &summary->identifier, &failed);
-    own_text(memory, &summary->compiler_version, &failed);
-    own_text(memory, &summary->unsupported, &failed);
-    summary->attachment =
-        duplicate(memory, summary->attachment, summary->attachment_size, 1, &failed);
-    own_tensors(memory, &copy->inputs, summary->input_count, &failed);
-    own_tensors(memory, &copy->outputs, summary->output_count, &failed);
-    copy->plan = duplicate(memory, copy->plan, summary->plan_length, sizeof *copy->plan, &failed);
-    for (size_t i = 0; !failed && i < summary->plan_length; i++) {
-        own_text(memory, &copy->plan[i].name, &failed);
-        own_text(memory, &copy->plan[i].detail, &failed);
-    }
+    own_contents(&copy->memory, copy, &failed);
+    const size_t entry_count = copy->summary.entry_point_count;
+    copy->entry_points =
+        duplicate(&copy->memory, copy->entry_points, entry_count, sizeof *copy, &failed);
+    for (size_t i = 0; !failed && i < entry_count; i++)
+        own_contents(&copy->memory, &copy->entry_points[i], &failed);
     if (!failed) return copy;
     elk_description_free(copy);
     return NULL;
@@ -84,7 +103,8 @@ static bool all_lead_with_one(const elk_tensor_info *tensors, size_t count)
 
 bool elk_description_is_batchable(const elk_description *description)
 {
-    return all_lead_with_one(description->inputs, description->summary.input_count) &&
+    return !description->summary.needs_shapes &&
+           all_lead_with_one(description->inputs, description->summary.input_count) &&
            all_lead_with_one(description->outputs, description->summary.output_count);
 }
 
@@ -101,6 +121,21 @@ const elk_tensor_info *elk_description_input(const elk_description *description,
 const elk_tensor_info *elk_description_output(const elk_description *description, size_t index)
 {
     return index < description->summary.output_count ? &description->outputs[index] : NULL;
+}
+
+const elk_description *elk_description_entry_point(const elk_description *description, size_t index)
+{
+    return index < description->summary.entry_point_count ? &description->entry_points[index]
+                                                          : NULL;
+}
+
+const elk_description *elk_description_find_entry_point(const elk_description *description,
+                                                        const char *name)
+{
+    for (size_t i = 0; name && i < description->summary.entry_point_count; i++)
+        if (!strcmp(description->entry_points[i].summary.entry_point, name))
+            return &description->entry_points[i];
+    return NULL;
 }
 
 const elk_plan_entry *elk_description_plan_entry(const elk_description *description, size_t index)

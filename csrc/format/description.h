@@ -5,15 +5,25 @@
 #include "base/memory.h"
 #include "elkhorn/description.h"
 
+enum { ELK_MAIN_ENTRY = -1 };
+
 struct elk_description {
     elk_summary summary;
     elk_tensor_info *inputs;
     elk_tensor_info *outputs;
     elk_plan_entry *plan;
+
+    /* `summary.entry_point_count` of them, which live in this one's `memory` and have none. */
+    elk_description *entry_points;
+    int32_t entry_index; /* this one's place in that list, or ELK_MAIN_ENTRY */
+
     elk_region memory; /* owns the arrays and every string, which outlive the loaded model */
 };
 
-/* No tensors, empty strings and a native batch of 1. NULL if there is no memory. */
+/* No tensors, empty strings and a native batch of 1. */
+void elk_description_init(elk_description *description);
+
+/* The same, allocated. NULL if there is no memory. */
 elk_description *elk_description_create(void);
 
 /* With its own copy of everything that `original` points to. NULL if there is no memory. */

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
-#include "format/flatbuffer.h"
+#include "format/flat/flatbuffer.h"
 
 enum { HEADER_BYTES = 8, TEXT_SAMPLE_BYTES = 256 };
 

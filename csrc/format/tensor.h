@@ -35,6 +35,10 @@ typedef struct elk_tensor {
     int32_t quantized_dimension;
 
     const void *data; /* a constant's elements, aligned for their type and with slack; else NULL */
+
+    /* Above 0 for a constant. Two constants of one module with the same id have the same bytes. */
+    uint32_t constant_id;
+
     bool is_variable; /* keeps its value from one run to the next; never a constant */
 
     /* NULL, or why the rest is not to be trusted, such as "has the type string". */

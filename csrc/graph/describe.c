@@ -1,7 +1,7 @@
 /* Descriptions of graphs, and of models that cannot become one. */
 #include <stdio.h>
 
-#include "format/annotations.h"
+#include "format/tflite/annotations.h"
 #include "graph/plan.h"
 #include "graph/registry.h"
 
@@ -70,6 +70,8 @@ static elk_tensor_info describe_tensor(writer *out, const elk_tensor *tensor, in
     };
     memcpy(info.shape, tensor->shape.dims, (size_t)info.rank * sizeof info.shape[0]);
     memcpy(info.device_shape, info.shape, sizeof info.shape);
+    memcpy(info.shape_signature, info.shape, sizeof info.shape);
+    info.tensor_name = info.name;
     return info;
 }
 

@@ -1,7 +1,7 @@
 /* Building a graph: choosing its operators, then running the passes of plan.h. */
+#include "graph/passes/tables.h"
 #include "graph/plan.h"
 #include "graph/registry.h"
-#include "graph/tables.h"
 
 elk_status elk_node_fail(const elk_graph *graph, const elk_node *node, elk_status status)
 {

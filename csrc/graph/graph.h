@@ -4,7 +4,7 @@
 
 #include "base/thread_pool.h"
 #include "format/description.h"
-#include "format/tflite.h"
+#include "format/tflite/model.h"
 
 /* Shapes, packed weights and the plan: all that load computes. Never changes afterwards. */
 typedef struct elk_graph elk_graph;

@@ -1,11 +1,15 @@
 /* What an operator implements, and what it may rely on.
  *
- * At load, `prepare` validates one use of the operator, gives its outputs their shapes and computes
- * all it can. It leaves a `run` function and read-only parameters, which any number of threads may
- * then use at once. An operator whose inputs are all constant is run at load, and its outputs are
- * constants to those that follow.
+ * `create` is called once for each use of the operator in a model. It checks all that does not
+ * depend on shapes (types, scales, options), packs constant weights, and leaves the result in
+ * `created`. A constant input has its data and shape. Every other tensor has the shape that the
+ * file states, which is only a hint for tuning: it may be stale, empty or a placeholder.
  *
- * Before `prepare`, the graph has checked what the definition declares, and that:
+ * `reshape` is called for each set of input shapes, perhaps on several threads at once. It checks
+ * the shapes, gives the outputs theirs, and leaves a `run` function and read-only parameters. An
+ * operator whose inputs are all constant is run at once, and its outputs become constants.
+ *
+ * Before `create`, the graph has checked what the definition declares. Before `reshape`, also that:
  * - every input has its final shape, within ELK_MAX_TENSOR_BYTES, and no output is also an input;
  * - a tensor with several scales has one for each index along a valid `quantized_dimension`.
  *
@@ -19,10 +23,10 @@
 #define ELK_GRAPH_OPERATOR_H
 
 #include "base/thread_pool.h"
-#include "format/tflite.h"
+#include "format/tflite/model.h"
 
 struct elk_kernels;      /* kernels/kernels.h */
-struct elk_packed_layer; /* kernels/convolution_chain.h */
+struct elk_packed_layer; /* kernels/matrix/convolution_chain.h */
 
 /* Everything that the operators of one graph allocate at load; and, each apart, one frame's memory,
  * the inputs and the outputs. */
@@ -58,8 +62,8 @@ typedef struct elk_image_padding {
     int32_t top, bottom, left, right;
 } elk_image_padding;
 
-/* One use of an operator while it is prepared. The struct and its tensors end with `prepare`;
- * constant data that is not marked as packed lasts as long as the graph. */
+/* One use of an operator during `create` or `reshape`. The struct and its tensors end with that
+ * call. Constant data that is not marked as packed lasts as long as what the call allocates. */
 typedef struct elk_step {
     /* Given. */
     const elk_operator *op;
@@ -72,13 +76,24 @@ typedef struct elk_step {
     int threads;                       /* the most that will run it */
     elk_image_padding padding;         /* see `absorbs_padding` */
 
-    /* Set by `prepare`; all start as zero. */
+    /* Set by `create`, and given to each `reshape`. */
+    const void *created;
+
+    /* Bit i: `reshape` needs the values of input i, and finds them in its `data`. If the model
+     * computes them, the graph runs up to here and plans for each set of values that it meets. It
+     * starts as the definition's; `create` may clear the bits of what `run` can read instead. */
+    uint32_t shape_operands;
+
+    /* Bit i: `run` does not read input i. If `create` sets it, neither does `reshape`, whose input
+     * then has no `data`, and a computed constant is freed. `reshape` may set more. */
+    uint32_t packed_inputs;
+
+    /* Set by `reshape`; all start as zero. */
     elk_run_function run;
     const void *parameters;
     size_t shared_scratch_bytes, worker_scratch_bytes;
     uint64_t multiply_adds;
-    uint64_t other_work;    /* values read or written beyond those and one pass over the operands */
-    uint32_t packed_inputs; /* bit i: `run` does not read input i, so a constant may be freed */
+    uint64_t other_work; /* values read or written beyond those and one pass over the operands */
 
     /* Optional offers, which the graph takes up where they help. */
     uint32_t in_place_inputs;   /* bit i: output 0 may be the very bytes of input i, if as long */
@@ -115,8 +130,13 @@ typedef struct elk_step {
 
 typedef struct elk_operator_definition {
     int32_t code;
-    const char *custom_name; /* if `code` is ELK_OP_CUSTOM */
-    elk_status (*prepare)(elk_step *step);
+    const char *custom_name;              /* if `code` is ELK_OP_CUSTOM */
+    elk_status (*create)(elk_step *step); /* NULL if the definition says all there is to check */
+    elk_status (*reshape)(elk_step *step);
+    uint32_t shape_operands; /* see elk_step */
+
+    /* `reshape` reads only the shapes of the inputs, as SHAPE does, so the result is a constant. */
+    bool reads_only_shapes;
 
     /* The first `min_inputs` are present. A maximum of 0 means the same as the minimum. */
     uint16_t min_inputs, max_inputs;
@@ -127,7 +147,7 @@ typedef struct elk_operator_definition {
     uint8_t typed_input;
     const char *note; /* for the manual: limits and other inputs' types; may be NULL */
 
-    /* Otherwise an input with no elements is refused before `prepare`. */
+    /* Otherwise an input with no elements is refused before `reshape`. */
     bool accepts_empty;
 
     /* Each element of the one output depends only on the inputs' elements at its (broadcast)
@@ -136,7 +156,7 @@ typedef struct elk_operator_definition {
      * table: so LOGISTIC and MUL become one look-up. */
     bool is_elementwise;
 
-    /* The graph may replace input 0, a padded image, by the image before padding. `prepare` must
+    /* The graph may replace input 0, a padded image, by the image before padding. `reshape` must
      * then act as if the step's `padding` were still around it, inside any padding of its own. */
     bool absorbs_padding;
 } elk_operator_definition;
@@ -147,17 +167,27 @@ extern const elk_operator_definition *const elk_arithmetic_operators[];
 extern const elk_operator_definition *const elk_movement_operators[];
 extern const elk_operator_definition *const elk_custom_operators[];
 
-/* For `prepare`. The graph puts the operator's name and number before any message. */
+/* For `create` and `reshape`. The graph puts the operator's name and number before any message. */
 
-/* Zeroed, aligned to ELK_ALIGNMENT, followed by slack, and freed with the graph. On NULL, return
+/* Zeroed, aligned to ELK_ALIGNMENT and followed by slack. It is freed with the module if `create`
+ * asks for it, and with the plan if `reshape` does. On NULL, return
  * elk_out_of_memory(): the graph says so if the cause was ELK_MAX_GRAPH_BYTES. */
 void *elk_step_allocate(elk_step *step, size_t count, size_t size);
+
+/* For `create`: as elk_step_allocate(), but every call in a module with the same key gets the same
+ * memory, so that weights which several operators use are packed once. The key's bytes, padding
+ * included, must decide the contents. The caller fills the memory if `*out_is_new`. */
+void *elk_step_share(elk_step *step, const void *key, size_t key_bytes, size_t bytes,
+                     bool *out_is_new);
+
+/* Sets `created` to a copy of these bytes. */
+elk_status elk_step_keep(elk_step *step, const void *created, size_t size);
 
 /* Sets `run`, and `parameters` to a copy of these bytes. */
 elk_status elk_step_finish(elk_step *step, elk_run_function run, const void *parameters,
                            size_t size);
 
-/* Gives an output its shape, as `prepare` must for each. Fails if the file gives it another type,
+/* Gives an output its shape, as `reshape` must for each. Fails if the file gives it another type,
  * or if the shape is negative or too large. */
 elk_status elk_step_output(elk_step *step, size_t output, elk_dtype dtype, const elk_shape *shape);
 
@@ -182,7 +212,7 @@ static inline void *elk_run_scratch(const elk_run *run, int worker)
     return run->worker_scratch + (size_t)worker * run->worker_scratch_stride;
 }
 
-/* An input that `prepare` found to be a variable, which `run` may rewrite. */
+/* An input that `reshape` found to be a variable, which `run` may rewrite. */
 static inline void *elk_run_variable(const elk_run *run, size_t input)
 {
     return (void *)run->inputs[input];

@@ -1,6 +1,6 @@
 /* The first pass: checking and preparing each operator, folding constants and resolving aliases. */
 #include "base/interrupt.h"
-#include "graph/tables.h"
+#include "graph/passes/tables.h"
 #include "graph/trial.h"
 
 /* In steps' work and elements read. More is left to the run, which can be interrupted. */

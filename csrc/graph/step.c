@@ -16,6 +16,22 @@ void *elk_step_allocate(elk_step *step, size_t count, size_t size)
     return elk_region_allocate(owner->memory, bytes + ELK_TENSOR_SLACK, 1);
 }
 
+void *elk_step_share(elk_step *step, const void *key, size_t key_bytes, size_t bytes,
+                     bool *out_is_new)
+{
+    (void)key, (void)key_bytes;
+    *out_is_new = true;
+    return elk_step_allocate(step, bytes, 1);
+}
+
+elk_status elk_step_keep(elk_step *step, const void *created, size_t size)
+{
+    void *copy = elk_step_allocate(step, 1, size);
+    if (!copy) return elk_out_of_memory();
+    step->created = memcpy(copy, created, size);
+    return ELK_OK;
+}
+
 elk_status elk_step_finish(elk_step *step, elk_run_function run, const void *parameters,
                            size_t size)
 {

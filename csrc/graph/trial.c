@@ -1,7 +1,7 @@
 /* Preparing an operator, and running it at load. */
 #include "graph/trial.h"
 
-#include "graph/tables.h"
+#include "graph/passes/tables.h"
 
 static elk_status copy_operands(elk_trial *trial, const elk_graph *graph, const int32_t *indices,
                                 size_t count, size_t slots, elk_tensor **out_copies,
@@ -64,13 +64,16 @@ static elk_status over_budget(void)
 elk_status elk_trial_prepare(elk_trial *trial)
 {
     elk_step *step = &trial->step;
+    const elk_operator_definition *definition = trial->node->definition;
+    step->shape_operands = definition->shape_operands;
+    const elk_status created = definition->create ? definition->create(step) : ELK_OK;
     for (size_t i = 0; i < step->output_count; i++) {
         elk_tensor *output = &trial->outputs[i];
         output->shape = (elk_shape){0};
         output->count = output->bytes = 0;
         output->data = NULL;
     }
-    const elk_status status = trial->node->definition->prepare(step);
+    const elk_status status = created == ELK_OK ? definition->reshape(step) : created;
     ELK_REQUIRE(!trial->options_reader.damage,
                 "its options are truncated or damaged. Download or copy the model file again");
     if (trial->owner.over_budget) return over_budget();

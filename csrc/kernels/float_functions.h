@@ -2,7 +2,7 @@
 #ifndef ELK_KERNELS_FLOAT_FUNCTIONS_H
 #define ELK_KERNELS_FLOAT_FUNCTIONS_H
 
-#include "kernels/combination.h"
+#include "kernels/elementwise/combination.h"
 
 typedef enum elk_float_function {
     ELK_FLOAT_CLAMP,

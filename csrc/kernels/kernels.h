@@ -3,8 +3,8 @@
 #define ELK_KERNELS_KERNELS_H
 
 #include "base/status.h"
-#include "kernels/elementwise.h"
-#include "kernels/matrix.h"
+#include "kernels/elementwise/elementwise.h"
+#include "kernels/matrix/matrix.h"
 
 /* Each level needs all that the one before it does. */
 typedef enum elk_kernel_level {

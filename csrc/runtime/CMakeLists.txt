@@ -1,6 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 target_sources(elkhorn_core PRIVATE ${sources})
-set_source_files_properties(device.c TARGET_DIRECTORY elkhorn_core PROPERTIES
+set_source_files_properties(handles/device.c TARGET_DIRECTORY elkhorn_core PROPERTIES
                             COMPILE_DEFINITIONS ELK_VERSION="${PROJECT_VERSION}")
 
 find_package(PkgConfig QUIET)
@@ -9,7 +9,7 @@ if(PkgConfig_FOUND)
 endif()
 if(SODIUM_FOUND)
   target_link_libraries(elkhorn_core PUBLIC PkgConfig::SODIUM)
-  set_source_files_properties(signature.c TARGET_DIRECTORY elkhorn_core PROPERTIES
+  set_source_files_properties(handles/signature.c TARGET_DIRECTORY elkhorn_core PROPERTIES
                               COMPILE_DEFINITIONS ELK_HAVE_SODIUM)
 else()
   elkhorn_leave_out("signatures" libsodium-dev)

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "elkhorn/request.h"
 #include "format/description.h"
+#include "format/tensor.h"
 
 typedef struct elk_backend elk_backend;
 
@@ -49,9 +50,16 @@ typedef struct elk_model_source {
 /* A request as a backend sees it. Valid from `start` until elk_job_complete(). */
 typedef struct elk_job {
     elk_program *program;
+    const elk_description *description; /* the program's own, or one of its entry points' */
     uint32_t batch;
+
+    /* NULL if each item has the described shapes, as in every batch of more than one. */
+    const elk_shape *input_shapes;
     const void *const *inputs; /* the caller's memory: touch it only while the job is pinned */
-    void *const *outputs;      /* likewise */
+
+    /* Likewise, with the described shapes. If NULL, the batch is 1 and the backend gets each output
+     * from elk_job_output(). */
+    void *const *outputs;
     int32_t priority;
     int64_t deadline_ns; /* ELK_FOREVER if none. The runtime enforces it. */
     int64_t transfer_timeout_ns, execution_timeout_ns; /* 0 for the backend's default */
@@ -70,6 +78,17 @@ typedef struct elk_backend_ops {
     /* Validates and prepares a model. May run beside jobs and other loads. */
     elk_status (*load)(elk_backend *backend, const elk_model_source *source,
                        elk_program **out_program);
+
+    /* Makes a program that shares `program`'s weights and plans, with a description and an initial
+     * state of its own. Either may be unloaded first: the source's bytes last until both are. May
+     * run beside jobs and loads. */
+    elk_status (*instantiate)(elk_backend *backend, elk_program *program,
+                              elk_program **out_program);
+
+    /* A new description of `entry`, which is the program's or one of its entry points', for one
+     * shape of each of its inputs. May run beside jobs and loads. */
+    elk_status (*describe)(elk_backend *backend, elk_program *program, const elk_description *entry,
+                           const elk_shape *input_shapes, elk_description **out_description);
 
     /* Frees a program. elk_job_complete() has been called for each of its jobs. */
     void (*unload)(elk_backend *backend, elk_program *program);
@@ -183,6 +202,11 @@ extern const elk_driver *const elk_drivers[];
  * failure the job is abandoned and not pinned: wind it down and complete it with any status. */
 elk_status elk_job_pin(elk_job *job);
 void elk_job_unpin(elk_job *job);
+
+/* The memory for an output of a pinned job whose `outputs` is NULL, once its shape is known. Fails
+ * if there is no memory, or if the caller gave a buffer of another shape. A later call for the same
+ * output replaces an earlier one. */
+elk_status elk_job_output(elk_job *job, size_t index, const elk_shape *shape, void **out_data);
 
 /* Fails if the job has been abandoned. Cheap enough to call between operators. */
 elk_status elk_job_check(elk_job *job);

@@ -31,16 +31,16 @@ typedef struct remote_backend {
     elk_backend base;
     elk_engine *engine;
     elk_channel channel;
-    pthread_t threads[MAX_CAPACITY + 2];
+    elk_thread threads[MAX_CAPACITY + 2];
     int thread_count;
 
-    pthread_mutex_t lock;
-    pthread_cond_t has_work, is_closing;
+    elk_mutex lock;
+    elk_condition has_work, is_closing;
     elk_link sent;       /* jobs that have no thread yet; guarded by lock */
     atomic_bool closing; /* set under lock */
 
-    pthread_mutex_t health_lock; /* orders the reports to the engine */
-    atomic_bool faulted;         /* set under health_lock */
+    elk_mutex health_lock; /* orders the reports to the engine */
+    atomic_bool faulted;   /* set under health_lock */
     _Atomic int64_t outage_until_ns;
 } remote_backend;
 
@@ -58,14 +58,14 @@ static void report_health(remote_backend *remote, elk_status status)
 {
     const bool faulted = status != ELK_OK;
     if (remote->faulted == faulted) return;
-    pthread_mutex_lock(&remote->health_lock);
+    elk_mutex_lock(&remote->health_lock);
     if (atomic_exchange(&remote->faulted, faulted) != faulted) {
         if (faulted)
             elk_host->engine_fault(remote->engine, status);
         else
             elk_host->engine_recovered(remote->engine);
     }
-    pthread_mutex_unlock(&remote->health_lock);
+    elk_mutex_unlock(&remote->health_lock);
 }
 
 static elk_status check_open(void *context)
@@ -78,11 +78,11 @@ static elk_status check_open(void *context)
 static bool await_next_check(remote_backend *remote)
 {
     const int64_t due_ns = elk_deadline_in(HEALTH_INTERVAL_NS);
-    pthread_mutex_lock(&remote->lock);
+    elk_mutex_lock(&remote->lock);
     while (!remote->closing &&
            elk_host->condition_wait(&remote->is_closing, &remote->lock, due_ns)) {
     }
-    pthread_mutex_unlock(&remote->lock);
+    elk_mutex_unlock(&remote->lock);
     return !remote->closing;
 }
 
@@ -109,14 +109,14 @@ static void *watch_overdue_calls(void *argument)
 static elk_job *await_job(remote_backend *remote)
 {
     elk_job *job = NULL;
-    pthread_mutex_lock(&remote->lock);
+    elk_mutex_lock(&remote->lock);
     while (elk_list_empty(&remote->sent) && !remote->closing)
-        pthread_cond_wait(&remote->has_work, &remote->lock);
+        elk_condition_wait(&remote->has_work, &remote->lock);
     if (!elk_list_empty(&remote->sent)) {
         job = ELK_CONTAINER(remote->sent.next, elk_job, link);
         elk_list_remove(&job->link);
     }
-    pthread_mutex_unlock(&remote->lock);
+    elk_mutex_unlock(&remote->lock);
     return job;
 }
 
@@ -142,27 +142,27 @@ static elk_status remote_start(elk_backend *backend, elk_job *job)
     elk_inference *inference;
     ELK_TRY(elk_inference_begin(job, &inference));
     job->context = inference;
-    pthread_mutex_lock(&remote->lock);
+    elk_mutex_lock(&remote->lock);
     elk_list_insert_before(&remote->sent, &job->link);
-    pthread_mutex_unlock(&remote->lock);
-    pthread_cond_signal(&remote->has_work);
+    elk_mutex_unlock(&remote->lock);
+    elk_condition_signal(&remote->has_work);
     return ELK_OK;
 }
 
 static void remote_close(elk_backend *backend)
 {
     remote_backend *remote = remote_of(backend);
-    pthread_mutex_lock(&remote->lock);
+    elk_mutex_lock(&remote->lock);
     remote->closing = true;
-    pthread_mutex_unlock(&remote->lock);
-    pthread_cond_broadcast(&remote->has_work);
-    pthread_cond_broadcast(&remote->is_closing);
+    elk_mutex_unlock(&remote->lock);
+    elk_condition_broadcast(&remote->has_work);
+    elk_condition_broadcast(&remote->is_closing);
     elk_overdue_stop(remote->channel.overdue);
-    for (int i = 0; i < remote->thread_count; i++) pthread_join(remote->threads[i], NULL);
-    pthread_mutex_destroy(&remote->health_lock);
-    pthread_cond_destroy(&remote->is_closing);
-    pthread_cond_destroy(&remote->has_work);
-    pthread_mutex_destroy(&remote->lock);
+    for (int i = 0; i < remote->thread_count; i++) elk_thread_join(remote->threads[i]);
+    elk_mutex_destroy(&remote->health_lock);
+    elk_condition_destroy(&remote->is_closing);
+    elk_condition_destroy(&remote->has_work);
+    elk_mutex_destroy(&remote->lock);
     elk_channel_close(&remote->channel);
     free(remote);
 }
@@ -273,10 +273,10 @@ elk_status elk_remote_open(const elk_device_info *info, const elk_open_options *
     *remote = (remote_backend){.base = {.ops = &remote_ops, .bandwidth = NOMINAL_BANDWIDTH},
                                .engine = engine,
                                .channel = channel};
-    pthread_mutex_init(&remote->lock, NULL);
-    pthread_cond_init(&remote->has_work, NULL);
+    elk_mutex_init(&remote->lock);
+    elk_condition_init(&remote->has_work);
     elk_host->condition_init(&remote->is_closing);
-    pthread_mutex_init(&remote->health_lock, NULL);
+    elk_mutex_init(&remote->health_lock);
     elk_list_init(&remote->sent);
 
     const elk_status status = connect_and_start(remote);

@@ -9,8 +9,8 @@
 #include "client/description.h"
 #include "client/host.h"
 #include "client/servers.h"
-#include "format/tflite.h"
-#include "runtime/signature.h"
+#include "format/tflite/model.h"
+#include "runtime/handles/signature.h"
 #include "wire/names.h"
 
 /* The largest upload at about 200 kB a second. A dead link is noticed much sooner. */

@@ -16,15 +16,15 @@ void elk_overdue_init(elk_overdue_list *list)
     uint64_t first;
     randombytes_buf(&first, sizeof first);
     *list = (elk_overdue_list){.last_number = first};
-    pthread_mutex_init(&list->lock, NULL);
-    pthread_cond_init(&list->changed, NULL);
+    elk_mutex_init(&list->lock);
+    elk_condition_init(&list->changed);
     elk_list_init(&list->waits);
 }
 
 void elk_overdue_destroy(elk_overdue_list *list)
 {
-    pthread_cond_destroy(&list->changed);
-    pthread_mutex_destroy(&list->lock);
+    elk_condition_destroy(&list->changed);
+    elk_mutex_destroy(&list->lock);
 }
 
 uint64_t elk_overdue_number_call(elk_overdue_list *list)
@@ -35,7 +35,7 @@ uint64_t elk_overdue_number_call(elk_overdue_list *list)
 bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
 {
     const int64_t now_ns = elk_now_ns();
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     const int64_t gap_ns =
         wait->polled_ns ? elk_earlier(now_ns - wait->polled_ns, LONGEST_GAP_NS) : 0;
     wait->polled_ns = now_ns;
@@ -45,10 +45,10 @@ bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
         if (elk_list_empty(&list->waits)) list->unreachable = false;
         wait->is_overdue = true;
         elk_list_insert_before(&list->waits, &wait->link);
-        pthread_cond_signal(&list->changed);
+        elk_condition_signal(&list->changed);
     }
     const bool may_wait = wait->silent_ns < ELK_SILENCE_LIMIT_NS;
-    pthread_mutex_unlock(&list->lock);
+    elk_mutex_unlock(&list->lock);
     return may_wait;
 }
 
@@ -61,35 +61,35 @@ static void start_again(elk_wait *wait)
 
 void elk_overdue_end(elk_overdue_list *list, elk_wait *wait)
 {
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     if (wait->is_overdue) elk_list_remove(&wait->link);
-    pthread_mutex_unlock(&list->lock);
+    elk_mutex_unlock(&list->lock);
 }
 
 size_t elk_overdue_await(elk_overdue_list *list, uint64_t *out_numbers, size_t room)
 {
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     while (elk_list_empty(&list->waits) && !list->stopped)
-        pthread_cond_wait(&list->changed, &list->lock);
+        elk_condition_wait(&list->changed, &list->lock);
     size_t count = 0;
     for (elk_link *link = list->waits.next; !list->stopped && link != &list->waits && count < room;
          link = link->next)
         out_numbers[count++] = ELK_CONTAINER(link, elk_wait, link)->number;
-    pthread_mutex_unlock(&list->lock);
+    elk_mutex_unlock(&list->lock);
     return count;
 }
 
 void elk_overdue_stop(elk_overdue_list *list)
 {
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     list->stopped = true;
-    pthread_mutex_unlock(&list->lock);
-    pthread_cond_signal(&list->changed);
+    elk_mutex_unlock(&list->lock);
+    elk_condition_signal(&list->changed);
 }
 
 void elk_overdue_confirm(elk_overdue_list *list, const uint64_t *numbers, size_t count)
 {
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     for (elk_link *link = list->waits.next; link != &list->waits;) {
         elk_wait *wait = ELK_CONTAINER(link, elk_wait, link);
         link = link->next;
@@ -97,20 +97,20 @@ void elk_overdue_confirm(elk_overdue_list *list, const uint64_t *numbers, size_t
         for (size_t i = 0; i < count && wait->is_overdue; i++)
             if (numbers[i] == wait->number) start_again(wait);
     }
-    pthread_mutex_unlock(&list->lock);
+    elk_mutex_unlock(&list->lock);
 }
 
 void elk_overdue_confirm_all(elk_overdue_list *list)
 {
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     while (!elk_list_empty(&list->waits))
         start_again(ELK_CONTAINER(list->waits.next, elk_wait, link));
-    pthread_mutex_unlock(&list->lock);
+    elk_mutex_unlock(&list->lock);
 }
 
 void elk_overdue_set_unreachable(elk_overdue_list *list, bool unreachable)
 {
-    pthread_mutex_lock(&list->lock);
+    elk_mutex_lock(&list->lock);
     list->unreachable = unreachable;
-    pthread_mutex_unlock(&list->lock);
+    elk_mutex_unlock(&list->lock);
 }

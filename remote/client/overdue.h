@@ -5,11 +5,11 @@
 #ifndef ELK_CLIENT_OVERDUE_H
 #define ELK_CLIENT_OVERDUE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/clock.h"
 #include "base/list.h"
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 
 /* A call is given up after this long without a reply or a confirmation. */
 #define ELK_SILENCE_LIMIT_NS (20 * ELK_SECOND)
@@ -26,8 +26,8 @@ typedef struct elk_wait {
 
 typedef struct elk_overdue_list {
     _Atomic uint64_t last_number;
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed;
+    elk_mutex lock; /* guards the rest */
+    elk_condition changed;
     elk_link waits;
     bool unreachable, stopped;
 } elk_overdue_list;

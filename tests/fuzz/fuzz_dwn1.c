@@ -1,5 +1,5 @@
 /* A compiled model or a bare package is refused, or runs on "sim" through the USB driver. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "elkhorn/elkhorn.h"
 #include "operands.h"
 #include "target.h"

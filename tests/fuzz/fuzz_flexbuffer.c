@@ -1,5 +1,5 @@
 /* Every accessor, on every value that can be reached in a FlexBuffer, stays inside its bytes. */
-#include "format/flexbuffer.h"
+#include "format/flat/flexbuffer.h"
 #include "target.h"
 
 /* Values can contain themselves. */

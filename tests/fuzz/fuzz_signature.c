@@ -1,7 +1,7 @@
 /* Whatever the texts of a key and of a signature say, no other model passes than the signed one.
  *
  * An input is the key, a NUL and the signature. The seeds sign the model below. */
-#include "runtime/signature.h"
+#include "runtime/handles/signature.h"
 #include "target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,7 +5,7 @@
  * bus is driven directly and on a clock of its own, so no thread is needed and no wait takes time.
  */
 #include "backends/edgetpu/sim/device.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "target.h"
 
 enum { MOST_PENDING = ELK_MAX_READ_QUEUE + ELK_USB_WRITES + 2, SESSIONS = 3, RUNS = 3 };
@@ -188,8 +188,8 @@ static const elk_usb_transport_ops fake_ops = {.destroy = do_nothing,
 static const uint8_t code[32], parameters[48], firmware[ELK_SIM_DFU_BLOCK + 44] = "not firmware";
 static const elk_address_field field = {{ELK_DMA_OUTPUT, 1, 1}, 70, true};
 static const elk_chunk chunk = {{code, sizeof code}, &field, 1};
-static const elk_layer layers[] = {{.name = "a", .raw_bytes = 40},
-                                   {.name = "b", .raw_bytes = 3000}};
+static const elk_dwn1_layer layers[] = {{.name = "a", .raw_bytes = 40},
+                                        {.name = "b", .raw_bytes = 3000}};
 static const elk_dma hints[] = {
     {ELK_DMA_SEND, {ELK_DMA_INSTRUCTIONS, 0, 0}, 0, sizeof code},
     {ELK_DMA_SEND, {ELK_DMA_INPUT, 0, 0}, 0, 40},

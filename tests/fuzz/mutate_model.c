@@ -3,7 +3,7 @@
  * Most of a file is offsets, whose damage shows at once. These change what operators look at, and
  * often every copy of a number at once, so that shapes and types still agree with each other. */
 #include "base/memory.h"
-#include "format/flatbuffer.h"
+#include "format/flat/flatbuffer.h"
 #include "target.h"
 
 /* Field ids of schema/tflite.fbs. */

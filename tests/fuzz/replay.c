@@ -3,7 +3,7 @@
  *     replay_TARGET MUTATIONS FOLDER... */
 #include <glob.h>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "target.h"
 
 #pragma weak LLVMFuzzerCustomMutator

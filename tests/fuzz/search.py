@@ -17,11 +17,11 @@ ROOT = HERE.parent.parent
 
 # The sources that each target is there to reach.
 SOURCES = {
-    "tflite": ["csrc/format/tflite*.c", "csrc/format/flatbuffer.c", "csrc/graph/**/*.c"],
-    "dwn1": ["csrc/format/dwn1*.c", "csrc/format/isa/*.c"]
+    "tflite": ["csrc/format/tflite/*.c", "csrc/format/flat/flatbuffer.c", "csrc/graph/**/*.c"],
+    "dwn1": ["csrc/format/dwn1/*.c", "csrc/format/isa/*.c"]
     + [f"csrc/backends/edgetpu/{name}.c" for name in ("model", "convert", "run", "describe")],
-    "flexbuffer": ["csrc/format/flexbuffer.c"],
-    "signature": ["csrc/runtime/signature.c"],
+    "flexbuffer": ["csrc/format/flat/flexbuffer.c"],
+    "signature": ["csrc/runtime/handles/signature.c"],
     "wire": ["remote/wire/decode.c"],
     "usb": [
         f"csrc/backends/edgetpu/usb/{name}.c"

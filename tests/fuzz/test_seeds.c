@@ -1,7 +1,7 @@
 /* Each operator is in a seed of the .tflite target that loads, so that the search can reach it. */
 #include <glob.h>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "check.h"
 #include "graph/graph.h"
 #include "graph/registry.h"

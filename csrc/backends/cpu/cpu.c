@@ -4,7 +4,7 @@
 
 #include "backends/cpu/program.h"
 #include "backends/cpu/selftest.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "kernels/kernels.h"
 
 /* What estimates assume until times have been measured. */
@@ -16,10 +16,10 @@ typedef struct cpu_backend {
     elk_thread_pool *pool;
     atomic_uint resets;
 
-    pthread_t worker;
+    elk_thread worker;
     bool has_worker; /* only `start` sets it */
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    elk_mutex lock;
+    elk_condition wake;
     elk_job *next_job; /* guarded by lock */
     bool closing;      /* guarded by lock */
 } cpu_backend;
@@ -41,11 +41,11 @@ static void *work(void *argument)
 {
     cpu_backend *cpu = argument;
     for (;;) {
-        pthread_mutex_lock(&cpu->lock);
-        while (!cpu->next_job && !cpu->closing) pthread_cond_wait(&cpu->wake, &cpu->lock);
+        elk_mutex_lock(&cpu->lock);
+        while (!cpu->next_job && !cpu->closing) elk_condition_wait(&cpu->wake, &cpu->lock);
         elk_job *job = cpu->next_job;
         cpu->next_job = NULL;
-        pthread_mutex_unlock(&cpu->lock);
+        elk_mutex_unlock(&cpu->lock);
         if (!job) return NULL;
         cpu_run_inline(&cpu->base, job);
     }
@@ -56,24 +56,24 @@ static elk_status cpu_start(elk_backend *backend, elk_job *job)
     cpu_backend *cpu = cpu_of(backend);
     if (!cpu->has_worker) ELK_TRY(elk_thread_start("elk-cpu", work, cpu, &cpu->worker));
     cpu->has_worker = true;
-    pthread_mutex_lock(&cpu->lock);
+    elk_mutex_lock(&cpu->lock);
     cpu->next_job = job;
-    pthread_mutex_unlock(&cpu->lock);
-    pthread_cond_signal(&cpu->wake);
+    elk_mutex_unlock(&cpu->lock);
+    elk_condition_signal(&cpu->wake);
     return ELK_OK;
 }
 
 static void cpu_close(elk_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
-    pthread_mutex_lock(&cpu->lock);
+    elk_mutex_lock(&cpu->lock);
     cpu->closing = true;
-    pthread_mutex_unlock(&cpu->lock);
-    pthread_cond_signal(&cpu->wake);
-    if (cpu->has_worker) pthread_join(cpu->worker, NULL);
+    elk_mutex_unlock(&cpu->lock);
+    elk_condition_signal(&cpu->wake);
+    if (cpu->has_worker) elk_thread_join(cpu->worker);
     elk_thread_pool_destroy(cpu->pool);
-    pthread_cond_destroy(&cpu->wake);
-    pthread_mutex_destroy(&cpu->lock);
+    elk_condition_destroy(&cpu->wake);
+    elk_mutex_destroy(&cpu->lock);
     free(cpu);
 }
 
@@ -159,8 +159,8 @@ static elk_status cpu_open(const elk_device_info *info, const elk_open_options *
         free(cpu);
         return status;
     }
-    pthread_mutex_init(&cpu->lock, NULL);
-    pthread_cond_init(&cpu->wake, NULL);
+    elk_mutex_init(&cpu->lock);
+    elk_condition_init(&cpu->wake);
     *out_backend = &cpu->base;
     return ELK_OK;
 }

@@ -1,7 +1,7 @@
 /* Loading and running a plain model. */
 #include "backends/cpu/program.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 /* A first guess, until times have been measured. */
 enum { MULTIPLY_ADDS_PER_CYCLE = 16, CYCLES_PER_STEP = 500 };

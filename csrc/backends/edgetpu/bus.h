@@ -17,7 +17,7 @@
 
 #include "backends/edgetpu/model.h"
 #include "backends/edgetpu/run.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "runtime/backend.h"
 
 /* The longest that a request, a reset or a close waits for a chip to start or to stop. With a

@@ -3,14 +3,14 @@
 
 void elk_cache_groups_init(elk_cache_groups *groups)
 {
-    pthread_mutex_init(&groups->lock, NULL);
+    elk_mutex_init(&groups->lock);
     elk_list_init(&groups->members);
     groups->last_number = 0;
 }
 
 void elk_cache_groups_destroy(elk_cache_groups *groups)
 {
-    pthread_mutex_destroy(&groups->lock);
+    elk_mutex_destroy(&groups->lock);
 }
 
 static elk_cache_member *member_at(elk_link *link)
@@ -66,19 +66,19 @@ void elk_cache_groups_join(elk_cache_groups *groups, elk_cache_member *member,
     if (token_of(package) == 0) return;
     elk_footprint_read(package, &member->footprint);
 
-    pthread_mutex_lock(&groups->lock);
+    elk_mutex_lock(&groups->lock);
     elk_cache_member *copy = find_copy(groups, member);
     elk_cache_member *neighbour = copy ? copy : find_group(groups, member);
     member->content = copy ? copy->content : ++groups->last_number;
     member->group = neighbour ? neighbour->group : member->content;
     elk_list_insert_before(neighbour ? &neighbour->link : &groups->members, &member->link);
-    pthread_mutex_unlock(&groups->lock);
+    elk_mutex_unlock(&groups->lock);
 }
 
 void elk_cache_groups_leave(elk_cache_groups *groups, elk_cache_member *member)
 {
     if (member->group == 0) return;
-    pthread_mutex_lock(&groups->lock);
+    elk_mutex_lock(&groups->lock);
     elk_list_remove(&member->link);
-    pthread_mutex_unlock(&groups->lock);
+    elk_mutex_unlock(&groups->lock);
 }

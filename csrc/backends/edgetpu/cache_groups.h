@@ -5,9 +5,8 @@
 #ifndef ELK_EDGETPU_CACHE_GROUPS_H
 #define ELK_EDGETPU_CACHE_GROUPS_H
 
-#include <pthread.h>
-
 #include "base/list.h"
+#include "base/os/thread.h"
 #include "format/isa/footprint.h"
 
 typedef struct elk_cache_member {
@@ -19,7 +18,7 @@ typedef struct elk_cache_member {
 } elk_cache_member;
 
 typedef struct elk_cache_groups {
-    pthread_mutex_t lock; /* guards the rest, and the members' links */
+    elk_mutex lock; /* guards the rest, and the members' links */
     elk_link members;
     uint64_t last_number;
 } elk_cache_groups;

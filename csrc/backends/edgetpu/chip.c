@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 enum { ALL_TILES = 0x7f };
 

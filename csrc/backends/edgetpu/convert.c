@@ -2,7 +2,7 @@
 #include "backends/edgetpu/convert.h"
 
 /* The element size if signs are flipped, else 0. */
-static size_t flip_width(const elk_layer *layer)
+static size_t flip_width(const elk_dwn1_layer *layer)
 {
     return layer->flips_sign ? elk_dtype_size(layer->dtype) : 0;
 }
@@ -65,7 +65,7 @@ static void widen(const elk_tpu_port *port, uint8_t value, uint8_t *raw)
 static void convert_elements(const elk_tpu_port *port, const uint8_t *from, uint8_t *to,
                              bool to_raw)
 {
-    const elk_layer *layer = port->layer;
+    const elk_dwn1_layer *layer = port->layer;
     const size_t element = elk_dtype_size(layer->dtype);
     for (const elk_layout_run *run = layer->runs; run < layer->runs + layer->run_count; run++)
         for (size_t piece = 0; piece < run->count; piece++)
@@ -81,7 +81,7 @@ static void convert_elements(const elk_tpu_port *port, const uint8_t *from, uint
 
 void elk_tpu_encode(const elk_tpu_port *port, const uint8_t *dense, uint8_t *raw)
 {
-    const elk_layer *layer = port->layer;
+    const elk_dwn1_layer *layer = port->layer;
     if (port->tensor->dtype != layer->dtype) {
         convert_elements(port, dense, raw, true);
         return;
@@ -93,7 +93,7 @@ void elk_tpu_encode(const elk_tpu_port *port, const uint8_t *dense, uint8_t *raw
 
 void elk_tpu_decode(const elk_tpu_port *port, const uint8_t *raw, uint8_t *dense)
 {
-    const elk_layer *layer = port->layer;
+    const elk_dwn1_layer *layer = port->layer;
     if (port->tensor->dtype != layer->dtype) {
         convert_elements(port, raw, dense, false);
         return;

@@ -107,7 +107,7 @@ static void describe_ports(const elk_tpu_port *ports, size_t count, size_t rows,
 {
     for (size_t i = 0; i < count; i++) {
         if (ports[i].exposed < 0) continue;
-        const elk_layer *layer = ports[i].layer;
+        const elk_dwn1_layer *layer = ports[i].layer;
         elk_tensor_info *info = &tensors[ports[i].exposed];
         const elk_shape shape = layer->layout == ELK_LAYOUT_SLICED
                                     ? layer->shape

@@ -4,7 +4,7 @@
 #define STATE_SUFFIX "_variable_output"
 
 /* The input whose next value `output` is, or -1. */
-static int32_t state_input(const elk_executable *executable, const elk_layer *output)
+static int32_t state_input(const elk_executable *executable, const elk_dwn1_layer *output)
 {
     const size_t suffix = strlen(STATE_SUFFIX);
     if (output->key.size < suffix) return -1;
@@ -18,7 +18,7 @@ static int32_t state_input(const elk_executable *executable, const elk_layer *ou
     return -1;
 }
 
-static elk_status tensor_from_layer(const elk_layer *layer, elk_tensor *tensor)
+static elk_status tensor_from_layer(const elk_dwn1_layer *layer, elk_tensor *tensor)
 {
     elk_shape shape = {4, {1, layer->y, layer->x, layer->z}};
     if (layer->executions > 1)
@@ -54,7 +54,7 @@ static elk_status make_up_model(const elk_executable *executable, elk_model *fil
     if (!tensors || !operands || !model_inputs || !op) return elk_out_of_memory();
 
     for (size_t i = 0; i < most; i++) {
-        const elk_layer *layer =
+        const elk_dwn1_layer *layer =
             i < inputs ? &executable->inputs[i] : &executable->outputs[i - inputs];
         const int32_t state = i < inputs ? -1 : state_input(executable, layer);
         if (state >= 0) {
@@ -82,7 +82,7 @@ static elk_status make_up_model(const elk_executable *executable, elk_model *fil
 }
 
 /* Old classifiers leave the last conversion to uint8 to the driver. */
-static bool narrows_to_uint8(const elk_layer *layer, const elk_tensor *tensor)
+static bool narrows_to_uint8(const elk_dwn1_layer *layer, const elk_tensor *tensor)
 {
     const bool is_wide =
         layer->dtype == ELK_FLOAT32 || (layer->dtype == ELK_INT16 && !layer->flips_sign);
@@ -90,7 +90,7 @@ static bool narrows_to_uint8(const elk_layer *layer, const elk_tensor *tensor)
 }
 
 /* The first port of a step decides its `rows`. */
-static elk_status tie(const elk_model *file, elk_tpu_step *step, const elk_layer *layer,
+static elk_status tie(const elk_model *file, elk_tpu_step *step, const elk_dwn1_layer *layer,
                       int32_t tensor_index, bool is_output, elk_tpu_port *port)
 {
     if (tensor_index == ELK_NO_TENSOR)
@@ -119,7 +119,7 @@ static elk_status tie(const elk_model *file, elk_tpu_step *step, const elk_layer
 }
 
 /* The variable that an output layer beyond the operator's own outputs rewrites, if any. */
-static int32_t state_tensor(const elk_tpu_step *step, const elk_layer *output)
+static int32_t state_tensor(const elk_tpu_step *step, const elk_dwn1_layer *output)
 {
     const int32_t input = state_input(step->package.main, output);
     if (input < 0 || !step->inputs[input].tensor->is_variable) return ELK_NO_TENSOR;
@@ -147,7 +147,7 @@ static elk_status tie_step(elk_tpu_model *model, elk_tpu_step *step)
         ELK_TRY(
             tie(model->file, step, &executable->inputs[i], op->inputs[i], false, &step->inputs[i]));
     for (size_t i = 0; i < executable->output_count; i++) {
-        const elk_layer *layer = &executable->outputs[i];
+        const elk_dwn1_layer *layer = &executable->outputs[i];
         const int32_t tensor = i < op->output_count ? op->outputs[i] : state_tensor(step, layer);
         ELK_TRY(tie(model->file, step, layer, tensor, true, &step->outputs[i]));
     }

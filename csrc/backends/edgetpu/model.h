@@ -2,14 +2,14 @@
 #ifndef ELK_EDGETPU_MODEL_H
 #define ELK_EDGETPU_MODEL_H
 
-#include "format/dwn1.h"
+#include "format/dwn1/package.h"
 #include "graph/graph.h"
 
 enum { ELK_MAX_ACCELERATOR_STEPS = 32 };
 
 /* Ties a layer to the tensor that it reads or writes. */
 typedef struct elk_tpu_port {
-    const elk_layer *layer;
+    const elk_dwn1_layer *layer;
     int32_t tensor_index;
     const elk_tensor *tensor; /* of the layer's type, or uint8 for an old classifier's output */
     size_t row_bytes;         /* of the tensor, for one item of the layer */

@@ -27,7 +27,7 @@ void elk_tpu_block_free(elk_tpu_block block)
     if (block.data) munmap(block.data, mapped_bytes(block.bytes));
 }
 
-static size_t slot_bytes(const elk_layer *layer, bool is_output)
+static size_t slot_bytes(const elk_dwn1_layer *layer, bool is_output)
 {
     return elk_round_up(layer->raw_bytes + (is_output ? LEAST_GUARD_BYTES : 0), ELK_TPU_PAGE);
 }
@@ -112,7 +112,7 @@ elk_status elk_tpu_run_check_guards(const elk_tpu_run *run)
     if (!is_intact(run->outputs.data, ELK_TPU_PAGE))
         return elk_fail(ELK_DEVICE_FAULT, "the device wrote into the guard before its outputs");
     for (uint32_t i = 0; i < executable->output_count; i++) {
-        const elk_layer *layer = &executable->outputs[i];
+        const elk_dwn1_layer *layer = &executable->outputs[i];
         for (uint32_t slot = 0; slot < executable->batch; slot++) {
             const uint8_t *raw = elk_tpu_run_buffer(run, (elk_dma_buffer){ELK_DMA_OUTPUT, i, slot});
             if (!is_intact(raw + layer->raw_bytes, slot_bytes(layer, true) - layer->raw_bytes))

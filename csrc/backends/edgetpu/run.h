@@ -2,7 +2,7 @@
 #ifndef ELK_EDGETPU_RUN_H
 #define ELK_EDGETPU_RUN_H
 
-#include "format/dwn1.h"
+#include "format/dwn1/package.h"
 
 /* The chip's page size. */
 enum { ELK_TPU_PAGE = 4096 };

@@ -6,11 +6,11 @@
 #define ELK_BACKENDS_REMOTE_MODULE_H
 
 #include "base/background.h"
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "base/thread.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "base/os/thread.h"
 #include "runtime/backend.h"
 
 /* Each entry is the library's function of that name, after "elk_". */

@@ -5,7 +5,7 @@
 #ifndef ELK_FORMAT_ISA_FOOTPRINT_H
 #define ELK_FORMAT_ISA_FOOTPRINT_H
 
-#include "format/dwn1.h"
+#include "format/dwn1/package.h"
 #include "format/isa/instruction.h"
 
 /* A tile's wide memory is in rows of 256 bytes. Known programs use the first 2,080. */

@@ -5,7 +5,7 @@
 #ifndef ELK_FORMAT_ISA_INSTRUCTION_H
 #define ELK_FORMAT_ISA_INSTRUCTION_H
 
-#include "format/reader.h"
+#include "format/flat/reader.h"
 
 enum { ELK_ISA_WORD_BYTES = 16, ELK_ISA_TILES = 16 };
 

@@ -12,7 +12,7 @@
 /* What follows the number of inputs is the set of types, and then any other fields. */
 #define OPERATOR(name, function, inputs, ...)                                                      \
     &(const elk_operator_definition){.code = ELK_OP_##name,                                        \
-                                     .prepare = (function),                                        \
+                                     .reshape = (function),                                        \
                                      .min_inputs = (inputs),                                       \
                                      .types = __VA_ARGS__}
 #define ELEMENTWISE(...) OPERATOR(__VA_ARGS__, .is_elementwise = true, .accepts_empty = true)

@@ -54,7 +54,7 @@ static elk_status finish_convolution(elk_step *step, int32_t dilation_h, int32_t
     const int32_t *in = step->inputs[0]->shape.dims;
     const int32_t channels = step->inputs[ELK_LINEAR_WEIGHTS]->shape.dims[request->channel_axis];
     const elk_image_padding *zeros = &step->padding;
-    elk_layer *layer = &request->layer;
+    elk_convolution_layer *layer = &request->layer;
     ELK_TRY(slide(step, HEIGHT, in[HEIGHT], dilation_h, zeros->top, zeros->bottom, &layer->y));
     ELK_TRY(slide(step, WIDTH, in[WIDTH], dilation_w, zeros->left, zeros->right, &layer->x));
     layer->batches = (size_t)in[BATCH];
@@ -160,7 +160,7 @@ static elk_axis block_axis(const elk_axis *undone, int32_t input)
 
 /* Tap k of the file adds to place k % stride of a block, from the input k / stride blocks back. */
 static void rearrange_weights(const elk_tensor *weights, const transposed *t,
-                              const elk_layer *layer, uint8_t *rearranged)
+                              const elk_convolution_layer *layer, uint8_t *rearranged)
 {
     const size_t channels = (size_t)weights->shape.dims[0];
     const size_t tap_bytes = layer->input_channels * elk_dtype_size(weights->dtype);
@@ -193,7 +193,7 @@ static elk_status prepare_blocks(elk_step *step, transposed *t)
         .activation = elk_table_int8(step->options, TRANSPOSE_ACTIVATION, 0),
         .is_convolution = true,
     };
-    elk_layer *layer = &request.layer;
+    elk_convolution_layer *layer = &request.layer;
     const size_t depth = layer->y.taps * layer->x.taps * layer->input_channels;
     const double block_bytes = (double)t->y.stride * (double)t->x.stride * (double)t->pixel_bytes;
     const double blocks =
@@ -242,7 +242,7 @@ static elk_status prepare_transposed(elk_step *step)
 
 const elk_operator_definition elk_conv_2d = {
     .code = ELK_OP_CONV_2D,
-    .prepare = prepare_conv,
+    .reshape = prepare_conv,
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_LINEAR,
@@ -252,7 +252,7 @@ const elk_operator_definition elk_conv_2d = {
 
 const elk_operator_definition elk_depthwise_conv_2d = {
     .code = ELK_OP_DEPTHWISE_CONV_2D,
-    .prepare = prepare_depthwise,
+    .reshape = prepare_depthwise,
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_LINEAR,
@@ -261,7 +261,7 @@ const elk_operator_definition elk_depthwise_conv_2d = {
 
 const elk_operator_definition elk_transpose_conv = {
     .code = ELK_OP_TRANSPOSE_CONV,
-    .prepare = prepare_transposed,
+    .reshape = prepare_transposed,
     .min_inputs = 3,
     .max_inputs = 4,
     .types = ELK_TYPES_LINEAR,

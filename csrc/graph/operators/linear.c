@@ -63,7 +63,7 @@ static elk_status check_weight_scales(const elk_tensor *weights, int channel_axi
 }
 
 static elk_status describe_quantization(elk_step *step, const elk_linear_request *request,
-                                        elk_layer *layer, elk_filter *filter)
+                                        elk_convolution_layer *layer, elk_filter *filter)
 {
     const elk_tensor *input = step->inputs[request->input], *output = step->outputs[0];
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS];
@@ -151,7 +151,7 @@ static elk_status pack_as_reals(elk_step *step, const elk_linear_request *reques
     return status;
 }
 
-static elk_status count_multiply_adds(const elk_layer *layer, uint64_t *out_count)
+static elk_status count_multiply_adds(const elk_convolution_layer *layer, uint64_t *out_count)
 {
     const size_t inputs = layer->input_channels / layer->groups;
     const double count = (double)layer->batches * (double)layer->y.output *
@@ -168,7 +168,7 @@ elk_status elk_linear_prepare(elk_step *step, const elk_linear_request *request,
                               elk_linear *out_linear)
 {
     *out_linear = (elk_linear){.filter = request->filter, .biases = request->biases};
-    elk_layer layer = request->layer;
+    elk_convolution_layer layer = request->layer;
     layer.dtype = step->inputs[request->input]->dtype;
     ELK_TRY(check_types(step, request));
     ELK_TRY(count_multiply_adds(&layer, &step->multiply_adds));
@@ -255,13 +255,13 @@ elk_status elk_linear_finish(elk_step *step, const elk_linear_request *request)
     return ELK_OK;
 }
 
-elk_layer elk_linear_product(size_t rows, size_t depth, size_t columns)
+elk_convolution_layer elk_linear_product(size_t rows, size_t depth, size_t columns)
 {
     const elk_axis point = {.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};
-    return (elk_layer){.batches = rows,
-                       .y = point,
-                       .x = point,
-                       .input_channels = depth,
-                       .output_channels = columns,
-                       .groups = 1};
+    return (elk_convolution_layer){.batches = rows,
+                                   .y = point,
+                                   .x = point,
+                                   .input_channels = depth,
+                                   .output_channels = columns,
+                                   .groups = 1};
 }

@@ -1,9 +1,10 @@
-/* What convolutions and matrix products share: each is some layers of kernels/convolution.h. */
+/* What convolutions and matrix products share: each is some layers of kernels/matrix/convolution.h.
+ */
 #ifndef ELK_GRAPH_OPERATORS_LINEAR_H
 #define ELK_GRAPH_OPERATORS_LINEAR_H
 
 #include "graph/operator.h"
-#include "kernels/convolution_chain.h"
+#include "kernels/matrix/convolution_chain.h"
 
 #define ELK_TYPES_LINEAR (ELK_TYPES_8_BIT | ELK_TYPE(ELK_FLOAT32))
 
@@ -12,7 +13,7 @@ enum { ELK_LINEAR_WEIGHTS = 1, ELK_LINEAR_NO_BIASES = -1 };
 
 typedef struct elk_linear_request {
     /* The sizes, and the weights' strides. The rest of both comes from the tensors. */
-    elk_layer layer;
+    elk_convolution_layer layer;
     elk_filter filter;
 
     int input, biases; /* numbers of the step's inputs */
@@ -50,7 +51,7 @@ void elk_linear_run(const elk_run *run, const elk_linear *linear, const uint8_t 
                     const void *input, void *output);
 
 /* The sizes of `rows` by `depth` values times `depth` by `columns`. */
-elk_layer elk_linear_product(size_t rows, size_t depth, size_t columns);
+elk_convolution_layer elk_linear_product(size_t rows, size_t depth, size_t columns);
 
 extern const elk_operator_definition elk_conv_2d, elk_depthwise_conv_2d, elk_transpose_conv,
     elk_fully_connected, elk_batch_matmul;

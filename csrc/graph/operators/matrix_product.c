@@ -141,7 +141,7 @@ static elk_status prepare_batched(elk_step *step)
 
 const elk_operator_definition elk_fully_connected = {
     .code = ELK_OP_FULLY_CONNECTED,
-    .prepare = prepare_fully_connected,
+    .reshape = prepare_fully_connected,
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_LINEAR,
@@ -150,7 +150,7 @@ const elk_operator_definition elk_fully_connected = {
 
 const elk_operator_definition elk_batch_matmul = {
     .code = ELK_OP_BATCH_MATMUL,
-    .prepare = prepare_batched,
+    .reshape = prepare_batched,
     .min_inputs = 2,
     .types = ELK_TYPES_LINEAR,
     .note = "the output has the first input's type",

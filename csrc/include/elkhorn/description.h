@@ -32,6 +32,13 @@ typedef struct elk_tensor_info {
     /* For an output of TFLite_Detection_PostProcess: "boxes", "classes", "scores" or "count".
      * Otherwise "". */
     const char *role;
+
+    /* `shape`, with -1 for each open dimension. An input may have any size there. An output's is
+     * the file's own claim: only a request's result has the real shape. */
+    int32_t shape_signature[ELK_MAX_RANK];
+
+    /* The tensor's name in the file. It differs from `name` in an entry point. */
+    const char *tensor_name;
 } elk_tensor_info;
 
 typedef enum elk_plan_kind {
@@ -69,6 +76,18 @@ typedef struct elk_summary {
      * none, or if it exceeds ELK_MAX_ATTACHMENT_BYTES. */
     const uint8_t *attachment;
     size_t attachment_size;
+
+    size_t entry_point_count; /* 0 in an entry point's own summary */
+    const char *entry_point;  /* this entry point's name, or "" in a model's own summary */
+    int32_t subgraph;         /* the one that `tensor_index` refers to */
+
+    /* The outputs may have other shapes than the described ones even when the inputs do not,
+     * because control flow or the inputs' values decide them. */
+    bool has_dynamic_outputs;
+
+    /* The inputs' `shape` is only a placeholder that the model cannot run on, so each request
+     * must give real ones. The outputs' `shape` is then the file's. */
+    bool needs_shapes;
 } elk_summary;
 
 typedef struct elk_description elk_description;
@@ -82,13 +101,20 @@ ELK_API const elk_tensor_info *elk_description_output(const elk_description *des
 ELK_API const elk_plan_entry *elk_description_plan_entry(const elk_description *description,
                                                          size_t index);
 
+/* An entry point is one of the file's TFLite signatures. Its tensors have the signature's names and
+ * order. All of a package's entry points share its variables. Finding a missing one gives NULL. */
+ELK_API const elk_description *elk_description_entry_point(const elk_description *description,
+                                                           size_t index);
+ELK_API const elk_description *elk_description_find_entry_point(const elk_description *description,
+                                                                const char *name);
+
 /* Whether every input and output leads with a dimension of 1, so that items can be stacked. */
 ELK_API bool elk_description_is_batchable(const elk_description *description);
 
 /* Describes a plain or compiled model with no device, even one with unsupported operators. */
 ELK_API elk_status elk_inspect(const void *model, size_t size, elk_description **out_description);
 
-/* Only for what elk_inspect() returned. */
+/* Only for what elk_inspect() or elk_package_describe_call() returned. */
 ELK_API void elk_description_free(elk_description *description);
 
 /* Whether `model` is a well-formed file with a step for an Edge TPU. Much cheaper than

@@ -5,6 +5,14 @@
 #include "elkhorn/description.h"
 #include "elkhorn/device.h"
 
+/* The shape that an input is to have. */
+typedef struct elk_input_shape {
+    const char *name; /* the input's, in the model or in one of its entry points */
+    size_t index;     /* among the model's inputs, if `name` is NULL */
+    int32_t rank;
+    int32_t shape[ELK_MAX_RANK];
+} elk_input_shape;
+
 typedef struct elk_load_options {
     size_t size;
     /* For "sim" and a pool's "cpu" members, the uncompiled model: its bytes, or else its path.
@@ -20,6 +28,9 @@ typedef struct elk_load_options {
     const char *signature;
     /* For a remote device, the name of a model that its server has. No model is passed then. */
     const char *name;
+    /* Fixes these inputs at these shapes, even where the file's signature allows another only. */
+    const elk_input_shape *shapes;
+    size_t shape_count;
 } elk_load_options;
 
 /* Loads a plain or compiled .tflite file, or a bare DWN1 package. The bytes are copied. `options`
@@ -29,6 +40,11 @@ ELK_API elk_status elk_package_load(elk_device *device, const void *model, size_
 ELK_API elk_status elk_package_load_file(elk_device *device, const char *path,
                                          const elk_load_options *options,
                                          elk_package **out_package);
+
+/* Another package of the same model on the same device handle. It shares the weights and the
+ * plans, has a state of its own, and starts with the initial state and the default settings. Either
+ * may be closed first. */
+ELK_API elk_status elk_package_create_instance(elk_package *package, elk_package **out_package);
 
 /* Joins the segments of a model, loaded on any devices, into one package on a device of its own.
  * Its inputs are the first segment's. A later segment takes, by name, those or the outputs of any

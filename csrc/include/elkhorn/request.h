@@ -27,6 +27,9 @@ typedef enum elk_request_flags {
     ELK_REQUEST_FRESH_STATE = 1 << 6,
     /* The request keeps a copy of the state that it starts from, for elk_request_retract(). */
     ELK_REQUEST_UNDOABLE = 1 << 7,
+    /* A call's input shapes go to the model as they are: they need not fit its signature, and are
+     * never split into a batch. */
+    ELK_REQUEST_FORCE_SHAPES = 1 << 8,
 } elk_request_flags;
 
 typedef struct elk_request_options {
@@ -49,7 +52,40 @@ typedef struct elk_request_options {
     void *user_data;
 } elk_request_options;
 
-/* `inputs` and `outputs` have one buffer for each tensor, in the description's order, aligned for
+/* What a request computes. */
+typedef struct elk_call {
+    size_t size;
+    const char *entry_point; /* NULL or "" for the model's main graph */
+
+    /* One for each input, in the description's order. Each has the described type, and a shape that
+     * fits its `shape_signature`. If the description is batchable and stateless, the inputs may
+     * instead all have their described shapes with N in place of the leading 1: a batch. */
+    const elk_tensor_view *inputs;
+    size_t input_count;
+
+    /* NULL to have the runtime size and allocate the outputs. Otherwise one for each output, and
+     * the request fails with ELK_INVALID_ARGUMENT if a result has another shape. */
+    const elk_tensor_view *outputs;
+    size_t output_count;
+} elk_call;
+
+/* Submits a call. The views are copied, and their data is treated as elk_submit() treats buffers.
+ * The options' `batch` must be 0. With ELK_REQUEST_WAIT_FOR_RESULT it works as elk_run() does. */
+ELK_API elk_status elk_submit_call(elk_package *package, const elk_call *call,
+                                   const elk_request_options *options, elk_request **out_request);
+
+/* A result of a request that has succeeded; else, or for an index out of range, NULL. Memory that
+ * the runtime allocated is writable, and lives as long as the request. */
+ELK_API const elk_tensor_view *elk_request_output(const elk_request *request, size_t index);
+
+/* Describes the call's entry point as if the package had been loaded with the shapes of the call's
+ * inputs, whose data is ignored. It runs nothing. Free the result with elk_description_free(). */
+ELK_API elk_status elk_package_describe_call(elk_package *package, const elk_call *call,
+                                             elk_description **out_description);
+
+/* The short form of elk_submit_call(), for the main graph and the described shapes.
+ *
+ * `inputs` and `outputs` have one buffer for each tensor, in the description's order, aligned for
  * its element type. The two lists are copied. The buffers must stay valid until the request is
  * complete, and are never touched after that; inputs are never written. `options` and
  * `out_request` may be NULL. */

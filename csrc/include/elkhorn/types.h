@@ -58,6 +58,14 @@ ELK_API const char *elk_dtype_name(elk_dtype dtype);
 
 #define ELK_MAX_RANK 8
 
+/* A dense, row-major array in someone else's memory. */
+typedef struct elk_tensor_view {
+    elk_dtype dtype;
+    int32_t rank;
+    int32_t shape[ELK_MAX_RANK];
+    void *data; /* aligned for `dtype`; may be NULL if there are no elements */
+} elk_tensor_view;
+
 /* Times are nanoseconds. As a timeout, this means no limit. */
 #define ELK_FOREVER INT64_MAX
 

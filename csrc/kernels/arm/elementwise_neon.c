@@ -3,7 +3,7 @@
 
 #include <arm_neon.h>
 
-#include "kernels/lanes/table.h"
+#include "kernels/elementwise/simd/table.h"
 
 static inline ints widen_to_ints(const uint8_t *from)
 {

@@ -2,7 +2,7 @@
 #define WEIGHT_BYTES 2
 #include "kernels/arm/matrix_primitives.h"
 
-#include "kernels/vector/matrix_level.h"
+#include "kernels/matrix/simd/level.h"
 
 void elk_matrix_init_neon(elk_matrix_kernels *kernels)
 {

@@ -5,7 +5,7 @@
 
 #include <arm_neon.h>
 
-#include "kernels/vector/matrix_common.h"
+#include "kernels/matrix/simd/common.h"
 
 enum { VECTOR_BYTES = 16, LANES = 4, PANEL_VECTORS = 4, SUM_REGISTERS = 24 };
 enum { SIGNED_BYTES = WEIGHT_BYTES == 1, PLANAR = WEIGHT_BYTES == 2 };

@@ -1,7 +1,7 @@
 /* The element-wise kernels for AVX2: the vocabulary of lanes/lanes.h. */
 #define VECTOR_BYTES 32
 
-#include "kernels/lanes/table.h"
+#include "kernels/elementwise/simd/table.h"
 #include "kernels/x86/intrinsics.h"
 
 static inline ints widen_to_ints(const uint8_t *from)

@@ -1,7 +1,7 @@
 /* The element-wise kernels for AVX-512: the vocabulary of lanes/lanes.h. */
 #define VECTOR_BYTES 64
 
-#include "kernels/lanes/table.h"
+#include "kernels/elementwise/simd/table.h"
 #include "kernels/x86/intrinsics.h"
 
 static inline ints widen_to_ints(const uint8_t *from)

@@ -1,7 +1,7 @@
 /* The element-wise kernels for AVX-512 VNNI: a quicker table, where the processor has VBMI too. */
 #include <string.h>
 
-#include "kernels/elementwise.h"
+#include "kernels/elementwise/elementwise.h"
 #include "kernels/x86/byte_table.h"
 
 enum { VECTOR_BYTES = 64 };

@@ -3,7 +3,7 @@
 #define WEIGHT_BYTES 2
 #include "kernels/x86/matrix_primitives.h"
 
-#include "kernels/vector/matrix_level.h"
+#include "kernels/matrix/simd/level.h"
 
 void elk_matrix_init_avx512(elk_matrix_kernels *kernels)
 {

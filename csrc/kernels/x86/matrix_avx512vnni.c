@@ -5,7 +5,7 @@
 #include "kernels/x86/byte_table.h"
 #include "kernels/x86/matrix_primitives.h"
 
-#include "kernels/vector/matrix_level.h"
+#include "kernels/matrix/simd/level.h"
 
 void elk_matrix_init_avx512vnni(elk_matrix_kernels *kernels)
 {

@@ -3,7 +3,7 @@
 #ifndef ELK_KERNELS_X86_MATRIX_PRIMITIVES_H
 #define ELK_KERNELS_X86_MATRIX_PRIMITIVES_H
 
-#include "kernels/vector/matrix_common.h"
+#include "kernels/matrix/simd/common.h"
 #include "kernels/x86/intrinsics.h"
 
 enum { LANES = VECTOR_BYTES / 4, SIGNED_BYTES = false, PLANAR = false };

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/status.h"
 #include "check.h"
 #include "elkhorn/elkhorn.h"

@@ -1,7 +1,7 @@
 /* The thread pool runs each task once, whatever its threads are doing. */
 #include <stdatomic.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/thread_pool.h"
 #include "check.h"
 

@@ -9,7 +9,7 @@ typedef struct fake {
     elk_usb_transport transport;
     elk_link reads;
     elk_usb_transfer *event;
-    elk_layer layer;
+    elk_dwn1_layer layer;
     elk_dma hints[MOST_DMAS];
     elk_executable executable;
     elk_tpu_run run;

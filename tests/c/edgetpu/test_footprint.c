@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "backends/edgetpu/model.h"
-#include "base/file.h"
+#include "base/os/file.h"
 #include "check.h"
 #include "format/isa/footprint.h"
 

@@ -2,8 +2,8 @@
 #include "backends/edgetpu/run.h"
 #include "check.h"
 
-static const elk_layer layers[] = {{.name = "a", .raw_bytes = 40},
-                                   {.name = "b", .raw_bytes = 4096}};
+static const elk_dwn1_layer layers[] = {{.name = "a", .raw_bytes = 40},
+                                        {.name = "b", .raw_bytes = 4096}};
 static const elk_executable executable = {
     .batch = 2, .inputs = layers, .input_count = 1, .outputs = layers, .output_count = 2};
 

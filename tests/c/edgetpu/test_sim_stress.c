@@ -2,9 +2,9 @@
  * with threads, deadlines and faults all at once. */
 #include <limits.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/thread.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "base/os/thread.h"
 #include "check.h"
 #include "elkhorn/elkhorn.h"
 

@@ -1,6 +1,6 @@
 /* The arena keeps blocks apart while they are in use, and shares memory when they are not. */
 #include "check.h"
-#include "graph/arena.h"
+#include "graph/passes/arena.h"
 
 enum { MANY = 10000 };
 

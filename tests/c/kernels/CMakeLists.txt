@@ -1,7 +1,7 @@
 # The kernel harness. It needs only the kernels, so that it is quick to cross-compile.
 file(GLOB checks CONFIGURE_DEPENDS check_*.c)
 set(base ${PROJECT_SOURCE_DIR}/csrc/base)
-add_executable(kernel_harness harness.c ${checks} ${base}/clock.c ${base}/memory.c ${base}/status.c)
+add_executable(kernel_harness harness.c ${checks} ${base}/os/clock.c ${base}/memory.c ${base}/status.c)
 target_include_directories(kernel_harness PRIVATE . .. ${base}/.. ${base}/../include)
 target_compile_definitions(kernel_harness PRIVATE _GNU_SOURCE)
 target_link_libraries(kernel_harness PRIVATE m)

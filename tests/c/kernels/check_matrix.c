@@ -4,12 +4,12 @@
 
 #include "base/memory.h"
 #include "harness.h"
-#include "kernels/convolution_chain.h"
+#include "kernels/matrix/convolution_chain.h"
 
 enum { CASES = 300, CHAINS = 40, INPUT_SLACK = 64 };
 
 typedef struct problem {
-    elk_layer layer;
+    elk_convolution_layer layer;
     elk_filter filter;
     uint8_t *input, *table;
     size_t element_bytes, output_stride, output_bytes;
@@ -68,7 +68,7 @@ static void randomize_rescaling(harness *h, problem *p, size_t depth, bool wild)
     p->filter.multipliers = multipliers;
 }
 
-static problem make_problem(harness *h, const elk_layer *layer, size_t gap, bool wild)
+static problem make_problem(harness *h, const elk_convolution_layer *layer, size_t gap, bool wild)
 {
     const size_t inputs = layer->input_channels / layer->groups;
     const size_t depth = layer->y.taps * layer->x.taps * inputs;
@@ -138,7 +138,7 @@ static int32_t value_at(elk_dtype dtype, const void *values, size_t index)
 
 static int32_t defined_sum(const problem *p, size_t pixel, size_t channel)
 {
-    const elk_layer *l = &p->layer;
+    const elk_convolution_layer *l = &p->layer;
     const size_t inputs = p->filter.tap_stride, group = channel / (l->output_channels / l->groups);
     const size_t line = pixel / l->x.output, image = line / l->y.output;
     int32_t sum = 0;
@@ -208,10 +208,10 @@ static elk_output_stage random_stage(harness *h, elk_dtype dtype)
     };
 }
 
-static elk_layer random_layer(harness *h)
+static elk_convolution_layer random_layer(harness *h)
 {
     static const elk_dtype dtypes[] = {ELK_UINT8, ELK_UINT8, ELK_INT8, ELK_INT8, ELK_FLOAT32};
-    elk_layer layer = {
+    elk_convolution_layer layer = {
         .dtype = dtypes[random_size(h, 0, 4)], .batches = 1 + one_in(h, 6), .groups = 1};
     const int kind = random_between(&h->random, 0, 4);
     const size_t square = one_in(h, 3) ? 0 : one_in(h, 3) ? 5 : 3;
@@ -248,7 +248,7 @@ static void normalize_zeros(const problem *p, uint8_t *output)
 /* Runs and frees the problem. */
 static void check_problem(harness *h, problem p, const char *kind, int number)
 {
-    const elk_layer l = p.layer;
+    const elk_convolution_layer l = p.layer;
     prepared tested, wanted;
     prepare(&p, &h->tested, random_between(&h->random, 1, 4), &tested);
     prepare(&p, &h->reference, 1, &wanted);
@@ -270,7 +270,7 @@ static void check_problem(harness *h, problem p, const char *kind, int number)
 
 static void check_layer(harness *h, int number)
 {
-    const elk_layer layer = random_layer(h);
+    const elk_convolution_layer layer = random_layer(h);
     const size_t gap = layer.groups != layer.output_channels && one_in(h, 3) ? 5 : 0;
     problem p = make_problem(h, &layer, gap, one_in(h, 5));
     if (layer.dtype != ELK_FLOAT32 && one_in(h, 4)) p.table = harness_random_bytes(h, 256);
@@ -284,8 +284,8 @@ static void check_rounding(harness *h, int number)
     enum { CHANNELS = 256, SUMS = 3 };
     const elk_axis point = {1, 1, 1, 1, 1, 0};
     const int32_t zero = one_in(h, 2) ? INT8_MAX : INT8_MIN + one_in(h, 2);
-    const elk_layer layer = {ELK_INT8, SUMS,     point, point,
-                             1,        CHANNELS, 1,     .stage = {zero, INT8_MIN, INT8_MAX, 0, 0}};
+    const elk_convolution_layer layer = {
+        ELK_INT8, SUMS, point, point, 1, CHANNELS, 1, .stage = {zero, INT8_MIN, INT8_MAX, 0, 0}};
     problem p = make_problem(h, &layer, 0, false);
     memset((void *)p.filter.weights, 1, CHANNELS);
     for (int i = 0; i < SUMS; i++) p.input[i] = (uint8_t)(i - 1);
@@ -308,28 +308,28 @@ static elk_axis same_size_axis(size_t size, size_t taps)
     return (elk_axis){size, size, taps, 1, 1, taps / 2};
 }
 
-static void random_chain(harness *h, elk_layer layers[ELK_CHAIN_LINKS])
+static void random_chain(harness *h, elk_convolution_layer layers[ELK_CHAIN_LINKS])
 {
     const elk_dtype dtype = random_layer(h).dtype;
     const size_t taps = one_in(h, 4) ? random_size(h, 1, 5) : 3, first_taps = one_in(h, 3) ? 3 : 1;
     const elk_axis y = random_axis(h, taps, 40), x = random_axis(h, taps, 14);
     const size_t channels = random_size(h, 2, one_in(h, 4) ? 200 : 40);
-    layers[ELK_CHAIN_BEFORE] = (elk_layer){dtype,
-                                           1,
-                                           same_size_axis(y.input, first_taps),
-                                           same_size_axis(x.input, first_taps),
-                                           random_size(h, 1, 6),
-                                           channels,
-                                           .groups = 1};
+    layers[ELK_CHAIN_BEFORE] = (elk_convolution_layer){dtype,
+                                                       1,
+                                                       same_size_axis(y.input, first_taps),
+                                                       same_size_axis(x.input, first_taps),
+                                                       random_size(h, 1, 6),
+                                                       channels,
+                                                       .groups = 1};
     layers[ELK_CHAIN_DEPTHWISE] =
-        (elk_layer){dtype, 1, y, x, channels, channels, .groups = channels};
-    layers[ELK_CHAIN_AFTER] = (elk_layer){dtype,
-                                          1,
-                                          same_size_axis(y.output, 1),
-                                          same_size_axis(x.output, 1),
-                                          channels,
-                                          random_size(h, 1, 20),
-                                          .groups = 1};
+        (elk_convolution_layer){dtype, 1, y, x, channels, channels, .groups = channels};
+    layers[ELK_CHAIN_AFTER] = (elk_convolution_layer){dtype,
+                                                      1,
+                                                      same_size_axis(y.output, 1),
+                                                      same_size_axis(x.output, 1),
+                                                      channels,
+                                                      random_size(h, 1, 20),
+                                                      .groups = 1};
     for (int i = 0; i < ELK_CHAIN_LINKS; i++) {
         layers[i].input_zero_point = random_zero_point(h, dtype);
         layers[i].weight_zero_point = dtype == ELK_UINT8 ? random_between(&h->random, 110, 140) : 0;
@@ -340,7 +340,7 @@ static void random_chain(harness *h, elk_layer layers[ELK_CHAIN_LINKS])
 /* Returns whether the layers made a chain. Its results are those of the layers one by one. */
 static bool check_chain(harness *h, int number)
 {
-    elk_layer layers[ELK_CHAIN_LINKS];
+    elk_convolution_layer layers[ELK_CHAIN_LINKS];
     random_chain(h, layers);
     problem problems[ELK_CHAIN_LINKS];
     prepared links[ELK_CHAIN_LINKS];
@@ -393,7 +393,7 @@ static void time_layer(harness *h, const timed_layer *t, elk_dtype dtype, const 
     const elk_axis axis = {t->side * t->stride, t->side, t->taps,
                            t->stride,           1,       (t->taps - t->stride) / 2};
     const int32_t lowest = dtype == ELK_INT8 ? INT8_MIN : 0;
-    const elk_layer layer = {
+    const elk_convolution_layer layer = {
         .dtype = dtype,
         .batches = 1,
         .y = axis,

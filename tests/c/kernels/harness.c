@@ -6,7 +6,7 @@
 
 #include <stdarg.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 #define TIMING_NS (30 * ELK_MILLISECOND)
 #define BATCH_NS (20 * ELK_MICROSECOND)

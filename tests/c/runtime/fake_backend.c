@@ -10,7 +10,7 @@
 
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "check.h"
 #include "runtime/backend.h"
 

@@ -1,5 +1,5 @@
 /* Estimates, latency tolerance and real-time admission, to the nanosecond on a virtual clock. */
-#include "runtime/admission.h"
+#include "runtime/scheduling/admission.h"
 #include "virtual_device.h"
 
 static virtual_device device;

@@ -2,8 +2,8 @@
  * alone afterwards: its callback frees them, so the sanitizers see any later touch. */
 #include <stdatomic.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "check.h"
 #include "elkhorn/request.h"
 

@@ -1,5 +1,5 @@
 /* The parts of the C API that Python has its own way to: listing, tags, stopping and bindings. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "check.h"
 #include "elkhorn/elkhorn.h"
 

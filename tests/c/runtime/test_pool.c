@@ -1,5 +1,5 @@
 /* A pool's own threads, which move late jobs and load on late members, beside running requests. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "check.h"
 #include "elkhorn/request.h"
 

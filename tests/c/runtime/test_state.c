@@ -1,6 +1,6 @@
 /* A package that sums its inputs has always summed exactly those whose results its caller kept,
  * whatever fails, expires or is retracted. */
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "check.h"
 #include "elkhorn/request.h"
 

@@ -1,8 +1,8 @@
 /* No call waits for ever. Each test blocks something for good, so a failure is a hang. */
 #include <stdatomic.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "check.h"
 #include "elkhorn/elkhorn.h"
 

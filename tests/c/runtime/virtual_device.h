@@ -3,7 +3,7 @@
 #define ELK_TESTS_VIRTUAL_DEVICE_H
 
 #include "check.h"
-#include "runtime/scheduler.h"
+#include "runtime/scheduling/scheduler.h"
 
 #define MS ELK_MILLISECOND
 

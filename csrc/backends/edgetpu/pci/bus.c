@@ -7,8 +7,8 @@
 #include "backends/edgetpu/chip.h"
 #include "backends/edgetpu/pci/mapping.h"
 #include "backends/edgetpu/pci/queue.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/clock.h"
 
 enum { REG_DMA_PAUSE = 0x486d8, REG_DMA_PAUSED = 0x486e0, REG_DMA_BURST_LIMIT = 0x487a8 };
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "backends/edgetpu/run.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 #define CLASS_FOLDER "/sys/class/apex"
 #define ENTRY_PREFIX "apex_"

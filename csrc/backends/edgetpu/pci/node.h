@@ -3,7 +3,7 @@
 #define ELK_PCI_NODE_H
 
 #include "backends/edgetpu/pci/host.h"
-#include "base/private_file.h"
+#include "base/os/private_file.h"
 #include "elkhorn/device.h"
 
 enum { ELK_PCI_WINDOWS = 3 };

@@ -9,8 +9,8 @@
 
 #include "backends/edgetpu/chip.h"
 #include "backends/edgetpu/pci/mapping.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/clock.h"
 
 enum {
     REG_QUEUE_CONTROL = 0x48568,

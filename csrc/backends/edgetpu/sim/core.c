@@ -1,7 +1,7 @@
 /* The simulated chip: it follows a script, checks what it is sent, and suffers its faults. */
 #include "backends/edgetpu/sim/device.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/clock.h"
 
 enum { REGISTER_PARITY_ERROR = 1 << 2, SHORT_BY = 8 };
 
@@ -25,7 +25,7 @@ static const uint8_t *locate(const elk_sim_script *script, const elk_sim_fault *
     uint32_t index = (uint32_t)(fault->output % outputs);
     for (uint32_t i = 0; i < outputs; i++)
         if (script->step->outputs[i].exposed == (int64_t)fault->output) index = i;
-    const elk_layer *layer = &script->executable->outputs[index];
+    const elk_dwn1_layer *layer = &script->executable->outputs[index];
     const uint8_t *raw =
         elk_tpu_run_buffer(&script->memory, (elk_dma_buffer){ELK_DMA_OUTPUT, index, 0});
     const size_t offset = fault->offset % layer->dense_bytes;
@@ -149,7 +149,7 @@ static void begin_computing(elk_sim_device *sim, elk_sim_run *run)
                    elk_tpu_run_source(run->host, dma->buffer) + dma->offset, dma->bytes);
     sim->computing = script;
     sim->stop_computing = false;
-    pthread_cond_signal(&sim->twin_wanted);
+    elk_condition_signal(&sim->twin_wanted);
 }
 
 static bool is_result(const elk_dma *dma)

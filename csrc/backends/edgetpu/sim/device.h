@@ -10,7 +10,7 @@
 
 #include "backends/edgetpu/sim/script.h"
 #include "backends/edgetpu/usb/exchange.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "elkhorn/sim.h"
 
 enum { ELK_SIM_FAULT_KINDS = ELK_SIM_STUCK_REGISTER + 1 };
@@ -87,11 +87,11 @@ typedef struct elk_sim_device {
     elk_usb_transport transport;
     char uri[ELK_URI_BYTES];
     elk_link link; /* in the list of open ones */
-    pthread_t twin_thread;
+    elk_thread twin_thread;
     atomic_bool stop_computing;
 
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed, twin_wanted;
+    elk_mutex lock; /* guards the rest */
+    elk_condition changed, twin_wanted;
     bool closing;
     elk_sim_settings settings;
     struct {

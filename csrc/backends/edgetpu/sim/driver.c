@@ -4,20 +4,20 @@
 
 #include "backends/edgetpu/address.h"
 #include "backends/edgetpu/sim/device.h"
-#include "base/clock.h"
-#include "runtime/sized.h"
+#include "base/os/clock.h"
+#include "runtime/handles/sized.h"
 
 #define LONGEST_DELAY_NS (3600 * ELK_SECOND)
 #define ROOM_CELSIUS 45.0
 
 /* sim.h finds a handle's device here, by its URI. Take this lock before a device's. */
-static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static elk_mutex list_lock = ELK_MUTEX_INITIALIZER;
 static elk_link open_devices = {&open_devices, &open_devices};
 
 /* A forked child has none of its parent's devices. */
 static void start_afresh(void)
 {
-    pthread_mutex_init(&list_lock, NULL);
+    elk_mutex_init(&list_lock);
     elk_list_init(&open_devices);
 }
 
@@ -28,9 +28,9 @@ __attribute__((constructor)) static void watch_forks(void)
 
 void elk_sim_unlist(elk_sim_device *sim)
 {
-    pthread_mutex_lock(&list_lock);
+    elk_mutex_lock(&list_lock);
     elk_list_remove(&sim->link);
-    pthread_mutex_unlock(&list_lock);
+    elk_mutex_unlock(&list_lock);
 }
 
 /* On success, holds the device's lock until unlock_device(). */
@@ -42,20 +42,20 @@ static elk_status lock_device(elk_device *device, elk_sim_device **out_sim)
         return elk_fail(ELK_UNSUPPORTED, "%s is not a simulated device", info->uri);
     *out_sim = NULL;
     if (elk_device_is_open(device)) {
-        pthread_mutex_lock(&list_lock);
+        elk_mutex_lock(&list_lock);
         for (elk_link *link = open_devices.next; link != &open_devices; link = link->next)
             if (!strcmp(ELK_CONTAINER(link, elk_sim_device, link)->uri, info->uri))
                 *out_sim = ELK_CONTAINER(link, elk_sim_device, link);
-        if (*out_sim) pthread_mutex_lock(&(*out_sim)->lock);
-        pthread_mutex_unlock(&list_lock);
+        if (*out_sim) elk_mutex_lock(&(*out_sim)->lock);
+        elk_mutex_unlock(&list_lock);
     }
     return *out_sim ? ELK_OK : elk_fail(ELK_CLOSED, "%s is closed", info->uri);
 }
 
 static void unlock_device(elk_sim_device *sim)
 {
-    pthread_cond_broadcast(&sim->changed);
-    pthread_mutex_unlock(&sim->lock);
+    elk_condition_broadcast(&sim->changed);
+    elk_mutex_unlock(&sim->lock);
 }
 
 static elk_status check_settings(const elk_sim_settings *settings)
@@ -173,9 +173,9 @@ static elk_status sim_open(const elk_device_info *info, const elk_open_options *
     ELK_TRY(read_environment(&settings));
     ELK_TRY(elk_sim_device_create(&settings, &sim));
     memcpy(sim->uri, info->uri, sizeof sim->uri);
-    pthread_mutex_lock(&list_lock);
+    elk_mutex_lock(&list_lock);
     elk_list_insert_before(&open_devices, &sim->link);
-    pthread_mutex_unlock(&list_lock);
+    elk_mutex_unlock(&list_lock);
     return elk_usb_open(&sim->transport, info, options, engine, out_backend);
 }
 

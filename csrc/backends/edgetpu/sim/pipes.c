@@ -2,8 +2,8 @@
  *
  * Data moves as soon as it can. The timing model only decides when a transfer returns. */
 #include "backends/edgetpu/sim/device.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/clock.h"
 
 /* Far shorter than a real stick's, so that tests are quick. */
 #define RESET_SPACING_NS (5 * ELK_MILLISECOND)
@@ -14,13 +14,13 @@ static const uint8_t stand_in_firmware[ELK_SIM_DFU_BLOCK + 44] = "not firmware";
 static elk_sim_device *enter(elk_usb_transport *transport)
 {
     elk_sim_device *sim = ELK_CONTAINER(transport, elk_sim_device, transport);
-    pthread_mutex_lock(&sim->lock);
+    elk_mutex_lock(&sim->lock);
     return sim;
 }
 
 static void leave(elk_sim_device *sim)
 {
-    pthread_mutex_unlock(&sim->lock);
+    elk_mutex_unlock(&sim->lock);
 }
 
 static elk_sim_transfer *slot_at(elk_sim_pipe *pipe, uint64_t position)
@@ -150,16 +150,16 @@ static void *compute_twins(void *argument)
 {
     elk_sim_device *sim = argument;
     const elk_run_context context = {.after_step = unless_stopped, .user_data = sim};
-    pthread_mutex_lock(&sim->lock);
+    elk_mutex_lock(&sim->lock);
     while (!sim->closing) {
         elk_sim_script *script = sim->computing;
         if (!script) {
-            pthread_cond_wait(&sim->twin_wanted, &sim->lock);
+            elk_condition_wait(&sim->twin_wanted, &sim->lock);
             continue;
         }
-        pthread_mutex_unlock(&sim->lock);
+        elk_mutex_unlock(&sim->lock);
         const elk_status status = elk_twin_step_compute(&script->twin, &script->memory, &context);
-        pthread_mutex_lock(&sim->lock);
+        elk_mutex_lock(&sim->lock);
         if (status != ELK_OK && status != ELK_CANCELLED) {
             elk_log(ELK_LOG_ERROR, "%s: the twin failed: %s", sim->uri, elk_last_error());
             sim->board.stalled = true;
@@ -167,9 +167,9 @@ static void *compute_twins(void *argument)
         if (sim->busy_until_ns < elk_now_ns()) sim->busy_until_ns = elk_now_ns();
         sim->board.core.run.compute = ELK_SIM_COMPUTED;
         sim->computing = NULL;
-        pthread_cond_broadcast(&sim->changed);
+        elk_condition_broadcast(&sim->changed);
     }
-    pthread_mutex_unlock(&sim->lock);
+    elk_mutex_unlock(&sim->lock);
     return NULL;
 }
 
@@ -269,7 +269,7 @@ static bool sim_cancel_all(elk_usb_transport *transport)
     elk_sim_device *sim = enter(transport);
     /* The run's model may be unloaded next. A chip that is left in mid-run needs a reset. */
     sim->stop_computing = true;
-    while (sim->computing) pthread_cond_wait(&sim->changed, &sim->lock);
+    while (sim->computing) elk_condition_wait(&sim->changed, &sim->lock);
     elk_sim_core *core = &sim->board.core;
     core->frozen |= core->run.script != NULL;
     core->run = (elk_sim_run){0};
@@ -290,7 +290,7 @@ static void sim_poll(elk_usb_transport *transport, int64_t until_ns)
         const int64_t now_ns = elk_now_ns();
         const int64_t next_ns = elk_earlier(return_transfers(sim, now_ns), until_ns);
         if (next_ns <= now_ns) break;
-        elk_condition_wait(&sim->changed, &sim->lock, next_ns);
+        elk_condition_wait_until(&sim->changed, &sim->lock, next_ns);
     }
     leave(sim);
 }
@@ -339,9 +339,9 @@ static void sim_unload(elk_usb_transport *transport, const elk_tpu_model *model)
 
 static void free_device(elk_sim_device *sim)
 {
-    pthread_cond_destroy(&sim->twin_wanted);
-    pthread_cond_destroy(&sim->changed);
-    pthread_mutex_destroy(&sim->lock);
+    elk_condition_destroy(&sim->twin_wanted);
+    elk_condition_destroy(&sim->changed);
+    elk_mutex_destroy(&sim->lock);
     free(sim);
 }
 
@@ -350,9 +350,9 @@ static void sim_destroy(elk_usb_transport *transport)
     elk_sim_unlist(ELK_CONTAINER(transport, elk_sim_device, transport));
     elk_sim_device *sim = enter(transport);
     sim->closing = true;
-    pthread_cond_signal(&sim->twin_wanted);
+    elk_condition_signal(&sim->twin_wanted);
     leave(sim);
-    pthread_join(sim->twin_thread, NULL);
+    elk_thread_join(sim->twin_thread);
     free_device(sim);
 }
 
@@ -384,7 +384,7 @@ elk_status elk_sim_device_create(const elk_sim_settings *settings, elk_sim_devic
     elk_list_init(&sim->link);
     elk_list_init(&sim->models);
     elk_sim_power_on(sim, false);
-    pthread_mutex_init(&sim->lock, NULL);
+    elk_mutex_init(&sim->lock);
     elk_condition_init(&sim->changed);
     elk_condition_init(&sim->twin_wanted);
     const elk_status status =

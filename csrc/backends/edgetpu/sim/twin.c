@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "backends/edgetpu/convert.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 #define COMPILED_SUFFIX "_edgetpu.tflite"
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
+#include "base/os/file.h"
 #include "base/sha256.h"
 
 /* python/elkhorn/_firmware.py fills the cache, and names the same file. */

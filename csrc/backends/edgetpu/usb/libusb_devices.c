@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 
 #include "backends/edgetpu/usb/holder.h"
 #include "backends/edgetpu/usb/sysfs.h"
+#include "base/os/thread.h"
 
 #define UDEV_RULE(vendor, product)                                                                 \
     "SUBSYSTEM==\"usb\", ATTRS{idVendor}==\"" vendor "\", ATTRS{idProduct}==\"" product            \
@@ -21,7 +21,7 @@ enum { FORK_PATIENCE_SECONDS = 2 };
 
 /* A child that was forked while another thread held one of libusb's locks would wait for it for
  * ever. So those calls hold this lock, and a fork waits for it, unless the kernel has stalled. */
-static pthread_mutex_t libusb_lock = PTHREAD_MUTEX_INITIALIZER;
+static elk_mutex libusb_lock = ELK_MUTEX_INITIALIZER;
 static _Thread_local bool locked_for_fork;
 static bool inherited_locks; /* written only in a child that has no other thread yet */
 
@@ -30,12 +30,12 @@ static void before_fork(void)
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec += FORK_PATIENCE_SECONDS;
-    locked_for_fork = !inherited_locks && pthread_mutex_timedlock(&libusb_lock, &until) == 0;
+    locked_for_fork = !inherited_locks && pthread_mutex_timedlock(&libusb_lock.native, &until) == 0;
 }
 
 static void after_fork(void)
 {
-    if (locked_for_fork) pthread_mutex_unlock(&libusb_lock);
+    if (locked_for_fork) elk_mutex_unlock(&libusb_lock);
 }
 
 static void after_fork_in_child(void)
@@ -80,7 +80,7 @@ static size_t ask_libusb(elk_usb_path out_sticks[ELK_MAX_STICKS])
     if (inherited_locks) return 0;
     size_t count = 0;
     libusb_context *context;
-    pthread_mutex_lock(&libusb_lock);
+    elk_mutex_lock(&libusb_lock);
     if (libusb_init(&context) == 0) {
         libusb_device **devices;
         const ssize_t total = libusb_get_device_list(context, &devices);
@@ -89,7 +89,7 @@ static size_t ask_libusb(elk_usb_path out_sticks[ELK_MAX_STICKS])
         if (total >= 0) libusb_free_device_list(devices, 1);
         libusb_exit(context);
     }
-    pthread_mutex_unlock(&libusb_lock);
+    elk_mutex_unlock(&libusb_lock);
     return count;
 }
 
@@ -183,10 +183,10 @@ elk_status elk_libusb_open(const char *path, elk_libusb_connection *out_connecti
                                          "kernel, and cannot use it. Start it with 'spawn'");
     int error = LIBUSB_ERROR_NOT_FOUND;
     if (!elk_libusb_uses_sysfs() || elk_usb_sysfs_has_coral(path)) {
-        pthread_mutex_lock(&libusb_lock);
+        elk_mutex_lock(&libusb_lock);
         error = libusb_init(&out_connection->context);
         if (error == 0) error = open_at(path, out_connection);
-        pthread_mutex_unlock(&libusb_lock);
+        elk_mutex_unlock(&libusb_lock);
     }
     if (error == 0) return ELK_OK;
     if (out_connection->id) return elk_libusb_explain_refusal(out_connection, path, error);
@@ -198,10 +198,10 @@ elk_status elk_libusb_open(const char *path, elk_libusb_connection *out_connecti
 void elk_libusb_close(elk_libusb_connection *connection)
 {
     if (!connection->context) return;
-    pthread_mutex_lock(&libusb_lock);
+    elk_mutex_lock(&libusb_lock);
     elk_private_file_forget(&connection->file);
     if (connection->handle) libusb_close(connection->handle);
     libusb_exit(connection->context);
-    pthread_mutex_unlock(&libusb_lock);
+    elk_mutex_unlock(&libusb_lock);
     *connection = (elk_libusb_connection){0};
 }

@@ -5,7 +5,7 @@
 #include <libusb.h>
 
 #include "backends/edgetpu/usb/stick.h"
-#include "base/private_file.h"
+#include "base/os/private_file.h"
 
 /* Whether libusb's devices are Linux's. Another implementation of it may have devices of its own.
  */

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/os/clock.h"
 
 enum {
     PHY_INACTIVE_MODES = 0x3f << 8,

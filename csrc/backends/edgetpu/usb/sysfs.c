@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 /* -1 if the attribute cannot be read. */
 static long read_hexadecimal(const char *path, const char *name)

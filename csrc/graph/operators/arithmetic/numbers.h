@@ -3,7 +3,7 @@
 #define ELK_GRAPH_OPERATORS_ARITHMETIC_NUMBERS_H
 
 #include "graph/operator.h"
-#include "kernels/elementwise.h"
+#include "kernels/elementwise/elementwise.h"
 
 #define ELK_TYPES_QUANTIZED (ELK_TYPES_8_BIT | ELK_TYPE(ELK_INT16))
 

@@ -2,7 +2,7 @@
 #ifndef ELK_GRAPH_OPERATORS_CUSTOM_H
 #define ELK_GRAPH_OPERATORS_CUSTOM_H
 
-#include "format/flexbuffer.h"
+#include "format/flat/flexbuffer.h"
 #include "graph/operator.h"
 
 extern const elk_operator_definition elk_detection_operator, elk_posenet_operator,

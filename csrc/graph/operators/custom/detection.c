@@ -245,7 +245,7 @@ static elk_status prepare_detection(elk_step *step)
 const elk_operator_definition elk_detection_operator = {
     .code = ELK_OP_CUSTOM,
     .custom_name = "TFLite_Detection_PostProcess",
-    .prepare = prepare_detection,
+    .reshape = prepare_detection,
     .min_inputs = INPUT_COUNT,
     .max_outputs = OUTPUT_COUNT,
     .types = ELK_TYPES_REAL,

@@ -261,7 +261,7 @@ static elk_status prepare_posenet(elk_step *step)
 const elk_operator_definition elk_posenet_operator = {
     .code = ELK_OP_CUSTOM,
     .custom_name = "PosenetDecoderOp",
-    .prepare = prepare_posenet,
+    .reshape = prepare_posenet,
     .min_inputs = INPUT_COUNT,
     .max_inputs = INPUT_COUNT + 1,
     .max_outputs = OUTPUT_COUNT + 1,

@@ -109,7 +109,7 @@ static elk_status prepare_suppression(elk_step *step)
 
 const elk_operator_definition elk_suppression_operator = {
     .code = ELK_OP_NON_MAX_SUPPRESSION_V4,
-    .prepare = prepare_suppression,
+    .reshape = prepare_suppression,
     .min_inputs = IN_SIGMA,
     .max_outputs = 2,
     .types = ELK_TYPE(ELK_FLOAT32),
@@ -118,7 +118,7 @@ const elk_operator_definition elk_suppression_operator = {
 
 const elk_operator_definition elk_soft_suppression_operator = {
     .code = ELK_OP_NON_MAX_SUPPRESSION_V5,
-    .prepare = prepare_suppression,
+    .reshape = prepare_suppression,
     .min_inputs = IN_SIGMA + 1,
     .max_outputs = 3,
     .types = ELK_TYPE(ELK_FLOAT32),

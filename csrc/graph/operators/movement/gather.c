@@ -171,7 +171,7 @@ static elk_status prepare_one_hot(elk_step *step)
 
 const elk_operator_definition elk_gather_operator = {
     .code = ELK_OP_GATHER,
-    .prepare = prepare_gather,
+    .reshape = prepare_gather,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "int16, int32 or int64 indices",
@@ -180,7 +180,7 @@ const elk_operator_definition elk_gather_operator = {
 
 const elk_operator_definition elk_gather_nd_operator = {
     .code = ELK_OP_GATHER_ND,
-    .prepare = prepare_gather_nd,
+    .reshape = prepare_gather_nd,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "int16, int32 or int64 indices",
@@ -189,7 +189,7 @@ const elk_operator_definition elk_gather_nd_operator = {
 
 const elk_operator_definition elk_embedding_lookup_operator = {
     .code = ELK_OP_EMBEDDING_LOOKUP,
-    .prepare = prepare_embedding_lookup,
+    .reshape = prepare_embedding_lookup,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
@@ -198,7 +198,7 @@ const elk_operator_definition elk_embedding_lookup_operator = {
 
 const elk_operator_definition elk_one_hot_operator = {
     .code = ELK_OP_ONE_HOT,
-    .prepare = prepare_one_hot,
+    .reshape = prepare_one_hot,
     .min_inputs = 4,
     .types = ELK_TYPES_ALL,
     .typed_input = ONE_HOT_ON,

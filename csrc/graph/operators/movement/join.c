@@ -111,7 +111,7 @@ static elk_status prepare_pack(elk_step *step)
 
 const elk_operator_definition elk_concatenation_operator = {
     .code = ELK_OP_CONCATENATION,
-    .prepare = prepare_concatenation,
+    .reshape = prepare_concatenation,
     .min_inputs = 1,
     .max_inputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
@@ -121,7 +121,7 @@ const elk_operator_definition elk_concatenation_operator = {
 
 const elk_operator_definition elk_pack_operator = {
     .code = ELK_OP_PACK,
-    .prepare = prepare_pack,
+    .reshape = prepare_pack,
     .min_inputs = 1,
     .max_inputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,

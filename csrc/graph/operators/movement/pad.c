@@ -118,7 +118,7 @@ static elk_status prepare_mirror_pad(elk_step *step)
 
 const elk_operator_definition elk_pad_operator = {
     .code = ELK_OP_PAD,
-    .prepare = prepare_pad,
+    .reshape = prepare_pad,
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_ALL,
@@ -128,7 +128,7 @@ const elk_operator_definition elk_pad_operator = {
 
 const elk_operator_definition elk_pad_v2_operator = {
     .code = ELK_OP_PADV2,
-    .prepare = prepare_pad,
+    .reshape = prepare_pad,
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_ALL,
@@ -138,7 +138,7 @@ const elk_operator_definition elk_pad_v2_operator = {
 
 const elk_operator_definition elk_mirror_pad_operator = {
     .code = ELK_OP_MIRROR_PAD,
-    .prepare = prepare_mirror_pad,
+    .reshape = prepare_mirror_pad,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant padding",

@@ -61,7 +61,7 @@ static elk_status prepare_zeros_like(elk_step *step)
 
 const elk_operator_definition elk_tile_operator = {
     .code = ELK_OP_TILE,
-    .prepare = prepare_tile,
+    .reshape = prepare_tile,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant multiples",
@@ -70,7 +70,7 @@ const elk_operator_definition elk_tile_operator = {
 
 const elk_operator_definition elk_broadcast_to_operator = {
     .code = ELK_OP_BROADCAST_TO,
-    .prepare = prepare_broadcast_to,
+    .reshape = prepare_broadcast_to,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant shape",
@@ -79,7 +79,7 @@ const elk_operator_definition elk_broadcast_to_operator = {
 
 const elk_operator_definition elk_fill_operator = {
     .code = ELK_OP_FILL,
-    .prepare = prepare_fill,
+    .reshape = prepare_fill,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
@@ -89,7 +89,7 @@ const elk_operator_definition elk_fill_operator = {
 
 const elk_operator_definition elk_zeros_like_operator = {
     .code = ELK_OP_ZEROS_LIKE,
-    .prepare = prepare_zeros_like,
+    .reshape = prepare_zeros_like,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .accepts_empty = true,

@@ -87,7 +87,7 @@ static elk_status prepare_expand_dims(elk_step *step)
 
 const elk_operator_definition elk_reshape_operator = {
     .code = ELK_OP_RESHAPE,
-    .prepare = prepare_reshape,
+    .reshape = prepare_reshape,
     .min_inputs = 1,
     .max_inputs = 2,
     .types = ELK_TYPES_ALL,
@@ -97,7 +97,7 @@ const elk_operator_definition elk_reshape_operator = {
 
 const elk_operator_definition elk_squeeze_operator = {
     .code = ELK_OP_SQUEEZE,
-    .prepare = prepare_squeeze,
+    .reshape = prepare_squeeze,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .accepts_empty = true,
@@ -105,7 +105,7 @@ const elk_operator_definition elk_squeeze_operator = {
 
 const elk_operator_definition elk_expand_dims_operator = {
     .code = ELK_OP_EXPAND_DIMS,
-    .prepare = prepare_expand_dims,
+    .reshape = prepare_expand_dims,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant axis",

@@ -104,7 +104,7 @@ static elk_status prepare_range(elk_step *step)
 
 const elk_operator_definition elk_shape_operator = {
     .code = ELK_OP_SHAPE,
-    .prepare = prepare_shape,
+    .reshape = prepare_shape,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .note = "the result is a constant",
@@ -113,7 +113,7 @@ const elk_operator_definition elk_shape_operator = {
 
 const elk_operator_definition elk_rank_operator = {
     .code = ELK_OP_RANK,
-    .prepare = prepare_rank,
+    .reshape = prepare_rank,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .note = "the result is a constant",
@@ -122,7 +122,7 @@ const elk_operator_definition elk_rank_operator = {
 
 const elk_operator_definition elk_broadcast_args_operator = {
     .code = ELK_OP_BROADCAST_ARGS,
-    .prepare = prepare_broadcast_args,
+    .reshape = prepare_broadcast_args,
     .min_inputs = 2,
     .types = ELK_TYPES_INDEX,
     .note = "constant inputs",
@@ -131,7 +131,7 @@ const elk_operator_definition elk_broadcast_args_operator = {
 
 const elk_operator_definition elk_range_operator = {
     .code = ELK_OP_RANGE,
-    .prepare = prepare_range,
+    .reshape = prepare_range,
     .min_inputs = 3,
     .types = ELK_TYPES_INDEX | ELK_TYPE(ELK_FLOAT32),
     .note = "constant inputs",

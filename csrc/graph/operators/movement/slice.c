@@ -162,7 +162,7 @@ static elk_status prepare_reverse(elk_step *step)
 
 const elk_operator_definition elk_slice_operator = {
     .code = ELK_OP_SLICE,
-    .prepare = prepare_slice,
+    .reshape = prepare_slice,
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
     .note = "constant begin and size",
@@ -171,7 +171,7 @@ const elk_operator_definition elk_slice_operator = {
 
 const elk_operator_definition elk_strided_slice_operator = {
     .code = ELK_OP_STRIDED_SLICE,
-    .prepare = prepare_strided_slice,
+    .reshape = prepare_strided_slice,
     .min_inputs = 4,
     .types = ELK_TYPES_ALL,
     .note = "constant begin, end and strides; every mask",
@@ -180,7 +180,7 @@ const elk_operator_definition elk_strided_slice_operator = {
 
 const elk_operator_definition elk_reverse_operator = {
     .code = ELK_OP_REVERSE_V2,
-    .prepare = prepare_reverse,
+    .reshape = prepare_reverse,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant axes",

@@ -117,7 +117,7 @@ static elk_status prepare_batch_to_space(elk_step *step)
 
 const elk_operator_definition elk_space_to_batch_operator = {
     .code = ELK_OP_SPACE_TO_BATCH_ND,
-    .prepare = prepare_space_to_batch,
+    .reshape = prepare_space_to_batch,
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
     .note = "constant block and padding",
@@ -125,7 +125,7 @@ const elk_operator_definition elk_space_to_batch_operator = {
 
 const elk_operator_definition elk_batch_to_space_operator = {
     .code = ELK_OP_BATCH_TO_SPACE_ND,
-    .prepare = prepare_batch_to_space,
+    .reshape = prepare_batch_to_space,
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
     .note = "constant block and crops",

@@ -84,7 +84,7 @@ static elk_status prepare_unpack(elk_step *step)
 
 const elk_operator_definition elk_split_operator = {
     .code = ELK_OP_SPLIT,
-    .prepare = prepare_split,
+    .reshape = prepare_split,
     .min_inputs = 2,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
@@ -95,7 +95,7 @@ const elk_operator_definition elk_split_operator = {
 
 const elk_operator_definition elk_split_v_operator = {
     .code = ELK_OP_SPLIT_V,
-    .prepare = prepare_split_v,
+    .reshape = prepare_split_v,
     .min_inputs = 3,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
@@ -105,7 +105,7 @@ const elk_operator_definition elk_split_v_operator = {
 
 const elk_operator_definition elk_unpack_operator = {
     .code = ELK_OP_UNPACK,
-    .prepare = prepare_unpack,
+    .reshape = prepare_unpack,
     .min_inputs = 1,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,

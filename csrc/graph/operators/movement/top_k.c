@@ -55,7 +55,7 @@ static elk_status prepare_top_k(elk_step *step)
 
 const elk_operator_definition elk_top_k_operator = {
     .code = ELK_OP_TOPK_V2,
-    .prepare = prepare_top_k,
+    .reshape = prepare_top_k,
     .min_inputs = 2,
     .max_outputs = 2,
     .types = ELK_TYPES_NUMBER,

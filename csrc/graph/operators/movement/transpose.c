@@ -71,7 +71,7 @@ static elk_status prepare_depth_to_space(elk_step *step)
 
 const elk_operator_definition elk_transpose_operator = {
     .code = ELK_OP_TRANSPOSE,
-    .prepare = prepare_transpose,
+    .reshape = prepare_transpose,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant permutation",
@@ -80,14 +80,14 @@ const elk_operator_definition elk_transpose_operator = {
 
 const elk_operator_definition elk_space_to_depth_operator = {
     .code = ELK_OP_SPACE_TO_DEPTH,
-    .prepare = prepare_space_to_depth,
+    .reshape = prepare_space_to_depth,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
 };
 
 const elk_operator_definition elk_depth_to_space_operator = {
     .code = ELK_OP_DEPTH_TO_SPACE,
-    .prepare = prepare_depth_to_space,
+    .reshape = prepare_depth_to_space,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
 };

@@ -1,0 +1,159 @@
+/* Reading one tensor of a .tflite file: its name, type, shape, quantization and data. */
+#include "format/flat/text.h"
+#include "format/tflite/parser.h"
+
+enum {
+    TENSOR_SHAPE = 0,
+    TENSOR_TYPE = 1,
+    TENSOR_BUFFER = 2,
+    TENSOR_NAME = 3,
+    TENSOR_QUANTIZATION = 4,
+    TENSOR_IS_VARIABLE = 5,
+    TENSOR_SPARSITY = 6,
+    TENSOR_EXTERNAL_BUFFER = 10,
+};
+enum {
+    QUANTIZATION_SCALE = 2,
+    QUANTIZATION_ZERO_POINT = 3,
+    QUANTIZATION_DETAILS_TYPE = 4,
+    QUANTIZATION_DIMENSION = 6,
+};
+
+/* By the schema's TensorType. */
+static const struct {
+    elk_dtype dtype;
+    const char *unsupported;
+} tensor_types[] = {
+    {.dtype = ELK_FLOAT32},
+    {.dtype = ELK_FLOAT16},
+    {.dtype = ELK_INT32},
+    {.dtype = ELK_UINT8},
+    {.dtype = ELK_INT64},
+    {.unsupported = "has the type string"},
+    {.dtype = ELK_BOOL},
+    {.dtype = ELK_INT16},
+    {.unsupported = "has the type complex64"},
+    {.dtype = ELK_INT8},
+    {.unsupported = "has the type float64"},
+    {.unsupported = "has the type complex128"},
+    {.unsupported = "has the type uint64"},
+    {.unsupported = "has the type resource"},
+    {.unsupported = "has the type variant"},
+    {.unsupported = "has the type uint32"},
+    {.unsupported = "has the type uint16"},
+    {.unsupported = "has the type int4"},
+    {.unsupported = "has the type bfloat16"},
+};
+
+elk_status elk_parse_name(elk_parser *parser, elk_bytes text, const char **out_name)
+{
+    ELK_REQUIRE(text.size <= ELK_MAX_NAME_BYTES, "a name has %zu bytes, and the limit is %d",
+                text.size, ELK_MAX_NAME_BYTES);
+    ELK_TRY(elk_parser_spend(parser, text.size));
+    *out_name = elk_text_copy(parser->memory, text);
+    return *out_name ? ELK_OK : elk_out_of_memory();
+}
+
+static const char *why_unsupported(elk_table table, uint8_t type, size_t rank)
+{
+    if (type >= ELK_COUNT_OF(tensor_types)) return "has an unknown type";
+    if (rank > ELK_MAX_RANK) return "has more than 8 dimensions";
+    if (elk_table_has(table, TENSOR_SPARSITY)) return "is sparse";
+    if (elk_table_uint32(table, TENSOR_EXTERNAL_BUFFER, 0)) return "keeps its data in another file";
+    if (elk_table_uint8(elk_table_child(table, TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE, 0))
+        return "has block-wise or custom quantization";
+    return tensor_types[type].unsupported;
+}
+
+static elk_status parse_shape(elk_vector dims, elk_tensor *tensor)
+{
+    elk_shape shape = {.rank = (int32_t)dims.count};
+    for (size_t i = 0; i < dims.count; i++) shape.dims[i] = (int32_t)elk_vector_integer(dims, i);
+    ELK_REQUIRE(elk_tensor_set_shape(tensor, &shape),
+                "tensor '%s' has the shape %s, which is negative or over %d bytes", tensor->name,
+                elk_shape_text(&shape).text, ELK_MAX_TENSOR_BYTES);
+    return ELK_OK;
+}
+
+static bool is_valid_zero_point(elk_dtype dtype, int64_t value)
+{
+    switch (dtype) {
+    case ELK_UINT8: return value >= 0 && value <= UINT8_MAX;
+    case ELK_INT8: return value >= INT8_MIN && value <= INT8_MAX;
+    case ELK_INT16: return value >= INT16_MIN && value <= INT16_MAX;
+    default: return value >= INT32_MIN && value <= INT32_MAX;
+    }
+}
+
+static elk_status parse_quantization(elk_parser *parser, elk_table table, elk_tensor *tensor)
+{
+    const elk_vector scales = elk_table_vector(table, QUANTIZATION_SCALE, sizeof(float));
+    const elk_vector zeros = elk_table_vector(table, QUANTIZATION_ZERO_POINT, sizeof(int64_t));
+    if (scales.count == 0) return ELK_OK;
+    ELK_REQUIRE(zeros.count <= 1 || zeros.count == scales.count,
+                "tensor '%s' has %zu scales but %zu zero points", tensor->name, scales.count,
+                zeros.count);
+    ELK_TRY(elk_parser_spend(parser, (uint64_t)scales.count * sizeof(float)));
+    float *all_scales = elk_region_allocate(parser->memory, scales.count, sizeof *all_scales);
+    int32_t *all_zeros = elk_region_allocate(parser->memory, scales.count, sizeof *all_zeros);
+    if (!all_scales || !all_zeros) return elk_out_of_memory();
+
+    for (size_t i = 0; i < scales.count; i++) {
+        const int64_t zero = zeros.count ? elk_vector_integer(zeros, zeros.count > 1 ? i : 0) : 0;
+        ELK_REQUIRE(is_valid_zero_point(tensor->dtype, zero),
+                    "tensor '%s' is %s but has the zero point %lld", tensor->name,
+                    elk_dtype_name(tensor->dtype), (long long)zero);
+        all_scales[i] = elk_vector_float(scales, i);
+        all_zeros[i] = (int32_t)zero;
+    }
+    tensor->scale_count = scales.count;
+    tensor->scales = all_scales;
+    tensor->zero_points = all_zeros;
+    tensor->scale = all_scales[0];
+    tensor->zero_point = all_zeros[0];
+    /* Early converters gave a depthwise bias the dimension of its filter. */
+    if (tensor->shape.rank != 1)
+        tensor->quantized_dimension = elk_table_int32(table, QUANTIZATION_DIMENSION, 0);
+    return ELK_OK;
+}
+
+/* Points into the file if the data is aligned there and has slack after it. */
+static elk_status parse_data(elk_parser *parser, uint32_t index, elk_tensor *tensor)
+{
+    if (index == 0 || tensor->is_variable) return ELK_OK;
+    ELK_REQUIRE(index < parser->buffer_count, "tensor '%s' is in buffer %u of %zu", tensor->name,
+                index, parser->buffer_count);
+    const elk_bytes buffer = parser->buffers[index];
+    if (buffer.size == 0) return ELK_OK;
+    ELK_REQUIRE(buffer.size >= tensor->bytes,
+                "tensor '%s' is %s %s, which takes %zu bytes, but its data has %zu", tensor->name,
+                elk_dtype_name(tensor->dtype), elk_shape_text(&tensor->shape).text, tensor->bytes,
+                buffer.size);
+
+    const size_t available = parser->reader.size - (size_t)(buffer.data - parser->reader.data);
+    if ((uintptr_t)buffer.data % elk_dtype_size(tensor->dtype) == 0 &&
+        available >= tensor->bytes + ELK_TENSOR_SLACK) {
+        tensor->data = buffer.data;
+        return ELK_OK;
+    }
+    ELK_TRY(elk_parser_spend(parser, tensor->bytes));
+    void *copy = elk_region_allocate(parser->memory, tensor->bytes + ELK_TENSOR_SLACK, 1);
+    if (!copy) return elk_out_of_memory();
+    tensor->data = memcpy(copy, buffer.data, tensor->bytes);
+    return ELK_OK;
+}
+
+elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor)
+{
+    ELK_TRY(elk_parse_name(parser, elk_table_bytes(table, TENSOR_NAME), &tensor->name));
+    const elk_vector dims = elk_table_vector(table, TENSOR_SHAPE, sizeof(int32_t));
+    const uint8_t type = elk_table_uint8(table, TENSOR_TYPE, 0);
+    tensor->unsupported = why_unsupported(table, type, dims.count);
+    if (tensor->unsupported) return ELK_OK;
+
+    tensor->dtype = tensor_types[type].dtype;
+    tensor->is_variable = elk_table_bool(table, TENSOR_IS_VARIABLE, false);
+    ELK_TRY(parse_shape(dims, tensor));
+    ELK_TRY(parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor));
+    return parse_data(parser, elk_table_uint32(table, TENSOR_BUFFER, 0), tensor);
+}

@@ -1,0 +1,161 @@
+/* Kernels that work on each element, or on a few neighbours.
+ *
+ * Unless it says otherwise, a kernel may read 64 bytes after an input or its scratch memory, and
+ * writes exactly its output. Every level gives the same bytes, except for float exponentials. */
+#ifndef ELK_KERNELS_ELEMENTWISE_ELEMENTWISE_H
+#define ELK_KERNELS_ELEMENTWISE_ELEMENTWISE_H
+
+#include <float.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/elementwise/combination.h"
+#include "kernels/fixed_functions.h"
+#include "kernels/float_functions.h"
+
+/* The XOR that maps int8 to uint8 in the same order. A `flip` is this for int8, and 0 for uint8. */
+enum { ELK_SIGN_FLIP = 0x80 };
+
+/* How bytes stand for reals: real = scale * ((byte ^ flip) - zero_point). */
+typedef struct elk_byte_coding {
+    float scale;
+    int32_t zero_point; /* from 0 to 255 */
+    uint8_t flip;
+} elk_byte_coding;
+
+/* A rectangle of at least one pixel, to be reduced to one pixel. Strides count elements. */
+typedef struct elk_area {
+    size_t rows, row_stride, columns, column_stride, channels;
+} elk_area;
+
+/* Never 0, so it is safe to divide by. */
+static inline int32_t elk_area_pixels(const elk_area *area)
+{
+    const int32_t pixels = (int32_t)(area->rows * area->columns);
+    return pixels > 1 ? pixels : 1;
+}
+
+/* The most pixels in an area of bytes, so that a rounded sum fits an int32_t. */
+enum { ELK_MAX_SUMMED_BYTES = 1 << 23 };
+
+typedef enum elk_float_reduction {
+    ELK_REDUCE_SUM,
+    ELK_REDUCE_MEAN,
+    ELK_REDUCE_MAX,
+    ELK_REDUCE_MIN,
+} elk_float_reduction;
+
+/* The result for no values at all. */
+static inline float elk_float_reduction_start(elk_float_reduction reduction)
+{
+    return reduction == ELK_REDUCE_MAX ? -FLT_MAX : reduction == ELK_REDUCE_MIN ? FLT_MAX : 0;
+}
+
+/* Weights of fixed-point interpolation have this many fraction bits. */
+enum { ELK_SAMPLE_BITS = 10 };
+
+/* Where one output row or column lies between two of the input's. */
+typedef struct elk_sample {
+    int32_t indices[2];
+    union {
+        float weights[2];
+        int32_t fixed_weights[2]; /* for int8: neither is negative, and their sum is one */
+    };
+} elk_sample;
+
+/* What the rows of one bilinear resize have in common. */
+typedef struct elk_interpolation {
+    const elk_sample *columns; /* `width` of them */
+    size_t input_width, width, channels;
+    size_t output_stride; /* bytes from one pixel to the next */
+} elk_interpolation;
+
+/* An output pixel's four neighbours, in the order that the reference sums them in. */
+enum { ELK_CORNERS = 4 };
+
+static inline size_t elk_corner_offset(const elk_interpolation *shape, const elk_sample *row,
+                                       const elk_sample *column, int corner)
+{
+    const size_t y = (size_t)row->indices[corner % 2], x = (size_t)column->indices[corner / 2];
+    return (y * shape->input_width + x) * shape->channels;
+}
+
+/* Writes the output row that `row` places in `image`. `scratch` holds two input rows as floats. */
+typedef void (*elk_interpolate)(const elk_interpolation *shape, const void *image,
+                                const elk_sample *row, void *scratch, void *output);
+
+typedef struct elk_byte_softmax {
+    /* By distance below a row's largest value, with 31 fraction bits. The first is INT32_MAX. */
+    int32_t exponentials[256];
+    size_t length; /* of a row */
+    uint8_t input_flip, output_flip;
+} elk_byte_softmax;
+
+/* Stores the exponentials of one row, and returns their sum for elk_softmax_factor(). */
+uint64_t elk_softmax_exponentiate(const elk_byte_softmax *softmax, const uint8_t *input,
+                                  int32_t *exponentials);
+
+typedef struct elk_elementwise_kernels {
+    /* output[i] = table[input[i]], with 256 entries. Works in place, and touches no byte beyond
+     * `count`. */
+    void (*lookup)(const uint8_t *input, uint8_t *output, size_t count, const uint8_t *table);
+
+    /* Rounds half away from zero and saturates. NaN gives the lowest value. */
+    void (*quantize)(const elk_byte_coding *coding, const float *input, uint8_t *output,
+                     size_t count);
+    void (*dequantize)(const elk_byte_coding *coding, const uint8_t *input, float *output,
+                       size_t count);
+
+    /* These three work in place. */
+    void (*map_floats)(const elk_float_map *map, const float *input, float *output, size_t count);
+    void (*combine_floats)(const elk_float_combination *how, const float *a, const float *b,
+                           float *output, size_t count);
+    void (*combine_bytes)(const elk_quantized_combination *how, uint8_t flip, const uint8_t *a,
+                          const uint8_t *b, uint8_t *output, size_t count);
+
+    /* elk_fixed_squash() of each word. Works in place. */
+    void (*squash_words)(elk_squash function, int integer_bits, const int16_t *input,
+                         int16_t *output, size_t count);
+
+    /* For each channel: the sum of byte ^ flip; the mean value, rounded half away from zero; and
+     * the byte for which byte ^ order is largest. */
+    void (*sum_bytes)(const elk_area *area, uint8_t flip, const uint8_t *input, int32_t *output);
+    void (*average_bytes)(const elk_area *area, uint8_t flip, const uint8_t *input,
+                          uint8_t *output);
+    void (*largest_bytes)(const elk_area *area, uint8_t order, const uint8_t *input,
+                          uint8_t *output);
+
+    /* Takes pixels in row-major order. The largest and smallest ignore NaN. */
+    void (*reduce_floats)(const elk_area *area, elk_float_reduction reduction, const float *input,
+                          float *output);
+
+    /* The first position at which byte ^ order is largest: in each of `count` dense rows of
+     * `length`, or in each of `count` columns of `length` rows that lie `stride` apart. */
+    void (*find_in_rows)(const uint8_t *input, size_t count, size_t length, uint8_t order,
+                         int32_t *positions);
+    void (*find_in_columns)(const uint8_t *input, size_t count, size_t length, size_t stride,
+                            uint8_t order, int32_t *positions);
+
+    elk_interpolate interpolate_uint8, interpolate_int8, interpolate_floats;
+
+    /* Neither works in place. `scratch` holds elk_softmax_scratch_bytes(). */
+    void (*softmax_bytes)(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,
+                          size_t rows, int32_t *scratch);
+    void (*softmax_floats)(float beta, const float *input, float *output, size_t length);
+} elk_elementwise_kernels;
+
+/* Short rows are taken several at a time, up to this many values in all. */
+enum { ELK_SOFTMAX_BATCH = 1024 };
+
+static inline size_t elk_softmax_scratch_bytes(size_t length)
+{
+    return (length + ELK_SOFTMAX_BATCH) * sizeof(int32_t);
+}
+
+void elk_elementwise_init_c(elk_elementwise_kernels *kernels);
+void elk_elementwise_init_avx2(elk_elementwise_kernels *kernels);
+void elk_elementwise_init_avx512(elk_elementwise_kernels *kernels);
+void elk_elementwise_init_avx512vnni(elk_elementwise_kernels *kernels);
+void elk_elementwise_init_neon(elk_elementwise_kernels *kernels);
+
+#endif

@@ -1,0 +1,102 @@
+/* Whole convolutions, and matrix products as convolutions of 1 by 1, on the matrix kernels.
+ *
+ * A layer is cut into tasks: a band of output rows, by a range of panels. A task first stages the
+ * band's input, which is to copy it with its padding and in the form that the kernels multiply, so
+ * that they meet no edges. Each output is summed in one order however the layer is cut. */
+#ifndef ELK_KERNELS_MATRIX_CONVOLUTION_H
+#define ELK_KERNELS_MATRIX_CONVOLUTION_H
+
+#include "base/status.h"
+#include "kernels/fixed_point.h"
+#include "kernels/kernels.h"
+
+/* Of a layer's packed weights, and of one task's staged input. */
+#define ELK_MAX_CONVOLUTION_BYTES ((size_t)1 << 30)
+
+/* Of all its tasks' staged input, which takes time to write. */
+#define ELK_MAX_STAGED_BYTES (UINT64_C(1) << 36)
+
+/* Tap t of output i is input `i * stride + t * dilation - padding`, or zero if there is none. */
+typedef struct elk_axis {
+    size_t input, output, taps, stride, dilation, padding;
+} elk_axis;
+
+/* The inputs that `outputs` adjacent outputs span. */
+static inline uint64_t elk_axis_span(const elk_axis *axis, size_t outputs)
+{
+    return (uint64_t)(outputs - 1) * axis->stride + (uint64_t)(axis->taps - 1) * axis->dilation + 1;
+}
+
+/* Images are NHWC. No size is 0 or above INT32_MAX, nor is the padding of an axis. */
+typedef struct elk_convolution_layer {
+    elk_dtype dtype; /* uint8, int8 or float32: of the input, the weights and the output */
+    size_t batches;
+    elk_axis y, x;
+    size_t input_channels, output_channels, groups; /* `groups` divides both */
+    int32_t input_zero_point, weight_zero_point;
+    elk_output_stage stage;
+} elk_convolution_layer;
+
+typedef struct elk_filter {
+    /* The strides count elements. Taps are numbered line by line, and inputs within their group.
+     * Where there are several of both, one tap's inputs follow on from the last's. */
+    const void *weights;
+    size_t output_stride, tap_stride, input_stride;
+
+    /* One for each output channel. */
+    const void *biases;                /* int32 or float; NULL for zeros */
+    const elk_multiplier *multipliers; /* NULL for float32 */
+} elk_filter;
+
+typedef struct elk_convolution {
+    /* What the caller provides. Memory is aligned to ELK_ALIGNMENT. */
+    size_t offset_count, packed_bytes, scratch_bytes, task_count;
+
+    elk_convolution_layer layer;
+    elk_matrix_routines routines;
+    size_t element_bytes;
+    bool is_pointwise; /* then the layer is reshaped to one image, one pixel wide */
+    bool is_depthwise;
+    size_t rolling_stride; /* for `depthwise_rolling`, or 0 */
+
+    /* The staged input. A depthwise layer deals each line's pixels into one phase for each step of
+     * its stride, so that the inputs of adjacent outputs are adjacent too. */
+    bool is_staged, is_widened;
+    uint8_t flip;        /* exclusive-ored with each byte */
+    int32_t staged_zero; /* the zero point, after that */
+    size_t pixel_bytes, phases, phase_pixels, phase_bytes, line_bytes, staged_bytes;
+
+    /* The packed weights. With one byte each, they are multiplied by `weight_sign`, less their zero
+     * point and less `weight_offset`, which the kernels make up for. */
+    size_t runs, run_taps, run_steps;
+    size_t group_columns; /* of a depthwise layer, whole pixels after which the panels repeat */
+    size_t panel_columns, group_panels, panel_count, column_bytes, group_bytes;
+    int32_t weight_sign, weight_offset;
+
+    size_t band_rows, image_bands, panel_parts;
+    const uint32_t *run_offsets, *row_offsets;
+} elk_convolution;
+
+/* Fails with ELK_UNSUPPORTED for a layer beyond the limits above. */
+elk_status elk_convolution_plan(const elk_convolution_layer *layer, const elk_kernels *kernels,
+                                int threads, elk_convolution *out_plan);
+
+/* Completes the plan, which keeps `offsets`. */
+void elk_convolution_set_offsets(elk_convolution *plan, uint32_t *offsets);
+
+void elk_convolution_pack(const elk_convolution *plan, const elk_filter *filter, uint8_t *packed);
+
+typedef struct elk_convolution_call {
+    const elk_convolution *plan;
+    const elk_kernels *kernels;
+    const uint8_t *packed;
+    const uint8_t *input; /* 64 bytes may be read after it */
+    uint8_t *output;
+    size_t output_stride;        /* bytes between pixels, which a depthwise layer has dense */
+    const uint8_t *output_table; /* NULL, or what to store for each 8-bit result */
+} elk_convolution_call;
+
+/* Tasks may run in any order, and at once if their scratch memory differs. */
+void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch);
+
+#endif

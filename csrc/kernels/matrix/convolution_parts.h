@@ -1,0 +1,65 @@
+/* What the files behind convolution.h and convolution_chain.h share. */
+#ifndef ELK_KERNELS_MATRIX_CONVOLUTION_PARTS_H
+#define ELK_KERNELS_MATRIX_CONVOLUTION_PARTS_H
+
+#include "base/memory.h"
+#include "kernels/matrix/convolution.h"
+
+/* The inputs that one output spans. */
+static inline uint64_t elk_axis_extent(const elk_axis *axis)
+{
+    return elk_axis_span(axis, 1);
+}
+
+/* The bytes from the start of a staged line to a pixel, counted with the padding. */
+static inline size_t elk_staged_offset(const elk_convolution *plan, size_t pixel)
+{
+    const size_t step = plan->is_depthwise ? plan->layer.x.stride : 1;
+    return pixel % step * plan->phase_bytes + pixel / step * plan->pixel_bytes;
+}
+
+/* Where a panel is, in a plan's packed weights and among its group's columns. */
+typedef struct elk_panel_place {
+    size_t offset, group, first, columns;
+} elk_panel_place;
+
+static inline elk_panel_place elk_convolution_panel(const elk_convolution *plan, size_t index)
+{
+    const size_t group = plan->panel_count > plan->group_panels ? index / plan->group_panels : 0;
+    const size_t first = (index - group * plan->group_panels) * plan->panel_columns;
+    return (elk_panel_place){group * plan->group_bytes + first * plan->column_bytes, group, first,
+                             elk_min_size(plan->group_columns - first, plan->panel_columns)};
+}
+
+/* How many tasks the layer is large enough to repay. */
+double elk_convolution_worth(const elk_convolution *plan);
+
+/* The height of a band that suits the cache. */
+size_t elk_convolution_cached_rows(const elk_convolution *plan);
+
+/* Sizes the plan's offsets and scratch memory for bands of up to `rows`. */
+elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows);
+
+/* Some rows of one image's output, by a range of panels. */
+typedef struct elk_band {
+    const uint8_t *image; /* the input */
+    size_t first_row, rows;
+    size_t first_panel, end_panel;
+    uint8_t *output;                /* of its first pixel */
+    const uint32_t *output_offsets; /* see elk_product; not with a table */
+} elk_band;
+
+/* Stages line `padded` of an image, counted with the padding. If `image` is NULL, writes only the
+ * line's padding. */
+void elk_stage_line(const elk_convolution_call *call, const uint8_t *image, size_t padded,
+                    uint8_t *staged);
+
+/* Returns the band's input as the kernels read it: the start of `scratch`, or the image itself. */
+const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *band,
+                              uint8_t *scratch);
+
+/* Like the two above, ignores the call's own input and output. */
+void elk_compute_band(const elk_convolution_call *call, const elk_band *band, const uint8_t *staged,
+                      uint8_t *scratch);
+
+#endif

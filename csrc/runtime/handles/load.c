@@ -1,0 +1,177 @@
+/* From a model's bytes to an open package. */
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/os/file.h"
+#include "format/tflite/model.h"
+#include "runtime/handles/device.h"
+#include "runtime/handles/signature.h"
+#include "runtime/handles/sized.h"
+#include "runtime/health/selftest.h"
+#include "runtime/requests/waiting.h"
+
+static elk_status check_name(const elk_engine *engine, const elk_model_source *source)
+{
+    if (!source->options->name) return ELK_OK;
+    if (source->size || source->path)
+        return elk_fail(ELK_INVALID_ARGUMENT, "give a model or a served name, not both");
+    ELK_TRY(elk_engine_require(engine, ELK_CAN_LOAD_BY_NAME,
+                               "loading by name, which is for a server's models: give the file"));
+    return source->options->public_key ? elk_refuse_to_verify_by_name() : ELK_OK;
+}
+
+static elk_status check_signature(const elk_model_source *source)
+{
+    const elk_load_options *options = source->options;
+    if (source->for_member) return ELK_OK;
+    if (!options->public_key) {
+        if (!options->signature) return ELK_OK;
+        return elk_fail(ELK_INVALID_ARGUMENT, "a signature needs a public key to be checked with");
+    }
+    if (options->signature || !source->path)
+        return elk_verify_signature(source->data, source->size, options->public_key,
+                                    options->signature);
+
+    char path[PATH_MAX + sizeof ".minisig"];
+    snprintf(path, sizeof path, "%s.minisig", source->path);
+    uint8_t *signature;
+    size_t size;
+    elk_status status = elk_read_file(path, ELK_MAX_SIGNATURE_BYTES, &signature, &size);
+    if (status == ELK_FILE_ERROR)
+        return elk_fail(ELK_INVALID_MODEL, "the model has no signature: %s", elk_last_error());
+    ELK_TRY(status);
+    status = elk_verify_signature(source->data, source->size, options->public_key,
+                                  (const char *)signature);
+    free(signature);
+    return status;
+}
+
+/* Takes over `program` and the source's bytes, and lists the package whether or not the device is
+ * still open, so that there is one way to unload it. */
+static void install(elk_package *package, elk_device *device, elk_program *program,
+                    const elk_model_source *source)
+{
+    static atomic_uint_fast64_t last_id;
+    elk_engine *engine = device->engine;
+    *package = (elk_package){
+        .handles = 1,
+        .references = 1,
+        .id = atomic_fetch_add(&last_id, 1) + 1,
+        .device = device,
+        .engine = engine,
+        .description = program->description,
+        .batchable = elk_description_is_batchable(program->description),
+        .has_raw_layout = program->has_raw_layout,
+        .program = program,
+        .model = (uint8_t *)source->data,
+        .model_size = source->size,
+    };
+    elk_mutex_init(&package->control);
+    elk_list_init(&package->history.to_undo);
+    elk_device_retain(device);
+    elk_engine_retain(engine);
+
+    elk_mutex_lock(&engine->lock);
+    package->open = device->open;
+    elk_list_insert_before(&engine->packages, &package->link);
+    elk_scheduler_add_flow(&engine->scheduler, &package->flow, &program->cost, program->cache_token,
+                           program->description->summary.stateful);
+    elk_mutex_unlock(&engine->lock);
+    elk_apply_preferences(engine);
+}
+
+/* Owns the source's bytes, whatever happens. */
+static elk_status create_package(elk_device *device, const elk_model_source *source,
+                                 elk_package **out_package)
+{
+    elk_backend *backend = device->engine->backend;
+    elk_program *program = NULL;
+    elk_package *package = malloc(sizeof *package);
+    elk_status status = package ? check_name(device->engine, source) : elk_out_of_memory();
+    if (status == ELK_OK) status = check_signature(source);
+    if (status == ELK_OK) status = backend->ops->load(backend, source, &program);
+    if (status != ELK_OK) {
+        free(package);
+        free((void *)source->data);
+        const bool about_model = status == ELK_INVALID_MODEL || status == ELK_UNSUPPORTED;
+        if (about_model && source->path && !source->for_member)
+            elk_set_error("%s: %s", source->path, elk_last_error());
+        return status;
+    }
+    const elk_device_info *info = &device->engine->info;
+    if (info->accelerator && !program->description->summary.compiled && !source->for_member)
+        elk_log(
+            ELK_LOG_WARNING,
+            "%s is not compiled for the Edge TPU, so nothing will run on the accelerator of %s: "
+            "load the *_edgetpu.tflite file that edgetpu_compiler makes of it",
+            source->path ? source->path : "the model", info->uri);
+    install(package, device, program, source);
+    *out_package = package;
+    return ELK_OK;
+}
+
+/* Likewise. */
+static elk_status load(elk_device *device, elk_model_source source, const elk_load_options *given,
+                       elk_package **out_package)
+{
+    elk_load_options options;
+    source.options = &options;
+    elk_status status = ELK_READ_SIZED(elk_load_options, &options, given);
+    if (status == ELK_OK) status = elk_check_may_wait("load a model");
+    if (status == ELK_OK) status = elk_device_enter(device);
+    if (status != ELK_OK) {
+        free((void *)source.data);
+        return status;
+    }
+    elk_package *package = NULL;
+    status = create_package(device, &source, &package);
+    if (status == ELK_OK) status = elk_selftest_after_load(device->engine);
+    elk_device_leave(device);
+    if (status == ELK_OK && !elk_package_is_open(package))
+        status = elk_fail(ELK_CLOSED, "the device was closed during the load");
+    if (status != ELK_OK) {
+        elk_error error;
+        elk_error_save(&error, status);
+        elk_package_release(package);
+        return elk_error_restore(&error);
+    }
+    *out_package = package;
+    return ELK_OK;
+}
+
+elk_status elk_package_load(elk_device *device, const void *model, size_t size,
+                            const elk_load_options *options, elk_package **out_package)
+{
+    if (size > ELK_MAX_MODEL_BYTES)
+        return elk_fail(ELK_INVALID_MODEL, "the model has %zu bytes, and the limit is %d", size,
+                        ELK_MAX_MODEL_BYTES);
+    if (!model && size) return elk_fail(ELK_INVALID_ARGUMENT, "the model is NULL");
+    uint8_t *copy = elk_allocate_aligned(size);
+    if (!copy) return elk_out_of_memory();
+    if (size) memcpy(copy, model, size);
+    return load(device, (elk_model_source){.data = copy, .size = size}, options, out_package);
+}
+
+elk_status elk_package_load_file(elk_device *device, const char *path,
+                                 const elk_load_options *options, elk_package **out_package)
+{
+    uint8_t *data;
+    size_t size;
+    ELK_TRY(elk_read_file(path, ELK_MAX_MODEL_BYTES, &data, &size));
+    return load(device, (elk_model_source){.data = data, .size = size, .path = path}, options,
+                out_package);
+}
+
+elk_status elk_package_load_member(elk_device *member, const elk_model_source *source,
+                                   elk_package **out_package)
+{
+    uint8_t *data = elk_allocate_aligned(source->size);
+    if (!data) return elk_out_of_memory();
+    if (source->size) memcpy(data, source->data, source->size);
+    elk_model_source copy = *source;
+    copy.data = data;
+    copy.for_member = true;
+    return load(member, copy, source->options, out_package);
+}

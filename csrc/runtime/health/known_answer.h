@@ -1,0 +1,22 @@
+/* Inputs for which a package's outputs are known. */
+#ifndef ELK_RUNTIME_HEALTH_KNOWN_ANSWER_H
+#define ELK_RUNTIME_HEALTH_KNOWN_ANSWER_H
+
+#include "runtime/handles/package.h"
+
+typedef struct elk_known_answer {
+    struct elk_known_answer *next;
+    void **inputs, **expected;
+    void **actual; /* for the test that is under way */
+    double tolerance;
+    elk_region memory;
+} elk_known_answer;
+
+/* ELK_DEVICE_FAULT, naming the first difference, unless `actual` is as expected. */
+elk_status elk_known_answer_compare(const elk_known_answer *answer,
+                                    const elk_description *description);
+
+/* Frees a whole list, which may be empty. */
+void elk_known_answers_free(elk_known_answer *first);
+
+#endif

@@ -1,0 +1,150 @@
+/* Self-tests run with the queue paused: the backend's own check, then each known answer. */
+#include "runtime/health/selftest.h"
+
+#include <math.h>
+
+#include "runtime/handles/device.h"
+#include "runtime/health/known_answer.h"
+#include "runtime/requests/dispatch.h"
+#include "runtime/requests/waiting.h"
+
+/* Runs past the paused queue. No lock is held. */
+static elk_status try_known_answer(elk_package *package, const elk_known_answer *answer,
+                                   uint32_t copy)
+{
+    ELK_TRY(elk_check_interrupt());
+    elk_request *request;
+    ELK_TRY(elk_request_create(package, (const void *const *)answer->inputs, answer->actual, NULL,
+                               &request));
+    request->is_selftest = true;
+    request->job.copy = copy;
+    elk_mutex_lock(&package->engine->lock);
+    const int64_t now_ns = elk_now_ns();
+    elk_dispatch_enqueue(request, now_ns);
+    elk_dispatch_start(request, true, now_ns);
+    elk_mutex_unlock(&package->engine->lock);
+    elk_request_attend(request);
+    const elk_status status = elk_request_outcome(request);
+    elk_request_release(request);
+    return status == ELK_OK ? elk_known_answer_compare(answer, package->description) : status;
+}
+
+static elk_status try_every_copy(elk_package *package, const elk_known_answer *answer)
+{
+    const elk_program *program = package->program;
+    if (!program->copies) return try_known_answer(package, answer, 0);
+    for (uint32_t copy = 1; copy <= program->copies; copy++) {
+        const elk_status status = try_known_answer(package, answer, copy);
+        if (status != ELK_OK)
+            return elk_fail(status, "%s: %s",
+                            package->engine->backend->ops->name_copy(program, copy),
+                            elk_last_error());
+    }
+    return ELK_OK;
+}
+
+/* The lock is held, and dropped meanwhile. */
+static elk_status try_packages(elk_engine *engine, bool by_policy)
+{
+    elk_status status = ELK_OK;
+    ELK_FOR_EACH (link, &engine->packages) {
+        elk_package *package = ELK_CONTAINER(link, elk_package, link);
+        if (!package->open || (by_policy && package->flow.settings.skip_selftest)) continue;
+        const elk_known_answer *answer = package->known_answers;
+        package->uses++; /* which also keeps it in the list */
+        elk_mutex_unlock(&engine->lock);
+        for (; answer && status == ELK_OK; answer = answer->next)
+            status = try_every_copy(package, answer);
+        elk_mutex_lock(&engine->lock);
+        elk_package_end_use(package);
+    }
+    return status;
+}
+
+/* The lock is held on entry and released on return. */
+static elk_status test_and_unlock(elk_engine *engine, bool by_policy)
+{
+    ELK_TRY(elk_dispatch_pause(engine));
+    elk_mutex_unlock(&engine->lock);
+    elk_backend *backend = engine->backend;
+    elk_status status = backend->ops->selftest ? backend->ops->selftest(backend) : ELK_OK;
+    elk_mutex_lock(&engine->lock);
+    if (status == ELK_OK) status = try_packages(engine, by_policy);
+    engine->last_test_ns = elk_now_ns();
+    if (status == ELK_CANCELLED) {
+        elk_dispatch_resume_and_unlock(engine);
+        return elk_fail(status, "the self-test was interrupted");
+    }
+
+    if (status != ELK_OK) elk_set_error("the self-test failed: %s", elk_last_error());
+    elk_error result;
+    elk_error_save(&result, status);
+    /* A test that had no memory to run says nothing of the device. */
+    if (status != ELK_OUT_OF_MEMORY) engine->failed_selftest = status != ELK_OK;
+    if (status != ELK_OK) {
+        elk_mutex_unlock(&engine->lock);
+        elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_ERROR,
+                                               .status = status,
+                                               .message = result.message,
+                                               .celsius = NAN});
+        elk_mutex_lock(&engine->lock);
+    }
+    engine->verdict = result;
+    engine->has_verdict = by_policy;
+    engine->test_wanted = false;
+    elk_dispatch_resume_and_unlock(engine);
+    return elk_error_restore(&result);
+}
+
+elk_status elk_device_selftest(elk_device *device)
+{
+    ELK_TRY(elk_engine_require(device->engine, ELK_CAN_SELFTEST, "self-tests"));
+    ELK_TRY(elk_check_may_wait("run a self-test"));
+    ELK_TRY(elk_device_enter(device));
+    elk_mutex_lock(&device->engine->lock);
+    const elk_status status = test_and_unlock(device->engine, false);
+    elk_device_leave(device);
+    return status;
+}
+
+elk_status elk_selftest_after_load(elk_engine *engine)
+{
+    elk_mutex_lock(&engine->lock);
+    if (engine->settings.selftest_policy == ELK_SELFTEST_ON_LOAD)
+        return test_and_unlock(engine, true);
+    elk_mutex_unlock(&engine->lock);
+    return ELK_OK;
+}
+
+static int64_t next_test_ns(const elk_engine *engine)
+{
+    if (engine->test_wanted) return 0;
+    if (engine->settings.selftest_policy != ELK_SELFTEST_AT_INTERVAL) return ELK_FOREVER;
+    return elk_time_add(engine->last_test_ns, engine->settings.selftest_interval_ns);
+}
+
+/* Tests wait, which the threads that start requests must not. */
+static void *run_due_tests(void *argument)
+{
+    elk_engine *engine = argument;
+    elk_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        if (elk_now_ns() < next_test_ns(engine)) {
+            elk_condition_wait_until(&engine->tester.wake, &engine->lock, next_test_ns(engine));
+        } else {
+            test_and_unlock(engine, true);
+            elk_mutex_lock(&engine->lock);
+        }
+    }
+    elk_mutex_unlock(&engine->lock);
+    return NULL;
+}
+
+elk_status elk_selftest_prepare(elk_engine *engine, elk_selftest_policy policy)
+{
+    if (policy == ELK_SELFTEST_NEVER) return ELK_OK;
+    ELK_TRY(elk_engine_require(engine, ELK_CAN_SELFTEST, "self-tests"));
+    if (policy == ELK_SELFTEST_ON_LOAD) return ELK_OK;
+    if (policy != engine->settings.selftest_policy) engine->last_test_ns = elk_now_ns();
+    return elk_engine_wake(engine, &engine->tester, "elk-selftest", run_due_tests);
+}

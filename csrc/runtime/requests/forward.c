@@ -1,0 +1,106 @@
+/* Requests that do another device's job. A parent's lock is taken before its child's. */
+#include "runtime/requests/forward.h"
+
+#include "runtime/requests/dispatch.h"
+
+static void copy_events(const elk_request *child, elk_job *job)
+{
+    for (size_t i = 0; i < child->timing.event_count; i++) {
+        elk_timing_event event = child->events[i];
+        if (event.plan_index >= 0) event.plan_index += child->first_step;
+        elk_job_record(job, event);
+    }
+}
+
+static void on_child_complete(void *user_data, elk_request *child)
+{
+    elk_request *parent = child->parent;
+    elk_mutex_lock(&parent->engine->lock);
+    parent->child = NULL;
+    elk_list_remove(&parent->forward_link);
+    elk_state_pass_to_parent(child);
+    elk_mutex_unlock(&parent->engine->lock);
+    copy_events(child, &parent->job);
+
+    /* The other device may notice the deadline first. It is not to blame for it. */
+    if (child->outcome != ELK_OK && elk_now_ns() >= parent->job.deadline_ns)
+        elk_dispatch_abandon(parent, ELK_DEADLINE_EXCEEDED);
+    child->on_return(user_data, elk_request_outcome(child));
+}
+
+static elk_status create_child(elk_request *parent, const elk_forwarding *forwarding,
+                               elk_request **out_child)
+{
+    const elk_job *job = &parent->job;
+    const elk_request_options options = {
+        .size = sizeof options,
+        .batch = job->batch,
+        .priority = job->priority,
+        .timeout_ns = parent->options.timeout_ns, /* for messages: the deadline is set below */
+        .flags = forwarding->flags,
+        .prefill = job->prefill,
+        .on_complete = on_child_complete,
+        .user_data = forwarding->user_data,
+    };
+    elk_request *child;
+    ELK_TRY(elk_request_create(forwarding->package, forwarding->inputs, forwarding->outputs,
+                               &options, &child));
+    elk_request_retain(parent);
+    child->parent = parent;
+    child->on_return = forwarding->on_return;
+    child->first_step = forwarding->first_step;
+    child->job.deadline_ns = job->deadline_ns;
+    child->job.transfer_timeout_ns = job->transfer_timeout_ns;
+    child->job.execution_timeout_ns = job->execution_timeout_ns;
+    *out_child = child;
+    return ELK_OK;
+}
+
+elk_status elk_job_forward(elk_job *job, const elk_forwarding *forwarding)
+{
+    elk_request *parent = ELK_CONTAINER(job, elk_request, job), *child;
+    ELK_TRY(create_child(parent, forwarding, &child));
+
+    /* One hold of the lock, so that whoever abandons the parent either finds the child or
+     * prevents it. */
+    elk_mutex_lock(&parent->engine->lock);
+    const elk_status status = parent->abandoned ? elk_request_explain(parent, parent->abandoned)
+                                                : elk_request_enter(child, true);
+    if (status == ELK_OK) {
+        parent->child = child;
+        elk_list_insert_before(&parent->engine->forwards, &parent->forward_link);
+    }
+    elk_mutex_unlock(&parent->engine->lock);
+    if (status == ELK_OK) elk_dispatch_and_unlock(child->engine);
+    elk_request_release(child);
+    return status;
+}
+
+/* Retained, or NULL. Those made since `before_ns` have been recalled and have come back. */
+static elk_request *next_to_recall(elk_engine *engine, elk_job_filter is_wanted, void *user_data,
+                                   int64_t before_ns)
+{
+    elk_request *found = NULL;
+    elk_mutex_lock(&engine->lock);
+    ELK_FOR_EACH (link, &engine->forwards) {
+        elk_request *parent = ELK_CONTAINER(link, elk_request, forward_link),
+                    *child = parent->child;
+        if (child->timing.created_ns < before_ns && !child->abandoned &&
+            child->state != ELK_REQUEST_DONE && is_wanted(user_data, &parent->job)) {
+            found = child;
+            break;
+        }
+    }
+    elk_request_retain(found);
+    elk_mutex_unlock(&engine->lock);
+    return found;
+}
+
+void elk_recall_jobs(elk_engine *engine, elk_job_filter is_wanted, void *user_data)
+{
+    const int64_t now_ns = elk_now_ns();
+    for (elk_request *child; (child = next_to_recall(engine, is_wanted, user_data, now_ns));) {
+        elk_request_abort(child);
+        elk_request_release(child);
+    }
+}

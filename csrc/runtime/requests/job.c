@@ -1,0 +1,151 @@
+/* What a backend calls about a job. */
+#include <math.h>
+#include <string.h>
+
+#include "runtime/requests/dispatch.h"
+
+/* Enough to profile a large batch; later events are dropped. */
+enum { MAX_EVENTS = 1 << 20 };
+
+static elk_request *request_of(elk_job *job)
+{
+    return ELK_CONTAINER(job, elk_request, job);
+}
+
+static elk_status abandonment(const elk_request *request)
+{
+    const elk_status reason = request->abandoned;
+    return reason == ELK_OK ? ELK_OK : elk_request_explain(request, reason);
+}
+
+elk_status elk_job_pin(elk_job *job)
+{
+    elk_request *request = request_of(job);
+    elk_mutex_lock(&request->engine->lock);
+    const elk_status status = abandonment(request);
+    request->pinned = status == ELK_OK;
+    elk_mutex_unlock(&request->engine->lock);
+    return status;
+}
+
+void elk_job_unpin(elk_job *job)
+{
+    elk_request *request = request_of(job);
+    elk_mutex_lock(&request->engine->lock);
+    request->pinned = false;
+    if (request->abandoned && request->state != ELK_REQUEST_DONE) {
+        elk_dispatch_finish(request, abandonment(request), elk_now_ns());
+        elk_dispatch_and_unlock(request->engine);
+    } else {
+        elk_mutex_unlock(&request->engine->lock);
+    }
+}
+
+/* A submitter that works inline cannot watch its own deadline and signals, so this does. */
+elk_status elk_job_check(elk_job *job)
+{
+    elk_request *request = request_of(job);
+    if (!request->abandoned && request->runs_inline && elk_thread_is_current(request->submitter)) {
+        const int64_t now_ns = job->deadline_ns == ELK_FOREVER ? elk_coarse_now_ns() : elk_now_ns();
+        if (now_ns >= job->deadline_ns)
+            elk_dispatch_abandon(request, ELK_DEADLINE_EXCEEDED);
+        else if (elk_request_is_interrupted(request, now_ns))
+            elk_dispatch_abandon(request, ELK_CANCELLED);
+    }
+    return abandonment(request);
+}
+
+static bool make_room_for_event(elk_request *request)
+{
+    const size_t count = request->timing.event_count;
+    if (count < request->event_capacity) return true;
+    elk_timing_event *events = count < MAX_EVENTS ? malloc(2 * count * sizeof *events) : NULL;
+    if (!events) return false;
+    memcpy(events, request->events, count * sizeof *events);
+    if (request->events != request->first_events) free(request->events);
+    request->events = events;
+    request->event_capacity = 2 * count;
+    return true;
+}
+
+void elk_job_record(elk_job *job, elk_timing_event event)
+{
+    elk_request *request = request_of(job);
+    elk_mutex_lock(&request->engine->lock);
+    if (event.kind == ELK_TIMING_PARAMETER_UPLOAD) {
+        request->engine->statistics.parameter_uploads++;
+        request->upload_ns += event.end_ns - event.start_ns;
+    }
+    if (request->state != ELK_REQUEST_DONE && make_room_for_event(request))
+        request->events[request->timing.event_count++] = event;
+    elk_mutex_unlock(&request->engine->lock);
+}
+
+static elk_event watchdog_event(const elk_package *package)
+{
+    elk_mutex_lock(&package->engine->lock);
+    void *context = package->flow.settings.context;
+    elk_mutex_unlock(&package->engine->lock);
+    return (elk_event){.kind = ELK_EVENT_WATCHDOG,
+                       .status = ELK_DEADLINE_EXCEEDED,
+                       .message = elk_last_error(),
+                       .celsius = NAN,
+                       .package_id = package->id,
+                       .context = context};
+}
+
+elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t timeout_ns,
+                                    const char *stage)
+{
+    const elk_request *request = request_of(job);
+    elk_set_error("the %s watchdog expired after %g ms while %s",
+                  watchdog == ELK_WATCHDOG_TRANSFER ? "transfer" : "execution",
+                  elk_to_milliseconds(timeout_ns), stage);
+    elk_event event = watchdog_event(request->package);
+    elk_engine_notify(request->engine, &event);
+    for (const elk_request *parent = request->parent; parent; parent = parent->parent) {
+        event = watchdog_event(parent->package);
+        elk_engine_relay(parent->engine, &event);
+    }
+    return ELK_DEADLINE_EXCEEDED;
+}
+
+/* Work that a pool took back says how slow this device is at least, if it overran without a fault.
+ * Else a slow member would never be measured. The lock is held. */
+static bool is_worth_learning_from(const elk_request *request, elk_status status, int64_t now_ns)
+{
+    if (!request->abandoned) return status == ELK_OK;
+    const elk_engine *engine = request->engine;
+    if (!request->parent || engine->faulted || engine->last_fault_ns >= request->timing.started_ns)
+        return false;
+    const elk_scheduler *scheduler = &engine->scheduler;
+    return now_ns - scheduler->progress_ns - request->upload_ns >
+           elk_estimate_run(&request->ticket.flow->estimate, &scheduler->rates,
+                            request->ticket.runs);
+}
+
+void elk_job_complete(elk_job *job, elk_status status)
+{
+    elk_request *request = request_of(job);
+    elk_engine *engine = request->engine;
+    elk_mutex_lock(&engine->lock);
+    const int64_t now_ns = elk_now_ns();
+    elk_scheduler_finish(&engine->scheduler, &request->ticket, now_ns,
+                         is_worth_learning_from(request, status, now_ns), request->upload_ns);
+    elk_statistics_set_busy(&engine->statistics, engine->scheduler.active > 0, now_ns);
+    request->pinned = false;
+    if (request->change)
+        elk_state_end(request, status == ELK_OK && request->state != ELK_REQUEST_DONE);
+    if (request->state != ELK_REQUEST_DONE) {
+        /* A backend that was told to stop need not know why. */
+        if (status == ELK_CANCELLED && request->abandoned) status = abandonment(request);
+        /* The state no longer matches its outputs. */
+        if (status == ELK_OK && request->retracted)
+            status = elk_request_explain(request, ELK_CANCELLED);
+        elk_dispatch_finish(request, status, now_ns);
+    }
+    elk_condition_broadcast(&engine->changed);
+    elk_package_end_use(request->package);
+    elk_dispatch_and_unlock(engine);
+    elk_request_release(request); /* last, since it is what keeps the engine */
+}

@@ -1,0 +1,226 @@
+/* Making requests, waiting for them and reading them. */
+#include "runtime/requests/request.h"
+
+#include <string.h>
+
+#include "runtime/handles/sized.h"
+#include "runtime/requests/waiting.h"
+
+enum {
+    KNOWN_FLAGS = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_PROFILE | ELK_REQUEST_RAW_LAYOUT |
+        ELK_REQUEST_GUARD | ELK_REQUEST_IN_TURN | ELK_REQUEST_WAIT_FOR_RESULT |
+        ELK_REQUEST_FRESH_STATE | ELK_REQUEST_UNDOABLE,
+};
+
+static elk_status check_buffers(const char *side, const void *const *buffers,
+                                const elk_tensor_info *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!buffers || !buffers[i])
+            return elk_fail(ELK_INVALID_ARGUMENT, "%s '%s' has no buffer", side, tensors[i].name);
+        if ((uintptr_t)buffers[i] & (elk_dtype_size(tensors[i].dtype) - 1))
+            return elk_fail(ELK_INVALID_ARGUMENT, "the buffer of %s '%s' is not aligned for %s",
+                            side, tensors[i].name, elk_dtype_name(tensors[i].dtype));
+    }
+    return ELK_OK;
+}
+
+static elk_status check_batch(const elk_package *package, uint32_t batch)
+{
+    if (batch == 1) return ELK_OK;
+    if (batch > ELK_MAX_BATCH)
+        return elk_fail(ELK_INVALID_ARGUMENT, "a batch of %u items is over the limit of %d", batch,
+                        ELK_MAX_BATCH);
+    if (package->description->summary.stateful)
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "a stateful package takes no batches: submit the items one by one");
+    if (!package->batchable)
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "this model takes no batches, as not all its tensors lead with 1");
+    return ELK_OK;
+}
+
+static elk_status check_options(const elk_package *package, const elk_request_options *options)
+{
+    ELK_TRY(check_batch(package, options->batch));
+    if (options->timeout_ns < 0) return elk_fail(ELK_INVALID_ARGUMENT, "the timeout is negative");
+    if (options->flags & ~(uint32_t)KNOWN_FLAGS)
+        return elk_fail(ELK_UNSUPPORTED, "the flags 0x%x are not all known", options->flags);
+    if (options->client && options->client->engine != package->engine)
+        return elk_fail(ELK_INVALID_ARGUMENT, "the client belongs to another device");
+    if (options->flags & ELK_REQUEST_GUARD)
+        ELK_TRY(elk_engine_require(package->engine, ELK_CAN_GUARD, "guard areas"));
+    return options->flags & ELK_REQUEST_RAW_LAYOUT ? elk_package_check_raw_layout(package) : ELK_OK;
+}
+
+static void fill_job(elk_request *request, const void *const *inputs, void *const *outputs)
+{
+    const elk_summary *summary = &request->package->description->summary;
+    const elk_request_options *options = &request->options;
+    void **job_outputs = request->buffers + summary->input_count;
+    for (size_t i = 0; i < summary->input_count; i++) request->buffers[i] = (void *)inputs[i];
+    for (size_t i = 0; i < summary->output_count; i++) job_outputs[i] = outputs[i];
+    request->job = (elk_job){
+        .batch = options->batch,
+        .inputs = (const void *const *)request->buffers,
+        .outputs = job_outputs,
+        .priority = options->priority,
+        .deadline_ns = options->timeout_ns
+                           ? elk_time_add(request->timing.created_ns, options->timeout_ns)
+                           : ELK_FOREVER,
+        .flags = options->flags,
+        .prefill = options->prefill,
+    };
+    request->ticket = (elk_ticket){
+        .flow = &request->package->flow,
+        .turns = options->client ? &options->client->turns : NULL,
+        .priority = options->priority,
+        .runs = (uint32_t)elk_divide_up(options->batch, (size_t)summary->native_batch),
+    };
+}
+
+elk_status elk_request_create(elk_package *package, const void *const *inputs, void *const *outputs,
+                              const elk_request_options *given, elk_request **out_request)
+{
+    static atomic_uint_fast64_t last_id;
+    const elk_description *description = package->description;
+    const size_t input_count = description->summary.input_count;
+    const size_t output_count = description->summary.output_count;
+    elk_request_options options;
+    ELK_TRY(ELK_READ_SIZED(elk_request_options, &options, given));
+    if (options.batch == 0) options.batch = 1;
+    ELK_TRY(check_options(package, &options));
+    ELK_TRY(check_buffers("input", inputs, description->inputs, input_count));
+    ELK_TRY(
+        check_buffers("output", (const void *const *)outputs, description->outputs, output_count));
+
+    elk_request *request = malloc(sizeof *request + (input_count + output_count) * sizeof(void *));
+    if (!request) return elk_out_of_memory();
+    const int64_t now_ns = elk_now_ns();
+    *request = (elk_request){
+        .references = 1,
+        .id = atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1,
+        .package = package,
+        .engine = package->engine,
+        .options = options,
+        .submitter = elk_thread_current(),
+        .next_poll_ns = now_ns + ELK_INTERRUPT_POLL_NS,
+        .timing = {.created_ns = now_ns},
+        .events = request->first_events,
+        .event_capacity = ELK_COUNT_OF(request->first_events),
+    };
+    fill_job(request, inputs, outputs);
+    elk_condition_init(&request->done);
+    elk_package_reference(package);
+    if (options.client) elk_refcount_retain(&options.client->references);
+    *out_request = request;
+    return ELK_OK;
+}
+
+void elk_request_retain(elk_request *request)
+{
+    if (request) elk_refcount_retain(&request->references);
+}
+
+void elk_request_release(elk_request *request)
+{
+    if (!request || !elk_refcount_release(&request->references)) return;
+    if (elk_engine_is_inherited(request->engine)) return;
+    elk_client_release(request->options.client);
+    elk_request_release(request->parent);
+    elk_state_change_free(request->change);
+    elk_package_unreference(request->package);
+    elk_condition_destroy(&request->done);
+    if (request->events != request->first_events) free(request->events);
+    free(request->message);
+    free(request);
+}
+
+bool elk_request_is_interrupted(elk_request *request, int64_t now_ns)
+{
+    if (now_ns < request->next_poll_ns) return false;
+    request->next_poll_ns = now_ns + ELK_INTERRUPT_POLL_NS;
+    if (!request->options.interrupted) return elk_check_interrupt() != ELK_OK;
+    elk_forbid_waiting();
+    const bool interrupted = request->options.interrupted(request->options.user_data);
+    elk_allow_waiting();
+    return interrupted;
+}
+
+int64_t elk_request_next_check(const elk_request *request)
+{
+    return elk_earlier(request->job.deadline_ns, request->next_poll_ns);
+}
+
+elk_status elk_request_explain(const elk_request *request, elk_status reason)
+{
+    if (reason == ELK_CANCELLED) return elk_fail(reason, "the request was cancelled");
+    return elk_fail(reason, "the request's timeout of %.3f ms expired while it was %s",
+                    elk_to_milliseconds(request->options.timeout_ns),
+                    request->state == ELK_REQUEST_QUEUED ? "waiting for the device" : "running");
+}
+
+elk_status elk_request_outcome(const elk_request *request)
+{
+    if (request->outcome == ELK_OK) return ELK_OK;
+    return elk_fail(request->outcome, "%s",
+                    request->message ? request->message : "there was no memory to keep the cause");
+}
+
+elk_status elk_request_wait(elk_request *request, int64_t timeout_ns)
+{
+    if (request->state == ELK_REQUEST_DONE) return ELK_OK;
+    if (timeout_ns > 0) ELK_TRY(elk_check_may_wait("wait for a request"));
+    elk_engine *engine = request->engine;
+    ELK_TRY(elk_engine_lock(engine));
+    elk_wait wait = elk_wait_begin(&request->done, &engine->lock, timeout_ns > 0 ? timeout_ns : 0);
+    elk_status status = ELK_OK;
+    while (status == ELK_OK && request->state != ELK_REQUEST_DONE) status = elk_wait_step(&wait);
+    elk_mutex_unlock(&engine->lock);
+    return status == ELK_DEADLINE_EXCEEDED ? elk_fail(status, "the request is still pending")
+                                           : status;
+}
+
+void elk_request_await(elk_request *request)
+{
+    if (request->state == ELK_REQUEST_DONE || elk_engine_lock(request->engine) != ELK_OK) return;
+    while (request->state != ELK_REQUEST_DONE)
+        elk_condition_wait(&request->done, &request->engine->lock);
+    elk_mutex_unlock(&request->engine->lock);
+}
+
+elk_status elk_request_result(elk_request *request)
+{
+    ELK_TRY(elk_request_wait(request, ELK_FOREVER));
+    return elk_request_outcome(request);
+}
+
+elk_request_state elk_request_get_state(const elk_request *request)
+{
+    return request->state;
+}
+
+uint64_t elk_request_id(const elk_request *request)
+{
+    return request->id;
+}
+
+uint64_t elk_request_tag(const elk_request *request)
+{
+    return request->options.tag;
+}
+
+elk_status elk_request_get_timing(elk_request *request, elk_timing *out_timing)
+{
+    ELK_TRY(elk_engine_lock(request->engine));
+    elk_timing timing = request->timing;
+    if (request->state != ELK_REQUEST_DONE) timing.event_count = 0;
+    elk_mutex_unlock(&request->engine->lock);
+    return ELK_WRITE_SIZED(elk_timing, &timing, out_timing);
+}
+
+const elk_timing_event *elk_request_timing_event(elk_request *request, size_t index)
+{
+    const bool known = request->state == ELK_REQUEST_DONE && index < request->timing.event_count;
+    return known ? &request->events[index] : NULL;
+}

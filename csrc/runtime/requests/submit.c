@@ -1,0 +1,132 @@
+/* The two ways in: elk_submit() and elk_run(). */
+#include "runtime/requests/dispatch.h"
+#include "runtime/requests/timer.h"
+#include "runtime/requests/waiting.h"
+#include "runtime/scheduling/admission.h"
+
+static elk_status check_room(const elk_request *request)
+{
+    const elk_engine *engine = request->engine;
+    const elk_client *client = request->options.client;
+    if (request->parent) return ELK_OK; /* the capacity of the parent's device bounds these */
+    if (client && client->pending >= client->max_pending)
+        return elk_fail(ELK_QUEUE_FULL, "this client already has its share of %d requests on %s",
+                        client->max_pending, engine->info.uri);
+    if (engine->pending >= engine->settings.max_pending)
+        return elk_fail(ELK_QUEUE_FULL,
+                        "%s already has %d pending requests: wait for some, use run or map, which "
+                        "wait for room, or raise max_pending",
+                        engine->info.uri, engine->pending);
+    return ELK_OK;
+}
+
+/* Sleeps on `condition` for a while, and returns why the submitter should give up, if it should.
+ * The lock is held, and dropped meanwhile. */
+static elk_status doze(elk_request *request, elk_condition *condition)
+{
+    elk_mutex *lock = &request->engine->lock;
+    elk_condition_wait_until(condition, lock, elk_request_next_check(request));
+    const int64_t now_ns = elk_now_ns();
+    if (now_ns >= request->job.deadline_ns) return ELK_DEADLINE_EXCEEDED;
+    if (now_ns < request->next_poll_ns) return ELK_OK;
+    elk_mutex_unlock(lock);
+    const bool interrupted = elk_request_is_interrupted(request, now_ns);
+    elk_mutex_lock(lock);
+    return interrupted ? ELK_CANCELLED : ELK_OK;
+}
+
+static elk_status find_room(elk_request *request, bool wait)
+{
+    for (;;) {
+        ELK_TRY(elk_package_check_open(request->package));
+        const elk_status room = check_room(request);
+        if (room == ELK_OK || !wait) return room;
+        ELK_TRY(elk_check_may_wait("wait for room"));
+        const elk_status reason = doze(request, &request->engine->changed);
+        if (reason != ELK_OK) return elk_request_explain(request, reason);
+    }
+}
+
+/* Members work side by side, which the device's own estimate knows nothing of. */
+static void ask_for_forecast(elk_request *request)
+{
+    elk_backend *backend = request->engine->backend;
+    if (backend->ops->forecast && request->package->flow.settings.latency_tolerance_ns)
+        request->ticket.forecast_ns =
+            backend->ops->forecast(backend, request->package->program, &request->job);
+}
+
+elk_status elk_request_enter(elk_request *request, bool attended)
+{
+    elk_engine *engine = request->engine;
+    ELK_TRY(elk_engine_lock(engine));
+    elk_status status =
+        find_room(request, attended || request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM);
+    if (status == ELK_OK) ask_for_forecast(request);
+    const int64_t now_ns = elk_now_ns();
+    if (status == ELK_OK)
+        status = elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, now_ns);
+    if (status == ELK_OK && !attended) status = elk_timer_watch(request);
+    if (status == ELK_OK) {
+        elk_dispatch_enqueue(request, now_ns);
+        return ELK_OK;
+    }
+    if (status == ELK_QUEUE_FULL || status == ELK_DEADLINE_EXCEEDED) engine->statistics.refused++;
+    elk_mutex_unlock(&engine->lock);
+    return status;
+}
+
+void elk_request_attend(elk_request *request)
+{
+    if (request->state == ELK_REQUEST_DONE) return;
+    elk_engine *engine = request->engine;
+    elk_status reason = ELK_OK;
+    elk_mutex_lock(&engine->lock);
+    while (request->state != ELK_REQUEST_DONE && reason == ELK_OK)
+        reason = doze(request, &request->done);
+    elk_mutex_unlock(&engine->lock);
+    if (reason != ELK_OK) elk_dispatch_abandon(request, reason);
+    elk_request_await(request);
+}
+
+/* Succeeds if the request was admitted, and it is then complete. */
+static elk_status run(elk_request *request)
+{
+    ELK_TRY(elk_check_may_wait("run a package"));
+    ELK_TRY(elk_request_enter(request, true));
+    /* Nobody else watches its deadline. */
+    const bool is_timed = request->job.deadline_ns != ELK_FOREVER && !request->options.on_complete;
+    if (is_timed) elk_forbid_callbacks();
+    if (elk_dispatch_is_alone(request))
+        elk_dispatch_start(request, true, request->timing.submitted_ns);
+    elk_dispatch_and_unlock(request->engine);
+    elk_request_attend(request);
+    if (is_timed) elk_allow_callbacks();
+    return ELK_OK;
+}
+
+elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
+                      const elk_request_options *options, elk_request **out_request)
+{
+    elk_request *request;
+    ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
+    const bool waits = request->options.flags & ELK_REQUEST_WAIT_FOR_RESULT;
+    const elk_status status = waits ? run(request) : elk_request_enter(request, false);
+    if (status == ELK_OK) {
+        if (out_request) *out_request = request;
+        if (!waits) elk_dispatch_and_unlock(request->engine);
+    }
+    if (status != ELK_OK || !out_request) elk_request_release(request);
+    return status;
+}
+
+elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
+                   const elk_request_options *options)
+{
+    elk_request *request;
+    ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
+    elk_status status = run(request);
+    if (status == ELK_OK) status = elk_request_outcome(request);
+    elk_request_release(request);
+    return status;
+}

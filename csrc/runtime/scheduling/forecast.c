@@ -1,0 +1,87 @@
+/* Forecasts, from the estimates that admission uses. */
+#include "runtime/scheduling/forecast.h"
+
+#include "runtime/handles/package.h"
+#include "runtime/scheduling/admission.h"
+
+/* A device that looks slow gets no work, and so no chance to show otherwise. Its estimate is
+ * doubted once it has been idle for this many runs, which bounds what trying it again can cost. */
+enum { IDLE_RUNS_UNTIL_DOUBT = 8 };
+
+/* A first run is often slow, as it wakes a chip or faults pages in, so one alone is forgotten. */
+static void doubt(elk_estimate *estimate)
+{
+    if (estimate->run.measurements == 1)
+        estimate->run.recent = estimate->run.lowest = 0;
+    else
+        elk_estimate_relax(estimate);
+}
+
+/* Active work that is late, as on a hung device, is expected to take as long again. */
+static int64_t overdue(const elk_scheduler *scheduler, int64_t now_ns)
+{
+    if (!scheduler->active) return 0;
+    int64_t late_ns = now_ns - scheduler->progress_ns;
+    ELK_FOR_EACH (link, &scheduler->flows) {
+        const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
+        late_ns -= elk_estimate_run(&flow->estimate, &scheduler->rates, flow->active_runs);
+        if (late_ns <= 0) return 0;
+    }
+    return late_ns;
+}
+
+static int64_t reload_time(const elk_scheduler *scheduler)
+{
+    int64_t longest_ns = 0;
+    ELK_FOR_EACH (link, &scheduler->flows) {
+        const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
+        if (!flow->cache_token || flow->cache_token != scheduler->resident_token) continue;
+        longest_ns = elk_later(longest_ns, elk_estimate_upload(&flow->estimate, &scheduler->rates));
+    }
+    return longest_ns;
+}
+
+static elk_forecast foresee(const elk_scheduler *scheduler, const elk_ticket *ticket,
+                            int64_t now_ns)
+{
+    const elk_flow *flow = ticket->flow;
+    const bool uploads = flow->cache_token && flow->cache_token != scheduler->resident_token;
+    elk_forecast forecast = {
+        .upload_ns = uploads ? elk_estimate_upload(&flow->estimate, &scheduler->rates) : 0,
+        .run_ns = elk_estimate_run(&flow->estimate, &scheduler->rates, ticket->runs),
+        .eviction_ns = uploads ? reload_time(scheduler) : 0,
+        .measured = flow->estimate.run.recent > 0,
+        .pending = scheduler->queued + scheduler->active,
+        .since_ns = scheduler->progress_ns,
+    };
+    const int64_t own_ns = forecast.upload_ns + forecast.run_ns;
+    forecast.wait_ns = elk_time_add(elk_time_to_finish(scheduler, ticket, now_ns) - own_ns,
+                                    overdue(scheduler, now_ns));
+    return forecast;
+}
+
+elk_forecast elk_package_forecast(elk_package *package, const elk_job *job)
+{
+    const elk_scheduler *scheduler = &package->engine->scheduler;
+    const size_t native_batch = (size_t)package->description->summary.native_batch;
+    const elk_ticket ticket = {.flow = &package->flow,
+                               .priority = job->priority,
+                               .runs = (uint32_t)elk_divide_up(job->batch, native_batch)};
+    elk_mutex_lock(&package->engine->lock);
+    const int64_t now_ns = elk_now_ns();
+    const elk_forecast forecast = foresee(scheduler, &ticket, now_ns);
+    if (!forecast.pending && (now_ns - forecast.since_ns) / IDLE_RUNS_UNTIL_DOUBT > forecast.run_ns)
+        doubt(&package->flow.estimate);
+    elk_mutex_unlock(&package->engine->lock);
+    return forecast;
+}
+
+int64_t elk_forecast_total(const elk_forecast *forecast)
+{
+    return elk_time_add(forecast->wait_ns, forecast->upload_ns + forecast->run_ns);
+}
+
+int64_t elk_forecast_cost(const elk_forecast *forecast)
+{
+    return elk_time_add(elk_forecast_total(forecast), forecast->eviction_ns);
+}

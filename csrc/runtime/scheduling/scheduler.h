@@ -1,0 +1,103 @@
+/* Which request runs next. It has no lock, thread or clock of its own, so tests can be exact.
+ *
+ * Higher priority goes first. Within a priority clients take turns, each first in, first out;
+ * but a request whose parameters are resident may overtake, within the bounds below. */
+#ifndef ELK_RUNTIME_SCHEDULING_SCHEDULER_H
+#define ELK_RUNTIME_SCHEDULING_SCHEDULER_H
+
+#include "base/list.h"
+#include "base/os/clock.h"
+#include "runtime/scheduling/estimate.h"
+#include "runtime/scheduling/ticket_tree.h"
+
+/* The most that may overtake a request to save a parameter upload. */
+#define ELK_MAX_OVERTAKING_NS (100 * ELK_MILLISECOND)
+enum { ELK_MAX_OVERTAKERS = 32 };
+
+/* Turns are counted for each priority modulo this. Priorities that collide are merely less fair. */
+enum { ELK_TURN_LEVELS = 32 };
+
+/* One client's place in the rounds of turns. Starts as {0}. */
+typedef struct elk_turns {
+    struct {
+        uint64_t queued, last_round;
+    } levels[ELK_TURN_LEVELS];
+} elk_turns;
+
+/* The requests of one package. */
+typedef struct elk_flow {
+    uint64_t cache_token;
+    bool in_order; /* one at a time, as submitted, at the highest priority among them */
+    elk_estimate estimate;
+    elk_package_settings settings;
+    uint64_t held_from;      /* tickets from this sequence number on may not start */
+    int64_t last_arrival_ns; /* 0 before the first */
+
+    elk_link link;       /* in the scheduler's `flows` */
+    elk_link ready_link; /* in the scheduler's `ready`, while anything is queued */
+    elk_link queue;      /* tickets, as submitted */
+    elk_ticket *ranked;  /* the same, as a tree */
+    uint64_t active_runs;
+} elk_flow;
+
+/* One request. The caller sets the first group of fields. */
+struct elk_ticket {
+    elk_flow *flow;
+    elk_turns *turns; /* NULL for the client that stands for everybody else */
+    int32_t priority;
+    uint32_t runs;       /* hardware requests */
+    bool impatient;      /* is never overtaken */
+    int64_t forecast_ns; /* its time with the active tickets', if the backend knows better; or 0 */
+
+    uint64_t sequence, round;
+    elk_link link;
+    elk_ticket_node node;
+};
+
+typedef struct elk_scheduler {
+    elk_rates rates;
+    elk_link flows, ready;
+    elk_link started; /* the active tickets */
+    size_t queued, active;
+    uint64_t next_sequence;
+    uint64_t rounds[ELK_TURN_LEVELS];
+    elk_turns anonymous;
+    uint64_t resident_token; /* once the active tickets are done; 0 for none */
+    int64_t overtaken_ns;    /* since a ticket last started in its proper turn */
+    int overtakers;
+    int64_t progress_ns; /* when the oldest active ticket had the device to itself */
+} elk_scheduler;
+
+void elk_scheduler_init(elk_scheduler *scheduler);
+
+/* Initialises `flow`. Remove it only once it has no tickets. */
+void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_cost *cost,
+                            uint64_t cache_token, bool in_order);
+void elk_scheduler_remove_flow(elk_flow *flow);
+
+void elk_scheduler_enqueue(elk_scheduler *scheduler, elk_ticket *ticket);
+
+/* Takes out a queued ticket that will not run. */
+void elk_scheduler_withdraw(elk_scheduler *scheduler, elk_ticket *ticket);
+
+/* Gives a queued ticket the highest priority. */
+void elk_scheduler_promote(elk_scheduler *scheduler, elk_ticket *ticket);
+
+/* The queued ticket that should start now, or NULL. Changes nothing. */
+elk_ticket *elk_scheduler_next(const elk_scheduler *scheduler);
+
+/* Whether `ticket` is more urgent than every active one, and a batch among them holds it up. */
+bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ticket *ticket);
+
+/* Makes a queued ticket active. */
+void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns);
+
+/* Ends an active ticket, and learns from it if it was `measured`. `upload_ns` is the part of its
+ * time that went on parameters. */
+void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns,
+                          bool measured, int64_t upload_ns);
+
+/* The oldest queued ticket of `flow`, or NULL. */
+elk_ticket *elk_flow_oldest(const elk_flow *flow);
+
+#endif
