@@ -54,26 +54,25 @@ static elk_outcome ask_once(const elk_channel *channel, const elk_question *ques
 {
     const int64_t timeout_ns = question->timeout_ns ? question->timeout_ns : QUESTION_TIMEOUT_NS;
     const int64_t deadline_ns = elk_deadline_in(timeout_ns);
-    elk_call *call;
-    const elk_status created =
-        elk_call_create(channel, question->method, false, deadline_ns, &call);
+    elk_rpc *call;
+    const elk_status created = elk_rpc_create(channel, question->method, false, deadline_ns, &call);
     if (created != ELK_OK) return elk_final(created);
-    elk_call_send(call, request);
+    elk_rpc_send(call, request);
 
     grpc_byte_buffer *reply = NULL;
-    elk_outcome outcome = elk_call_receive(call, question->waiter, &reply);
+    elk_outcome outcome = elk_rpc_receive(call, question->waiter, &reply);
     if (outcome.status == ELK_OK) {
         elk_decoded decoded;
         const char *problem = elk_wire_read(reply, question->reply_type, 0, arena, &decoded);
         if (problem)
-            outcome.status = elk_call_bad_reply(channel, problem);
+            outcome.status = elk_rpc_bad_reply(channel, problem);
         else
             *out_reply = decoded.message;
     } else if (outcome.status == ELK_DEADLINE_EXCEEDED && elk_now_ns() >= deadline_ns) {
         outcome.status = elk_fail(ELK_DEVICE_LOST, "%s did not answer in %lld s", channel->uri,
                                   (long long)(timeout_ns / ELK_SECOND));
     }
-    elk_call_destroy(call);
+    elk_rpc_destroy(call);
     return outcome;
 }
 

@@ -80,7 +80,7 @@ static bool await_next_check(remote_backend *remote)
     const int64_t due_ns = elk_deadline_in(HEALTH_INTERVAL_NS);
     elk_mutex_lock(&remote->lock);
     while (!remote->closing &&
-           elk_host->condition_wait(&remote->is_closing, &remote->lock, due_ns)) {
+           elk_host->condition_wait_until(&remote->is_closing, &remote->lock, due_ns)) {
     }
     elk_mutex_unlock(&remote->lock);
     return !remote->closing;
@@ -274,7 +274,7 @@ elk_status elk_remote_open(const elk_device_info *info, const elk_open_options *
                                .engine = engine,
                                .channel = channel};
     elk_mutex_init(&remote->lock);
-    elk_condition_init(&remote->has_work);
+    elk_host->condition_init(&remote->has_work);
     elk_host->condition_init(&remote->is_closing);
     elk_mutex_init(&remote->health_lock);
     elk_list_init(&remote->sent);

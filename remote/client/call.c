@@ -15,7 +15,7 @@
 #define TRANSIT_NS_PER_BYTE 5000
 #define TRANSIT_WITHIN_LIMIT_NS (ELK_SILENCE_LIMIT_NS / 2)
 
-struct elk_call {
+struct elk_rpc {
     const elk_channel *channel;
     grpc_call *grpc;
     grpc_completion_queue *queue;
@@ -37,16 +37,16 @@ static gpr_timespec to_grpc_time(int64_t time_ns)
     return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), left);
 }
 
-elk_status elk_call_create(const elk_channel *channel, const char *method, bool is_stream,
-                           int64_t deadline_ns, elk_call **out_call)
+elk_status elk_rpc_create(const elk_channel *channel, const char *method, bool is_stream,
+                          int64_t deadline_ns, elk_rpc **out_call)
 {
-    elk_call *call = malloc(sizeof *call);
+    elk_rpc *call = malloc(sizeof *call);
     if (!call) return elk_out_of_memory();
-    *call = (elk_call){.channel = channel,
-                       .queue = grpc_completion_queue_create_for_next(NULL),
-                       .is_stream = is_stream,
-                       .number = elk_overdue_number_call(channel->overdue),
-                       .details = grpc_empty_slice()};
+    *call = (elk_rpc){.channel = channel,
+                      .queue = grpc_completion_queue_create_for_next(NULL),
+                      .is_stream = is_stream,
+                      .number = elk_overdue_number_call(channel->overdue),
+                      .details = grpc_empty_slice()};
     char number[ELK_CALL_NUMBER_BYTES];
     snprintf(number, sizeof number, "%" PRIu64, call->number);
     call->sent_headers[0].key = grpc_slice_from_static_string(ELK_METADATA_CALL);
@@ -59,14 +59,14 @@ elk_status elk_call_create(const elk_channel *channel, const char *method, bool 
     return ELK_OK;
 }
 
-static void drop_messages(elk_call *call)
+static void drop_messages(elk_rpc *call)
 {
     grpc_byte_buffer_destroy(call->request);
     grpc_byte_buffer_destroy(call->reply);
     call->request = call->reply = NULL;
 }
 
-void elk_call_destroy(elk_call *call)
+void elk_rpc_destroy(elk_rpc *call)
 {
     if (!call) return;
     drop_messages(call);
@@ -79,7 +79,7 @@ void elk_call_destroy(elk_call *call)
     free(call);
 }
 
-static grpc_op receive_status(elk_call *call)
+static grpc_op receive_status(elk_rpc *call)
 {
     return (grpc_op){.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
                      .data.recv_status_on_client = {.trailing_metadata = &call->trailers,
@@ -87,12 +87,12 @@ static grpc_op receive_status(elk_call *call)
                                                     .status_details = &call->details}};
 }
 
-static void start_batch(elk_call *call, const grpc_op *operations, size_t count)
+static void start_batch(elk_rpc *call, const grpc_op *operations, size_t count)
 {
     call->batch_error = grpc_call_start_batch(call->grpc, operations, count, call, NULL);
 }
 
-void elk_call_send(elk_call *call, grpc_byte_buffer *request)
+void elk_rpc_send(elk_rpc *call, grpc_byte_buffer *request)
 {
     drop_messages(call);
     /* gRPC empties what it sends. The copy shares the bytes. */
@@ -126,7 +126,7 @@ elk_status elk_waiter_check(elk_waiter waiter)
     return waiter.check ? waiter.check(waiter.context) : elk_host->check_interrupt();
 }
 
-static bool batch_ends_by(elk_call *call, int64_t time_ns)
+static bool batch_ends_by(elk_rpc *call, int64_t time_ns)
 {
     return grpc_completion_queue_next(call->queue, to_grpc_time(time_ns), NULL).type !=
            GRPC_QUEUE_TIMEOUT;
@@ -148,7 +148,7 @@ static elk_outcome explain_silence(const elk_channel *channel, const elk_wait *w
 }
 
 /* The batch is over when this returns. */
-static elk_outcome await_batch(elk_call *call, elk_waiter waiter)
+static elk_outcome await_batch(elk_rpc *call, elk_waiter waiter)
 {
     if (call->batch_error != GRPC_CALL_OK)
         return elk_final(elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
@@ -170,14 +170,14 @@ static elk_outcome await_batch(elk_call *call, elk_waiter waiter)
     return status == ELK_OK ? explain_silence(call->channel, &wait) : elk_final(status);
 }
 
-elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem)
+elk_status elk_rpc_bad_reply(const elk_channel *channel, const char *problem)
 {
     if (problem == elk_wire_out_of_memory) return elk_out_of_memory();
     return elk_fail(ELK_DEVICE_FAULT, "the reply from %s %s", channel->uri, problem);
 }
 
-elk_outcome elk_call_refusal(const elk_channel *channel, int64_t status, int64_t code,
-                             const char *message)
+elk_outcome elk_rpc_refusal(const elk_channel *channel, int64_t status, int64_t code,
+                            const char *message)
 {
     elk_set_error("%s: %s", channel->uri, message);
     if (code == GRPC_STATUS_NOT_FOUND && status == ELK_INVALID_ARGUMENT)
@@ -204,7 +204,7 @@ static elk_outcome breakdown(const elk_channel *channel, grpc_status_code code, 
 {
     const char *uri = channel->uri;
     switch (code) {
-    case GRPC_STATUS_OK: return elk_final(elk_call_bad_reply(channel, "is missing"));
+    case GRPC_STATUS_OK: return elk_final(elk_rpc_bad_reply(channel, "is missing"));
     case GRPC_STATUS_DEADLINE_EXCEEDED:
         return elk_final(
             elk_fail(ELK_DEADLINE_EXCEEDED, "the timeout expired before %s answered", uri));
@@ -230,7 +230,7 @@ static void copy_text(grpc_slice slice, char *text, size_t size)
              GRPC_SLICE_IS_EMPTY(slice) ? "" : (const char *)GRPC_SLICE_START_PTR(slice));
 }
 
-static elk_outcome explain_end(const elk_call *call)
+static elk_outcome explain_end(const elk_rpc *call)
 {
     char details[ELK_MESSAGE_BYTES], number[16];
     copy_text(call->details, details, sizeof details);
@@ -238,12 +238,12 @@ static elk_outcome explain_end(const elk_call *call)
         const grpc_metadata *trailer = &call->trailers.metadata[i];
         if (grpc_slice_str_cmp(trailer->key, ELK_METADATA_STATUS) != 0) continue;
         copy_text(trailer->value, number, sizeof number);
-        return elk_call_refusal(call->channel, strtol(number, NULL, 10), call->code, details);
+        return elk_rpc_refusal(call->channel, strtol(number, NULL, 10), call->code, details);
     }
     return breakdown(call->channel, call->code, details);
 }
 
-elk_outcome elk_call_receive(elk_call *call, elk_waiter waiter, grpc_byte_buffer **out_reply)
+elk_outcome elk_rpc_receive(elk_rpc *call, elk_waiter waiter, grpc_byte_buffer **out_reply)
 {
     elk_outcome outcome = await_batch(call, waiter);
     if (outcome.status == ELK_OK && call->is_stream && !call->reply) {

@@ -37,27 +37,27 @@ elk_status elk_waiter_check(elk_waiter waiter);
 /* How often. It is also the longest that a cancellation takes to leave for the server. */
 #define ELK_POLL_INTERVAL_NS (10 * ELK_MILLISECOND)
 
-typedef struct elk_call elk_call;
+typedef struct elk_rpc elk_rpc;
 
 /* The server is told of `deadline_ns`. Any thread may use the call, one at a time. */
-elk_status elk_call_create(const elk_channel *channel, const char *method, bool is_stream,
-                           int64_t deadline_ns, elk_call **out_call);
+elk_status elk_rpc_create(const elk_channel *channel, const char *method, bool is_stream,
+                          int64_t deadline_ns, elk_rpc **out_call);
 
-/* Does not wait, and leaves `request` as it is. elk_call_receive() must follow. */
-void elk_call_send(elk_call *call, grpc_byte_buffer *request);
+/* Does not wait, and leaves `request` as it is. elk_rpc_receive() must follow. */
+void elk_rpc_send(elk_rpc *call, grpc_byte_buffer *request);
 
 /* The reply lives until the next send. After a failure the call has ended. It fails if the
  * call stays overdue for too long. */
-elk_outcome elk_call_receive(elk_call *call, elk_waiter waiter, grpc_byte_buffer **out_reply);
+elk_outcome elk_rpc_receive(elk_rpc *call, elk_waiter waiter, grpc_byte_buffer **out_reply);
 
 /* Ends a stream. NULL is ignored. */
-void elk_call_destroy(elk_call *call);
+void elk_rpc_destroy(elk_rpc *call);
 
 /* What it means that a server refused with an elk_status and a gRPC code, both untrusted. */
-elk_outcome elk_call_refusal(const elk_channel *channel, int64_t status, int64_t code,
-                             const char *message);
+elk_outcome elk_rpc_refusal(const elk_channel *channel, int64_t status, int64_t code,
+                            const char *message);
 
 /* Fails for a reply that is not what was asked for. `problem` follows "the reply". */
-elk_status elk_call_bad_reply(const elk_channel *channel, const char *problem);
+elk_status elk_rpc_bad_reply(const elk_channel *channel, const char *problem);
 
 #endif

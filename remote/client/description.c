@@ -76,6 +76,6 @@ elk_status elk_remote_describe(const elk_channel *channel,
         return ELK_OK;
     }
     elk_description_free(description);
-    return state.malformed ? elk_call_bad_reply(channel, "describes an impossible model")
+    return state.malformed ? elk_rpc_bad_reply(channel, "describes an impossible model")
                            : elk_out_of_memory();
 }

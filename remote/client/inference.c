@@ -16,7 +16,7 @@ struct elk_inference {
     elk_remote_model *model;
     bool stateful;
     elk_part part;
-    elk_call *unary;
+    elk_rpc *unary;
     int64_t sent_ns;
     int64_t abandoned_ns; /* when a stateful job noticed */
     elk_misses misses;
@@ -39,7 +39,7 @@ static elk_status check_job_with_grace(void *context)
     return elk_now_ns() - inference->abandoned_ns < grace_ns ? ELK_OK : status;
 }
 
-static elk_call **call_of(elk_inference *inference)
+static elk_rpc **call_of(elk_inference *inference)
 {
     return inference->stateful ? &inference->model->stream : &inference->unary;
 }
@@ -47,18 +47,18 @@ static elk_call **call_of(elk_inference *inference)
 static elk_status ensure_call(elk_inference *inference)
 {
     const elk_channel *channel = inference->model->channel;
-    elk_call **call = call_of(inference);
+    elk_rpc **call = call_of(inference);
     if (*call) return ELK_OK;
     if (inference->stateful)
-        return elk_call_create(channel, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelStreamInfer"), true,
-                               ELK_FOREVER, call);
-    return elk_call_create(channel, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelInfer"), false,
-                           inference->part.job->deadline_ns, call);
+        return elk_rpc_create(channel, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelStreamInfer"), true,
+                              ELK_FOREVER, call);
+    return elk_rpc_create(channel, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelInfer"), false,
+                          inference->part.job->deadline_ns, call);
 }
 
 static void end_call(elk_inference *inference)
 {
-    elk_call_destroy(*call_of(inference));
+    elk_rpc_destroy(*call_of(inference));
     *call_of(inference) = NULL;
 }
 
@@ -73,7 +73,7 @@ static elk_status send_part(elk_inference *inference)
     if (status == ELK_OK) {
         inference->misses.uploads = inference->model->uploads;
         inference->sent_ns = elk_now_ns();
-        elk_call_send(*call_of(inference), request);
+        elk_rpc_send(*call_of(inference), request);
         if (!inference->stateful) elk_host->job_unpin(part->job);
     }
     grpc_byte_buffer_destroy(request);
@@ -121,7 +121,7 @@ static elk_outcome receive_unary(elk_inference *inference)
     grpc_byte_buffer *reply = NULL;
     bool refused;
     elk_outcome outcome =
-        elk_call_receive(inference->unary, (elk_waiter){check_job, inference}, &reply);
+        elk_rpc_receive(inference->unary, (elk_waiter){check_job, inference}, &reply);
     if (outcome.status == ELK_OK) outcome = accept_reply(inference, reply, &refused);
     end_call(inference);
     return outcome;
@@ -132,7 +132,7 @@ static elk_outcome receive_on_stream(elk_inference *inference)
     elk_remote_model *model = inference->model;
     grpc_byte_buffer *reply = NULL;
     elk_outcome outcome =
-        elk_call_receive(model->stream, (elk_waiter){check_job_with_grace, inference}, &reply);
+        elk_rpc_receive(model->stream, (elk_waiter){check_job_with_grace, inference}, &reply);
     if (outcome.status != ELK_OK) return lose_stream(inference, outcome);
     bool refused;
     outcome = accept_reply(inference, reply, &refused);

@@ -159,10 +159,10 @@ elk_outcome elk_part_read(const elk_part *part, grpc_byte_buffer *reply, elk_are
                                               ELK_FIELD_RAW_OUTPUTS, arena, out_response);
     *out_refused = !problem && *refusal;
     if (*out_refused)
-        return elk_call_refusal(channel, find_integer(out_response, ELK_PARAMETER_STATUS),
-                                find_integer(out_response, ELK_PARAMETER_CODE), refusal);
+        return elk_rpc_refusal(channel, find_integer(out_response, ELK_PARAMETER_STATUS),
+                               find_integer(out_response, ELK_PARAMETER_CODE), refusal);
     if (!problem && !has_outputs(part, out_response)) problem = "does not hold the model's outputs";
-    return elk_final(problem ? elk_call_bad_reply(channel, problem) : ELK_OK);
+    return elk_final(problem ? elk_rpc_bad_reply(channel, problem) : ELK_OK);
 }
 
 /* The server counts from when it queued the request. Its work is put in the middle of the round

@@ -158,9 +158,9 @@ static elk_cost cost_of(const elk_description *description)
 static elk_status adopt(elk_remote_model *model, const Elkhorn__V1__ModelDescription *found)
 {
     if (strlen(found->id) != sizeof model->id - 1 || found->max_batch == 0)
-        return elk_call_bad_reply(model->channel, "does not say how to run the model");
+        return elk_rpc_bad_reply(model->channel, "does not say how to run the model");
     if (*model->id && strcmp(model->id, found->id) != 0)
-        return elk_call_bad_reply(model->channel, "describes another model");
+        return elk_rpc_bad_reply(model->channel, "describes another model");
     memcpy(model->id, found->id, sizeof model->id);
     model->base.file_id = model->id;
     model->max_batch = found->max_batch;
@@ -193,7 +193,7 @@ elk_status elk_remote_model_load(const elk_channel *channel, const elk_model_sou
 
 void elk_remote_model_destroy(elk_remote_model *model)
 {
-    elk_call_destroy(model->stream);
+    elk_rpc_destroy(model->stream);
     free(model->upload.twin.data);
     free(model->upload.signature);
     free(model);

@@ -27,7 +27,7 @@ typedef struct elk_remote_model {
     atomic_uint uploads; /* rounds of them that have succeeded since the load */
 
     /* These belong to the model's one job, or to whoever resets it. */
-    elk_call *stream;
+    elk_rpc *stream;
     elk_remote_state state;
 } elk_remote_model;
 

@@ -17,7 +17,7 @@ void elk_overdue_init(elk_overdue_list *list)
     randombytes_buf(&first, sizeof first);
     *list = (elk_overdue_list){.last_number = first};
     elk_mutex_init(&list->lock);
-    elk_condition_init(&list->changed);
+    elk_host->condition_init(&list->changed);
     elk_list_init(&list->waits);
 }
 

@@ -16,11 +16,12 @@
 /* Each entry is the library's function of that name, after "elk_". */
 #define ELK_HOST_FUNCTIONS(entry)                                                                  \
     entry(set_error) entry(log) entry(read_file) entry(thread_start) entry(condition_init)         \
-        entry(condition_wait) entry(sleep_until) entry(description_create) entry(region_allocate)  \
-            entry(region_string) entry(job_pin) entry(job_unpin) entry(job_check)                  \
-                entry(job_record) entry(job_complete) entry(engine_fault) entry(engine_recovered)  \
-                    entry(check_interrupt) entry(sleep_interruptibly) entry(background_start)      \
-                        entry(background_wait) entry(background_finish) entry(background_abandon)
+        entry(condition_wait_until) entry(sleep_until) entry(description_create)                   \
+            entry(region_allocate) entry(region_string) entry(job_pin) entry(job_unpin)            \
+                entry(job_check) entry(job_record) entry(job_complete) entry(engine_fault)         \
+                    entry(engine_recovered) entry(check_interrupt) entry(sleep_interruptibly)      \
+                        entry(background_start) entry(background_wait) entry(background_finish)    \
+                            entry(background_abandon)
 
 typedef struct elk_remote_host {
 #define ELK_HOST_FIELD(name) __typeof__(elk_##name) *(name);

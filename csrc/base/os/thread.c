@@ -21,46 +21,6 @@ elk_status elk_thread_start(const char *name, void *(*body)(void *), void *argum
     return ELK_OK;
 }
 
-void elk_thread_join(elk_thread thread)
-{
-    pthread_join(thread, NULL);
-}
-
-void elk_thread_detach(elk_thread thread)
-{
-    pthread_detach(thread);
-}
-
-elk_thread elk_thread_current(void)
-{
-    return pthread_self();
-}
-
-bool elk_thread_is_current(elk_thread thread)
-{
-    return pthread_equal(thread, pthread_self());
-}
-
-void elk_mutex_init(elk_mutex *mutex)
-{
-    pthread_mutex_init(&mutex->native, NULL);
-}
-
-void elk_mutex_destroy(elk_mutex *mutex)
-{
-    pthread_mutex_destroy(&mutex->native);
-}
-
-void elk_mutex_lock(elk_mutex *mutex) ELK_NO_LOCK_ANALYSIS
-{
-    pthread_mutex_lock(&mutex->native);
-}
-
-void elk_mutex_unlock(elk_mutex *mutex) ELK_NO_LOCK_ANALYSIS
-{
-    pthread_mutex_unlock(&mutex->native);
-}
-
 void elk_condition_init(elk_condition *condition)
 {
     pthread_condattr_t attributes;
@@ -68,26 +28,6 @@ void elk_condition_init(elk_condition *condition)
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&condition->native, &attributes);
     pthread_condattr_destroy(&attributes);
-}
-
-void elk_condition_destroy(elk_condition *condition)
-{
-    pthread_cond_destroy(&condition->native);
-}
-
-void elk_condition_signal(elk_condition *condition)
-{
-    pthread_cond_signal(&condition->native);
-}
-
-void elk_condition_broadcast(elk_condition *condition)
-{
-    pthread_cond_broadcast(&condition->native);
-}
-
-void elk_condition_wait(elk_condition *condition, elk_mutex *mutex)
-{
-    pthread_cond_wait(&condition->native, &mutex->native);
 }
 
 bool elk_condition_wait_until(elk_condition *condition, elk_mutex *mutex, int64_t deadline_ns)
