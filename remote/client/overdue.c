@@ -1,6 +1,8 @@
 /* Counts each call's silence. */
 #include "client/overdue.h"
 
+#include "client/host.h"
+
 #include <sodium.h>
 
 #define OVERDUE_AFTER_NS (2 * ELK_SECOND)
