@@ -9,6 +9,10 @@
 
 Tensors are their indices. Options have the schema's field names, and enumerations may be given by
 name. `Model.tensors`, `.operators` and `.buffers` are the schema's own objects, for odd files.
+
+A size of -1 is open, and 1 by default. `model.subgraph()` starts another graph in the same file:
+build it in the same way, set its `outputs`, and give its `index` to an operator. `signature` makes
+any graph an entry point.
 """
 
 import flatbuffers
@@ -54,6 +58,13 @@ def _builtin_options(operator, options):
     return getattr(schema.BuiltinOptions, kind), table
 
 
+def _tensor_maps(tensors):
+    maps = [schema.TensorMapT() for _ in tensors]
+    for entry, (name, index) in zip(maps, tensors.items(), strict=True):
+        entry.name, entry.tensorIndex = name, index
+    return maps
+
+
 class _AlignedBuffer(schema.BufferT):
     """Data on a 16-byte boundary, as the converter writes it."""
 
@@ -66,12 +77,33 @@ class _AlignedBuffer(schema.BufferT):
 class Model:
     """One subgraph under construction."""
 
-    def __init__(self):
+    def __init__(self, main=None):
         self.tensors = []
         self.operators = []
-        self.buffers = [_AlignedBuffer()]
         self.inputs = []
-        self._codes = []
+        self.outputs = []
+        self.buffers = main.buffers if main else [_AlignedBuffer()]
+        self.signatures = main.signatures if main else []
+        self._codes = main._codes if main else []
+        self._graphs = main._graphs if main else []
+        self.index = len(self._graphs)
+        self._graphs.append(self)
+
+    def subgraph(self):
+        return Model(self)
+
+    def signature(self, key, inputs, outputs):
+        """`inputs` and `outputs` map names to this graph's tensors."""
+        signature = schema.SignatureDefT()
+        signature.signatureKey, signature.subgraphIndex = key, self.index
+        signature.inputs, signature.outputs = _tensor_maps(inputs), _tensor_maps(outputs)
+        self.signatures.append(signature)
+
+    def handle(self, shared_name):
+        """The handle of a resource variable, which every graph knows by that name."""
+        handle = self.tensor((), "resource")
+        self.operator("VAR_HANDLE", [], [handle], container=b"", shared_name=shared_name.encode())
+        return handle
 
     def tensor(
         self,
@@ -83,11 +115,14 @@ class Model:
         quantized_dimension=0,
         name=None,
         variable=False,
+        signature=None,
     ):
         """A computed tensor, an intermediate or a variable. A computed one's shape may be ()."""
         tensor = schema.TensorT()
-        tensor.shape = [int(size) for size in shape]
-        tensor.type = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        tensor.shape = [1 if size == -1 else int(size) for size in shape]
+        tensor.shapeSignature = signature or (list(shape) if -1 in shape else None)
+        type_name = dtype if str(dtype) == "resource" else np.dtype(dtype).name
+        tensor.type = getattr(schema.TensorType, type_name.upper())
         tensor.name = f"t{len(self.tensors)}" if name is None else name
         tensor.isVariable = variable
         if scale is not None:
@@ -140,13 +175,19 @@ class Model:
         self.operators.append(operator)
         return operator
 
-    def build(self, outputs):
-        """The file's bytes."""
+    def _table(self):
         graph = schema.SubGraphT()
         graph.tensors, graph.operators = self.tensors, self.operators
-        graph.inputs, graph.outputs = self.inputs, list(outputs)
+        graph.inputs, graph.outputs = self.inputs, self.outputs
+        return graph
+
+    def build(self, outputs):
+        """The file's bytes."""
+        self.outputs = list(outputs)
         model = schema.ModelT()
-        model.version, model.subgraphs, model.buffers = 3, [graph], self.buffers
+        model.version, model.buffers = 3, self.buffers
+        model.subgraphs = [graph._table() for graph in self._graphs]
+        model.signatureDefs = self.signatures or None
         model.operatorCodes = []
         for number, custom_name, version in self._codes:
             code = schema.OperatorCodeT()
