@@ -33,6 +33,7 @@ static elk_tensor_info *copy_tensors(copier *state, Elkhorn__V1__Tensor **messag
         if (state->malformed) break;
         own_text(state, &tensors[i].name);
         own_text(state, &tensors[i].role);
+        own_text(state, &tensors[i].tensor_name);
     }
     return tensors;
 }
@@ -54,10 +55,32 @@ static void copy_summary(copier *state, const Elkhorn__V1__ModelDescription *mes
     state->malformed |= !elk_wire_read_summary(message, summary);
     own_text(state, &summary->identifier);
     own_text(state, &summary->compiler_version);
+    own_text(state, &summary->entry_point);
     const size_t size = summary->attachment_size;
     uint8_t *attachment = size && !state->malformed ? allocate(state, size, 1) : NULL;
     if (attachment) memcpy(attachment, summary->attachment, size);
     summary->attachment = attachment;
+}
+
+static void copy_graph(copier *state, const Elkhorn__V1__ModelDescription *message,
+                       elk_description *description)
+{
+    copy_summary(state, message, &description->summary);
+    description->inputs = copy_tensors(state, message->inputs, message->n_inputs);
+    description->outputs = copy_tensors(state, message->outputs, message->n_outputs);
+    description->plan = copy_plan(state, message->plan, message->n_plan);
+}
+
+static elk_description *copy_entry_points(copier *state,
+                                          const Elkhorn__V1__ModelDescription *message)
+{
+    elk_description *entries = allocate(state, message->n_entry_points, sizeof *entries);
+    for (size_t i = 0; entries && i < message->n_entry_points; i++) {
+        const Elkhorn__V1__ModelDescription entry = elk_wire_entry_point(message, i);
+        entries[i] = (elk_description){.entry_index = (int32_t)i};
+        copy_graph(state, &entry, &entries[i]);
+    }
+    return entries;
 }
 
 elk_status elk_remote_describe(const elk_channel *channel,
@@ -67,10 +90,8 @@ elk_status elk_remote_describe(const elk_channel *channel,
     elk_description *description = elk_host->description_create();
     if (!description) return elk_out_of_memory();
     copier state = {.memory = &description->memory};
-    copy_summary(&state, message, &description->summary);
-    description->inputs = copy_tensors(&state, message->inputs, message->n_inputs);
-    description->outputs = copy_tensors(&state, message->outputs, message->n_outputs);
-    description->plan = copy_plan(&state, message->plan, message->n_plan);
+    copy_graph(&state, message, description);
+    description->entry_points = copy_entry_points(&state, message);
     if (!state.malformed && !state.out_of_memory) {
         *out_description = description;
         return ELK_OK;

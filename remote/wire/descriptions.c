@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "wire/tensors.h"
+
 typedef const elk_tensor_info *tensor_getter(const elk_description *description, size_t index);
 
 static Elkhorn__V1__Tensor **write_tensors(const elk_description *description, tensor_getter *get,
@@ -28,6 +30,10 @@ static Elkhorn__V1__Tensor **write_tensors(const elk_description *description, t
         message->padded_bytes = tensor->padded_bytes;
         message->device_layout = tensor->device_layout;
         message->role = (char *)tensor->role;
+        message->n_shape_signature = elk_wire_is_open(tensor) ? (size_t)tensor->rank : 0;
+        message->shape_signature = (int32_t *)tensor->shape_signature;
+        if (tensor->tensor_name && strcmp(tensor->tensor_name, tensor->name) != 0)
+            message->tensor_name = (char *)tensor->tensor_name;
     }
     return messages;
 }
@@ -48,10 +54,11 @@ static Elkhorn__V1__PlanEntry **write_plan(const elk_description *description, s
     return messages;
 }
 
-void elk_wire_write_model(const elk_description *description, elk_arena *arena,
-                          Elkhorn__V1__ModelDescription *message)
+static void write_entry_point(const elk_description *description, elk_arena *arena,
+                              Elkhorn__V1__EntryPoint *message)
 {
     const elk_summary *summary = elk_description_summary(description);
+    message->name = (char *)summary->entry_point;
     message->n_inputs = summary->input_count;
     message->inputs = write_tensors(description, elk_description_input, message->n_inputs, arena);
     message->n_outputs = summary->output_count;
@@ -59,6 +66,35 @@ void elk_wire_write_model(const elk_description *description, elk_arena *arena,
         write_tensors(description, elk_description_output, message->n_outputs, arena);
     message->n_plan = summary->plan_length;
     message->plan = write_plan(description, message->n_plan, arena);
+    message->subgraph = summary->subgraph;
+    message->has_dynamic_outputs = summary->has_dynamic_outputs;
+    message->needs_shapes = summary->needs_shapes;
+}
+
+/* Copies the fields that an entry point has to the same ones of a model. */
+static void apply_entry_point(const Elkhorn__V1__EntryPoint *entry,
+                              Elkhorn__V1__ModelDescription *model)
+{
+    model->entry_point = entry->name;
+    model->n_inputs = entry->n_inputs;
+    model->inputs = entry->inputs;
+    model->n_outputs = entry->n_outputs;
+    model->outputs = entry->outputs;
+    model->n_plan = entry->n_plan;
+    model->plan = entry->plan;
+    model->subgraph = entry->subgraph;
+    model->has_dynamic_outputs = entry->has_dynamic_outputs;
+    model->needs_shapes = entry->needs_shapes;
+}
+
+void elk_wire_write_model(const elk_description *description, elk_arena *arena,
+                          Elkhorn__V1__ModelDescription *message)
+{
+    Elkhorn__V1__EntryPoint own = ELKHORN__V1__ENTRY_POINT__INIT;
+    write_entry_point(description, arena, &own);
+    apply_entry_point(&own, message);
+
+    const elk_summary *summary = elk_description_summary(description);
     message->identifier = (char *)summary->identifier;
     message->compiler_version = (char *)summary->compiler_version;
     message->native_batch = summary->native_batch;
@@ -68,6 +104,24 @@ void elk_wire_write_model(const elk_description *description, elk_arena *arena,
     message->streamed_parameter_bytes = summary->streamed_parameter_bytes;
     message->attachment.data = (uint8_t *)summary->attachment;
     message->attachment.len = summary->attachment_size;
+
+    message->n_entry_points = summary->entry_point_count;
+    message->entry_points =
+        elk_arena_messages(arena, &elkhorn__v1__entry_point__descriptor, message->n_entry_points);
+    for (size_t i = 0; message->entry_points && i < message->n_entry_points; i++)
+        write_entry_point(elk_description_entry_point(description, i), arena,
+                          message->entry_points[i]);
+}
+
+Elkhorn__V1__ModelDescription elk_wire_entry_point(const Elkhorn__V1__ModelDescription *model,
+                                                   size_t index)
+{
+    Elkhorn__V1__ModelDescription entry = *model;
+    apply_entry_point(model->entry_points[index], &entry);
+    entry.max_batch = model->entry_points[index]->max_batch;
+    entry.n_entry_points = 0;
+    entry.attachment = (ProtobufCBinaryData){0};
+    return entry;
 }
 
 bool elk_wire_read_summary(const Elkhorn__V1__ModelDescription *message, elk_summary *out_summary)
@@ -86,8 +140,14 @@ bool elk_wire_read_summary(const Elkhorn__V1__ModelDescription *message, elk_sum
         .streamed_parameter_bytes = message->streamed_parameter_bytes,
         .attachment = message->attachment.data,
         .attachment_size = message->attachment.len,
+        .entry_point_count = message->n_entry_points,
+        .entry_point = message->entry_point,
+        .subgraph = message->subgraph,
+        .has_dynamic_outputs = message->has_dynamic_outputs,
+        .needs_shapes = message->needs_shapes,
     };
-    return message->native_batch >= 1 && message->attachment.len <= ELK_MAX_ATTACHMENT_BYTES;
+    return message->native_batch >= 1 && message->subgraph >= 0 &&
+           message->attachment.len <= ELK_MAX_ATTACHMENT_BYTES;
 }
 
 static bool read_shape(const int32_t *dimensions, size_t rank, int32_t *out_shape)
@@ -96,6 +156,18 @@ static bool read_shape(const int32_t *dimensions, size_t rank, int32_t *out_shap
     for (size_t axis = 0; axis < rank; axis++) {
         if (dimensions[axis] < 0) return false;
         out_shape[axis] = dimensions[axis];
+    }
+    return true;
+}
+
+static bool read_signature(const Elkhorn__V1__Tensor *message, elk_tensor_info *tensor)
+{
+    const bool given = message->n_shape_signature > 0;
+    if (given && message->n_shape_signature != message->n_shape) return false;
+    for (int32_t axis = 0; axis < tensor->rank; axis++) {
+        const int32_t size = given ? message->shape_signature[axis] : tensor->shape[axis];
+        if (size != -1 && size != tensor->shape[axis]) return false;
+        tensor->shape_signature[axis] = size;
     }
     return true;
 }
@@ -114,10 +186,12 @@ bool elk_wire_read_tensor(const Elkhorn__V1__Tensor *message, elk_tensor_info *o
         .padded_bytes = (size_t)message->padded_bytes,
         .device_layout = (elk_layout)message->device_layout,
         .role = message->role,
+        .tensor_name = *message->tensor_name ? message->tensor_name : message->name,
     };
     const size_t element_size = elk_dtype_size(tensor.dtype);
     if (!element_size || message->device_layout > ELK_LAYOUT_SLICED ||
         !read_shape(message->shape, message->n_shape, tensor.shape) ||
+        !read_signature(message, &tensor) ||
         !read_shape(message->device_shape, message->n_device_shape, tensor.device_shape))
         return false;
     for (int32_t axis = 0; axis < tensor.rank; axis++)

@@ -10,9 +10,14 @@
 #include "wire/arena.h"
 #include "wire/protocol.h"
 
-/* All but `id` and `max_batch`. */
+/* All but `id`, `accepts_calls`, and the `max_batch` of the model and of its entry points. */
 void elk_wire_write_model(const elk_description *description, elk_arena *arena,
                           Elkhorn__V1__ModelDescription *message);
+
+/* Entry point `index` of `model` in the form of a model, so that the same functions read both. */
+Elkhorn__V1__ModelDescription elk_wire_entry_point(const Elkhorn__V1__ModelDescription *model,
+                                                   size_t index);
+
 bool elk_wire_read_summary(const Elkhorn__V1__ModelDescription *message, elk_summary *out_summary);
 bool elk_wire_read_tensor(const Elkhorn__V1__Tensor *message, elk_tensor_info *out_tensor);
 bool elk_wire_read_plan_entry(const Elkhorn__V1__PlanEntry *message, elk_plan_entry *out_entry);

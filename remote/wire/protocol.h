@@ -24,6 +24,8 @@
 #define ELK_PARAMETER_TIMING "elkhorn_timing"
 #define ELK_PARAMETER_PROFILE "elkhorn_profile"
 #define ELK_PARAMETER_GUARD "elkhorn_guard"
+#define ELK_PARAMETER_ENTRY_POINT "entry_point"
+#define ELK_PARAMETER_FORCE_SHAPES "elkhorn_force_shapes"
 #define ELK_PARAMETER_SEQUENCE_START "sequence_start"
 #define ELK_PARAMETER_EVENTS "elkhorn_events"
 #define ELK_PARAMETER_STATUS "elkhorn_status"

@@ -1,6 +1,8 @@
 /* Translates element types and shapes. */
 #include "wire/tensors.h"
 
+#include <string.h>
+
 static const struct {
     char *name;
     Inference__DataType number;
@@ -25,6 +27,13 @@ char *elk_wire_datatype(elk_dtype dtype)
     return datatypes[dtype].name;
 }
 
+bool elk_wire_is_open(const elk_tensor_info *tensor)
+{
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+        if (tensor->shape_signature[axis] < 0) return true;
+    return false;
+}
+
 int64_t *elk_wire_shape(const elk_tensor_info *tensor, int64_t batch, elk_arena *arena)
 {
     int64_t *shape = elk_arena_allocate(arena, (size_t)tensor->rank, sizeof *shape);
@@ -42,4 +51,45 @@ bool elk_wire_set_tensor(Inference__InferTensor *message, const elk_tensor_info 
     message->n_shape = (size_t)tensor->rank;
     message->shape = elk_wire_shape(tensor, batch, arena);
     return message->shape != NULL;
+}
+
+bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
+                       const elk_tensor_view *view, elk_arena *arena)
+{
+    message->name = (char *)name;
+    message->datatype = elk_wire_datatype(view->dtype);
+    message->n_shape = (size_t)view->rank;
+    message->shape = elk_arena_allocate(arena, message->n_shape, sizeof *message->shape);
+    for (int32_t axis = 0; message->shape && axis < view->rank; axis++)
+        message->shape[axis] = view->shape[axis];
+    return message->shape != NULL;
+}
+
+static bool read_dtype(const char *name, elk_dtype *out_dtype)
+{
+    for (size_t i = 0; i < sizeof datatypes / sizeof *datatypes; i++) {
+        *out_dtype = (elk_dtype)i;
+        if (!strcmp(datatypes[i].name, name)) return true;
+    }
+    return false;
+}
+
+bool elk_wire_read_view(const Inference__InferTensor *message, elk_tensor_view *out_view,
+                        size_t *out_bytes)
+{
+    elk_tensor_view view = {.rank = (int32_t)message->n_shape};
+    if (message->n_shape > ELK_MAX_RANK || !read_dtype(message->datatype, &view.dtype))
+        return false;
+    int64_t bytes = (int64_t)elk_dtype_size(view.dtype);
+    bool empty = false;
+    for (int32_t axis = 0; axis < view.rank; axis++) {
+        const int64_t size = message->shape[axis];
+        if (size < 0 || size > INT32_MAX / bytes) return false;
+        view.shape[axis] = (int32_t)size;
+        empty |= size == 0;
+        if (size) bytes *= size;
+    }
+    *out_view = view;
+    *out_bytes = empty ? 0 : (size_t)bytes;
+    return true;
 }

@@ -11,6 +11,9 @@ Inference__DataType elk_wire_data_type(elk_dtype dtype);
 /* The same as text, such as "UINT8". */
 char *elk_wire_datatype(elk_dtype dtype);
 
+/* Whether a dimension of `tensor` is open. */
+bool elk_wire_is_open(const elk_tensor_info *tensor);
+
 /* The shape of `tensor`, leading with `batch` instead of 1 unless that is 1. NULL if there is no
  * memory. */
 int64_t *elk_wire_shape(const elk_tensor_info *tensor, int64_t batch, elk_arena *arena);
@@ -18,5 +21,15 @@ int64_t *elk_wire_shape(const elk_tensor_info *tensor, int64_t batch, elk_arena 
 /* Sets the name, which is borrowed, the datatype and the shape. False if there is no memory. */
 bool elk_wire_set_tensor(Inference__InferTensor *message, const elk_tensor_info *tensor,
                          uint32_t batch, elk_arena *arena);
+
+/* The same for a tensor of any shape. */
+bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
+                       const elk_tensor_view *view, elk_arena *arena);
+
+/* Reads a tensor's type and shape, and gives the size of its elements together. The view's `data`
+ * is NULL. False for an unknown type, more than ELK_MAX_RANK axes, a negative dimension, or a
+ * size above INT32_MAX bytes even with each dimension of 0 counted as 1. */
+bool elk_wire_read_view(const Inference__InferTensor *message, elk_tensor_view *out_view,
+                        size_t *out_bytes);
 
 #endif
