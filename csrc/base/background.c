@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "base/os/process.h"
 #include "base/os/thread.h"
 #include "base/refcount.h"
 
@@ -15,12 +16,12 @@ struct elk_background {
     elk_status (*work)(void *);
     void (*clean_up)(void *);
     void *argument;
+    elk_error outcome;     /* written by the thread before it reaches RETURNED */
     atomic_bool abandoned; /* written with the lock held */
 
-    elk_mutex lock; /* guards the rest */
+    elk_mutex lock;
     elk_condition changed;
-    stage stage;
-    elk_error outcome;
+    stage stage ELK_GUARDED_BY(lock);
 };
 
 static atomic_int abandoned_calls;
@@ -31,9 +32,9 @@ static void forget_abandoned_calls(void)
     abandoned_calls = 0;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+ELK_AT_LOAD(watch_forks)
 {
-    pthread_atfork(NULL, NULL, forget_abandoned_calls);
+    elk_on_fork(NULL, NULL, forget_abandoned_calls);
 }
 
 static void release(elk_background *call)

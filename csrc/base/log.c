@@ -1,16 +1,18 @@
 /* The log sink and its verbosity. */
 #include "base/log.h"
-#include "base/os/thread.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/process.h"
+#include "base/os/thread.h"
+
 static struct {
     elk_mutex lock;
-    elk_log_sink sink; /* guarded by lock */
-    void *user_data;   /* guarded by lock */
+    elk_log_sink sink ELK_GUARDED_BY(lock);
+    void *user_data ELK_GUARDED_BY(lock);
     atomic_int verbosity;
 } logger = {.lock = ELK_MUTEX_INITIALIZER, .verbosity = ELK_LOG_WARNING};
 
@@ -22,9 +24,9 @@ static void unlock_in_child(void)
     elk_mutex_init(&logger.lock);
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+ELK_AT_LOAD(watch_forks)
 {
-    pthread_atfork(NULL, NULL, unlock_in_child);
+    elk_on_fork(NULL, NULL, unlock_in_child);
 }
 
 void elk_set_log_sink(elk_log_sink sink, void *user_data)

@@ -1,41 +1,13 @@
-/* Aligned allocation and regions. */
+/* Regions: allocations that are released together. */
 #include "base/memory.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-enum { MANY_PAGES_BYTES = 32 << 10, HUGE_PAGE_BYTES = 2 << 20 };
 
 /* Each allocation is a block of its own, so that sanitizers see its bounds. */
 struct elk_region_block {
     struct elk_region_block *next;
     _Alignas(ELK_ALIGNMENT) unsigned char data[];
 };
-
-/* Taking a fault on each new page would be most of the time that a model takes to load. These are
- * only hints, which an older kernel refuses. */
-static void map_at_once(uint8_t *memory, size_t bytes)
-{
-    if (bytes >= HUGE_PAGE_BYTES) madvise(memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-#ifdef MADV_POPULATE_WRITE
-    const size_t before = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
-    madvise(memory - before, before + bytes, MADV_POPULATE_WRITE);
-#endif
-}
-
-void *elk_allocate_aligned(size_t bytes)
-{
-    /* A huge page costs far less to map than the small ones that nearly fill it. A large model has
-     * many allocations above this size, and their waste would add up. */
-    const size_t spare = -bytes % HUGE_PAGE_BYTES;
-    if (spare <= bytes / 4 && bytes < (size_t)2 * HUGE_PAGE_BYTES) bytes += spare;
-    const size_t alignment = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : ELK_ALIGNMENT;
-    void *memory;
-    if (posix_memalign(&memory, alignment, bytes ? bytes : 1) != 0) return NULL;
-    if (bytes >= MANY_PAGES_BYTES) map_at_once(memory, bytes);
-    return memset(memory, 0, bytes);
-}
 
 void *elk_region_allocate(elk_region *region, size_t count, size_t size)
 {
@@ -70,6 +42,6 @@ void elk_region_free(elk_region *region)
     while (region->blocks) {
         struct elk_region_block *block = region->blocks;
         region->blocks = block->next;
-        free(block);
+        elk_free_aligned(block);
     }
 }

@@ -4,10 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/os/pages.h"
 #include "base/status.h"
-
-/* A cache line, and the widest vector. */
-enum { ELK_ALIGNMENT = 64 };
 
 static inline size_t elk_round_up(size_t value, size_t multiple)
 {
@@ -28,9 +26,6 @@ static inline size_t elk_max_size(size_t a, size_t b)
 {
     return a > b ? a : b;
 }
-
-/* Aligned to ELK_ALIGNMENT, and not NULL for 0 bytes. Release with free(). */
-void *elk_allocate_aligned(size_t bytes);
 
 /* Allocations that end together, such as all that a model needs after load. Starts as {0}. */
 typedef struct elk_region {

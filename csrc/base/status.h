@@ -12,6 +12,10 @@ enum { ELK_MESSAGE_BYTES = 1024 };
 /* The arguments may include elk_last_error(), to wrap a cause. errno is preserved. */
 void elk_set_error(const char *format, ...) ELK_PRINTF(1);
 
+/* This thread's message. In the library, it is elk_last_error(). A program with its own copy of
+ * base/os/, such as the server, finds the messages of that copy here. */
+const char *elk_error_message(void);
+
 /* return elk_fail(ELK_INVALID_MODEL, "tensor %d has no shape", index); */
 #define elk_fail(status, ...) (elk_set_error(__VA_ARGS__), (status))
 #define elk_out_of_memory() elk_fail(ELK_OUT_OF_MEMORY, "out of memory")

@@ -4,7 +4,6 @@
  * threads: one that is asleep or descheduled only loses its share. */
 #include "base/thread_pool.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 
 #include "base/memory.h"
@@ -76,7 +75,7 @@ static bool spin_until(const elk_thread_pool *pool, predicate holds, size_t runs
         const int64_t now_ns = elk_now_ns();
         if (!deadline_ns) deadline_ns = now_ns + SPIN_NS;
         if (now_ns > deadline_ns) break;
-        sched_yield(); /* the thread that is awaited may want this core */
+        elk_thread_yield(); /* the thread that is awaited may want this core */
     }
     return holds(pool, runs_seen);
 }
@@ -190,7 +189,7 @@ void elk_thread_pool_destroy(elk_thread_pool *pool)
     elk_condition_destroy(&pool->run_ended);
     elk_condition_destroy(&pool->run_began);
     elk_mutex_destroy(&pool->mutex);
-    free(pool);
+    elk_free_aligned(pool);
 }
 
 void elk_thread_pool_limit(elk_thread_pool *pool, int threads, bool spin)

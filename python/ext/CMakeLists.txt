@@ -10,6 +10,6 @@ add_library(_core MODULE arrays.c binding.c buffer.c calls.c description.c devic
                          notices.c package.c request.c resize.c sim.c)
 target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
 target_include_directories(_core SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${ELKHORN_NUMPY_INCLUDE})
-target_link_libraries(_core PRIVATE elkhorn Threads::Threads m)
+target_link_libraries(_core PRIVATE elkhorn_os elkhorn m)
 set_target_properties(_core PROPERTIES PREFIX "" SUFFIX ".abi3.so" INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _core LIBRARY DESTINATION .)

@@ -24,8 +24,8 @@ endforeach()
 # gRPC needs it too, so it is always there.
 pkg_check_modules(CRYPTO REQUIRED QUIET IMPORTED_TARGET libcrypto)
 target_link_libraries(elkhorn-remote PRIVATE PkgConfig::CRYPTO)
-target_link_libraries(elkhorn-remote PRIVATE elkhorn_wire elkhorn ${private_grpc} -l:libstdc++.so.6
-                                             m Threads::Threads)
+target_link_libraries(elkhorn-remote PRIVATE elkhorn_wire elkhorn_os elkhorn ${private_grpc}
+                                             -l:libstdc++.so.6 m)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(elkhorn-remote PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed

@@ -40,6 +40,9 @@ static inline double elk_to_milliseconds(int64_t ns)
 /* Up to a scheduler tick behind elk_now_ns(), and several times quicker to read. */
 int64_t elk_coarse_now_ns(void);
 
+/* Time since 1970, for timestamps. It can jump, so deadlines do not use it. */
+int64_t elk_wall_clock_ns(void);
+
 struct timespec elk_to_timespec(int64_t time_ns);
 void elk_sleep_until(int64_t time_ns);
 

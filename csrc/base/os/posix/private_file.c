@@ -1,25 +1,27 @@
 /* The list of descriptors that a forked child closes. */
 #include "base/os/private_file.h"
-#include "base/os/thread.h"
 
 #include <errno.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-static elk_mutex lock = ELK_MUTEX_INITIALIZER; /* held across a fork */
-static elk_link files = {&files, &files};
+#include "base/os/process.h"
+#include "base/os/thread.h"
 
-static void lock_files(void)
+static elk_mutex lock = ELK_MUTEX_INITIALIZER; /* held across a fork */
+static elk_link files ELK_GUARDED_BY(lock) = {&files, &files};
+
+static void lock_files(void) ELK_ACQUIRES(lock)
 {
     elk_mutex_lock(&lock);
 }
 
-static void unlock_files(void)
+static void unlock_files(void) ELK_RELEASES(lock)
 {
     elk_mutex_unlock(&lock);
 }
 
-static void close_in_child(void)
+static void close_in_child(void) ELK_RELEASES(lock)
 {
     ELK_FOR_EACH (link, &files) {
         elk_private_file *file = ELK_CONTAINER(link, elk_private_file, link);
@@ -33,7 +35,7 @@ static void close_in_child(void)
 /* Early, so that a fork takes this lock last: its holders may hold others that a fork takes. */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
-    pthread_atfork(lock_files, unlock_files, close_in_child);
+    elk_on_fork(lock_files, unlock_files, close_in_child);
 }
 
 void elk_private_file_keep(elk_private_file *file, int descriptor)

@@ -1,14 +1,15 @@
-/* Reading whole files. */
+/* Reading files and folders, on POSIX. */
 #include "base/os/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "base/memory.h"
 
 static elk_status cannot_read(const char *path, int error, const char *reason)
 {
@@ -41,7 +42,7 @@ static elk_status read_open_file(int file, const char *path, size_t limit, uint8
             size += (size_t)got;
         } else if (errno != EINTR) {
             const int error = errno;
-            free(data);
+            elk_free_aligned(data);
             return cannot_read(path, error, NULL);
         }
     }
@@ -71,4 +72,51 @@ elk_line elk_read_line(const char *path)
     fclose(file);
     line.text[strcspn(line.text, "\n")] = '\0';
     return line;
+}
+
+bool elk_file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool elk_file_is_readable(const char *path)
+{
+    return access(path, R_OK) == 0;
+}
+
+const char *elk_file_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool elk_list_folder(const char *path, elk_folder_visitor visit, void *user_data)
+{
+    DIR *folder = opendir(path);
+    if (!folder) return false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")) continue;
+        if (!visit(user_data, entry->d_name)) break;
+    }
+    closedir(folder);
+    return true;
+}
+
+void elk_cache_path(const char *name, char out_path[ELK_PATH_BYTES])
+{
+    const char *cache = getenv("XDG_CACHE_HOME");
+    if (cache && cache[0] == '/') {
+        snprintf(out_path, ELK_PATH_BYTES, "%s/%s", cache, name);
+        return;
+    }
+    /* Services often run without $HOME. */
+    const char *home = getenv("HOME");
+    char strings[4096];
+    struct passwd entry, *user = NULL;
+    if (!home) getpwuid_r(getuid(), &entry, strings, sizeof strings, &user);
+    snprintf(out_path, ELK_PATH_BYTES, "%s/.cache/%s",
+             home   ? home
+             : user ? user->pw_dir
+                    : "",
+             name);
 }

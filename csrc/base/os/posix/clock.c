@@ -1,4 +1,4 @@
-/* The monotonic clock. */
+/* The clocks, on clock_gettime(). */
 #include "base/os/clock.h"
 
 #include <errno.h>
@@ -18,6 +18,11 @@ int64_t elk_now_ns(void)
 int64_t elk_coarse_now_ns(void)
 {
     return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+int64_t elk_wall_clock_ns(void)
+{
+    return read_clock(CLOCK_REALTIME);
 }
 
 struct timespec elk_to_timespec(int64_t time_ns)
