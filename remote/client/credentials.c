@@ -116,9 +116,9 @@ static elk_status read_tls(const elk_open_options *options,
         *out_credentials =
             grpc_ssl_credentials_create_ex(ca.text, key.text ? &own : NULL, NULL, NULL);
     }
-    free(key.file);
-    free(cert.file);
-    free(ca.file);
+    elk_free_aligned(key.file);
+    elk_free_aligned(cert.file);
+    elk_free_aligned(ca.file);
     return status;
 }
 

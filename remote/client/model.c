@@ -77,7 +77,7 @@ static elk_status take_twin(const elk_load_options *options, Elkhorn__V1__Upload
     ProtobufCBinaryData *twin = &request->twin;
     request->pattern_outputs = options->pattern_outputs;
     if (options->twin) {
-        *twin = (ProtobufCBinaryData){options->twin_size, malloc(options->twin_size + 1)};
+        *twin = (ProtobufCBinaryData){options->twin_size, elk_allocate_aligned(options->twin_size)};
         if (!twin->data) return elk_out_of_memory();
         memcpy(twin->data, options->twin, twin->len);
     } else if (options->twin_path) {
@@ -92,8 +92,11 @@ static elk_status take_signature(const elk_model_source *source,
                                  Elkhorn__V1__UploadRequest *request)
 {
     if (source->options->signature) {
-        request->signature = strdup(source->options->signature);
-        return request->signature ? ELK_OK : elk_out_of_memory();
+        const size_t bytes = strlen(source->options->signature) + 1;
+        request->signature = elk_allocate_aligned(bytes);
+        if (!request->signature) return elk_out_of_memory();
+        memcpy(request->signature, source->options->signature, bytes);
+        return ELK_OK;
     }
     if (!source->path) return ELK_OK;
     char path[PATH_MAX + sizeof ".minisig"];
@@ -194,8 +197,8 @@ elk_status elk_remote_model_load(const elk_channel *channel, const elk_model_sou
 void elk_remote_model_destroy(elk_remote_model *model)
 {
     elk_rpc_destroy(model->stream);
-    free(model->upload.twin.data);
-    free(model->upload.signature);
+    elk_free_aligned(model->upload.twin.data);
+    elk_free_aligned(model->upload.signature);
     free(model);
 }
 

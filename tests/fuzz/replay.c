@@ -44,7 +44,7 @@ static void replay(const char *path, long mutations)
                       : LLVMFuzzerMutate(copy, size, size));
         free(copy);
     }
-    free(data);
+    elk_free_aligned(data);
 }
 
 int main(int argc, char **argv)

@@ -23,7 +23,7 @@ static void note_operators(const char *path, bool *is_seeded)
                 elk_registry_entry(entry) == elk_registry_find(&model->operators[i]);
     elk_graph_destroy(graph);
     elk_model_destroy(model);
-    free(data);
+    elk_free_aligned(data);
 }
 
 int main(void)

@@ -152,7 +152,7 @@ void elk_tpu_program_destroy(elk_tpu_program *program)
         elk_tpu_workspace *workspace = &program->workspaces[i];
         for (size_t item = 0; workspace->frames && item < program->model->native_batch; item++)
             elk_frame_destroy(workspace->frames[item]);
-        free(workspace->discarded);
+        elk_free_aligned(workspace->discarded);
     }
     elk_graph_state_destroy(program->state);
     elk_graph_destroy(program->graph);

@@ -44,7 +44,7 @@ static elk_status check_signature(const elk_model_source *source)
     ELK_TRY(status);
     status = elk_verify_signature(source->data, source->size, options->public_key,
                                   (const char *)signature);
-    free(signature);
+    elk_free_aligned(signature);
     return status;
 }
 
@@ -94,7 +94,7 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
     if (status == ELK_OK) status = backend->ops->load(backend, source, &program);
     if (status != ELK_OK) {
         free(package);
-        free((void *)source->data);
+        elk_free_aligned((void *)source->data);
         const bool about_model = status == ELK_INVALID_MODEL || status == ELK_UNSUPPORTED;
         if (about_model && source->path && !source->for_member)
             elk_set_error("%s: %s", source->path, elk_last_error());
@@ -122,7 +122,7 @@ static elk_status load(elk_device *device, elk_model_source source, const elk_lo
     if (status == ELK_OK) status = elk_check_may_wait("load a model");
     if (status == ELK_OK) status = elk_device_enter(device);
     if (status != ELK_OK) {
-        free((void *)source.data);
+        elk_free_aligned((void *)source.data);
         return status;
     }
     elk_package *package = NULL;

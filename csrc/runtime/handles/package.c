@@ -109,7 +109,7 @@ void elk_package_unload(elk_package *package)
 
         engine->backend->ops->unload(engine->backend, package->program);
         package->program = NULL;
-        free(package->model);
+        elk_free_aligned(package->model);
         package->model = NULL;
         elk_apply_preferences(engine);
 

@@ -37,7 +37,7 @@ static void check_model(const char *path)
     for (size_t step = 0; step < model->step_count; step++)
         check_package(&model->steps[step].package);
     elk_tpu_model_destroy(model);
-    free(data);
+    elk_free_aligned(data);
 }
 
 int main(void)

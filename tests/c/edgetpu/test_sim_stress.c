@@ -100,7 +100,7 @@ static void damage_and_run(elk_device *device, const char *name, uint64_t seed)
     }
     printf("%s: %d refused, %d ran\n", name, refused, ran);
     CHECK(refused > 50 && ran > 50);
-    free(model.data);
+    elk_free_aligned(model.data);
 }
 
 static void a_damaged_model_is_refused_or_runs_harmlessly(void)
@@ -167,7 +167,7 @@ static void *work(void *argument)
     elk_package_release(package);
     elk_package_release(reference);
     elk_device_release(cpu);
-    free(got), free(wanted), free(compiled.data), free(plain.data);
+    free(got), free(wanted), elk_free_aligned(compiled.data), elk_free_aligned(plain.data);
     return NULL;
 }
 

@@ -116,8 +116,8 @@ static void prepare(const problem *p, const elk_kernels *kernels, int threads, p
 static void free_prepared(prepared *p)
 {
     free(p->call.output);
-    free(p->scratch);
-    free(p->packed);
+    elk_free_aligned(p->scratch);
+    elk_free_aligned(p->packed);
     free(p->offsets);
 }
 
@@ -374,7 +374,7 @@ static bool check_chain(harness *h, int number)
         harness_compare(h, call.output, links[last].call.output, problems[last].output_bytes,
                         "chain %d", number);
         free(call.output);
-        free(scratch);
+        elk_free_aligned(scratch);
         free(offsets);
     }
     for (int i = 0; i < ELK_CHAIN_LINKS; i++) {

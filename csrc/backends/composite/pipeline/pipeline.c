@@ -69,7 +69,7 @@ static void finish(slot *place, elk_status status)
     pipeline *line = place->owner;
     elk_error_save(&place->outcome, status);
     if (place->job->batch > 1) {
-        free(place->scratch);
+        elk_free_aligned(place->scratch);
         place->scratch = NULL;
     }
     /* It may have to wait for its turn, and its deadline must not. A stateful job never waits, and
@@ -164,7 +164,7 @@ static elk_status find_scratch(slot *place)
                         "is %zu in all: use smaller batches",
                         batch, item_bytes, MAX_SCRATCH_BYTES);
     if (place->scratch && batch == 1) return ELK_OK;
-    free(place->scratch);
+    elk_free_aligned(place->scratch);
     place->scratch = elk_allocate_aligned(item_bytes * batch);
     return place->scratch ? ELK_OK : elk_out_of_memory();
 }
@@ -256,7 +256,8 @@ static void pipeline_close(elk_backend *backend)
     pipeline *line = pipeline_of(backend);
     release_segments(line);
     elk_group_disband(&line->group);
-    for (int i = 0; line->slots && i < backend->capacity; i++) free(line->slots[i].scratch);
+    for (int i = 0; line->slots && i < backend->capacity; i++)
+        elk_free_aligned(line->slots[i].scratch);
     elk_region_free(&line->wiring.memory);
     elk_condition_destroy(&line->delivered);
     elk_mutex_destroy(&line->lock);

@@ -180,7 +180,7 @@ static elk_status load_twins(elk_pool_program *program, const elk_load_options *
         if (status != ELK_OK && status != ELK_CANCELLED)
             note_absence(&group->members[i], ELK_LOG_WARNING);
     }
-    free(file);
+    elk_free_aligned(file);
     return status == ELK_CANCELLED ? status : ELK_OK;
 }
 
@@ -227,7 +227,7 @@ static elk_status fill_with_one_twin(elk_pool_program *program, const elk_model_
         elk_read_file(options.twin_path, ELK_MAX_MODEL_BYTES, &file, &options.twin_size) == ELK_OK)
         options.twin = file;
     const elk_status status = fill(program, &source);
-    free(file);
+    elk_free_aligned(file);
     return status;
 }
 

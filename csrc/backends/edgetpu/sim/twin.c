@@ -25,7 +25,7 @@ static elk_status expect_copy(const char *path, const elk_model_source *source)
     size_t size;
     ELK_TRY(elk_read_file(path, source->size, &data, &size));
     const bool same = size == source->size && !memcmp(data, source->data, size);
-    free(data);
+    elk_free_aligned(data);
     return same ? ELK_OK : ELK_FILE_ERROR;
 }
 
@@ -91,7 +91,7 @@ elk_status elk_twin_find(elk_twin *twin, const elk_model_source *source, bool wa
 void elk_twin_free(elk_twin *twin)
 {
     elk_model_destroy(twin->model);
-    free(twin->file);
+    elk_free_aligned(twin->file);
 }
 
 static size_t input_count(const elk_twin_step *part)

@@ -46,7 +46,7 @@ static elk_status read_cached(uint8_t **out_data, size_t *out_size)
         return ELK_OK;
     }
     if (status == ELK_OK) {
-        free(data);
+        elk_free_aligned(data);
         elk_set_error("'%s' is damaged: it has the wrong SHA-256", path);
     }
     return elk_fail(ELK_FIRMWARE_MISSING,
@@ -65,7 +65,7 @@ elk_status elk_firmware_read(const char *path, uint8_t **out_data, size_t *out_s
     const elk_status status = elk_read_file(path, ELK_MAX_FIRMWARE_BYTES, &data, out_size);
     if (status != ELK_OK) return elk_fail(status, "%s (named by %s)", elk_last_error(), source);
     if (*out_size == 0) {
-        free(data);
+        elk_free_aligned(data);
         return elk_fail(ELK_INVALID_ARGUMENT, "'%s' is empty (named by %s)", path, source);
     }
     *out_data = data;

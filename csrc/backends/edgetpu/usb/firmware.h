@@ -8,7 +8,8 @@
 enum { ELK_MAX_FIRMWARE_BYTES = 1 << 18 };
 
 /* Reads `path` if it is not NULL, else $ELKHORN_FIRMWARE, else the copy in the user's cache, and
- * gives ELK_FIRMWARE_MISSING if that is absent or damaged. Release the data with free(). */
+ * gives ELK_FIRMWARE_MISSING if that is absent or damaged. Release the data with
+ * elk_free_aligned(). */
 elk_status elk_firmware_read(const char *path, uint8_t **out_data, size_t *out_size);
 
 /* Loads `image` into a bootloader and reads it back. It starts at the next reset of the port. */

@@ -131,7 +131,7 @@ void elk_usb_port_close(elk_usb_port *port)
 {
     let_go(port);
     port->transport->ops->destroy(port->transport);
-    free(port->firmware);
+    elk_free_aligned(port->firmware);
     free(port->firmware_path);
 }
 
