@@ -12,6 +12,9 @@
 /* On a field or a variable. The lock must be declared before it. */
 #define ELK_GUARDED_BY(lock) ELK_LOCK_ANNOTATION(guarded_by(lock))
 
+/* On a mutex: a thread that needs both takes the other one first. */
+#define ELK_ACQUIRED_AFTER(...) ELK_LOCK_ANNOTATION(acquired_after(__VA_ARGS__))
+
 /* On a function's declaration, after its parameters. */
 #define ELK_REQUIRES(...) ELK_LOCK_ANNOTATION(requires_capability(__VA_ARGS__))
 #define ELK_EXCLUDES(...) ELK_LOCK_ANNOTATION(locks_excluded(__VA_ARGS__))
