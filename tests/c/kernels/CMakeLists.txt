@@ -1,10 +1,10 @@
 # The kernel harness. It needs only the kernels, so that it is quick to cross-compile.
 file(GLOB checks CONFIGURE_DEPENDS check_*.c)
 set(base ${PROJECT_SOURCE_DIR}/csrc/base)
-add_executable(kernel_harness harness.c ${checks} ${base}/os/clock.c ${base}/memory.c ${base}/status.c)
+add_executable(kernel_harness harness.c ${checks} ${base}/memory.c ${base}/public_status.c)
 target_include_directories(kernel_harness PRIVATE . .. ${base}/.. ${base}/../include)
 target_compile_definitions(kernel_harness PRIVATE _GNU_SOURCE)
-target_link_libraries(kernel_harness PRIVATE m)
+target_link_libraries(kernel_harness PRIVATE elkhorn_os m)
 set_target_properties(kernel_harness PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_test(NAME kernel_harness COMMAND kernel_harness)
 set_tests_properties(kernel_harness PROPERTIES TIMEOUT 300)
