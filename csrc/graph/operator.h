@@ -161,12 +161,6 @@ typedef struct elk_operator_definition {
     bool absorbs_padding;
 } elk_operator_definition;
 
-/* The operators, by family. Each list ends with NULL. */
-extern const elk_operator_definition *const elk_matrix_operators[];
-extern const elk_operator_definition *const elk_arithmetic_operators[];
-extern const elk_operator_definition *const elk_movement_operators[];
-extern const elk_operator_definition *const elk_custom_operators[];
-
 /* For `create` and `reshape`. The graph puts the operator's name and number before any message. */
 
 /* Zeroed, aligned to ELK_ALIGNMENT and followed by slack. It is freed with the module if `create`

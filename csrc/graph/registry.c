@@ -3,11 +3,11 @@
 
 #include <stdio.h>
 
+#include "graph/operators/families.h"
+
 static const elk_operator_definition *const *const families[] = {
-    elk_matrix_operators,
-    elk_arithmetic_operators,
-    elk_movement_operators,
-    elk_custom_operators,
+    elk_matrix_operators,    elk_elementwise_operators, elk_reduce_operators,  elk_image_operators,
+    elk_recurrent_operators, elk_movement_operators,    elk_decoder_operators,
 };
 
 const elk_operator_definition *elk_registry_entry(size_t index)

@@ -1,6 +1,6 @@
 /* GATHER, GATHER_ND, EMBEDDING_LOOKUP and ONE_HOT, which take indices at run time. */
-#include "graph/operators/arithmetic/numbers.h"
 #include "graph/operators/movement/movement.h"
+#include "graph/operators/numbers.h"
 
 enum { GATHER_AXIS = 0, GATHER_BATCH_DIMS = 1, ONE_HOT_AXIS = 0 };
 
@@ -85,7 +85,7 @@ static elk_status prepare_picks(elk_step *step, size_t source_input, int batch_r
     return elk_step_finish(step, run_gather, &plan, sizeof plan);
 }
 
-static elk_status prepare_gather(elk_step *step)
+static elk_status reshape_gather(elk_step *step)
 {
     const elk_shape *source = &step->inputs[0]->shape, *indices = &step->inputs[1]->shape;
     int axis;
@@ -99,7 +99,7 @@ static elk_status prepare_gather(elk_step *step)
     return prepare_picks(step, 0, batch_rank, axis, axis + 1, indices->rank);
 }
 
-static elk_status prepare_gather_nd(elk_step *step)
+static elk_status reshape_gather_nd(elk_step *step)
 {
     const elk_shape *source = &step->inputs[0]->shape, *indices = &step->inputs[1]->shape;
     ELK_TRY(elk_expect_rank(step->inputs[1], 1, ELK_MAX_RANK));
@@ -109,7 +109,7 @@ static elk_status prepare_gather_nd(elk_step *step)
     return prepare_picks(step, 0, 0, 0, depth, indices->rank - 1);
 }
 
-static elk_status prepare_embedding_lookup(elk_step *step)
+static elk_status reshape_embedding_lookup(elk_step *step)
 {
     ELK_TRY(elk_expect_rank(step->inputs[0], 1, 1));
     ELK_TRY(elk_expect_rank(step->inputs[1], 2, ELK_MAX_RANK));
@@ -146,7 +146,7 @@ static elk_status run_one_hot(const elk_run *run)
     return ELK_OK;
 }
 
-static elk_status prepare_one_hot(elk_step *step)
+static elk_status reshape_one_hot(elk_step *step)
 {
     const elk_tensor *indices = step->inputs[0];
     const elk_tensor *on = step->inputs[ONE_HOT_ON], *off = step->inputs[ONE_HOT_OFF];
@@ -171,7 +171,7 @@ static elk_status prepare_one_hot(elk_step *step)
 
 const elk_operator_definition elk_gather_operator = {
     .code = ELK_OP_GATHER,
-    .reshape = prepare_gather,
+    .reshape = reshape_gather,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "int16, int32 or int64 indices",
@@ -180,7 +180,7 @@ const elk_operator_definition elk_gather_operator = {
 
 const elk_operator_definition elk_gather_nd_operator = {
     .code = ELK_OP_GATHER_ND,
-    .reshape = prepare_gather_nd,
+    .reshape = reshape_gather_nd,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "int16, int32 or int64 indices",
@@ -189,7 +189,7 @@ const elk_operator_definition elk_gather_nd_operator = {
 
 const elk_operator_definition elk_embedding_lookup_operator = {
     .code = ELK_OP_EMBEDDING_LOOKUP,
-    .reshape = prepare_embedding_lookup,
+    .reshape = reshape_embedding_lookup,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
@@ -198,7 +198,8 @@ const elk_operator_definition elk_embedding_lookup_operator = {
 
 const elk_operator_definition elk_one_hot_operator = {
     .code = ELK_OP_ONE_HOT,
-    .reshape = prepare_one_hot,
+    .reshape = reshape_one_hot,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 4,
     .types = ELK_TYPES_ALL,
     .typed_input = ONE_HOT_ON,

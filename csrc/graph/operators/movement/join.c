@@ -80,7 +80,7 @@ static elk_status expect_alike(const elk_step *step, int free_axis)
     return ELK_OK;
 }
 
-static elk_status prepare_concatenation(elk_step *step)
+static elk_status reshape_concatenation(elk_step *step)
 {
     ELK_SUPPORT(elk_table_int8(step->options, CONCATENATION_ACTIVATION, 0) == ELK_ACTIVATION_NONE,
                 "it has a fused activation");
@@ -99,7 +99,7 @@ static elk_status prepare_concatenation(elk_step *step)
     return join(step, &shape, axis);
 }
 
-static elk_status prepare_pack(elk_step *step)
+static elk_status reshape_pack(elk_step *step)
 {
     elk_shape shape = step->inputs[0]->shape;
     int axis;
@@ -111,7 +111,7 @@ static elk_status prepare_pack(elk_step *step)
 
 const elk_operator_definition elk_concatenation_operator = {
     .code = ELK_OP_CONCATENATION,
-    .reshape = prepare_concatenation,
+    .reshape = reshape_concatenation,
     .min_inputs = 1,
     .max_inputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
@@ -121,7 +121,7 @@ const elk_operator_definition elk_concatenation_operator = {
 
 const elk_operator_definition elk_pack_operator = {
     .code = ELK_OP_PACK,
-    .reshape = prepare_pack,
+    .reshape = reshape_pack,
     .min_inputs = 1,
     .max_inputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,

@@ -2,7 +2,7 @@
 #ifndef ELK_GRAPH_OPERATORS_MOVEMENT_H
 #define ELK_GRAPH_OPERATORS_MOVEMENT_H
 
-#include "graph/operator.h"
+#include "graph/operators/operands.h"
 
 extern const elk_operator_definition elk_reshape_operator, elk_squeeze_operator,
     elk_expand_dims_operator, elk_concatenation_operator, elk_pack_operator, elk_split_operator,
@@ -12,19 +12,7 @@ extern const elk_operator_definition elk_reshape_operator, elk_squeeze_operator,
     elk_space_to_batch_operator, elk_batch_to_space_operator, elk_tile_operator,
     elk_broadcast_to_operator, elk_fill_operator, elk_zeros_like_operator, elk_shape_operator,
     elk_rank_operator, elk_broadcast_args_operator, elk_range_operator, elk_gather_operator,
-    elk_gather_nd_operator, elk_embedding_lookup_operator, elk_one_hot_operator, elk_top_k_operator;
-
-/* The shape whose dimensions are the values of a constant vector. They may be negative. */
-elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape);
-
-/* The values of a constant that must have exactly `count`. */
-elk_status elk_constant_list(const elk_tensor *tensor, size_t count, int32_t *out_values);
-
-/* A constant with one value, as an axis among `rank`. */
-elk_status elk_constant_axis(const elk_tensor *tensor, int rank, int *out_axis);
-
-/* `shape` with one more dimension, of `size`, at `axis`. */
-elk_status elk_insert_dimension(elk_shape *shape, int axis, int32_t size);
+    elk_gather_nd_operator, elk_embedding_lookup_operator, elk_one_hot_operator;
 
 static inline bool elk_same_quantization(const elk_tensor *a, const elk_tensor *b)
 {

@@ -2,7 +2,7 @@
 #ifndef ELK_GRAPH_OPERATORS_MOVEMENT_MOVES_H
 #define ELK_GRAPH_OPERATORS_MOVEMENT_MOVES_H
 
-#include "graph/operators/movement/strided_copy.h"
+#include "graph/operators/strided_copy.h"
 
 /* In place of an input's number, as the source of a move. */
 enum {

@@ -59,7 +59,7 @@ static bool pads_image_with_zeros(const elk_step *step, const border *borders)
            (!value || (value->data && !memcmp(value->data, &zero, value->bytes)));
 }
 
-static elk_status prepare_pad(elk_step *step)
+static elk_status reshape_pad(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *value = step->inputs[VALUE_INPUT];
     ELK_REQUIRE(!value || (value->dtype == input->dtype && value->count == 1),
@@ -90,7 +90,7 @@ static elk_copy reflect(elk_copy box, int axis, int32_t distance)
     return box;
 }
 
-static elk_status prepare_mirror_pad(elk_step *step)
+static elk_status reshape_mirror_pad(elk_step *step)
 {
     const elk_shape *shape = &step->inputs[0]->shape;
     const int8_t mode = elk_table_int8(step->options, MIRROR_PAD_MODE, MODE_REFLECT);
@@ -118,7 +118,8 @@ static elk_status prepare_mirror_pad(elk_step *step)
 
 const elk_operator_definition elk_pad_operator = {
     .code = ELK_OP_PAD,
-    .reshape = prepare_pad,
+    .reshape = reshape_pad,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_ALL,
@@ -128,7 +129,8 @@ const elk_operator_definition elk_pad_operator = {
 
 const elk_operator_definition elk_pad_v2_operator = {
     .code = ELK_OP_PADV2,
-    .reshape = prepare_pad,
+    .reshape = reshape_pad,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_ALL,
@@ -138,7 +140,8 @@ const elk_operator_definition elk_pad_v2_operator = {
 
 const elk_operator_definition elk_mirror_pad_operator = {
     .code = ELK_OP_MIRROR_PAD,
-    .reshape = prepare_mirror_pad,
+    .reshape = reshape_mirror_pad,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant padding",

@@ -2,7 +2,7 @@
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/movement/moves.h"
 
-static elk_status prepare_tile(elk_step *step)
+static elk_status reshape_tile(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     elk_shape shape = input->shape;
@@ -23,7 +23,7 @@ static elk_status prepare_tile(elk_step *step)
     return elk_single_move(step, 0, copy);
 }
 
-static elk_status prepare_broadcast_to(elk_step *step)
+static elk_status reshape_broadcast_to(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     elk_shape shape, broadcast;
@@ -41,7 +41,7 @@ static elk_status prepare_broadcast_to(elk_step *step)
     return elk_single_move(step, 0, copy);
 }
 
-static elk_status prepare_fill(elk_step *step)
+static elk_status reshape_fill(elk_step *step)
 {
     const elk_tensor *value = step->inputs[1];
     ELK_REQUIRE(value->count == 1, "it has %zu values to fill with, instead of 1", value->count);
@@ -51,7 +51,7 @@ static elk_status prepare_fill(elk_step *step)
     return elk_single_move(step, 1, elk_box_fill(step->outputs[0], &shape));
 }
 
-static elk_status prepare_zeros_like(elk_step *step)
+static elk_status reshape_zeros_like(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     ELK_TRY(elk_step_output(step, 0, input->dtype, &input->shape));
@@ -61,7 +61,8 @@ static elk_status prepare_zeros_like(elk_step *step)
 
 const elk_operator_definition elk_tile_operator = {
     .code = ELK_OP_TILE,
-    .reshape = prepare_tile,
+    .reshape = reshape_tile,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant multiples",
@@ -70,7 +71,8 @@ const elk_operator_definition elk_tile_operator = {
 
 const elk_operator_definition elk_broadcast_to_operator = {
     .code = ELK_OP_BROADCAST_TO,
-    .reshape = prepare_broadcast_to,
+    .reshape = reshape_broadcast_to,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant shape",
@@ -79,7 +81,8 @@ const elk_operator_definition elk_broadcast_to_operator = {
 
 const elk_operator_definition elk_fill_operator = {
     .code = ELK_OP_FILL,
-    .reshape = prepare_fill,
+    .reshape = reshape_fill,
+    .shape_operands = ELK_INPUT(0),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
@@ -89,7 +92,7 @@ const elk_operator_definition elk_fill_operator = {
 
 const elk_operator_definition elk_zeros_like_operator = {
     .code = ELK_OP_ZEROS_LIKE,
-    .reshape = prepare_zeros_like,
+    .reshape = reshape_zeros_like,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .accepts_empty = true,

@@ -38,7 +38,7 @@ static int64_t product_of_positive(const elk_shape *shape)
     return product;
 }
 
-static elk_status prepare_reshape(elk_step *step)
+static elk_status reshape_reshape(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     elk_shape shape;
@@ -56,7 +56,7 @@ static elk_status prepare_reshape(elk_step *step)
     return become_alias(step, &shape);
 }
 
-static elk_status prepare_squeeze(elk_step *step)
+static elk_status reshape_squeeze(elk_step *step)
 {
     const elk_shape *input = &step->inputs[0]->shape;
     const elk_vector axes = elk_table_vector(step->options, SQUEEZE_DIMS, sizeof(int32_t));
@@ -76,7 +76,7 @@ static elk_status prepare_squeeze(elk_step *step)
     return become_alias(step, &shape);
 }
 
-static elk_status prepare_expand_dims(elk_step *step)
+static elk_status reshape_expand_dims(elk_step *step)
 {
     elk_shape shape = step->inputs[0]->shape;
     int axis;
@@ -87,7 +87,8 @@ static elk_status prepare_expand_dims(elk_step *step)
 
 const elk_operator_definition elk_reshape_operator = {
     .code = ELK_OP_RESHAPE,
-    .reshape = prepare_reshape,
+    .reshape = reshape_reshape,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 1,
     .max_inputs = 2,
     .types = ELK_TYPES_ALL,
@@ -97,7 +98,7 @@ const elk_operator_definition elk_reshape_operator = {
 
 const elk_operator_definition elk_squeeze_operator = {
     .code = ELK_OP_SQUEEZE,
-    .reshape = prepare_squeeze,
+    .reshape = reshape_squeeze,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .accepts_empty = true,
@@ -105,7 +106,8 @@ const elk_operator_definition elk_squeeze_operator = {
 
 const elk_operator_definition elk_expand_dims_operator = {
     .code = ELK_OP_EXPAND_DIMS,
-    .reshape = prepare_expand_dims,
+    .reshape = reshape_expand_dims,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant axis",

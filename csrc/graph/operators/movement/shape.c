@@ -1,8 +1,8 @@
 /* SHAPE, RANK, BROADCAST_ARGS and RANGE, whose results are known at load and become constants. */
 #include <math.h>
 
-#include "graph/operators/arithmetic/numbers.h"
 #include "graph/operators/movement/movement.h"
+#include "graph/operators/numbers.h"
 
 typedef struct integer_list {
     elk_dtype dtype;
@@ -26,18 +26,18 @@ static elk_status give_list(elk_step *step, const elk_shape *shape, const elk_sh
     return elk_step_finish(step, run_list, &list, sizeof list);
 }
 
-static elk_status prepare_shape(elk_step *step)
+static elk_status reshape_shape(elk_step *step)
 {
     const elk_shape *shape = &step->inputs[0]->shape;
     return give_list(step, &(elk_shape){1, {shape->rank}}, shape);
 }
 
-static elk_status prepare_rank(elk_step *step)
+static elk_status reshape_rank(elk_step *step)
 {
     return give_list(step, &(elk_shape){0}, &(elk_shape){1, {step->inputs[0]->shape.rank}});
 }
 
-static elk_status prepare_broadcast_args(elk_step *step)
+static elk_status reshape_broadcast_args(elk_step *step)
 {
     elk_shape a, b, shape;
     ELK_TRY(elk_constant_shape(step->inputs[0], &a));
@@ -85,7 +85,7 @@ static elk_status read_scalar(const elk_tensor *tensor, elk_dtype dtype, double 
     return ELK_OK;
 }
 
-static elk_status prepare_range(elk_step *step)
+static elk_status reshape_range(elk_step *step)
 {
     sequence range = {.dtype = step->inputs[0]->dtype};
     double limit;
@@ -104,7 +104,8 @@ static elk_status prepare_range(elk_step *step)
 
 const elk_operator_definition elk_shape_operator = {
     .code = ELK_OP_SHAPE,
-    .reshape = prepare_shape,
+    .reshape = reshape_shape,
+    .reads_only_shapes = true,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .note = "the result is a constant",
@@ -113,7 +114,8 @@ const elk_operator_definition elk_shape_operator = {
 
 const elk_operator_definition elk_rank_operator = {
     .code = ELK_OP_RANK,
-    .reshape = prepare_rank,
+    .reshape = reshape_rank,
+    .reads_only_shapes = true,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
     .note = "the result is a constant",
@@ -122,7 +124,8 @@ const elk_operator_definition elk_rank_operator = {
 
 const elk_operator_definition elk_broadcast_args_operator = {
     .code = ELK_OP_BROADCAST_ARGS,
-    .reshape = prepare_broadcast_args,
+    .reshape = reshape_broadcast_args,
+    .shape_operands = ELK_INPUT(0) | ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_INDEX,
     .note = "constant inputs",
@@ -131,7 +134,8 @@ const elk_operator_definition elk_broadcast_args_operator = {
 
 const elk_operator_definition elk_range_operator = {
     .code = ELK_OP_RANGE,
-    .reshape = prepare_range,
+    .reshape = reshape_range,
+    .shape_operands = ELK_INPUT(0) | ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_INDEX | ELK_TYPE(ELK_FLOAT32),
     .note = "constant inputs",

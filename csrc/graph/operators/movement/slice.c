@@ -36,7 +36,7 @@ static elk_status take_ranges(elk_step *step, const range *ranges, const elk_sha
     return elk_single_move(step, 0, copy);
 }
 
-static elk_status prepare_slice(elk_step *step)
+static elk_status reshape_slice(elk_step *step)
 {
     elk_shape shape = step->inputs[0]->shape;
     int32_t begin[ELK_MAX_RANK], size[ELK_MAX_RANK];
@@ -115,7 +115,7 @@ static elk_status resolve_entry(const subscript *entries, int i, int32_t size, r
     return ELK_OK;
 }
 
-static elk_status prepare_strided_slice(elk_step *step)
+static elk_status reshape_strided_slice(elk_step *step)
 {
     const elk_shape *input = &step->inputs[0]->shape;
     subscript entries;
@@ -145,7 +145,7 @@ static elk_status prepare_strided_slice(elk_step *step)
     return take_ranges(step, ranges, &shape);
 }
 
-static elk_status prepare_reverse(elk_step *step)
+static elk_status reshape_reverse(elk_step *step)
 {
     const elk_shape *shape = &step->inputs[0]->shape;
     int32_t axes[ELK_MAX_RANK];
@@ -162,7 +162,8 @@ static elk_status prepare_reverse(elk_step *step)
 
 const elk_operator_definition elk_slice_operator = {
     .code = ELK_OP_SLICE,
-    .reshape = prepare_slice,
+    .reshape = reshape_slice,
+    .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
     .note = "constant begin and size",
@@ -171,7 +172,8 @@ const elk_operator_definition elk_slice_operator = {
 
 const elk_operator_definition elk_strided_slice_operator = {
     .code = ELK_OP_STRIDED_SLICE,
-    .reshape = prepare_strided_slice,
+    .reshape = reshape_strided_slice,
+    .shape_operands = ELK_INPUT(1) | ELK_INPUT(2) | ELK_INPUT(3),
     .min_inputs = 4,
     .types = ELK_TYPES_ALL,
     .note = "constant begin, end and strides; every mask",
@@ -180,7 +182,8 @@ const elk_operator_definition elk_strided_slice_operator = {
 
 const elk_operator_definition elk_reverse_operator = {
     .code = ELK_OP_REVERSE_V2,
-    .reshape = prepare_reverse,
+    .reshape = reshape_reverse,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant axes",

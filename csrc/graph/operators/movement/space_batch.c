@@ -66,7 +66,7 @@ static elk_copy reversed(elk_copy copy)
     return back;
 }
 
-static elk_status prepare_space_to_batch(elk_step *step)
+static elk_status reshape_space_to_batch(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
     blocking blocks;
@@ -92,7 +92,7 @@ static elk_status prepare_space_to_batch(elk_step *step)
     return ELK_OK;
 }
 
-static elk_status prepare_batch_to_space(elk_step *step)
+static elk_status reshape_batch_to_space(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     blocking blocks;
@@ -117,7 +117,8 @@ static elk_status prepare_batch_to_space(elk_step *step)
 
 const elk_operator_definition elk_space_to_batch_operator = {
     .code = ELK_OP_SPACE_TO_BATCH_ND,
-    .reshape = prepare_space_to_batch,
+    .reshape = reshape_space_to_batch,
+    .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
     .note = "constant block and padding",
@@ -125,7 +126,8 @@ const elk_operator_definition elk_space_to_batch_operator = {
 
 const elk_operator_definition elk_batch_to_space_operator = {
     .code = ELK_OP_BATCH_TO_SPACE_ND,
-    .reshape = prepare_batch_to_space,
+    .reshape = reshape_batch_to_space,
+    .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
     .note = "constant block and crops",

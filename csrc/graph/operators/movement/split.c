@@ -22,7 +22,7 @@ static elk_status split(elk_step *step, int source, int axis)
     return ELK_OK;
 }
 
-static elk_status prepare_split(elk_step *step)
+static elk_status reshape_split(elk_step *step)
 {
     const elk_tensor *input = step->inputs[1];
     const int32_t parts = (int32_t)step->output_count;
@@ -37,7 +37,7 @@ static elk_status prepare_split(elk_step *step)
     return split(step, 1, axis);
 }
 
-static elk_status prepare_split_v(elk_step *step)
+static elk_status reshape_split_v(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     elk_shape shape = input->shape;
@@ -65,7 +65,7 @@ static elk_status prepare_split_v(elk_step *step)
     return split(step, 0, axis);
 }
 
-static elk_status prepare_unpack(elk_step *step)
+static elk_status reshape_unpack(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     int axis;
@@ -84,7 +84,8 @@ static elk_status prepare_unpack(elk_step *step)
 
 const elk_operator_definition elk_split_operator = {
     .code = ELK_OP_SPLIT,
-    .reshape = prepare_split,
+    .reshape = reshape_split,
+    .shape_operands = ELK_INPUT(0),
     .min_inputs = 2,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
@@ -95,7 +96,8 @@ const elk_operator_definition elk_split_operator = {
 
 const elk_operator_definition elk_split_v_operator = {
     .code = ELK_OP_SPLIT_V,
-    .reshape = prepare_split_v,
+    .reshape = reshape_split_v,
+    .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
@@ -105,7 +107,7 @@ const elk_operator_definition elk_split_v_operator = {
 
 const elk_operator_definition elk_unpack_operator = {
     .code = ELK_OP_UNPACK,
-    .reshape = prepare_unpack,
+    .reshape = reshape_unpack,
     .min_inputs = 1,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,

@@ -16,7 +16,7 @@ static elk_status permute(elk_step *step, const elk_shape *view, const int *orde
     return elk_single_move(step, 0, copy);
 }
 
-static elk_status prepare_transpose(elk_step *step)
+static elk_status reshape_transpose(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     elk_shape shape = input->shape;
@@ -37,7 +37,7 @@ static elk_status prepare_transpose(elk_step *step)
 /* Both operators exchange the two middle axes of their view. */
 static const int block_order[] = {0, 1, 3, 2, 4, 5};
 
-static elk_status prepare_space_to_depth(elk_step *step)
+static elk_status reshape_space_to_depth(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     ELK_TRY(elk_expect_rank(input, 4, 4));
@@ -53,7 +53,7 @@ static elk_status prepare_space_to_depth(elk_step *step)
                    block_order);
 }
 
-static elk_status prepare_depth_to_space(elk_step *step)
+static elk_status reshape_depth_to_space(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     ELK_TRY(elk_expect_rank(input, 4, 4));
@@ -71,7 +71,8 @@ static elk_status prepare_depth_to_space(elk_step *step)
 
 const elk_operator_definition elk_transpose_operator = {
     .code = ELK_OP_TRANSPOSE,
-    .reshape = prepare_transpose,
+    .reshape = reshape_transpose,
+    .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "constant permutation",
@@ -80,14 +81,14 @@ const elk_operator_definition elk_transpose_operator = {
 
 const elk_operator_definition elk_space_to_depth_operator = {
     .code = ELK_OP_SPACE_TO_DEPTH,
-    .reshape = prepare_space_to_depth,
+    .reshape = reshape_space_to_depth,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
 };
 
 const elk_operator_definition elk_depth_to_space_operator = {
     .code = ELK_OP_DEPTH_TO_SPACE,
-    .reshape = prepare_depth_to_space,
+    .reshape = reshape_depth_to_space,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
 };

@@ -1,0 +1,139 @@
+/* The comparisons, which give bools, and SELECT, which chooses by them. */
+#include <string.h>
+
+#include "graph/operators/elementwise/elementwise.h"
+#include "graph/operators/elementwise/mapping.h"
+
+/* How two values relate. A comparison is the set of those for which it is true. */
+enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
+
+/* Quantized values are compared as reals with this many fraction bits. */
+enum { REAL_BITS = 8 };
+
+typedef struct comparison {
+    int relations;
+    const int32_t *reals[2]; /* for each byte of each input; NULL if it is not quantized */
+} comparison;
+
+/* Without branches, so that loops of it vectorize. */
+static inline uint8_t holds(int relations, bool less, bool equal, bool greater)
+{
+    const int relation = less * LESS | equal * EQUAL | greater * GREATER;
+    return ((relation | (relation == 0) * UNORDERED) & relations) != 0;
+}
+
+static const char *compare_floats(const elk_block *block)
+{
+    const int relations = ((const comparison *)block->parameters)->relations;
+    const float *a = block->inputs[0], *b = block->inputs[1];
+    uint8_t *output = block->output;
+    for (size_t i = 0, count = block->count; i < count; i++)
+        output[i] = holds(relations, (a[i] < b[i]), a[i] == b[i], (a[i] > b[i]));
+    return NULL;
+}
+
+static const char *compare_integers(const elk_block *shared_block)
+{
+    const elk_block block = *shared_block;
+    const comparison how = *(const comparison *)block.parameters;
+    uint8_t *output = block.output;
+    for (size_t i = 0; i < block.count; i++) {
+        int64_t a = elk_integer_at(block.inputs[0], block.input_type, i);
+        int64_t b = elk_integer_at(block.inputs[1], block.input_type, i);
+        if (how.reals[0]) {
+            a = how.reals[0][(uint8_t)a];
+            b = how.reals[1][(uint8_t)b];
+        }
+        output[i] = holds(how.relations, (a < b), a == b, (a > b));
+    }
+    return NULL;
+}
+
+static int relations_of(int32_t code)
+{
+    switch (code) {
+    case ELK_OP_LESS: return LESS;
+    case ELK_OP_LESS_EQUAL: return LESS | EQUAL;
+    case ELK_OP_GREATER: return GREATER;
+    case ELK_OP_GREATER_EQUAL: return GREATER | EQUAL;
+    case ELK_OP_EQUAL: return EQUAL;
+    default: return LESS | GREATER | UNORDERED;
+    }
+}
+
+static elk_status tabulate_reals(elk_step *step, const elk_tensor *input, const int32_t **out_reals)
+{
+    ELK_TRY(elk_expect_one_scale(input));
+    int32_t *reals = elk_step_allocate(step, ELK_TABLE_ENTRIES, sizeof *reals);
+    if (!reals) return elk_out_of_memory();
+    const elk_multiplier factor = elk_multiplier_from_real(input->scale);
+    for (int byte = 0; byte < ELK_TABLE_ENTRIES; byte++) {
+        const int32_t centred = (int32_t)elk_wrap(byte, input->dtype) - input->zero_point;
+        reals[byte] = elk_rescale(centred * (1 << REAL_BITS), factor);
+    }
+    *out_reals = reals;
+    return ELK_OK;
+}
+
+elk_status elk_reshape_comparison(elk_step *step)
+{
+    const elk_tensor *a = step->inputs[0], *b = step->inputs[1];
+    ELK_TRY(elk_expect_type(b, ELK_TYPE(a->dtype)));
+    comparison how = {.relations = relations_of(step->op->code)};
+    if (elk_is_8_bit(a->dtype) && (elk_is_quantized(a) || elk_is_quantized(b))) {
+        ELK_TRY(tabulate_reals(step, a, &how.reals[0]));
+        ELK_TRY(tabulate_reals(step, b, &how.reals[1]));
+    }
+    return elk_map(step, ELK_BOOL, a->dtype == ELK_FLOAT32 ? compare_floats : compare_integers,
+                   &how, sizeof how);
+}
+
+/* Inlined with a constant `width`, so that each copy is one move. */
+static inline void select_elements(const elk_block *block, size_t width)
+{
+    const uint8_t *condition = block->inputs[0], *yes = block->inputs[1], *no = block->inputs[2];
+    uint8_t *output = block->output;
+    for (size_t i = 0, count = block->count; i < count; i++)
+        memmove(output + i * width, (condition[i] ? yes : no) + i * width, width);
+}
+
+static const char *select_block(const elk_block *block)
+{
+    const size_t width = elk_dtype_size(block->output_type);
+    if (width == 1)
+        select_elements(block, 1);
+    else if (width == sizeof(float))
+        select_elements(block, sizeof(float));
+    else
+        select_elements(block, width);
+    return NULL;
+}
+
+/* SELECT does not broadcast, except that one bool may choose all, or a vector whole rows. */
+static elk_status align_condition(elk_shape *condition, const elk_shape *yes, const elk_shape *no)
+{
+    const bool is_single = elk_shape_product(condition, 0, condition->rank) == 1;
+    if (is_single && elk_shape_product(yes, 0, yes->rank) * elk_shape_product(no, 0, no->rank) == 1)
+        return ELK_OK;
+    const bool chooses_rows =
+        condition->rank == 1 && yes->rank >= 1 && condition->dims[0] == yes->dims[0];
+    ELK_REQUIRE(elk_shape_equal(yes, no) &&
+                    (condition->rank == 0 || chooses_rows || elk_shape_equal(condition, yes)),
+                "a condition of the shape %s cannot choose between %s and %s",
+                elk_shape_text(condition).text, elk_shape_text(yes).text, elk_shape_text(no).text);
+    for (int axis = 0; axis < yes->rank; axis++)
+        if (axis >= condition->rank) condition->dims[axis] = 1;
+    condition->rank = yes->rank;
+    return ELK_OK;
+}
+
+elk_status elk_reshape_select(elk_step *step)
+{
+    const elk_tensor *const *inputs = step->inputs;
+    ELK_TRY(elk_expect_type(inputs[0], ELK_TYPE(ELK_BOOL)));
+    ELK_TRY(elk_expect_type(inputs[2], ELK_TYPE(inputs[1]->dtype)));
+    elk_shape shapes[] = {inputs[0]->shape, inputs[1]->shape, inputs[2]->shape};
+    if (step->op->code == ELK_OP_SELECT)
+        ELK_TRY(align_condition(&shapes[0], &shapes[1], &shapes[2]));
+    return elk_map_as(step, shapes, inputs[1]->dtype, select_block, NULL, 0);
+}

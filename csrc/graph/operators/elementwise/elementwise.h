@@ -1,0 +1,16 @@
+/* The entry points of the element-wise operators. One that serves several reads the step's code. */
+#ifndef ELK_GRAPH_OPERATORS_ELEMENTWISE_H
+#define ELK_GRAPH_OPERATORS_ELEMENTWISE_H
+
+#include "graph/operator.h"
+
+elk_status elk_reshape_add_n(elk_step *step);
+elk_status elk_reshape_binary(elk_step *step);
+elk_status elk_reshape_cast(elk_step *step);
+elk_status elk_reshape_comparison(elk_step *step);
+elk_status elk_reshape_dequantize(elk_step *step);
+elk_status elk_reshape_quantize(elk_step *step);
+elk_status elk_reshape_select(elk_step *step);
+elk_status elk_reshape_unary(elk_step *step);
+
+#endif

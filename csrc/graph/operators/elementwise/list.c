@@ -1,0 +1,82 @@
+/* The list of element-wise operators. */
+#include "graph/operators/elementwise/elementwise.h"
+#include "graph/operators/families.h"
+#include "graph/operators/numbers.h"
+
+#define FLOAT ELK_TYPE(ELK_FLOAT32)
+#define BOOLEAN ELK_TYPE(ELK_BOOL)
+#define INT32 ELK_TYPE(ELK_INT32)
+#define FLOAT_OR_8_BIT (FLOAT | ELK_TYPES_8_BIT)
+#define FLOAT_OR_QUANTIZED (FLOAT | ELK_TYPES_QUANTIZED)
+#define NUMBER ELK_TYPES_NUMBER
+
+/* What follows the number of inputs is the set of types, and then any other fields. */
+#define OPERATOR(name, function, inputs, ...)                                                      \
+    &(const elk_operator_definition){.code = ELK_OP_##name,                                        \
+                                     .reshape = (function),                                        \
+                                     .min_inputs = (inputs),                                       \
+                                     .types = __VA_ARGS__}
+#define ELEMENTWISE(...) OPERATOR(__VA_ARGS__, .is_elementwise = true, .accepts_empty = true)
+#define UNARY(name, ...) ELEMENTWISE(name, elk_reshape_unary, 1, __VA_ARGS__)
+#define BINARY(name, ...) ELEMENTWISE(name, elk_reshape_binary, 2, __VA_ARGS__)
+#define COMPARISON(name, types) ELEMENTWISE(name, elk_reshape_comparison, 2, types)
+
+const elk_operator_definition *const elk_elementwise_operators[] = {
+    BINARY(ADD, NUMBER),
+    BINARY(SUB, NUMBER),
+    BINARY(MUL, NUMBER),
+    BINARY(DIV, NUMBER, .note = "an integer divisor of zero fails the request"),
+    BINARY(FLOOR_DIV, NUMBER, .note = "ignores scales"),
+    BINARY(FLOOR_MOD, NUMBER, .note = "ignores scales"),
+    BINARY(MAXIMUM, NUMBER, .note = "ignores scales"),
+    BINARY(MINIMUM, NUMBER, .note = "ignores scales"),
+    BINARY(POW, FLOAT | INT32),
+    BINARY(ATAN2, FLOAT),
+    BINARY(PRELU, FLOAT_OR_8_BIT),
+    BINARY(SQUARED_DIFFERENCE, FLOAT_OR_8_BIT | INT32),
+    BINARY(LOGICAL_AND, BOOLEAN),
+    BINARY(LOGICAL_OR, BOOLEAN),
+
+    UNARY(ABS, NUMBER),
+    UNARY(CEIL, FLOAT),
+    UNARY(COS, FLOAT),
+    UNARY(ELU, FLOAT_OR_8_BIT),
+    UNARY(EXP, FLOAT_OR_QUANTIZED),
+    UNARY(FLOOR, FLOAT),
+    UNARY(GELU, FLOAT_OR_8_BIT),
+    UNARY(HARD_SWISH, FLOAT_OR_8_BIT),
+    UNARY(LEAKY_RELU, FLOAT_OR_QUANTIZED),
+    UNARY(LOG, FLOAT_OR_QUANTIZED),
+    UNARY(LOGICAL_NOT, BOOLEAN),
+    UNARY(LOGISTIC, FLOAT_OR_QUANTIZED),
+    UNARY(NEG, NUMBER),
+    UNARY(RELU, FLOAT_OR_QUANTIZED),
+    UNARY(RELU6, FLOAT_OR_QUANTIZED),
+    UNARY(RELU_0_TO_1, FLOAT_OR_QUANTIZED),
+    UNARY(RELU_N1_TO_1, FLOAT_OR_QUANTIZED),
+    UNARY(ROUND, FLOAT),
+    UNARY(RSQRT, FLOAT_OR_QUANTIZED, .note = "a negative quantized value counts as zero"),
+    UNARY(SIGN, FLOAT | INT32),
+    UNARY(SIN, FLOAT),
+    UNARY(SQRT, FLOAT_OR_QUANTIZED, .note = "a negative quantized value gives the lowest"),
+    UNARY(SQUARE, FLOAT),
+    UNARY(TANH, FLOAT_OR_QUANTIZED),
+
+    ELEMENTWISE(CAST, elk_reshape_cast, 1, ELK_TYPES_ALL, .note = "to any type; reals saturate"),
+    ELEMENTWISE(DEQUANTIZE, elk_reshape_dequantize, 1, ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_FLOAT16),
+                .note = "per-channel scales too"),
+    ELEMENTWISE(QUANTIZE, elk_reshape_quantize, 1, FLOAT_OR_QUANTIZED | INT32,
+                .note = "per-channel scales too, from float32"),
+
+    COMPARISON(EQUAL, NUMBER | BOOLEAN),
+    COMPARISON(NOT_EQUAL, NUMBER | BOOLEAN),
+    COMPARISON(LESS, NUMBER),
+    COMPARISON(LESS_EQUAL, NUMBER),
+    COMPARISON(GREATER, NUMBER),
+    COMPARISON(GREATER_EQUAL, NUMBER),
+    OPERATOR(SELECT, elk_reshape_select, 3, ELK_TYPES_ALL, .typed_input = 1, .accepts_empty = true),
+    ELEMENTWISE(SELECT_V2, elk_reshape_select, 3, ELK_TYPES_ALL, .typed_input = 1),
+
+    OPERATOR(ADD_N, elk_reshape_add_n, 2, FLOAT | INT32, .max_inputs = ELK_MAX_OPERANDS),
+    NULL,
+};

@@ -1,0 +1,39 @@
+/* Runs an element-wise operator in dense blocks, so that it need not know of broadcasting, threads,
+ * output tables or output strides. */
+#ifndef ELK_GRAPH_OPERATORS_ELEMENTWISE_MAPPING_H
+#define ELK_GRAPH_OPERATORS_ELEMENTWISE_MAPPING_H
+
+#include "graph/operators/numbers.h"
+
+enum { ELK_MAX_MAPPED_INPUTS = 3 };
+
+/* `count` elements of each input, followed by slack. The output may be an input of its size. */
+typedef struct elk_block {
+    const void *parameters;
+    const elk_elementwise_kernels *kernels;
+    elk_dtype input_type, output_type; /* of the last input, and of the output */
+    const void *inputs[ELK_MAX_MAPPED_INPUTS];
+    void *output;
+    size_t count;
+} elk_block;
+
+/* Returns NULL, or a constant string that says what is wrong with the inputs' values. */
+typedef const char *(*elk_block_function)(const elk_block *block);
+
+/* Finishes `step`, whose one output has type `dtype` and the broadcast shape of its inputs. The
+ * blocks' parameters are a copy of these bytes. */
+elk_status elk_map(elk_step *step, elk_dtype dtype, elk_block_function function,
+                   const void *parameters, size_t size);
+
+/* The same, as if the inputs had these shapes, with as many elements as their own. */
+elk_status elk_map_as(elk_step *step, const elk_shape *shapes, elk_dtype dtype,
+                      elk_block_function function, const void *parameters, size_t size);
+
+/* What one value of an 8-bit or 16-bit input becomes. The output's type saturates it. */
+typedef int64_t (*elk_value_function)(const void *context, int32_t value);
+
+/* Finishes `step`, which has one such input, by calling `function` now on every possible value. */
+elk_status elk_map_by_table(elk_step *step, elk_dtype dtype, elk_value_function function,
+                            const void *context);
+
+#endif

@@ -1,0 +1,196 @@
+/* Activations and other functions of one quantized value, each rounded as the reference does. */
+#include "graph/operators/curve.h"
+#include "graph/operators/elementwise/mapping.h"
+#include "graph/operators/elementwise/unary.h"
+#include "kernels/fixed_functions.h"
+
+typedef struct context {
+    int32_t code;
+    const elk_tensor *input, *output;
+    const elk_unary *function;
+    elk_multiplier factor, slope_factor; /* from the input's scale to the output's */
+    elk_integer_range range;             /* of a clamp */
+} context;
+
+static int32_t centred(const context *c, int32_t value)
+{
+    return value - c->input->zero_point;
+}
+
+static int64_t rescaled(const context *c, int32_t steps, elk_multiplier factor)
+{
+    return (int64_t)elk_rescale(steps, factor) + c->output->zero_point;
+}
+
+static float apply(const elk_unary *function, float x)
+{
+    return function->real ? function->real(x) : elk_map_float(&function->kernel, x);
+}
+
+static float real_result(const context *c, int32_t value)
+{
+    return apply(c->function, c->input->scale * (float)centred(c, value));
+}
+
+static int64_t through_reals(const void *data, int32_t value)
+{
+    const context *c = data;
+    return elk_quantize_steps(real_result(c, value) * (1 / c->output->scale), c->output->zero_point,
+                              c->output->dtype);
+}
+
+/* Alone among these, the reference truncates it. */
+static int64_t square_root(const void *data, int32_t value)
+{
+    const context *c = data;
+    return elk_quantize_steps(truncf(real_result(c, value) / c->output->scale),
+                              c->output->zero_point, c->output->dtype);
+}
+
+static int64_t clamp(const void *data, int32_t value)
+{
+    const context *c = data;
+    return elk_clamp_to(rescaled(c, centred(c, value), c->factor), c->range);
+}
+
+static int64_t absolute(const void *data, int32_t value)
+{
+    const context *c = data;
+    return rescaled(c, abs(centred(c, value)), c->factor);
+}
+
+static int64_t leaky_relu(const void *data, int32_t value)
+{
+    const context *c = data;
+    const int32_t x = centred(c, value);
+    if (x >= 0) return rescaled(c, x, c->factor);
+    const int64_t steps = elk_rescale(x, c->slope_factor);
+    return (c->function->kernel.slope < 0 ? -steps : steps) + c->output->zero_point;
+}
+
+/* The reference fails on a negative value, which a table cannot: it gives what zero does. */
+static int64_t reciprocal_root(const void *data, int32_t value)
+{
+    enum { FRACTION_BITS = 20 };
+    const context *c = data;
+    if (centred(c, value) <= 0) return INT32_MAX;
+    elk_multiplier root = elk_fixed_reciprocal_root(centred(c, value));
+    root.exponent += FRACTION_BITS;
+    elk_multiplier factor =
+        elk_multiplier_from_real(1.0 / (sqrtf(c->input->scale) * c->output->scale));
+    factor.exponent -= FRACTION_BITS;
+    return rescaled(c, elk_rescale(1, root), factor);
+}
+
+/* The mantissa in 15 bits. */
+static int32_t short_mantissa(elk_multiplier factor)
+{
+    return elk_fixed_saturate(elk_rounding_shift(factor.mantissa, 16), 15);
+}
+
+/* x times a gate that rises from 0 at -3 to 1 at 3, all in 16-bit words. */
+static int64_t hard_swish(const void *data, int32_t value)
+{
+    enum { HEADROOM = 7, BITS = 15 };
+    const context *c = data;
+    const float fine_scale = c->input->scale / (1 << HEADROOM);
+    const elk_multiplier to_output = elk_multiplier_from_real(fine_scale / c->output->scale);
+    const elk_multiplier to_gate = elk_multiplier_from_real(fine_scale / (3.0f / (1 << BITS)));
+    const int32_t x = centred(c, value) * (1 << HEADROOM);
+
+    /* The last bit of a left shift follows the multiplication, so that it alone saturates. */
+    const int left = elk_multiplier_left_shift(to_gate), late = left > 0;
+    int32_t gate = elk_fixed_saturate(x * (INT64_C(1) << (left - late)), BITS);
+    gate = elk_fixed_multiply(gate, short_mantissa(to_gate), BITS);
+    gate = elk_fixed_saturate(gate * (INT64_C(1) << late), BITS);
+    gate = (elk_rounding_shift(gate, elk_multiplier_right_shift(to_gate)) + (1 << BITS)) / 2;
+
+    const int32_t product =
+        gate * elk_fixed_multiply(x, short_mantissa(to_output), BITS) / (1 << BITS);
+    return elk_rounding_shift(product, elk_multiplier_right_shift(to_output)) *
+               (INT64_C(1) << elk_multiplier_left_shift(to_output)) +
+           c->output->zero_point;
+}
+
+/* Outside their domains, LOG gives the lowest value and RSQRT the highest. */
+static double curve_height(const void *data, double x)
+{
+    const context *c = data;
+    if (x <= 0 && c->code == ELK_OP_LOG) return INT16_MIN * c->output->scale;
+    if (x <= 0 && c->code == ELK_OP_RSQRT) return INT16_MAX * c->output->scale;
+    return apply(c->function, (float)x);
+}
+
+static int64_t along_curve(const void *curve, int32_t value)
+{
+    return elk_curve_at(curve, value);
+}
+
+static elk_status tabulate_curve(elk_step *step, const context *c)
+{
+    elk_curve curve;
+    elk_curve_fit(&(elk_curve_source){curve_height, c, c->input->scale, c->output->scale, 0, true},
+                  &curve);
+    return elk_map_by_table(step, ELK_INT16, along_curve, &curve);
+}
+
+static int64_t logistic_of_word(const void *curve, int32_t value)
+{
+    return elk_sigmoid_curve_at(curve, ELK_SQUASH_LOGISTIC, value);
+}
+
+static int64_t tanh_of_word(const void *curve, int32_t value)
+{
+    return elk_sigmoid_curve_at(curve, ELK_SQUASH_TANH, value);
+}
+
+static elk_status tabulate_sigmoid(elk_step *step, const context *c)
+{
+    ELK_TRY(elk_expect_coding(c->output, INT16_MAX + 1, 0));
+    elk_sigmoid_curve curve;
+    elk_sigmoid_curve_fit(c->input->scale, &curve);
+    return elk_map_by_table(step, ELK_INT16,
+                            c->code == ELK_OP_TANH ? tanh_of_word : logistic_of_word, &curve);
+}
+
+static elk_value_function form_of(int32_t code, const elk_unary *function)
+{
+    switch (code) {
+    case ELK_OP_ABS: return absolute;
+    case ELK_OP_HARD_SWISH: return hard_swish;
+    case ELK_OP_LEAKY_RELU: return leaky_relu;
+    case ELK_OP_RSQRT: return reciprocal_root;
+    case ELK_OP_SQRT: return square_root;
+    default:
+        return !function->real && function->kernel.function == ELK_FLOAT_CLAMP ? clamp
+                                                                               : through_reals;
+    }
+}
+
+elk_status elk_reshape_quantized_unary(elk_step *step, const elk_unary *function)
+{
+    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    const int32_t code = step->op->code;
+    const elk_float_map *kernel = &function->kernel;
+    ELK_TRY(elk_expect_one_scale(input));
+    ELK_TRY(elk_expect_one_scale(output));
+    ELK_TRY(elk_expect_centred_words(input));
+    ELK_TRY(elk_expect_centred_words(output));
+    ELK_REQUIRE(isfinite(kernel->slope), "alpha is %g, and must be finite", (double)kernel->slope);
+    const context c = {
+        .code = code,
+        .input = input,
+        .output = output,
+        .function = function,
+        .factor = elk_multiplier_from_real(input->scale / output->scale),
+        .slope_factor =
+            elk_multiplier_from_real(input->scale * fabsf(kernel->slope) / output->scale),
+        .range = elk_range_in(output, (elk_real_range){kernel->low, kernel->high}),
+    };
+    if (input->dtype == ELK_INT16 && (code == ELK_OP_LOGISTIC || code == ELK_OP_TANH))
+        return tabulate_sigmoid(step, &c);
+    if (input->dtype == ELK_INT16 &&
+        (code == ELK_OP_EXP || code == ELK_OP_LOG || code == ELK_OP_RSQRT))
+        return tabulate_curve(step, &c);
+    return elk_map_by_table(step, output->dtype, form_of(code, function), &c);
+}

@@ -1,0 +1,15 @@
+/* A function of one value, as its real and its quantized forms both see it. */
+#ifndef ELK_GRAPH_OPERATORS_ELEMENTWISE_UNARY_H
+#define ELK_GRAPH_OPERATORS_ELEMENTWISE_UNARY_H
+
+#include "graph/operators/numbers.h"
+
+typedef struct elk_unary {
+    elk_float_map kernel;
+    float (*real)(float); /* instead, unless it is NULL */
+} elk_unary;
+
+/* Finishes a step whose input is quantized, with a table of all its results. */
+elk_status elk_reshape_quantized_unary(elk_step *step, const elk_unary *function);
+
+#endif

@@ -1,0 +1,15 @@
+/* The operators, by family. Each list ends with NULL. */
+#ifndef ELK_GRAPH_OPERATORS_FAMILIES_H
+#define ELK_GRAPH_OPERATORS_FAMILIES_H
+
+#include "graph/operator.h"
+
+extern const elk_operator_definition *const elk_matrix_operators[];
+extern const elk_operator_definition *const elk_elementwise_operators[];
+extern const elk_operator_definition *const elk_reduce_operators[];
+extern const elk_operator_definition *const elk_image_operators[];
+extern const elk_operator_definition *const elk_recurrent_operators[];
+extern const elk_operator_definition *const elk_movement_operators[];
+extern const elk_operator_definition *const elk_decoder_operators[];
+
+#endif

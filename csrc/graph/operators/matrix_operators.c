@@ -1,7 +1,0 @@
-/* The list of convolutions and matrix products. */
-#include "graph/operators/linear.h"
-
-const elk_operator_definition *const elk_matrix_operators[] = {
-    &elk_conv_2d,         &elk_depthwise_conv_2d, &elk_transpose_conv,
-    &elk_fully_connected, &elk_batch_matmul,      NULL,
-};

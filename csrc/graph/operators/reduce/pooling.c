@@ -1,0 +1,174 @@
+/* AVERAGE_POOL_2D, MAX_POOL_2D and L2_POOL_2D of NHWC images. */
+#include <string.h>
+
+#include "graph/operators/parallel.h"
+#include "graph/operators/reduce/reduce.h"
+#include "graph/operators/reduce/reducer.h"
+#include "kernels/kernels.h"
+
+enum {
+    FIELD_PADDING,
+    FIELD_STRIDE_WIDTH,
+    FIELD_STRIDE_HEIGHT,
+    FIELD_FILTER_WIDTH,
+    FIELD_FILTER_HEIGHT,
+    FIELD_ACTIVATION,
+};
+
+/* How the window moves along one axis. */
+typedef struct sweep {
+    int32_t input, output, filter, stride, padding;
+} sweep;
+
+typedef struct pooling {
+    elk_reducer reducer;
+    sweep down, across;
+    size_t batches, channels;
+    bool clamps;
+    elk_float_map real_clamp;
+    elk_integer_range integer_clamp;
+} pooling;
+
+/* The part of window number `index` that lies inside the image, which is never empty. */
+static size_t clip_window(const sweep *axis, size_t index, size_t *out_first)
+{
+    const int64_t start = (int64_t)index * axis->stride - axis->padding;
+    *out_first = (size_t)elk_clamp(start, 0, axis->input);
+    return (size_t)elk_clamp(start + axis->filter, 0, axis->input) - *out_first;
+}
+
+static void activate(const pooling *plan, const elk_elementwise_kernels *kernels, void *pixel)
+{
+    const elk_dtype dtype = plan->reducer.dtype;
+    if (dtype == ELK_FLOAT32)
+        kernels->map_floats(&plan->real_clamp, pixel, pixel, plan->channels);
+    else
+        for (size_t c = 0; c < plan->channels; c++)
+            elk_set_integer(pixel, dtype, c,
+                            elk_clamp_to(elk_integer_at(pixel, dtype, c), plan->integer_clamp));
+}
+
+static const char *pool_rows(const elk_run *run, size_t first, size_t end, int worker)
+{
+    const pooling *plan = run->parameters;
+    const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
+    const size_t width = (size_t)plan->across.output, input_width = (size_t)plan->across.input;
+    const size_t pixel_bytes = plan->channels * elk_dtype_size(plan->reducer.dtype);
+    elk_area area = {.row_stride = input_width * plan->channels,
+                     .column_stride = plan->channels,
+                     .channels = plan->channels};
+    for (size_t row = first; row < end; row++) {
+        size_t top, left;
+        area.rows = clip_window(&plan->down, row % (size_t)plan->down.output, &top);
+        top += row / (size_t)plan->down.output * (size_t)plan->down.input;
+        for (size_t x = 0; x < width; x++) {
+            area.columns = clip_window(&plan->across, x, &left);
+            uint8_t *output = (uint8_t *)run->outputs[0] + (row * width + x) * run->output_stride;
+            void *pixel = plan->clamps ? elk_run_scratch(run, worker) : output;
+            elk_reduce(&plan->reducer, kernels, &area,
+                       (const uint8_t *)run->inputs[0] + (top * input_width + left) * pixel_bytes,
+                       pixel);
+            if (plan->clamps) {
+                activate(plan, kernels, pixel);
+                memcpy(output, pixel, pixel_bytes);
+            }
+        }
+    }
+    return NULL;
+}
+
+static size_t largest_window(const pooling *plan)
+{
+    return elk_min_size((size_t)plan->down.filter, (size_t)plan->down.input) *
+           elk_min_size((size_t)plan->across.filter, (size_t)plan->across.input);
+}
+
+static elk_status run_pooling(const elk_run *run)
+{
+    const pooling *plan = run->parameters;
+    const size_t row_cost = (size_t)plan->across.output * plan->channels * largest_window(plan);
+    return elk_parallel_for(run, plan->batches * (size_t)plan->down.output, row_cost / 4,
+                            pool_rows);
+}
+
+static elk_status read_sweep(const elk_step *step, int dimension, int stride_field,
+                             int filter_field, sweep *axis)
+{
+    const int padding = elk_table_int8(step->options, FIELD_PADDING, ELK_PADDING_SAME);
+    *axis = (sweep){.input = step->inputs[0]->shape.dims[dimension],
+                    .filter = elk_table_int32(step->options, filter_field, 0),
+                    .stride = elk_table_int32(step->options, stride_field, 0)};
+    ELK_REQUIRE(axis->stride > 0 && axis->filter > 0,
+                "the stride is %d and the filter's size %d, and both must be positive",
+                axis->stride, axis->filter);
+    ELK_REQUIRE(padding == ELK_PADDING_SAME || padding == ELK_PADDING_VALID,
+                "the padding is number %d, and must be SAME or VALID", padding);
+    const int32_t covered = padding == ELK_PADDING_SAME ? 1 : axis->filter;
+    ELK_REQUIRE(covered <= axis->input, "the filter's size is %d, but the image's only %d",
+                axis->filter, axis->input);
+    axis->output = (axis->input - covered) / axis->stride + 1;
+    const int64_t excess = (int64_t)(axis->output - 1) * axis->stride + axis->filter - axis->input;
+    axis->padding = excess > 0 ? (int32_t)(excess / 2) : 0;
+    return ELK_OK;
+}
+
+static elk_status read_activation(const elk_step *step, pooling *plan)
+{
+    const int activation = elk_table_int8(step->options, FIELD_ACTIVATION, ELK_ACTIVATION_NONE);
+    const elk_tensor *output = step->outputs[0];
+    elk_real_range reals;
+    ELK_TRY(elk_activation_reals(activation, &reals));
+    plan->clamps = activation != ELK_ACTIVATION_NONE;
+    plan->real_clamp = (elk_float_map){ELK_FLOAT_CLAMP, .low = reals.low, .high = reals.high};
+    if (!plan->clamps || output->dtype == ELK_FLOAT32) return ELK_OK;
+    ELK_TRY(elk_expect_one_scale(output));
+    const elk_integer_range whole = elk_range_of(output->dtype);
+    plan->integer_clamp = elk_range_in(output, reals);
+    plan->clamps = plan->integer_clamp.low > whole.low || plan->integer_clamp.high < whole.high;
+    return ELK_OK;
+}
+
+static elk_status reshape_pooling(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    ELK_TRY(elk_expect_rank(input, 4, 4));
+    const int32_t code = step->op->code, *dims = input->shape.dims;
+    pooling plan = {.reducer.statistic = code == ELK_OP_MAX_POOL_2D ? ELK_STATISTIC_MAX
+                                         : code == ELK_OP_L2_POOL_2D
+                                             ? ELK_STATISTIC_ROOT_MEAN_SQUARE
+                                             : ELK_STATISTIC_ROUNDED_MEAN,
+                    .reducer.dtype = input->dtype,
+                    .batches = (size_t)dims[0],
+                    .channels = (size_t)dims[3]};
+    ELK_TRY(read_sweep(step, 1, FIELD_STRIDE_HEIGHT, FIELD_FILTER_HEIGHT, &plan.down));
+    ELK_TRY(read_sweep(step, 2, FIELD_STRIDE_WIDTH, FIELD_FILTER_WIDTH, &plan.across));
+    const elk_shape shape = {4, {dims[0], plan.down.output, plan.across.output, dims[3]}};
+    ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
+    ELK_TRY(read_activation(step, &plan));
+    ELK_TRY(elk_reducer_check(&plan.reducer, largest_window(&plan)));
+    step->other_work = (uint64_t)largest_window(&plan) * step->outputs[0]->count;
+    if (plan.clamps) step->worker_scratch_bytes = plan.channels * elk_dtype_size(input->dtype);
+    step->accepts_output_stride = true;
+    return elk_step_finish(step, run_pooling, &plan, sizeof plan);
+}
+
+const elk_operator_definition elk_average_pool_2d_operator = {
+    .code = ELK_OP_AVERAGE_POOL_2D,
+    .reshape = reshape_pooling,
+    .min_inputs = 1,
+    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+};
+
+const elk_operator_definition elk_max_pool_2d_operator = {
+    .code = ELK_OP_MAX_POOL_2D,
+    .reshape = reshape_pooling,
+    .min_inputs = 1,
+    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+};
+
+const elk_operator_definition elk_l2_pool_2d_operator = {
+    .code = ELK_OP_L2_POOL_2D,
+    .reshape = reshape_pooling,
+    .min_inputs = 1,
+    .types = ELK_TYPE(ELK_FLOAT32),
+};

@@ -1,0 +1,34 @@
+/* Reduces a rectangle of pixels to one, in any type: what pools and reductions have in common. */
+#ifndef ELK_GRAPH_OPERATORS_REDUCE_REDUCER_H
+#define ELK_GRAPH_OPERATORS_REDUCE_REDUCER_H
+
+#include "graph/operators/numbers.h"
+
+typedef enum elk_statistic {
+    ELK_STATISTIC_SUM,
+    ELK_STATISTIC_MEAN,         /* of integers, rounded toward zero */
+    ELK_STATISTIC_ROUNDED_MEAN, /* of integers, rounded half away from zero */
+    ELK_STATISTIC_MAX,
+    ELK_STATISTIC_MIN,
+    ELK_STATISTIC_PRODUCT,
+    ELK_STATISTIC_ROOT_MEAN_SQUARE, /* only of floats */
+    ELK_STATISTIC_RESCALED_SUM,     /* only of quantized values */
+} elk_statistic;
+
+typedef struct elk_reducer {
+    elk_statistic statistic;
+    elk_dtype dtype;
+
+    /* Only for ELK_STATISTIC_RESCALED_SUM. */
+    int32_t input_zero_point, output_zero_point;
+    elk_multiplier factor;
+} elk_reducer;
+
+/* Fails if a result of `pixels` values could overflow. */
+elk_status elk_reducer_check(const elk_reducer *reducer, size_t pixels);
+
+/* Writes one value for each of the area's channels. */
+void elk_reduce(const elk_reducer *reducer, const elk_elementwise_kernels *kernels,
+                const elk_area *area, const void *input, void *output);
+
+#endif

@@ -1,0 +1,221 @@
+/* MEAN, SUM and the REDUCE operators, over any set of axes. */
+#include "graph/operators/parallel.h"
+#include "graph/operators/reduce/reduce.h"
+#include "graph/operators/reduce/reducer.h"
+#include "graph/operators/strided_copy.h"
+#include "kernels/kernels.h"
+
+enum { FIELD_KEEP_DIMS = 0 };
+
+/* The list may name each axis several times, and from either end. */
+enum { MAX_LISTED_AXES = 8 * ELK_MAX_RANK };
+
+/* The unit that threads share a long row of results in. */
+enum { SLICE_CHANNELS = 256 };
+
+/* The input, taken as (outer, length, inner), is reduced along the middle. */
+typedef struct reduction {
+    elk_reducer reducer;
+    size_t outer, length, inner;
+    elk_copy gathering; /* if it has any axes, the input is first copied by it */
+} reduction;
+
+static const char *reduce_slices(const elk_run *run, size_t first, size_t end, int worker)
+{
+    (void)worker;
+    const reduction *plan = run->parameters;
+    const size_t width = elk_dtype_size(plan->reducer.dtype);
+    const size_t slices = elk_divide_up(plan->inner, SLICE_CHANNELS);
+    const uint8_t *input = plan->gathering.rank ? run->shared_scratch : run->inputs[0];
+    elk_area area = {.rows = 1, .columns = plan->length, .column_stride = plan->inner};
+    for (size_t index = first; index < end; index++) {
+        const size_t row = index / slices, channel = index % slices * SLICE_CHANNELS;
+        area.channels = elk_min_size(SLICE_CHANNELS, plan->inner - channel);
+        elk_reduce(&plan->reducer, &run->kernels->elementwise, &area,
+                   input + (row * plan->length * plan->inner + channel) * width,
+                   (uint8_t *)run->outputs[0] + (row * plan->inner + channel) * width);
+    }
+    return NULL;
+}
+
+static elk_status run_reduction(const elk_run *run)
+{
+    const reduction *plan = run->parameters;
+    if (plan->gathering.rank)
+        elk_copy_run(&plan->gathering, run->inputs[0], run->shared_scratch, run->pool);
+    return elk_parallel_for(run, plan->outer * elk_divide_up(plan->inner, SLICE_CHANNELS),
+                            plan->length * elk_min_size(plan->inner, SLICE_CHANNELS),
+                            reduce_slices);
+}
+
+static elk_status read_axes(const elk_step *step, bool reduced[ELK_MAX_RANK])
+{
+    const int rank = step->inputs[0]->shape.rank;
+    int32_t listed[MAX_LISTED_AXES];
+    ELK_TRY(elk_constant_integers(step->inputs[1], MAX_LISTED_AXES, listed));
+    for (size_t i = 0; rank > 0 && i < step->inputs[1]->count; i++) {
+        int axis;
+        ELK_TRY(elk_resolve_axis(listed[i], rank, &axis));
+        reduced[axis] = true;
+    }
+    return ELK_OK;
+}
+
+/* Adds to `gathering` those axes before `end` that are reduced, or those that are not. Each comes
+ * inside the last, which filled `*bytes` of the copy. Returns the product of their sizes. */
+static size_t add_axes(elk_copy *gathering, const elk_shape *shape, int end, const bool *reduced,
+                       bool wanted, size_t *bytes)
+{
+    size_t count = 1;
+    for (int axis = 0; axis < end; axis++) {
+        if (reduced[axis] != wanted) continue;
+        const size_t from_stride = elk_shape_product(shape, axis + 1, end) * gathering->unit;
+        *bytes /= (size_t)shape->dims[axis];
+        elk_copy_add_axis(gathering, shape->dims[axis], (int64_t)from_stride, (int64_t)*bytes);
+        count *= (size_t)shape->dims[axis];
+    }
+    return count;
+}
+
+/* Brings the reduced axes together. Where they are neighbours already, nothing moves. */
+static void arrange(reduction *plan, const elk_tensor *input, const bool *reduced)
+{
+    const elk_shape *shape = &input->shape;
+    int end = shape->rank;
+    while (end > 0 && (!reduced[end - 1] || shape->dims[end - 1] == 1)) end--;
+    plan->inner = elk_shape_product(shape, end, shape->rank);
+    plan->gathering.unit = plan->inner * elk_dtype_size(input->dtype);
+    size_t bytes = input->bytes;
+    plan->outer = add_axes(&plan->gathering, shape, end, reduced, false, &bytes);
+    plan->length = add_axes(&plan->gathering, shape, end, reduced, true, &bytes);
+    elk_copy_optimize(&plan->gathering);
+}
+
+static elk_multiplier divide_multiplier(elk_multiplier factor, size_t divisor)
+{
+    const int shift = elk_clamp(63 - __builtin_clzll(divisor), 0, 31 + factor.exponent);
+    return (elk_multiplier){(int32_t)(((uint64_t)factor.mantissa << shift) / divisor),
+                            factor.exponent - shift};
+}
+
+static elk_statistic statistic_of(int32_t code)
+{
+    switch (code) {
+    case ELK_OP_MEAN: return ELK_STATISTIC_MEAN;
+    case ELK_OP_SUM: return ELK_STATISTIC_SUM;
+    case ELK_OP_REDUCE_PROD: return ELK_STATISTIC_PRODUCT;
+    case ELK_OP_REDUCE_MAX:
+    case ELK_OP_REDUCE_ANY: return ELK_STATISTIC_MAX;
+    default: return ELK_STATISTIC_MIN;
+    }
+}
+
+static elk_status choose_reducer(const elk_step *step, size_t length, elk_reducer *reducer)
+{
+    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    *reducer = (elk_reducer){.statistic = statistic_of(step->op->code), .dtype = input->dtype};
+    const bool is_mean = reducer->statistic == ELK_STATISTIC_MEAN;
+    if (!elk_is_quantized(input) || (!is_mean && reducer->statistic != ELK_STATISTIC_SUM))
+        return ELK_OK;
+    ELK_TRY(elk_expect_one_scale(input));
+    ELK_TRY(elk_expect_one_scale(output));
+    const elk_multiplier factor = elk_multiplier_from_real((double)input->scale / output->scale);
+    reducer->statistic = ELK_STATISTIC_RESCALED_SUM;
+    reducer->input_zero_point = input->zero_point;
+    reducer->output_zero_point = output->zero_point;
+    reducer->factor = is_mean ? divide_multiplier(factor, length) : factor;
+    return ELK_OK;
+}
+
+static elk_status reshape_reduction(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    ELK_SUPPORT(input->count > 0, "tensor '%s' has the shape %s, with no elements to reduce",
+                input->name, elk_shape_text(&input->shape).text);
+    bool reduced[ELK_MAX_RANK] = {false};
+    ELK_TRY(read_axes(step, reduced));
+
+    const bool keep_dims = elk_table_bool(step->options, FIELD_KEEP_DIMS, false);
+    elk_shape shape = {0};
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        if (keep_dims || !reduced[axis])
+            shape.dims[shape.rank++] = reduced[axis] ? 1 : input->shape.dims[axis];
+    ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
+
+    reduction plan = {0};
+    arrange(&plan, input, reduced);
+    ELK_TRY(choose_reducer(step, plan.length, &plan.reducer));
+    ELK_TRY(elk_reducer_check(&plan.reducer, plan.length));
+    if (plan.gathering.rank) step->shared_scratch_bytes = input->bytes;
+    return elk_step_finish(step, run_reduction, &plan, sizeof plan);
+}
+
+const elk_operator_definition elk_mean_operator = {
+    .code = ELK_OP_MEAN,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPES_NUMBER,
+    .accepts_empty = true,
+    .note = "constant axes",
+};
+
+const elk_operator_definition elk_sum_operator = {
+    .code = ELK_OP_SUM,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPES_NUMBER,
+    .accepts_empty = true,
+    .note = "constant axes",
+};
+
+const elk_operator_definition elk_reduce_max_operator = {
+    .code = ELK_OP_REDUCE_MAX,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPES_NUMBER,
+    .accepts_empty = true,
+    .note = "constant axes",
+};
+
+const elk_operator_definition elk_reduce_min_operator = {
+    .code = ELK_OP_REDUCE_MIN,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPES_NUMBER,
+    .accepts_empty = true,
+    .note = "constant axes",
+};
+
+const elk_operator_definition elk_reduce_prod_operator = {
+    .code = ELK_OP_REDUCE_PROD,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_INDEX,
+    .accepts_empty = true,
+    .note = "constant axes",
+};
+
+const elk_operator_definition elk_reduce_all_operator = {
+    .code = ELK_OP_REDUCE_ALL,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPE(ELK_BOOL),
+    .accepts_empty = true,
+    .note = "constant axes",
+};
+
+const elk_operator_definition elk_reduce_any_operator = {
+    .code = ELK_OP_REDUCE_ANY,
+    .reshape = reshape_reduction,
+    .shape_operands = ELK_INPUT(1),
+    .min_inputs = 2,
+    .types = ELK_TYPE(ELK_BOOL),
+    .accepts_empty = true,
+    .note = "constant axes",
+};
