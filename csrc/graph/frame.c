@@ -61,10 +61,17 @@ void elk_graph_state_destroy(elk_graph_state *state)
     free(state);
 }
 
-void *elk_graph_state_memory(elk_graph_state *state, size_t *out_bytes)
+elk_status elk_graph_state_save(const elk_graph_state *state, void **out_snapshot)
 {
-    *out_bytes = state ? state->graph->state_bytes : 0;
-    return state ? state->bytes : NULL;
+    *out_snapshot = malloc(state->graph->state_bytes);
+    if (!*out_snapshot) return elk_out_of_memory();
+    memcpy(*out_snapshot, state->bytes, state->graph->state_bytes);
+    return ELK_OK;
+}
+
+void elk_graph_state_restore(elk_graph_state *state, const void *snapshot)
+{
+    memcpy(state->bytes, snapshot, state->graph->state_bytes);
 }
 
 void *elk_frame_tensor(elk_frame *frame, int32_t tensor_index)

@@ -46,8 +46,9 @@ elk_status elk_graph_state_create(const elk_graph *graph, elk_graph_state **out_
 void elk_graph_state_reset(elk_graph_state *state);
 void elk_graph_state_destroy(elk_graph_state *state);
 
-/* The memory that holds the whole state: a copy of it can be put back later. NULL for NULL. */
-void *elk_graph_state_memory(elk_graph_state *state, size_t *out_bytes);
+/* A copy of a state that is not NULL, to be put back later. Release it with free(). */
+elk_status elk_graph_state_save(const elk_graph_state *state, void **out_snapshot);
+void elk_graph_state_restore(elk_graph_state *state, const void *snapshot);
 
 elk_status elk_frame_create(const elk_graph *graph, elk_frame **out_frame);
 void elk_frame_destroy(elk_frame *frame);

@@ -30,11 +30,6 @@ typedef struct elk_program {
     bool has_raw_layout;     /* ELK_REQUEST_RAW_LAYOUT makes sense */
     _Atomic uint32_t copies; /* on other devices, each of which a self-test must try; else 0 */
 
-    /* A stateful program's whole state, if that is in this process's memory. The runtime copies it
-     * and puts it back, between jobs, to undo a request. */
-    void *state;
-    size_t state_bytes;
-
     /* For a model loaded by name: text that is the same for the same file, and for no other. */
     const char *file_id;
 } elk_program;
@@ -111,6 +106,17 @@ typedef struct elk_backend_ops {
     /* Returns a stateful program, which has no job, to its initial state. Unless the backend
      * `forwards`, it must not block. */
     elk_status (*reset_state)(elk_backend *backend, elk_program *program);
+
+    /* Optional, all three or none, where the state is in this process's memory. They let the
+     * runtime undo a request. The program is stateful and has no job during the first two.
+     *
+     * `save_state` makes a snapshot, which is not NULL. `restore_state` is called with the device's
+     * lock held, and cannot fail or wait. It may leave anything in the snapshot, which is only
+     * freed afterwards. `free_snapshot` may be called with any lock held, and after `unload` and
+     * `close`. */
+    elk_status (*save_state)(elk_backend *backend, elk_program *program, void **out_snapshot);
+    void (*restore_state)(elk_backend *backend, elk_program *program, void *snapshot);
+    void (*free_snapshot)(void *snapshot);
 
     /* Optional, with ELK_CAN_RESET and ELK_CAN_SELFTEST. No job is active or starts meanwhile.
      * ELK_CANCELLED means that elk_check_interrupt() failed, and says nothing of the device. */

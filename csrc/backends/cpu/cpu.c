@@ -92,6 +92,18 @@ static void cpu_unload(elk_backend *backend, elk_program *program)
     elk_cpu_program_destroy(ELK_CONTAINER(program, elk_cpu_program, base));
 }
 
+static elk_status cpu_save_state(elk_backend *backend, elk_program *program, void **out_snapshot)
+{
+    (void)backend;
+    return elk_graph_state_save(ELK_CONTAINER(program, elk_cpu_program, base)->state, out_snapshot);
+}
+
+static void cpu_restore_state(elk_backend *backend, elk_program *program, void *snapshot)
+{
+    (void)backend;
+    elk_graph_state_restore(ELK_CONTAINER(program, elk_cpu_program, base)->state, snapshot);
+}
+
 static elk_status cpu_reset_state(elk_backend *backend, elk_program *program)
 {
     (void)backend;
@@ -132,6 +144,9 @@ static const elk_backend_ops cpu_ops = {
     .start = cpu_start,
     .run_inline = cpu_run_inline,
     .reset_state = cpu_reset_state,
+    .save_state = cpu_save_state,
+    .restore_state = cpu_restore_state,
+    .free_snapshot = free,
     .reset = cpu_reset,
     .selftest = cpu_selftest,
     .prefer = cpu_prefer,

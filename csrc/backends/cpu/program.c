@@ -21,7 +21,6 @@ static elk_status prepare(elk_cpu_program *program, const uint8_t *data, size_t 
                              &program->graph));
     ELK_TRY(elk_frame_create(program->graph, &program->frame));
     ELK_TRY(elk_graph_state_create(program->graph, &program->state));
-    program->base.state = elk_graph_state_memory(program->state, &program->base.state_bytes);
     ELK_TRY(elk_graph_describe(program->graph, &program->base.description));
     program->base.cost.cycles = guess_cycles(program->base.description);
     program->base.has_raw_layout = true;

@@ -98,6 +98,18 @@ static elk_status tpu_run_inline(elk_backend *backend, elk_job *job)
     return elk_tpu_executor_run_inline(tpu_of(backend)->pipeline, job);
 }
 
+static elk_status tpu_save_state(elk_backend *backend, elk_program *program, void **out_snapshot)
+{
+    (void)backend;
+    return elk_graph_state_save(ELK_CONTAINER(program, elk_tpu_program, base)->state, out_snapshot);
+}
+
+static void tpu_restore_state(elk_backend *backend, elk_program *program, void *snapshot)
+{
+    (void)backend;
+    elk_graph_state_restore(ELK_CONTAINER(program, elk_tpu_program, base)->state, snapshot);
+}
+
 static elk_status tpu_reset_state(elk_backend *backend, elk_program *loaded)
 {
     (void)backend;
@@ -157,6 +169,9 @@ static const elk_backend_ops tpu_ops = {
     .start = tpu_start,
     .run_inline = tpu_run_inline,
     .reset_state = tpu_reset_state,
+    .save_state = tpu_save_state,
+    .restore_state = tpu_restore_state,
+    .free_snapshot = free,
     .reset = tpu_reset,
     .selftest = tpu_selftest,
     .prefer = tpu_prefer,

@@ -95,7 +95,6 @@ static elk_status build(elk_tpu_program *program, const elk_model_source *source
     ELK_TRY(elk_tpu_model_parse(source->data, source->size, &program->model));
     ELK_TRY(elk_graph_create(program->model->file, &options, &program->graph));
     ELK_TRY(elk_graph_state_create(program->graph, &program->state));
-    program->base.state = elk_graph_state_memory(program->state, &program->base.state_bytes);
     ELK_TRY(elk_graph_describe(program->graph, &program->base.description));
     elk_description *description = program->base.description;
     ELK_TRY(elk_tpu_model_describe(program->model, description));

@@ -1,4 +1,4 @@
-/* From a model's bytes to an open package. */
+/* Making packages: loading a model, and creating another instance of one. */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +12,8 @@
 #include "runtime/health/selftest.h"
 #include "runtime/requests/waiting.h"
 
+enum { MAX_LOAD_SHAPES = 4096 };
+
 static elk_status check_name(const elk_engine *engine, const elk_model_source *source)
 {
     if (!source->options->name) return ELK_OK;
@@ -20,6 +22,50 @@ static elk_status check_name(const elk_engine *engine, const elk_model_source *s
     ELK_TRY(elk_engine_require(engine, ELK_CAN_LOAD_BY_NAME,
                                "loading by name, which is for a server's models: give the file"));
     return source->options->public_key ? elk_refuse_to_verify_by_name() : ELK_OK;
+}
+
+/* Whether two entries name one input in the same way. The backend resolves the names. */
+static bool have_same_key(const elk_input_shape *a, const elk_input_shape *b)
+{
+    if (a->name && b->name) return strcmp(a->name, b->name) == 0;
+    return !a->name && !b->name && a->index == b->index;
+}
+
+/* NULL, or what is wrong with `shapes[index]`. */
+static const char *shape_problem(const elk_input_shape *shapes, size_t index)
+{
+    const elk_input_shape *given = &shapes[index];
+    if (given->rank < 0 || given->rank > ELK_MAX_RANK) return "must have a rank from 0 to 8";
+    elk_shape shape = {.rank = given->rank};
+    for (int axis = 0; axis < given->rank; axis++) {
+        if (given->shape[axis] < 0) return "has a negative dimension: give each one's real size";
+        shape.dims[axis] = given->shape[axis];
+    }
+    if (!elk_tensor_set_shape(&(elk_tensor){.dtype = ELK_UINT8}, &shape))
+        return "is too large: a tensor has at most 1 GiB";
+    for (size_t i = 0; i < index; i++)
+        if (have_same_key(&shapes[i], given)) return "is given twice";
+    return NULL;
+}
+
+static elk_status check_shapes(const elk_load_options *options)
+{
+    if (options->shape_count && !options->shapes)
+        return elk_fail(ELK_INVALID_ARGUMENT, "shape_count is %zu, and shapes is NULL",
+                        options->shape_count);
+    if (options->shape_count > MAX_LOAD_SHAPES)
+        return elk_fail(ELK_INVALID_ARGUMENT, "%zu input shapes are over the limit of %d",
+                        options->shape_count, MAX_LOAD_SHAPES);
+    for (size_t i = 0; i < options->shape_count; i++) {
+        const elk_input_shape *given = &options->shapes[i];
+        const char *problem = shape_problem(options->shapes, i);
+        if (!problem) continue;
+        return given->name ? elk_fail(ELK_INVALID_ARGUMENT, "the shape of input '%.200s' %s",
+                                      given->name, problem)
+                           : elk_fail(ELK_INVALID_ARGUMENT, "the shape of input %zu %s",
+                                      given->index, problem);
+    }
+    return ELK_OK;
 }
 
 static elk_status check_signature(const elk_model_source *source)
@@ -48,10 +94,10 @@ static elk_status check_signature(const elk_model_source *source)
     return status;
 }
 
-/* Takes over `program` and the source's bytes, and lists the package whether or not the device is
- * still open, so that there is one way to unload it. */
+/* Takes over `program` and a reference to `model`, and lists the package whether or not the device
+ * is still open, so that there is one way to unload it. */
 static void install(elk_package *package, elk_device *device, elk_program *program,
-                    const elk_model_source *source)
+                    elk_model_bytes *model)
 {
     static atomic_uint_fast64_t last_id;
     elk_engine *engine = device->engine;
@@ -62,11 +108,10 @@ static void install(elk_package *package, elk_device *device, elk_program *progr
         .device = device,
         .engine = engine,
         .description = program->description,
-        .batchable = elk_description_is_batchable(program->description),
         .has_raw_layout = program->has_raw_layout,
         .program = program,
-        .model = (uint8_t *)source->data,
-        .model_size = source->size,
+        .has_file = model->size > 0,
+        .model = model,
     };
     elk_mutex_init(&package->control);
     elk_list_init(&package->history.to_undo);
@@ -89,11 +134,13 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
     elk_backend *backend = device->engine->backend;
     elk_program *program = NULL;
     elk_package *package = malloc(sizeof *package);
-    elk_status status = package ? check_name(device->engine, source) : elk_out_of_memory();
+    elk_model_bytes *model = malloc(sizeof *model);
+    elk_status status = package && model ? check_name(device->engine, source) : elk_out_of_memory();
     if (status == ELK_OK) status = check_signature(source);
     if (status == ELK_OK) status = backend->ops->load(backend, source, &program);
     if (status != ELK_OK) {
         free(package);
+        free(model);
         elk_free_aligned((void *)source->data);
         const bool about_model = status == ELK_INVALID_MODEL || status == ELK_UNSUPPORTED;
         if (about_model && source->path && !source->for_member)
@@ -107,28 +154,15 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
             "%s is not compiled for the Edge TPU, so nothing will run on the accelerator of %s: "
             "load the *_edgetpu.tflite file that edgetpu_compiler makes of it",
             source->path ? source->path : "the model", info->uri);
-    install(package, device, program, source);
+    *model = (elk_model_bytes){1, (uint8_t *)source->data, source->size};
+    install(package, device, program, model);
     *out_package = package;
     return ELK_OK;
 }
 
-/* Likewise. */
-static elk_status load(elk_device *device, elk_model_source source, const elk_load_options *given,
-                       elk_package **out_package)
+/* Gives the caller `package`, which is NULL if it was not made, or else releases it. */
+static elk_status hand_out(elk_package *package, elk_status status, elk_package **out_package)
 {
-    elk_load_options options;
-    source.options = &options;
-    elk_status status = ELK_READ_SIZED(elk_load_options, &options, given);
-    if (status == ELK_OK) status = elk_check_may_wait("load a model");
-    if (status == ELK_OK) status = elk_device_enter(device);
-    if (status != ELK_OK) {
-        elk_free_aligned((void *)source.data);
-        return status;
-    }
-    elk_package *package = NULL;
-    status = create_package(device, &source, &package);
-    if (status == ELK_OK) status = elk_selftest_after_load(device->engine);
-    elk_device_leave(device);
     if (status == ELK_OK && !elk_package_is_open(package))
         status = elk_fail(ELK_CLOSED, "the device was closed during the load");
     if (status != ELK_OK) {
@@ -139,6 +173,27 @@ static elk_status load(elk_device *device, elk_model_source source, const elk_lo
     }
     *out_package = package;
     return ELK_OK;
+}
+
+/* Owns the source's bytes, whatever happens. */
+static elk_status load(elk_device *device, elk_model_source source, const elk_load_options *given,
+                       elk_package **out_package)
+{
+    elk_load_options options;
+    source.options = &options;
+    elk_status status = ELK_READ_SIZED(elk_load_options, &options, given);
+    if (status == ELK_OK) status = check_shapes(&options);
+    if (status == ELK_OK) status = elk_check_may_wait("load a model");
+    if (status == ELK_OK) status = elk_device_enter(device);
+    if (status != ELK_OK) {
+        elk_free_aligned((void *)source.data);
+        return status;
+    }
+    elk_package *package = NULL;
+    status = create_package(device, &source, &package);
+    if (status == ELK_OK) status = elk_selftest_after_load(device->engine);
+    elk_device_leave(device);
+    return hand_out(package, status, out_package);
 }
 
 elk_status elk_package_load(elk_device *device, const void *model, size_t size,
@@ -174,4 +229,42 @@ elk_status elk_package_load_member(elk_device *member, const elk_model_source *s
     copy.data = data;
     copy.for_member = true;
     return load(member, copy, source->options, out_package);
+}
+
+/* The device and `origin` have been entered. */
+static elk_status instantiate(elk_package *origin, elk_package **out_package)
+{
+    elk_engine *engine = origin->engine;
+    elk_backend *backend = engine->backend;
+    if (!backend->ops->instantiate)
+        return elk_fail(ELK_UNSUPPORTED, "%s does not support instances", engine->info.uri);
+    elk_package *package = malloc(sizeof *package);
+    if (!package) return elk_out_of_memory();
+    elk_program *program;
+    const elk_status status = backend->ops->instantiate(backend, origin->program, &program);
+    if (status != ELK_OK) {
+        free(package);
+        return status;
+    }
+    elk_refcount_retain(&origin->model->references);
+    install(package, origin->device, program, origin->model);
+    elk_mutex_lock(&engine->lock);
+    package->flow.estimate = origin->flow.estimate;
+    elk_mutex_unlock(&engine->lock);
+    *out_package = package;
+    return ELK_OK;
+}
+
+elk_status elk_package_create_instance(elk_package *package, elk_package **out_package)
+{
+    ELK_TRY(elk_check_may_wait("create an instance"));
+    ELK_TRY(elk_package_enter(package));
+    elk_package *instance = NULL;
+    elk_status status = elk_device_enter(package->device);
+    if (status == ELK_OK) {
+        status = instantiate(package, &instance);
+        elk_device_leave(package->device);
+    }
+    elk_package_leave(package);
+    return hand_out(instance, status, out_package);
 }

@@ -8,7 +8,15 @@
 #include "runtime/handles/sized.h"
 #include "runtime/health/known_answer.h"
 #include "runtime/requests/dispatch.h"
+#include "runtime/requests/waiting.h"
 #include "runtime/scheduling/admission.h"
+
+void elk_model_bytes_release(elk_model_bytes *model)
+{
+    if (!model || !elk_refcount_release(&model->references)) return;
+    elk_free_aligned(model->data);
+    free(model);
+}
 
 void elk_package_reference(elk_package *package)
 {
@@ -53,8 +61,7 @@ void elk_package_end_use(elk_package *package)
     if (--package->uses == 0 && !package->open) elk_condition_broadcast(&package->engine->changed);
 }
 
-/* Bracket work on the program or the model's bytes, which an unload then waits for. */
-static elk_status enter(elk_package *package)
+elk_status elk_package_enter(elk_package *package)
 {
     ELK_TRY(elk_package_lock(package));
     package->uses++;
@@ -62,7 +69,7 @@ static elk_status enter(elk_package *package)
     return ELK_OK;
 }
 
-static void leave(elk_package *package)
+void elk_package_leave(elk_package *package)
 {
     elk_mutex_lock(&package->engine->lock);
     elk_package_end_use(package);
@@ -109,7 +116,7 @@ void elk_package_unload(elk_package *package)
 
         engine->backend->ops->unload(engine->backend, package->program);
         package->program = NULL;
-        elk_free_aligned(package->model);
+        elk_model_bytes_release(package->model);
         package->model = NULL;
         elk_apply_preferences(engine);
 
@@ -188,16 +195,45 @@ const elk_description *elk_package_description(const elk_package *package)
     return package->description;
 }
 
+static elk_status describe(elk_package *package, const elk_description *entry,
+                           const elk_shape *shapes, elk_description **out_description)
+{
+    ELK_TRY(elk_package_enter(package));
+    elk_backend *backend = package->engine->backend;
+    const elk_status status =
+        backend->ops->describe
+            ? backend->ops->describe(backend, package->program, entry, shapes, out_description)
+            : elk_fail(ELK_UNSUPPORTED, "%s cannot describe a model for other shapes",
+                       package->engine->info.uri);
+    elk_package_leave(package);
+    return status;
+}
+
+elk_status elk_package_describe_call(elk_package *package, const elk_call *call,
+                                     elk_description **out_description)
+{
+    elk_call own;
+    const elk_description *entry;
+    ELK_TRY(elk_call_read(package->description, call, &own, &entry));
+    ELK_TRY(elk_check_may_wait("describe a call"));
+    elk_shape *shapes = calloc(entry->summary.input_count + 1, sizeof *shapes);
+    if (!shapes) return elk_out_of_memory();
+    elk_status status = elk_call_read_shapes(&own, entry, shapes);
+    if (status == ELK_OK) status = describe(package, entry, shapes, out_description);
+    free(shapes);
+    return status;
+}
+
 elk_status elk_package_verify_signature(elk_package *package, const char *public_key,
                                         const char *signature)
 {
     if (package->device->adopted)
         return elk_fail(ELK_UNSUPPORTED, "a pipeline has no file of its own: verify each segment");
-    if (package->model_size == 0) return elk_refuse_to_verify_by_name();
-    ELK_TRY(enter(package));
+    if (!package->has_file) return elk_refuse_to_verify_by_name();
+    ELK_TRY(elk_package_enter(package));
     const elk_status status =
-        elk_verify_signature(package->model, package->model_size, public_key, signature);
-    leave(package);
+        elk_verify_signature(package->model->data, package->model->size, public_key, signature);
+    elk_package_leave(package);
     return status;
 }
 
@@ -228,11 +264,11 @@ elk_status elk_package_set_settings(elk_package *package, const elk_package_sett
     elk_package_settings wanted;
     ELK_TRY(ELK_READ_SIZED(elk_package_settings, &wanted, settings));
     ELK_TRY(check_settings(package->engine, &wanted));
-    ELK_TRY(enter(package));
+    ELK_TRY(elk_package_enter(package));
     elk_mutex_lock(&package->engine->lock);
     package->flow.settings = wanted;
     elk_dispatch_and_unlock(package->engine);
     elk_apply_preferences(package->engine);
-    leave(package);
+    elk_package_leave(package);
     return ELK_OK;
 }

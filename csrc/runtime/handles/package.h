@@ -5,6 +5,13 @@
 #include "runtime/handles/engine.h"
 #include "runtime/requests/state.h"
 
+/* A model's file, which a package shares with its instances. */
+typedef struct elk_model_bytes {
+    elk_refcount references;
+    uint8_t *data;
+    size_t size;
+} elk_model_bytes;
+
 struct elk_package {
     elk_refcount handles;    /* the user's: the last one closes the package */
     elk_refcount references; /* keep this struct: one for all the handles, one for each request */
@@ -12,13 +19,13 @@ struct elk_package {
     elk_device *device; /* while there are handles */
     elk_engine *engine;
     elk_description *description;
-    bool batchable, has_raw_layout;
+    bool has_raw_layout;
+    bool has_file; /* false if it was loaded by name, or is a pipeline */
 
     /* Held for the whole of an unload. Taken before the engine's lock. */
     elk_mutex control;
-    elk_program *program; /* NULL once unloaded */
-    uint8_t *model;       /* likewise */
-    size_t model_size;
+    elk_program *program;   /* NULL once unloaded */
+    elk_model_bytes *model; /* likewise */
     atomic_bool unloaded;
 
     /* Guarded by the engine's lock. */
@@ -30,6 +37,9 @@ struct elk_package {
     int64_t stopped_ns;                     /* when it ceased to be open */
     struct elk_known_answer *known_answers; /* only ever added to at the front */
 };
+
+/* NULL is ignored. */
+void elk_model_bytes_release(elk_model_bytes *model);
 
 void elk_package_reference(elk_package *package);
 
@@ -47,6 +57,11 @@ elk_status elk_package_check_raw_layout(const elk_package *package);
 
 /* Takes one from `uses`. The engine's lock is held. */
 void elk_package_end_use(elk_package *package);
+
+/* Bracket work on the program or the model's bytes, which an unload then waits for. ELK_CLOSED
+ * unless the package is open. No lock is held. */
+elk_status elk_package_enter(elk_package *package);
+void elk_package_leave(elk_package *package);
 
 /* Waits for a package that is no longer open to fall idle, and unloads it. Idempotent. */
 void elk_package_unload(elk_package *package);

@@ -12,7 +12,7 @@ static void **copy_tensors(elk_region *memory, const elk_tensor_info *tensors, s
     for (size_t i = 0; buffers && i < count; i++) {
         buffers[i] = elk_region_allocate(memory, tensors[i].bytes, 1);
         if (!buffers[i]) return NULL;
-        if (contents) memcpy(buffers[i], contents[i], tensors[i].bytes);
+        if (contents && tensors[i].bytes) memcpy(buffers[i], contents[i], tensors[i].bytes);
     }
     return buffers;
 }
@@ -36,6 +36,10 @@ elk_status elk_package_add_known_answer(elk_package *package, const void *const 
     if (package->description->summary.stateful)
         return elk_fail(ELK_UNSUPPORTED, "a stateful package can have no known answer: a "
                                          "self-test would change its state");
+    if (package->description->summary.needs_shapes)
+        return elk_fail(ELK_UNSUPPORTED,
+                        "a known answer has the described shapes, and this model's "
+                        "are only placeholders: load it with real ones");
     if (!(tolerance >= 0))
         return elk_fail(ELK_INVALID_ARGUMENT, "the tolerance is %g, and cannot be negative",
                         tolerance);

@@ -13,9 +13,11 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
                                    uint32_t copy)
 {
     ELK_TRY(elk_check_interrupt());
+    const elk_operands operands = {.entry = package->description,
+                                   .inputs = (const void *const *)answer->inputs,
+                                   .outputs = answer->actual};
     elk_request *request;
-    ELK_TRY(elk_request_create(package, (const void *const *)answer->inputs, answer->actual, NULL,
-                               &request));
+    ELK_TRY(elk_request_create(package, &operands, NULL, &request));
     request->is_selftest = true;
     request->job.copy = copy;
     elk_mutex_lock(&package->engine->lock);

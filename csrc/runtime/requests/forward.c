@@ -42,9 +42,11 @@ static elk_status create_child(elk_request *parent, const elk_forwarding *forwar
         .on_complete = on_child_complete,
         .user_data = forwarding->user_data,
     };
+    const elk_operands operands = {.entry = forwarding->package->description,
+                                   .inputs = forwarding->inputs,
+                                   .outputs = forwarding->outputs};
     elk_request *child;
-    ELK_TRY(elk_request_create(forwarding->package, forwarding->inputs, forwarding->outputs,
-                               &options, &child));
+    ELK_TRY(elk_request_create(forwarding->package, &operands, &options, &child));
     elk_request_retain(parent);
     child->parent = parent;
     child->on_return = forwarding->on_return;

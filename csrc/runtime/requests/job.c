@@ -41,6 +41,20 @@ void elk_job_unpin(elk_job *job)
     }
 }
 
+elk_status elk_job_output(elk_job *job, size_t index, const elk_shape *shape, void **out_data)
+{
+    elk_result *result = &request_of(job)->results[index];
+    ELK_TRY(elk_result_place(result, &job->description->outputs[index], shape));
+    *out_data = result->view.data;
+    return ELK_OK;
+}
+
+elk_status elk_job_adopt_output(elk_job *job, size_t index, elk_request *child, size_t child_index)
+{
+    return elk_result_move(&child->results[child_index], &request_of(job)->results[index],
+                           &job->description->outputs[index]);
+}
+
 /* A submitter that works inline cannot watch its own deadline and signals, so this does. */
 elk_status elk_job_check(elk_job *job)
 {
@@ -114,6 +128,8 @@ elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t
  * Else a slow member would never be measured. The lock is held. */
 static bool is_worth_learning_from(const elk_request *request, elk_status status, int64_t now_ns)
 {
+    if (request->job.input_shapes || request->job.description->entry_index != ELK_MAIN_ENTRY)
+        return false;
     if (!request->abandoned) return status == ELK_OK;
     const elk_engine *engine = request->engine;
     if (!request->parent || engine->faulted || engine->last_fault_ns >= request->timing.started_ns)
@@ -139,6 +155,8 @@ void elk_job_complete(elk_job *job, elk_status status)
     if (request->state != ELK_REQUEST_DONE) {
         /* A backend that was told to stop need not know why. */
         if (status == ELK_CANCELLED && request->abandoned) status = abandonment(request);
+        if (status == ELK_OK && !job->outputs)
+            status = elk_results_check_placed(request->results, job->description);
         /* The state no longer matches its outputs. */
         if (status == ELK_OK && request->retracted)
             status = elk_request_explain(request, ELK_CANCELLED);

@@ -9,40 +9,11 @@
 enum {
     KNOWN_FLAGS = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_PROFILE | ELK_REQUEST_RAW_LAYOUT |
         ELK_REQUEST_GUARD | ELK_REQUEST_IN_TURN | ELK_REQUEST_WAIT_FOR_RESULT |
-        ELK_REQUEST_FRESH_STATE | ELK_REQUEST_UNDOABLE,
+        ELK_REQUEST_FRESH_STATE | ELK_REQUEST_UNDOABLE | ELK_REQUEST_FORCE_SHAPES,
 };
-
-static elk_status check_buffers(const char *side, const void *const *buffers,
-                                const elk_tensor_info *tensors, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (!buffers || !buffers[i])
-            return elk_fail(ELK_INVALID_ARGUMENT, "%s '%s' has no buffer", side, tensors[i].name);
-        if ((uintptr_t)buffers[i] & (elk_dtype_size(tensors[i].dtype) - 1))
-            return elk_fail(ELK_INVALID_ARGUMENT, "the buffer of %s '%s' is not aligned for %s",
-                            side, tensors[i].name, elk_dtype_name(tensors[i].dtype));
-    }
-    return ELK_OK;
-}
-
-static elk_status check_batch(const elk_package *package, uint32_t batch)
-{
-    if (batch == 1) return ELK_OK;
-    if (batch > ELK_MAX_BATCH)
-        return elk_fail(ELK_INVALID_ARGUMENT, "a batch of %u items is over the limit of %d", batch,
-                        ELK_MAX_BATCH);
-    if (package->description->summary.stateful)
-        return elk_fail(ELK_INVALID_ARGUMENT,
-                        "a stateful package takes no batches: submit the items one by one");
-    if (!package->batchable)
-        return elk_fail(ELK_INVALID_ARGUMENT,
-                        "this model takes no batches, as not all its tensors lead with 1");
-    return ELK_OK;
-}
 
 static elk_status check_options(const elk_package *package, const elk_request_options *options)
 {
-    ELK_TRY(check_batch(package, options->batch));
     if (options->timeout_ns < 0) return elk_fail(ELK_INVALID_ARGUMENT, "the timeout is negative");
     if (options->flags & ~(uint32_t)KNOWN_FLAGS)
         return elk_fail(ELK_UNSUPPORTED, "the flags 0x%x are not all known", options->flags);
@@ -53,48 +24,28 @@ static elk_status check_options(const elk_package *package, const elk_request_op
     return options->flags & ELK_REQUEST_RAW_LAYOUT ? elk_package_check_raw_layout(package) : ELK_OK;
 }
 
-static void fill_job(elk_request *request, const void *const *inputs, void *const *outputs)
+static void fill_job(elk_request *request)
 {
-    const elk_summary *summary = &request->package->description->summary;
     const elk_request_options *options = &request->options;
-    void **job_outputs = request->buffers + summary->input_count;
-    for (size_t i = 0; i < summary->input_count; i++) request->buffers[i] = (void *)inputs[i];
-    for (size_t i = 0; i < summary->output_count; i++) job_outputs[i] = outputs[i];
-    request->job = (elk_job){
-        .batch = options->batch,
-        .inputs = (const void *const *)request->buffers,
-        .outputs = job_outputs,
-        .priority = options->priority,
-        .deadline_ns = options->timeout_ns
+    elk_job *job = &request->job;
+    job->batch = options->batch;
+    job->priority = options->priority;
+    job->deadline_ns = options->timeout_ns
                            ? elk_time_add(request->timing.created_ns, options->timeout_ns)
-                           : ELK_FOREVER,
-        .flags = options->flags,
-        .prefill = options->prefill,
-    };
-    request->ticket = (elk_ticket){
-        .flow = &request->package->flow,
-        .turns = options->client ? &options->client->turns : NULL,
-        .priority = options->priority,
-        .runs = (uint32_t)elk_divide_up(options->batch, (size_t)summary->native_batch),
-    };
+                           : ELK_FOREVER;
+    job->flags = options->flags;
+    job->prefill = options->prefill;
 }
 
-elk_status elk_request_create(elk_package *package, const void *const *inputs, void *const *outputs,
+elk_status elk_request_create(elk_package *package, const elk_operands *operands,
                               const elk_request_options *given, elk_request **out_request)
 {
     static atomic_uint_fast64_t last_id;
-    const elk_description *description = package->description;
-    const size_t input_count = description->summary.input_count;
-    const size_t output_count = description->summary.output_count;
     elk_request_options options;
     ELK_TRY(ELK_READ_SIZED(elk_request_options, &options, given));
-    if (options.batch == 0) options.batch = 1;
     ELK_TRY(check_options(package, &options));
-    ELK_TRY(check_buffers("input", inputs, description->inputs, input_count));
-    ELK_TRY(
-        check_buffers("output", (const void *const *)outputs, description->outputs, output_count));
 
-    elk_request *request = malloc(sizeof *request + (input_count + output_count) * sizeof(void *));
+    elk_request *request = malloc(sizeof *request + elk_operands_size(operands));
     if (!request) return elk_out_of_memory();
     const int64_t now_ns = elk_now_ns();
     *request = (elk_request){
@@ -109,7 +60,14 @@ elk_status elk_request_create(elk_package *package, const void *const *inputs, v
         .events = request->first_events,
         .event_capacity = ELK_COUNT_OF(request->first_events),
     };
-    fill_job(request, inputs, outputs);
+    fill_job(request);
+    const elk_status status = elk_operands_bind(operands, &request->job, request->results);
+    if (status != ELK_OK) {
+        free(request);
+        return status;
+    }
+    elk_ticket_init(&request->ticket, &package->flow, &request->job);
+    if (options.client) request->ticket.turns = &options.client->turns;
     elk_condition_init(&request->done);
     elk_package_reference(package);
     if (options.client) elk_refcount_retain(&options.client->references);
@@ -126,6 +84,7 @@ void elk_request_release(elk_request *request)
 {
     if (!request || !elk_refcount_release(&request->references)) return;
     if (elk_engine_is_inherited(request->engine)) return;
+    elk_results_free(request->results, request->job.description->summary.output_count);
     elk_client_release(request->options.client);
     elk_request_release(request->parent);
     elk_state_change_free(request->change);
@@ -193,6 +152,13 @@ elk_status elk_request_result(elk_request *request)
 {
     ELK_TRY(elk_request_wait(request, ELK_FOREVER));
     return elk_request_outcome(request);
+}
+
+const elk_tensor_view *elk_request_output(const elk_request *request, size_t index)
+{
+    if (request->state != ELK_REQUEST_DONE || request->outcome != ELK_OK) return NULL;
+    const size_t count = request->job.description->summary.output_count;
+    return index < count ? &request->results[index].view : NULL;
 }
 
 elk_request_state elk_request_get_state(const elk_request *request)

@@ -3,6 +3,7 @@
 #define ELK_RUNTIME_REQUESTS_REQUEST_H
 
 #include "runtime/handles/package.h"
+#include "runtime/requests/operands.h"
 
 struct elk_client {
     elk_refcount references;
@@ -55,12 +56,17 @@ struct elk_request {
     elk_request *child;       /* does this one's job on another device */
     elk_link forward_link;    /* in the engine's `forwards`, while there is one */
 
-    void *buffers[]; /* the job's inputs and then its outputs */
+    elk_result results[]; /* one for each output, and then the lists that the job points to */
 };
 
 /* Validates the arguments, and makes a request that has not been submitted. */
-elk_status elk_request_create(elk_package *package, const void *const *inputs, void *const *outputs,
+elk_status elk_request_create(elk_package *package, const elk_operands *operands,
                               const elk_request_options *given, elk_request **out_request);
+
+/* Makes an output of `child`, which has succeeded, an output of a pinned job whose `outputs` is
+ * NULL. Where it can it moves the memory, and the child's view then has none. Fails as
+ * elk_job_output() does. */
+elk_status elk_job_adopt_output(elk_job *job, size_t index, elk_request *child, size_t child_index);
 
 /* Admits and queues a request. The deadline of one that is `attended` is watched by its submitter
  * or its parent. The engine's lock is held on success. */

@@ -1,8 +1,6 @@
 /* Resetting a package's state, and undoing the requests whose results nobody got. */
 #include "runtime/requests/state.h"
 
-#include <string.h>
-
 #include "runtime/requests/dispatch.h"
 #include "runtime/requests/waiting.h"
 
@@ -13,8 +11,9 @@ struct elk_state_change {
 
     /* It can be undone if it has either of these. */
     elk_link parts; /* on a pool's member or a pipeline's segments, newest first */
-    size_t saved_bytes;
-    uint8_t saved[]; /* the state before it */
+    void *snapshot; /* of the state before it */
+
+    void (*free_snapshot)(void *snapshot); /* the backend's, which may be closed first */
 };
 
 /* Empties the list, and gives each change over to `take`, in order. */
@@ -33,6 +32,7 @@ void elk_state_change_free(elk_state_change *change)
 {
     if (!change) return;
     take_all(&change->parts, elk_state_change_free);
+    if (change->snapshot) change->free_snapshot(change->snapshot);
     elk_package_unreference(change->package);
     free(change);
 }
@@ -46,13 +46,14 @@ static void undo_now(elk_state_change *change)
     elk_state_history *history = &package->history;
     if (change->resets != history->resets) return;
     /* A package that is not open may have been unloaded. */
-    const bool can_restore = change->saved_bytes && package->open;
+    const bool can_restore = change->snapshot && package->open;
     if (history->last_change != change->request_id ||
         (!can_restore && elk_list_empty(&change->parts))) {
         history->lost = true;
         return;
     }
-    if (can_restore) memcpy(package->program->state, change->saved, change->saved_bytes);
+    elk_backend *backend = package->engine->backend;
+    if (can_restore) backend->ops->restore_state(backend, package->program, change->snapshot);
     take_all(&change->parts, undo);
     history->last_change = change->previous_change;
 }
@@ -88,15 +89,13 @@ elk_status elk_state_begin(elk_request *request)
                         "the package's state is lost, because a request or a reset changed it, "
                         "broke off and could not be undone: reset_state() starts again from the "
                         "initial one");
-    const size_t saved_bytes = flags & ELK_REQUEST_UNDOABLE ? package->program->state_bytes : 0;
-    elk_state_change *change = malloc(sizeof *change + saved_bytes);
+    elk_state_change *change = malloc(sizeof *change);
     if (!change) return elk_out_of_memory();
     if (flags & ELK_REQUEST_FRESH_STATE) note_reset(history);
     *change = (elk_state_change){.package = package,
                                  .resets = history->resets,
                                  .previous_change = history->last_change,
-                                 .request_id = request->id,
-                                 .saved_bytes = saved_bytes};
+                                 .request_id = request->id};
     elk_list_init(&change->parts);
     elk_package_reference(package);
     request->change = change;
@@ -116,12 +115,15 @@ static elk_status reset_backend(elk_package *package)
 
 elk_status elk_state_prepare(elk_request *request)
 {
+    elk_backend *backend = request->engine->backend;
     /* A backend that forwards the job passes its flags on instead. */
-    if (request->engine->backend->forwards) return ELK_OK;
+    if (backend->forwards) return ELK_OK;
     if (request->job.flags & ELK_REQUEST_FRESH_STATE) ELK_TRY(reset_backend(request->package));
-    elk_state_change *change = request->change;
-    if (change->saved_bytes)
-        memcpy(change->saved, request->job.program->state, change->saved_bytes);
+    if (!(request->job.flags & ELK_REQUEST_UNDOABLE) || !backend->ops->save_state) return ELK_OK;
+    void *snapshot;
+    ELK_TRY(backend->ops->save_state(backend, request->job.program, &snapshot));
+    request->change->snapshot = snapshot;
+    request->change->free_snapshot = backend->ops->free_snapshot;
     return ELK_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The two ways in: elk_submit() and elk_run(). */
+/* Submitting a request: elk_submit_call(), and its short forms elk_submit() and elk_run(). */
 #include "runtime/requests/dispatch.h"
 #include "runtime/requests/timer.h"
 #include "runtime/requests/waiting.h"
@@ -105,11 +105,11 @@ static elk_status run(elk_request *request)
     return ELK_OK;
 }
 
-elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
-                      const elk_request_options *options, elk_request **out_request)
+static elk_status submit(elk_package *package, const elk_operands *operands,
+                         const elk_request_options *options, elk_request **out_request)
 {
     elk_request *request;
-    ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
+    ELK_TRY(elk_request_create(package, operands, options, &request));
     const bool waits = request->options.flags & ELK_REQUEST_WAIT_FOR_RESULT;
     const elk_status status = waits ? run(request) : elk_request_enter(request, false);
     if (status == ELK_OK) {
@@ -120,11 +120,30 @@ elk_status elk_submit(elk_package *package, const void *const *inputs, void *con
     return status;
 }
 
+elk_status elk_submit_call(elk_package *package, const elk_call *call,
+                           const elk_request_options *options, elk_request **out_request)
+{
+    elk_call own;
+    elk_operands operands = {.call = &own};
+    ELK_TRY(elk_call_read(package->description, call, &own, &operands.entry));
+    return submit(package, &operands, options, out_request);
+}
+
+elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
+                      const elk_request_options *options, elk_request **out_request)
+{
+    const elk_operands operands = {
+        .entry = package->description, .inputs = inputs, .outputs = outputs};
+    return submit(package, &operands, options, out_request);
+}
+
 elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
                    const elk_request_options *options)
 {
+    const elk_operands operands = {
+        .entry = package->description, .inputs = inputs, .outputs = outputs};
     elk_request *request;
-    ELK_TRY(elk_request_create(package, inputs, outputs, options, &request));
+    ELK_TRY(elk_request_create(package, &operands, options, &request));
     elk_status status = run(request);
     if (status == ELK_OK) status = elk_request_outcome(request);
     elk_request_release(request);

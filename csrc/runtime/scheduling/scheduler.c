@@ -31,6 +31,14 @@ void elk_scheduler_remove_flow(elk_flow *flow)
     elk_list_remove(&flow->link);
 }
 
+void elk_ticket_init(elk_ticket *ticket, elk_flow *flow, const elk_job *job)
+{
+    const size_t native_batch = (size_t)job->description->summary.native_batch;
+    *ticket = (elk_ticket){.flow = flow,
+                           .priority = job->priority,
+                           .runs = (uint32_t)elk_divide_up(job->batch, native_batch)};
+}
+
 elk_ticket *elk_flow_oldest(const elk_flow *flow)
 {
     return elk_list_empty(&flow->queue) ? NULL : ELK_CONTAINER(flow->queue.next, elk_ticket, link);

@@ -75,6 +75,9 @@ void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_
                             uint64_t cache_token, bool in_order);
 void elk_scheduler_remove_flow(elk_flow *flow);
 
+/* Makes the ticket of `job` as a request of `flow`'s package, for no client. */
+void elk_ticket_init(elk_ticket *ticket, elk_flow *flow, const elk_job *job);
+
 void elk_scheduler_enqueue(elk_scheduler *scheduler, elk_ticket *ticket);
 
 /* Takes out a queued ticket that will not run. */

@@ -3,7 +3,8 @@
 set(csrc ${PROJECT_SOURCE_DIR}/csrc)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${csrc}/base/*.c ${csrc}/runtime/*.c
      ${csrc}/backends/composite/group.c ${csrc}/backends/composite/pool/*.c ${csrc}/backends/composite/pipeline/*.c)
-add_library(runtime_alone OBJECT ${sources} ${csrc}/format/description.c fake_backend.c)
+add_library(runtime_alone OBJECT ${sources} ${csrc}/format/description.c
+            ${csrc}/format/tensor.c fake_backend.c)
 target_include_directories(runtime_alone PUBLIC ${csrc} ${csrc}/include ..)
 target_compile_definitions(runtime_alone PUBLIC _GNU_SOURCE PRIVATE ELK_VERSION="0")
 target_link_libraries(runtime_alone PUBLIC Threads::Threads m)

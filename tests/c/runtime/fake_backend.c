@@ -32,6 +32,7 @@ typedef struct fake {
 
 typedef struct fake_program {
     elk_program base;
+    bool sums;
     int32_t sum;
 } fake_program;
 
@@ -58,7 +59,8 @@ static elk_status compute(fake *device, elk_job *job)
         return ELK_DEVICE_FAULT;
     }
     ELK_TRY(elk_job_pin(job));
-    int32_t *sum = job->program->state;
+    fake_program *program = ELK_CONTAINER(job->program, fake_program, base);
+    int32_t *sum = program->sums ? &program->sum : NULL;
     if (sum) *sum += value;
     *(int32_t *)job->outputs[0] = sum ? *sum : value + 1;
     return ELK_OK;
@@ -144,10 +146,7 @@ static elk_status fake_load(elk_backend *backend, const elk_model_source *source
     description->summary.input_count = description->summary.output_count = 1;
     description->summary.stateful = source->data[0] % 2;
     program->base = (elk_program){.description = description, .cache_token = source->data[0]};
-    if (source->data[0] == 'S') {
-        program->base.state = &program->sum;
-        program->base.state_bytes = sizeof program->sum;
-    }
+    program->sums = source->data[0] == 'S';
     *out_program = &program->base;
     return ELK_OK;
 }
@@ -164,6 +163,22 @@ static elk_status fake_reset_state(elk_backend *backend, elk_program *program)
     CHECK(program->description->summary.stateful);
     ELK_CONTAINER(program, fake_program, base)->sum = 0;
     return ELK_OK;
+}
+
+static elk_status fake_save_state(elk_backend *backend, elk_program *program, void **out_snapshot)
+{
+    (void)backend;
+    int32_t *sum = malloc(sizeof *sum);
+    CHECK(sum);
+    *sum = ELK_CONTAINER(program, fake_program, base)->sum;
+    *out_snapshot = sum;
+    return ELK_OK;
+}
+
+static void fake_restore_state(elk_backend *backend, elk_program *program, void *snapshot)
+{
+    (void)backend;
+    ELK_CONTAINER(program, fake_program, base)->sum = *(int32_t *)snapshot;
 }
 
 static void fake_close(elk_backend *backend)
@@ -198,6 +213,9 @@ static elk_status fake_open(const elk_device_info *info, const elk_open_options 
                                         .start = fake_start,
                                         .run_inline = fake_run_inline,
                                         .reset_state = fake_reset_state,
+                                        .save_state = fake_save_state,
+                                        .restore_state = fake_restore_state,
+                                        .free_snapshot = free,
                                         .reset = reset_or_test,
                                         .selftest = reset_or_test};
     static atomic_uint opens;
