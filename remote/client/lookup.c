@@ -1,35 +1,31 @@
-/* getaddrinfo() cannot be interrupted, so it runs in the background, where the caller can leave it.
+/* A look-up cannot be interrupted, so it runs in the background, where the caller can leave it.
  * The resolver's own timeouts bound the wait. */
 #include "client/lookup.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/host.h"
 
 typedef struct lookup {
-    struct addrinfo *addresses;
+    elk_ip_addresses addresses;
     char host[];
 } lookup;
 
 static elk_status resolve(void *argument)
 {
     lookup *wanted = argument;
-    const int error = getaddrinfo(
-        wanted->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &wanted->addresses);
-    if (!error) return ELK_OK;
-    wanted->addresses = NULL;
-    return elk_fail(ELK_DEVICE_NOT_FOUND, "cannot look up '%s': %s", wanted->host,
-                    gai_strerror(error));
+    return elk_resolve_host(wanted->host, &wanted->addresses);
 }
 
 static void discard(void *argument)
 {
     lookup *wanted = argument;
-    if (wanted->addresses) freeaddrinfo(wanted->addresses);
+    free(wanted->addresses.items);
     free(wanted);
 }
 
-elk_status elk_look_up(const char *host, struct addrinfo **out_addresses)
+elk_status elk_look_up(const char *host, elk_ip_addresses *out_addresses)
 {
     const size_t size = strlen(host) + 1;
     lookup *wanted = calloc(1, sizeof *wanted + size);

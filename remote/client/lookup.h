@@ -2,11 +2,9 @@
 #ifndef ELK_CLIENT_LOOKUP_H
 #define ELK_CLIENT_LOOKUP_H
 
-#include <netdb.h>
+#include "base/os/network.h"
 
-#include "base/status.h"
-
-/* The caller frees the addresses with freeaddrinfo(). ELK_DEVICE_NOT_FOUND if there are none. */
-elk_status elk_look_up(const char *host, struct addrinfo **out_addresses);
+/* As elk_resolve_host(). */
+elk_status elk_look_up(const char *host, elk_ip_addresses *out_addresses);
 
 #endif

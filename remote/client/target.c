@@ -1,12 +1,10 @@
 /* Reads "//HOST:PORT,HOST:PORT" and "//unix:PATH". */
 #include "client/target.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/un.h>
 
 #include "client/host.h"
 #include "client/lookup.h"
@@ -57,8 +55,7 @@ static const char *read_host(const char *text, char host[HOST_BYTES])
     }
     host[length] = '\0';
     if (!bracketed) return length ? text : NULL;
-    struct in6_addr number;
-    return *text == ']' && inet_pton(AF_INET6, host, &number) == 1 ? text + 1 : NULL;
+    return *text == ']' && elk_is_ipv6_address(host) ? text + 1 : NULL;
 }
 
 static const char *read_endpoint(const char *text, endpoint *server)
@@ -80,7 +77,7 @@ static bool parse(const char *address, endpoints *found)
         const char *path = text + strlen(UNIX_PREFIX);
         while (path[0] == '/' && path[1] == '/') path++;
         found->socket_path = path;
-        return *path && strlen(path) < sizeof (struct sockaddr_un){0}.sun_path;
+        return *path && strlen(path) < ELK_SOCKET_PATH_BYTES;
     }
     while (found->count < ELK_MAX_SERVERS) {
         text = read_endpoint(text, &found->list[found->count++]);
@@ -126,48 +123,31 @@ static void write_socket_target(const char *path, elk_target *target)
 }
 
 /* gRPC's fixed lists hold one family, so IPv4 is written as IPv6; gRPC connects with either. */
-static bool add_address(const struct addrinfo *address, long port, elk_target *target)
+static bool add_address(const elk_ip_address *address, long port, elk_target *target)
 {
-    char number[NI_MAXHOST];
-    if (getnameinfo(address->ai_addr, address->ai_addrlen, number, sizeof number, NULL, 0,
-                    NI_NUMERICHOST) != 0)
-        return false;
+    const char *number = address->text;
     const char *zone = strchr(number, '%');
     const size_t used = strlen(target->text);
     const bool fits =
         append(target->text, sizeof target->text, "%s[%s%.*s%s%s]:%ld",
-               used ? "," : "ipv6:", address->ai_family == AF_INET ? "::ffff:" : "",
-               (int)strcspn(number, "%"), number, zone ? "%25" : "", zone ? zone + 1 : "", port);
+               used ? "," : "ipv6:", address->is_v4 ? "::ffff:" : "", (int)strcspn(number, "%"),
+               number, zone ? "%25" : "", zone ? zone + 1 : "", port);
     if (!fits) target->text[used] = '\0';
     return fits;
 }
 
-/* Connecting to the address 0 also leads to this machine. */
-static bool is_loopback(const struct addrinfo *address)
-{
-    struct in_addr v4;
-    if (address->ai_family == AF_INET) {
-        v4 = ((const struct sockaddr_in *)address->ai_addr)->sin_addr;
-    } else {
-        const struct in6_addr *v6 = &((const struct sockaddr_in6 *)address->ai_addr)->sin6_addr;
-        if (!IN6_IS_ADDR_V4MAPPED(v6))
-            return IN6_IS_ADDR_LOOPBACK(v6) || IN6_IS_ADDR_UNSPECIFIED(v6);
-        memcpy(&v4, v6->s6_addr + sizeof *v6 - sizeof v4, sizeof v4);
-    }
-    return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || v4.s_addr == INADDR_ANY;
-}
-
 static elk_status add_server(const endpoint *server, elk_target *target)
 {
-    struct addrinfo *addresses = NULL;
+    elk_ip_addresses addresses = {0};
     ELK_TRY(elk_look_up(server->host, &addresses));
     /* A machine often has an address of each family. */
     int v4 = 0, v6 = 0;
-    for (const struct addrinfo *each = addresses; each; each = each->ai_next) {
-        target->is_local &= is_loopback(each);
-        if (add_address(each, server->port, target)) ++*(each->ai_family == AF_INET ? &v4 : &v6);
+    for (size_t i = 0; i < addresses.count; i++) {
+        const elk_ip_address *each = &addresses.items[i];
+        target->is_local &= each->is_local;
+        if (add_address(each, server->port, target)) ++*(each->is_v4 ? &v4 : &v6);
     }
-    freeaddrinfo(addresses);
+    free(addresses.items);
     target->servers += v4 > v6 ? v4 : v6;
     return ELK_OK;
 }
