@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/interrupt.h"
-#include "runtime/handles/device.h"
 
 /* One member is enough for these. */
 enum {
@@ -16,7 +15,7 @@ enum {
 bool elk_group_add(elk_group *group, elk_device *device)
 {
     for (size_t i = 0; i < group->count; i++)
-        if (group->members[i].device->engine == device->engine) return false;
+        if (elk_members_are_shared(group->members[i].device, device)) return false;
 
     elk_backend *base = &group->base;
     base->forwards = true;
@@ -29,7 +28,7 @@ bool elk_group_add(elk_group *group, elk_device *device)
         base->clock_hz = settings.clock_hz;
         base->bandwidth = settings.bandwidth;
     }
-    const elk_performance level = device->engine->performance;
+    const elk_performance level = elk_member_performance(device);
     if (level && level != base->performance)
         base->performance = base->performance ? ELK_PERFORMANCE_MIXED : level;
 
@@ -52,29 +51,28 @@ static void relay_event(void *user_data, const elk_event *event)
     elk_member *member = user_data;
     if (event->kind == ELK_EVENT_WATCHDOG) return;
     if (event->kind == ELK_EVENT_ERROR && member->under_test &&
-        !elk_engine_is_faulted(member->device->engine))
+        !elk_member_is_faulted(member->device))
         return;
     char message[ELK_MESSAGE_BYTES];
     name_member(member, event->message, message, sizeof message);
     elk_event relayed = *event;
     relayed.message = message;
-    elk_engine_relay(member->group->engine, &relayed);
+    elk_composite_relay_event(member->group->engine, &relayed);
 }
 
-void elk_group_serve(elk_group *group, elk_engine *engine)
+elk_status elk_group_attach(elk_group *group, elk_engine *engine)
 {
     group->engine = engine;
-    for (elk_member *member = group->members; member < group->members + group->count; member++) {
-        member->listener = (elk_listener){.callback = relay_event, .user_data = member};
-        elk_engine_add_listener(member->device->engine, &member->listener);
-    }
+    for (elk_member *member = group->members; member < group->members + group->count; member++)
+        ELK_TRY(elk_member_subscribe(member->device, relay_event, member, &member->events));
+    return ELK_OK;
 }
 
-void elk_group_disband(elk_group *group)
+void elk_group_release_members(elk_group *group)
 {
     while (group->count) {
         elk_member *member = &group->members[--group->count];
-        if (group->engine) elk_engine_remove_listener(member->device->engine, &member->listener);
+        elk_member_unsubscribe(member->events);
         elk_device_release(member->device);
     }
 }
@@ -110,10 +108,9 @@ elk_status elk_group_reset(elk_backend *backend)
 
 /* A member that has faulted has said so, and is out of service. It does not fail a group that can
  * do without it: under a self-test policy, that would cost requests. */
-static bool is_excused(elk_group *group, const elk_member *member)
+static bool can_skip_test(elk_group *group, const elk_member *member)
 {
-    return elk_engine_is_faulted(member->device->engine) &&
-           group->base.ops->is_healthy(&group->base);
+    return elk_member_is_faulted(member->device) && group->base.ops->is_healthy(&group->base);
 }
 
 elk_status elk_group_selftest(elk_backend *backend)
@@ -121,13 +118,13 @@ elk_status elk_group_selftest(elk_backend *backend)
     elk_group *group = elk_group_of(backend);
     elk_error failure = {.status = ELK_OK};
     for (elk_member *member = group->members; member < group->members + group->count; member++) {
-        if (is_excused(group, member)) continue;
+        if (can_skip_test(group, member)) continue;
         ELK_TRY(elk_check_interrupt());
         member->under_test = true;
         const elk_status status = elk_device_selftest(member->device);
         member->under_test = false;
         if (status == ELK_CANCELLED) return status;
-        if (!is_excused(group, member)) note_outcome(&failure, member, status);
+        if (!can_skip_test(group, member)) note_outcome(&failure, member, status);
     }
     return elk_error_restore(&failure);
 }

@@ -1,6 +1,5 @@
 /* Requests that do another device's job. A parent's lock is taken before its child's. */
-#include "runtime/requests/forward.h"
-
+#include "runtime/composite.h"
 #include "runtime/requests/dispatch.h"
 
 static void copy_events(const elk_request *child, elk_job *job)

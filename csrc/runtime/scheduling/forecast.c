@@ -1,6 +1,5 @@
 /* Forecasts, from the estimates that admission uses. */
-#include "runtime/scheduling/forecast.h"
-
+#include "runtime/composite.h"
 #include "runtime/handles/package.h"
 #include "runtime/scheduling/admission.h"
 
@@ -74,14 +73,4 @@ elk_forecast elk_package_forecast(elk_package *package, const elk_job *job)
         doubt(&package->flow.estimate);
     elk_mutex_unlock(&package->engine->lock);
     return forecast;
-}
-
-int64_t elk_forecast_total(const elk_forecast *forecast)
-{
-    return elk_time_add(forecast->wait_ns, forecast->upload_ns + forecast->run_ns);
-}
-
-int64_t elk_forecast_cost(const elk_forecast *forecast)
-{
-    return elk_time_add(elk_forecast_total(forecast), forecast->eviction_ns);
 }

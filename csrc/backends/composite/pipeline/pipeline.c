@@ -1,11 +1,7 @@
 /* The pipeline backend: a device of one package, whose jobs pass from segment to segment. */
 #include "backends/composite/group.h"
 #include "backends/composite/pipeline/wiring.h"
-#include "runtime/handles/device.h"
-#include "runtime/handles/package.h"
-#include "runtime/requests/forward.h"
-#include "runtime/requests/waiting.h"
-#include "runtime/scheduling/forecast.h"
+#include "base/os/thread.h"
 
 /* Of one request's inner tensors. */
 #define MAX_SCRATCH_BYTES ((size_t)1 << 31)
@@ -255,7 +251,7 @@ static void pipeline_close(elk_backend *backend)
 {
     pipeline *line = pipeline_of(backend);
     release_segments(line);
-    elk_group_disband(&line->group);
+    elk_group_release_members(&line->group);
     for (int i = 0; line->slots && i < backend->capacity; i++)
         elk_free_aligned(line->slots[i].scratch);
     elk_region_free(&line->wiring.memory);
@@ -305,10 +301,10 @@ static elk_status assemble(pipeline *line, elk_package *const *segments, size_t 
             return elk_fail(ELK_CLOSED, "segment %zu is closed: load it again", i);
         elk_package_retain(segment);
         line->segments[line->segment_count++] = segment;
-        descriptions[i] = segment->description;
-        elk_group_add(&line->group, segment->device);
+        descriptions[i] = elk_package_description(segment);
+        elk_group_add(&line->group, elk_package_device(segment));
         /* A job for each segment to be busy with, and one on its way to each. */
-        line->group.base.capacity += elk_device_capacity(segment->device) + 1;
+        line->group.base.capacity += elk_device_capacity(elk_package_device(segment)) + 1;
     }
     line->group.base.capabilities &= CAPABILITIES;
     ELK_TRY(elk_wiring_build(&line->wiring, descriptions, count));
@@ -331,11 +327,15 @@ static elk_status open_device(elk_package *const *segments, size_t count, elk_de
                                   .kind = "pipeline",
                                   .name = "Pipeline of segments",
                                   .accelerator = line->wiring.whole.summary.compiled};
-    if (status == ELK_OK) status = elk_device_adopt(&info, &line->group.base, out_device);
+    elk_engine *engine = NULL;
     if (status == ELK_OK)
-        elk_group_serve(&line->group, (*out_device)->engine);
-    else
+        status = elk_composite_open(&info, &line->group.base, out_device, &engine);
+    if (status != ELK_OK) {
         pipeline_close(&line->group.base);
+        return status;
+    }
+    status = elk_group_attach(&line->group, engine);
+    if (status != ELK_OK) elk_device_release(*out_device);
     return status;
 }
 
@@ -345,7 +345,6 @@ elk_status elk_pipeline_create(elk_package *const *segments, size_t count,
     if (!segments || count < 1 || count > ELK_MAX_MEMBERS)
         return elk_fail(ELK_INVALID_ARGUMENT, "a pipeline has from 1 to %d segments, not %zu",
                         ELK_MAX_MEMBERS, segments ? count : 0);
-    ELK_TRY(elk_check_may_wait("make a pipeline"));
     elk_device *device;
     ELK_TRY(open_device(segments, count, &device));
     const elk_status status = elk_package_load(device, NULL, 0, NULL, out_package);

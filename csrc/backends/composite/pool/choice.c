@@ -1,9 +1,6 @@
 /* Comparing the members' forecasts. */
 #include "backends/composite/pool/choice.h"
 
-#include "runtime/handles/package.h"
-#include "runtime/scheduling/forecast.h"
-
 typedef struct survey {
     size_t count;
     struct offer {
@@ -78,9 +75,9 @@ static int64_t price(const survey *members, const elk_forecast *forecast,
                      const elk_replica *replica)
 {
     /* A member that it costs nothing to try is taken at its word, and so gets measured. */
-    const bool is_trial = !forecast->pending && !forecast->eviction_ns;
+    const bool is_free_to_try = !forecast->pending && !forecast->eviction_ns;
     const int64_t finish_ns =
-        is_trial ? elk_forecast_total(forecast) : time_to_finish(members, *forecast);
+        is_free_to_try ? elk_forecast_total(forecast) : time_to_finish(members, *forecast);
     const int64_t paid_ns =
         elk_earlier(replica->missed_ns, forecast->upload_ns + forecast->eviction_ns);
     return elk_time_add(finish_ns, forecast->eviction_ns) - paid_ns;

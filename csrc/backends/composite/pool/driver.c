@@ -4,7 +4,6 @@
 
 #include "backends/composite/pool/members.h"
 #include "backends/composite/pool/takeover.h"
-#include "runtime/handles/uri.h"
 
 typedef struct matches {
     size_t count, accelerators;
@@ -24,7 +23,7 @@ static elk_status describe_member(void *state, const char *name)
 {
     elk_device_info *info = state;
     matches found = {0};
-    ELK_TRY(elk_uri_find(name, count_match, &found));
+    ELK_TRY(elk_member_find(name, count_match, &found));
     if (!found.count)
         return elk_fail(ELK_DEVICE_NOT_FOUND,
                         "there is no device '%s' for the pool: 'elkhorn devices' lists those there "
@@ -69,10 +68,8 @@ static elk_status pool_open(const elk_device_info *info, const elk_open_options 
     elk_error result;
     elk_error_save(&result, elk_pool_add_members(&pool->group, colon ? colon + 1 : ELK_POOL_SCHEME,
                                                  &for_members));
-    if (result.status == ELK_OK) {
-        elk_group_serve(&pool->group, engine);
-        elk_error_save(&result, elk_takeover_start(pool));
-    }
+    if (result.status == ELK_OK) elk_error_save(&result, elk_group_attach(&pool->group, engine));
+    if (result.status == ELK_OK) elk_error_save(&result, elk_takeover_start(pool));
     if (result.status == ELK_OK)
         *out_backend = backend;
     else

@@ -7,7 +7,6 @@
 
 #include "backends/composite/pool/opener.h"
 #include "base/log.h"
-#include "runtime/handles/uri.h"
 
 elk_status elk_pool_for_each_name(const char *list,
                                   elk_status (*use)(void *state, const char *name), void *state)
@@ -39,10 +38,10 @@ typedef struct entry {
     bool incomplete; /* for want of memory */
 } entry;
 
-typedef struct roster {
+typedef struct member_list {
     size_t count;
     entry entries[ELK_MAX_MEMBERS];
-} roster;
+} member_list;
 
 static void add_candidate(void *user_data, const elk_device_info *info)
 {
@@ -59,17 +58,17 @@ static void add_candidate(void *user_data, const elk_device_info *info)
 
 static elk_status look_up(void *user_data, const char *name)
 {
-    roster *wanted = user_data;
+    member_list *wanted = user_data;
     entry *named = &wanted->entries[wanted->count++];
     snprintf(named->name, sizeof named->name, "%s", name);
     named->takes_all = strcmp(name, ELK_POOL_SCHEME) == 0;
     ELK_TRY(named->takes_all ? elk_list_devices(add_candidate, named)
-                             : elk_uri_find(name, add_candidate, named));
+                             : elk_member_find(name, add_candidate, named));
     return named->incomplete ? elk_out_of_memory() : ELK_OK;
 }
 
 /* Those that will be the members if every one of them opens. */
-static void start_opening(const roster *wanted, elk_opener *opener)
+static void start_opening(const member_list *wanted, elk_opener *opener)
 {
     for (const entry *named = wanted->entries; named < wanted->entries + wanted->count; named++)
         for (size_t i = 0; i < named->count; i++)
@@ -93,7 +92,7 @@ static elk_status add_up_to(size_t size, elk_group *group, elk_opener *opener, c
     for (size_t i = 0; i < named->count && group->count < size; i++) {
         const elk_status status = add_device(group, opener, &named->devices[i]);
         if (status == ELK_CANCELLED) return status;
-        if (status != ELK_OK) elk_note_refusal(&refusal, status);
+        if (status != ELK_OK) elk_member_note_refusal(&refusal, status);
     }
     return elk_error_restore(&refusal);
 }
@@ -125,7 +124,7 @@ static elk_status add_first(elk_group *group, elk_opener *opener, const entry *n
                     named->name);
 }
 
-static elk_status add_roster(elk_group *group, const roster *wanted,
+static elk_status add_listed(elk_group *group, const member_list *wanted,
                              const elk_open_options *options)
 {
     elk_opener *opener = elk_opener_create(options);
@@ -142,10 +141,10 @@ static elk_status add_roster(elk_group *group, const roster *wanted,
 
 elk_status elk_pool_add_members(elk_group *group, const char *list, const elk_open_options *options)
 {
-    roster *wanted = calloc(1, sizeof *wanted);
+    member_list *wanted = calloc(1, sizeof *wanted);
     if (!wanted) return elk_out_of_memory();
     elk_status status = elk_pool_for_each_name(list, look_up, wanted);
-    if (status == ELK_OK) status = add_roster(group, wanted, options);
+    if (status == ELK_OK) status = add_listed(group, wanted, options);
     for (size_t i = 0; i < wanted->count; i++) free(wanted->entries[i].devices);
     free(wanted);
     return status;

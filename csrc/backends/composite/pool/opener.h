@@ -14,7 +14,7 @@ elk_opener *elk_opener_create(const elk_open_options *options);
  * that has been started. */
 bool elk_opener_start(elk_opener *opener, const elk_device_info *info);
 
-/* As elk_device_open_found(), with the outcome of an open that has been started, if one is left. */
+/* As elk_member_open(), with the outcome of an open that has been started, if one is left. */
 elk_status elk_opener_take(elk_opener *opener, const elk_device_info *info,
                            elk_device **out_device);
 

@@ -1,8 +1,6 @@
 /* The pool backend: sends each job to a member, and to another if that one fails or lags. */
 #include "backends/composite/pool/takeover.h"
 #include "base/os/thread.h"
-#include "runtime/handles/package.h"
-#include "runtime/requests/forward.h"
 
 /* Far above what real faults cause. It stops a member that cancels whatever it is given. */
 enum { MAX_RECALLS = ELK_MAX_MEMBERS };
@@ -24,23 +22,23 @@ static uint64_t set_of(const elk_pool_program *program, const elk_replica *repli
 }
 
 /* Notes how the latest replica ended, and returns whether to try another. */
-static bool should_move(elk_errand *errand, elk_status status)
+static bool should_move(elk_pool_job *pool_job, elk_status status)
 {
-    const elk_pool_program *program = elk_pool_program_of(errand->job->program);
+    const elk_pool_program *program = elk_pool_program_of(pool_job->job->program);
     if (!is_members_failure(status) || program->stateful) return false;
-    if (status == ELK_CANCELLED && ++errand->recalls <= MAX_RECALLS) return true;
-    if (!errand->failed) elk_error_save(&errand->failure, status);
-    errand->failed |= set_of(program, errand->place.replica);
+    if (status == ELK_CANCELLED && ++pool_job->recalls <= MAX_RECALLS) return true;
+    if (!pool_job->failed) elk_error_save(&pool_job->failure, status);
+    pool_job->failed |= set_of(program, pool_job->place.replica);
     return true;
 }
 
 static void on_return(void *user_data, elk_status status);
 
 /* Forwards the job to the best member that has not failed it. */
-static elk_status send(elk_errand *errand)
+static elk_status send(elk_pool_job *pool_job)
 {
     elk_status status;
-    elk_job *job = errand->job;
+    elk_job *job = pool_job->job;
     elk_pool_program *program = elk_pool_program_of(job->program);
     elk_pool *pool = program->pool;
     elk_forwarding forwarding = {.inputs = job->inputs,
@@ -51,22 +49,22 @@ static elk_status send(elk_errand *errand)
     do {
         if (elk_job_check(job) != ELK_OK) return ELK_CANCELLED;
         const uint64_t excluded =
-            errand->taken_over ? ~set_of(program, errand->place.standby) : errand->failed;
-        errand->taken_over = false;
-        const elk_placement place = errand->place = elk_pool_choose(program, job, excluded);
-        if (!place.replica) return elk_error_restore(&errand->failure);
+            pool_job->taken_over ? ~set_of(program, pool_job->place.standby) : pool_job->failed;
+        pool_job->taken_over = false;
+        const elk_placement place = pool_job->place = elk_pool_choose(program, job, excluded);
+        if (!place.replica) return elk_error_restore(&pool_job->failure);
         forwarding.package = place.replica->package;
         status = elk_job_forward(job, &forwarding); /* which may end the job */
         if (status == ELK_OK) elk_takeover_watch(pool, place);
-    } while (status != ELK_OK && should_move(errand, status));
+    } while (status != ELK_OK && should_move(pool_job, status));
     return status;
 }
 
 static bool is_movable_from(void *member, elk_job *job)
 {
-    const elk_errand *errand = job->context;
+    const elk_pool_job *pool_job = job->context;
     return !elk_pool_program_of(job->program)->stateful &&
-           elk_replica_device(errand->place.replica) == member;
+           elk_replica_device(pool_job->place.replica) == member;
 }
 
 /* What is queued on a member that has failed would wait for its recovery. */
@@ -79,7 +77,7 @@ static void evacuate(elk_pool *pool, elk_device *member, elk_status status)
     elk_error_restore(&failure);
 }
 
-static void note_success(elk_pool *pool, const elk_errand *done)
+static void note_success(elk_pool *pool, const elk_pool_job *done)
 {
     const elk_device_info *info = elk_device_get_info(elk_replica_device(done->place.replica));
     if (info->accelerator) pool->group.latest_chip = info;
@@ -89,17 +87,17 @@ static void note_success(elk_pool *pool, const elk_errand *done)
 static void on_return(void *user_data, elk_status status)
 {
     elk_job *job = user_data;
-    elk_errand *errand = job->context;
+    elk_pool_job *pool_job = job->context;
     elk_pool *pool = elk_pool_program_of(job->program)->pool;
     if (status == ELK_OK)
-        note_success(pool, errand);
+        note_success(pool, pool_job);
     else if (is_members_failure(status) && status != ELK_CANCELLED)
-        evacuate(pool, elk_replica_device(errand->place.replica), status);
-    if (should_move(errand, status)) {
-        status = send(errand);
+        evacuate(pool, elk_replica_device(pool_job->place.replica), status);
+    if (should_move(pool_job, status)) {
+        status = send(pool_job);
         if (status == ELK_OK) return;
     }
-    free(errand);
+    free(pool_job);
     elk_job_complete(job, status);
 }
 
@@ -107,14 +105,14 @@ static elk_status pool_start(elk_backend *backend, elk_job *job)
 {
     (void)backend;
     ELK_TRY(elk_job_pin(job));
-    elk_errand *errand = malloc(sizeof *errand);
-    if (!errand) return elk_out_of_memory();
-    *errand = (elk_errand){
+    elk_pool_job *pool_job = malloc(sizeof *pool_job);
+    if (!pool_job) return elk_out_of_memory();
+    *pool_job = (elk_pool_job){
         .job = job,
         .failure = {.status = ELK_UNSUPPORTED, .message = "no member can run this request"}};
-    job->context = errand;
-    const elk_status status = send(errand);
-    if (status != ELK_OK) free(errand);
+    job->context = pool_job;
+    const elk_status status = send(pool_job);
+    if (status != ELK_OK) free(pool_job);
     return status;
 }
 
@@ -143,7 +141,7 @@ static void pool_prefer(elk_backend *backend, elk_preference preference)
 {
     const elk_group *group = elk_group_of(backend);
     for (size_t i = 0; i < group->count; i++)
-        elk_device_prefer(group->members[i].device, preference);
+        elk_member_prefer(group->members[i].device, preference);
 }
 
 static bool pool_is_healthy(elk_backend *backend)
@@ -168,7 +166,7 @@ static void pool_close(elk_backend *backend)
 {
     elk_pool *pool = pool_of(backend);
     elk_takeover_stop(pool);
-    elk_group_disband(&pool->group);
+    elk_group_release_members(&pool->group);
     elk_condition_destroy(&pool->wake);
     elk_mutex_destroy(&pool->lock);
     free(pool);

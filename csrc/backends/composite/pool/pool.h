@@ -3,6 +3,7 @@
 #define ELK_BACKENDS_COMPOSITE_POOL_POOL_H
 
 #include "backends/composite/group.h"
+#include "base/os/thread.h"
 
 typedef struct elk_pool {
     elk_group group;

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/os/file.h"
 #include "format/tflite/model.h"
-#include "runtime/handles/package.h"
 
 static bool is_out_of_reach(elk_status status)
 {
@@ -67,7 +66,8 @@ static bool can_stand_in(const elk_description *other, const elk_description *mo
 /* A name is only what each server calls a file. */
 static bool is_same_file(const elk_package *a, const elk_package *b)
 {
-    const char *id = a->program->file_id, *other_id = b->program->file_id;
+    const char *id = elk_member_package_traits(a).file_id;
+    const char *other_id = elk_member_package_traits(b).file_id;
     return !id || !other_id || strcmp(id, other_id) == 0;
 }
 
@@ -75,8 +75,8 @@ static elk_status check_replica(const elk_pool_program *program, const elk_packa
                                 const elk_model_source *source, bool is_twin)
 {
     const elk_package *first = program->replicas[0].package;
-    const char *uri = package->engine->info.uri, *first_uri = first->engine->info.uri;
-    if (!program->stateful && !can_stand_in(package->description, program->model))
+    const char *uri = elk_package_uri(package), *first_uri = elk_package_uri(first);
+    if (!program->stateful && !can_stand_in(elk_package_description(package), program->model))
         return elk_fail(ELK_INVALID_MODEL,
                         "the %s on %s has other inputs, outputs or state than the model on %s",
                         is_twin ? "twin" : "model", uri, first_uri);
@@ -90,10 +90,10 @@ static elk_status check_replica(const elk_pool_program *program, const elk_packa
 
 static void take_as_model(elk_pool_program *program, size_t member, const elk_package *package)
 {
-    program->model = package->description;
+    program->model = elk_package_description(package);
     /* No cache token: grouping requests by model would only starve other models' members. */
-    program->base.cost = package->program->cost;
-    program->stateful = package->description->summary.stateful;
+    program->base.cost = elk_member_package_traits(package).cost;
+    program->stateful = program->model->summary.stateful;
     elk_mutex_lock(&program->pool->lock);
     program->pool->stateful_programs[member] += program->stateful;
     elk_mutex_unlock(&program->pool->lock);
@@ -107,7 +107,7 @@ static elk_status add_replica(elk_pool_program *program, size_t member,
     elk_package *package;
     ELK_TRY(elk_check_interrupt());
     elk_status status =
-        elk_package_load_member(program->pool->group.members[member].device, source, &package);
+        elk_member_load(program->pool->group.members[member].device, source, &package);
     program->awaited &= ~as_set;
     if (is_out_of_reach(status) && !is_twin) program->awaited |= as_set;
     ELK_TRY(status);
@@ -120,11 +120,11 @@ static elk_status add_replica(elk_pool_program *program, size_t member,
         elk_package_release(package);
         return status;
     }
-    program->replicas[program->base.copies] =
-        (elk_replica){.member = member,
-                      .package = package,
-                      .is_twin = is_twin,
-                      .has_raw_layout = !is_twin && package->has_raw_layout};
+    program->replicas[program->base.copies] = (elk_replica){
+        .member = member,
+        .package = package,
+        .is_twin = is_twin,
+        .has_raw_layout = !is_twin && elk_member_package_traits(package).has_raw_layout};
     program->base.copies++;
     return ELK_OK;
 }
@@ -184,7 +184,7 @@ static elk_status load_twins(elk_pool_program *program, const elk_load_options *
     return status == ELK_CANCELLED ? status : ELK_OK;
 }
 
-static bool load_on_latecomers(void *user_data, const elk_model_source *source)
+static bool load_on_returned_members(void *user_data, const elk_model_source *source)
 {
     elk_pool_program *program = user_data;
     const elk_group *group = &program->pool->group;
@@ -208,8 +208,8 @@ static elk_status fill(elk_pool_program *program, const elk_model_source *source
     if (!program->stateful) {
         ELK_TRY(load_twins(program, source->options, unable));
         if (program->awaited)
-            ELK_TRY(
-                elk_latecomers_await(source, load_on_latecomers, program, &program->latecomers));
+            ELK_TRY(elk_late_loader_start(source, load_on_returned_members, program,
+                                          &program->late_loader));
     }
     program->base.description = elk_description_copy(program->model);
     return program->base.description ? ELK_OK : elk_out_of_memory();
@@ -249,7 +249,7 @@ elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *sourc
 
 void elk_pool_program_destroy(elk_pool_program *program)
 {
-    elk_latecomers_dismiss(program->latecomers);
+    elk_late_loader_stop(program->late_loader);
     if (program->stateful) {
         elk_mutex_lock(&program->pool->lock);
         program->pool->stateful_programs[program->replicas[0].member]--;

@@ -2,7 +2,7 @@
 #ifndef ELK_BACKENDS_COMPOSITE_POOL_PROGRAM_H
 #define ELK_BACKENDS_COMPOSITE_POOL_PROGRAM_H
 
-#include "backends/composite/pool/latecomers.h"
+#include "backends/composite/pool/late_loader.h"
 #include "backends/composite/pool/pool.h"
 
 /* The model on one member. */
@@ -24,7 +24,7 @@ typedef struct elk_pool_program {
     bool stateful;
     uint64_t
         awaited; /* the set of members that were out of reach; the latecomers' once they exist */
-    elk_latecomers *latecomers;
+    elk_late_loader *late_loader;
     elk_replica replicas[]; /* each is filled in before it is counted */
 } elk_pool_program;
 

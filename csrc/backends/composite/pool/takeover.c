@@ -2,8 +2,6 @@
 #include "backends/composite/pool/takeover.h"
 
 #include "base/os/thread.h"
-#include "runtime/requests/forward.h"
-#include "runtime/scheduling/forecast.h"
 
 /* Starting again wastes work, so it must promise to be twice as quick, beyond what sharing the
  * host's cores explains. */
@@ -27,28 +25,28 @@ static void look_again_at(elk_pool *pool, int64_t time_ns)
 /* A job moves like this once at most, so that it cannot be kept from ever ending. */
 static bool claim_if_lagging(void *pool, elk_job *job)
 {
-    elk_errand *errand = job->context;
-    const elk_replica *standby = errand->place.standby;
-    if (!standby || errand->taken_over || errand->recalls || errand->failed ||
+    elk_pool_job *pool_job = job->context;
+    const elk_replica *standby = pool_job->place.standby;
+    if (!standby || pool_job->taken_over || pool_job->recalls || pool_job->failed ||
         !elk_device_is_healthy(elk_replica_device(standby)))
         return false;
     const elk_forecast forecast = elk_package_forecast(standby->package, job);
     const int64_t margin_ns = margin_over(elk_forecast_cost(&forecast));
     /* A job that is late is expected to take as long again. */
-    errand->taken_over = llabs(errand->place.due_ns - elk_now_ns()) >= margin_ns;
-    if (!errand->taken_over) look_again_at(pool, elk_time_add(errand->place.due_ns, margin_ns));
-    return errand->taken_over;
+    pool_job->taken_over = llabs(pool_job->place.due_ns - elk_now_ns()) >= margin_ns;
+    if (!pool_job->taken_over) look_again_at(pool, elk_time_add(pool_job->place.due_ns, margin_ns));
+    return pool_job->taken_over;
 }
 
 static bool stand_by(void *finished, elk_job *job)
 {
-    const elk_errand *done = finished;
-    elk_errand *errand = job->context;
+    const elk_pool_job *done = finished;
+    elk_pool_job *pool_job = job->context;
     const elk_replica *idle = done->place.replica;
-    if (job->program != done->job->program || job->copy || errand->taken_over ||
-        idle == errand->place.replica || !elk_replica_can_run(idle, job))
+    if (job->program != done->job->program || job->copy || pool_job->taken_over ||
+        idle == pool_job->place.replica || !elk_replica_can_run(idle, job))
         return false;
-    errand->place.standby = idle;
+    pool_job->place.standby = idle;
     return claim_if_lagging(elk_pool_program_of(job->program)->pool, job);
 }
 
@@ -58,7 +56,7 @@ void elk_takeover_watch(elk_pool *pool, elk_placement place)
         look_again_at(pool, elk_time_add(place.due_ns, margin_over(place.standby_ns)));
 }
 
-void elk_takeover_offer(elk_pool *pool, const elk_errand *done)
+void elk_takeover_offer(elk_pool *pool, const elk_pool_job *done)
 {
     if (!elk_package_forecast(done->place.replica->package, done->job).pending)
         elk_recall_jobs(pool->group.engine, stand_by, (void *)done);

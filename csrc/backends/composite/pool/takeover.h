@@ -2,7 +2,7 @@
 #ifndef ELK_BACKENDS_COMPOSITE_POOL_TAKEOVER_H
 #define ELK_BACKENDS_COMPOSITE_POOL_TAKEOVER_H
 
-#include "backends/composite/pool/errand.h"
+#include "backends/composite/pool/job.h"
 
 /* The thread that looks again at jobs that were not late yet. The pool serves already. Stopping is
  * harmless if it never started. */
@@ -14,6 +14,6 @@ void elk_takeover_watch(elk_pool *pool, elk_placement place);
 
 /* `done` has just succeeded. If that leaves its member idle, it stands by for the other jobs of
  * that program. */
-void elk_takeover_offer(elk_pool *pool, const elk_errand *done);
+void elk_takeover_offer(elk_pool *pool, const elk_pool_job *done);
 
 #endif

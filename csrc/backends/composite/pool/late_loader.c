@@ -1,6 +1,6 @@
 /* A thread that keeps a load's arguments. Loading waits, which the threads that place jobs must
  * not. */
-#include "backends/composite/pool/latecomers.h"
+#include "backends/composite/pool/late_loader.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@
 
 #define RETRY_INTERVAL_NS (250 * ELK_MILLISECOND)
 
-struct elk_latecomers {
+struct elk_late_loader {
     elk_model_source source;
     elk_load_options options;
     elk_region memory; /* what those two point to */
@@ -19,7 +19,7 @@ struct elk_latecomers {
 
     elk_mutex lock;
     elk_condition wake;
-    bool dismissed; /* guarded by lock */
+    bool stopped; /* guarded by lock */
 };
 
 static bool keep_text(elk_region *memory, const char **text)
@@ -29,7 +29,7 @@ static bool keep_text(elk_region *memory, const char **text)
     return *text != NULL;
 }
 
-static bool keep_arguments(elk_latecomers *self)
+static bool keep_arguments(elk_late_loader *self)
 {
     elk_load_options *options = &self->options;
     self->source.options = options;
@@ -45,37 +45,37 @@ static bool keep_arguments(elk_latecomers *self)
     return true;
 }
 
-/* False once dismissed. */
-static bool await_next_try(elk_latecomers *self)
+/* False once stopped. */
+static bool await_next_try(elk_late_loader *self)
 {
     const int64_t due_ns = elk_deadline_in(RETRY_INTERVAL_NS);
     elk_mutex_lock(&self->lock);
-    while (!self->dismissed && elk_condition_wait_until(&self->wake, &self->lock, due_ns)) {
+    while (!self->stopped && elk_condition_wait_until(&self->wake, &self->lock, due_ns)) {
     }
-    const bool dismissed = self->dismissed;
+    const bool stopped = self->stopped;
     elk_mutex_unlock(&self->lock);
-    return !dismissed;
+    return !stopped;
 }
 
-static bool is_dismissed(void *argument)
+static bool is_stopped(void *argument)
 {
-    elk_latecomers *self = argument;
+    elk_late_loader *self = argument;
     elk_mutex_lock(&self->lock);
-    const bool dismissed = self->dismissed;
+    const bool stopped = self->stopped;
     elk_mutex_unlock(&self->lock);
-    return dismissed;
+    return stopped;
 }
 
 static void *keep_trying(void *argument)
 {
-    elk_latecomers *self = argument;
-    elk_set_interrupt_check(is_dismissed, self);
+    elk_late_loader *self = argument;
+    elk_set_interrupt_check(is_stopped, self);
     while (await_next_try(self) && self->retry(self->user_data, &self->source)) {
     }
     return NULL;
 }
 
-static void destroy(elk_latecomers *self)
+static void destroy(elk_late_loader *self)
 {
     elk_condition_destroy(&self->wake);
     elk_mutex_destroy(&self->lock);
@@ -83,32 +83,32 @@ static void destroy(elk_latecomers *self)
     free(self);
 }
 
-elk_status elk_latecomers_await(const elk_model_source *source, elk_retry retry, void *user_data,
-                                elk_latecomers **out_latecomers)
+elk_status elk_late_loader_start(const elk_model_source *source, elk_retry retry, void *user_data,
+                                 elk_late_loader **out_loader)
 {
-    elk_latecomers *self = malloc(sizeof *self);
+    elk_late_loader *self = malloc(sizeof *self);
     if (!self) return elk_out_of_memory();
-    *self = (elk_latecomers){
+    *self = (elk_late_loader){
         .source = *source, .options = *source->options, .retry = retry, .user_data = user_data};
     elk_mutex_init(&self->lock);
     elk_condition_init(&self->wake);
     const elk_status status =
-        keep_arguments(self) ? elk_thread_start("elk-latecomers", keep_trying, self, &self->thread)
+        keep_arguments(self) ? elk_thread_start("elk-late-load", keep_trying, self, &self->thread)
                              : elk_out_of_memory();
     if (status == ELK_OK)
-        *out_latecomers = self;
+        *out_loader = self;
     else
         destroy(self);
     return status;
 }
 
-void elk_latecomers_dismiss(elk_latecomers *latecomers)
+void elk_late_loader_stop(elk_late_loader *loader)
 {
-    if (!latecomers) return;
-    elk_mutex_lock(&latecomers->lock);
-    latecomers->dismissed = true;
-    elk_condition_signal(&latecomers->wake);
-    elk_mutex_unlock(&latecomers->lock);
-    elk_thread_join(latecomers->thread);
-    destroy(latecomers);
+    if (!loader) return;
+    elk_mutex_lock(&loader->lock);
+    loader->stopped = true;
+    elk_condition_signal(&loader->wake);
+    elk_mutex_unlock(&loader->lock);
+    elk_thread_join(loader->thread);
+    destroy(loader);
 }
