@@ -94,6 +94,31 @@ bool elk_tensors_match(const elk_tensor_info *a, const elk_tensor_info *b)
            a->scale == b->scale && a->zero_point == b->zero_point;
 }
 
+bool elk_has_described_shape(const elk_tensor_info *tensor, const elk_shape *shape)
+{
+    const elk_shape described = elk_described_shape(tensor);
+    return elk_shape_equal(&described, shape);
+}
+
+bool elk_fits_signature(const elk_tensor_info *tensor, const elk_shape *shape)
+{
+    if (shape->rank != tensor->rank) return false;
+    for (int32_t axis = 0; axis < shape->rank; axis++)
+        if (!elk_axis_is_open(tensor, axis) && shape->dims[axis] != tensor->shape[axis])
+            return false;
+    return true;
+}
+
+elk_status elk_check_described_output(const elk_tensor_info *output, const elk_shape *shape)
+{
+    if (elk_has_described_shape(output, shape)) return ELK_OK;
+    const elk_shape described = elk_described_shape(output);
+    return elk_fail(ELK_INVALID_ARGUMENT,
+                    "output '%s' came out with the shape %s, and its buffer has %s: submit a call "
+                    "of one item, with no buffers",
+                    output->name, elk_shape_text(shape).text, elk_shape_text(&described).text);
+}
+
 static bool all_lead_with_one(const elk_tensor_info *tensors, size_t count)
 {
     for (size_t i = 0; i < count; i++)

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "elkhorn/description.h"
+#include "format/tensor.h"
 
 enum { ELK_MAIN_ENTRY = -1 };
 
@@ -31,5 +32,23 @@ elk_description *elk_description_copy(const elk_description *original);
 
 /* Whether the two have the same element type, shape and quantization. */
 bool elk_tensors_match(const elk_tensor_info *a, const elk_tensor_info *b);
+
+static inline bool elk_axis_is_open(const elk_tensor_info *tensor, int32_t axis)
+{
+    return tensor->shape_signature[axis] < 0;
+}
+
+static inline elk_shape elk_described_shape(const elk_tensor_info *tensor)
+{
+    elk_shape shape = {.rank = tensor->rank};
+    for (int32_t axis = 0; axis < tensor->rank; axis++) shape.dims[axis] = tensor->shape[axis];
+    return shape;
+}
+
+bool elk_has_described_shape(const elk_tensor_info *tensor, const elk_shape *shape);
+bool elk_fits_signature(const elk_tensor_info *tensor, const elk_shape *shape);
+
+/* ELK_INVALID_ARGUMENT unless a result fits a buffer that has the output's described shape. */
+elk_status elk_check_described_output(const elk_tensor_info *output, const elk_shape *shape);
 
 #endif

@@ -111,8 +111,21 @@ static inline int64_t elk_forecast_cost(const elk_forecast *forecast)
 
 typedef struct elk_forwarding {
     elk_package *package;
+    const elk_description *entry; /* the package's description, or one of its entry points */
+
+    /* As in elk_job. The shapes are not checked against the entry's signature. The lists are
+     * copied. `outputs` is NULL exactly if `input_shapes` differ from the described ones, or the
+     * entry has dynamic outputs. */
+    uint32_t batch;
+    const elk_shape *input_shapes;
     const void *const *inputs;
     void *const *outputs;
+
+    /* Answers the member's calls of elk_job_output(), before the member commits any state. The
+     * memory must stay valid until `on_return`. Called from any thread, with no lock held. */
+    elk_status (*place_output)(void *user_data, size_t index, const elk_shape *shape,
+                               void **out_data);
+
     uint32_t flags;     /* elk_request_flags, usually the job's */
     int32_t first_step; /* where the package's plan starts within the job's */
 

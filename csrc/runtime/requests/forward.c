@@ -1,4 +1,4 @@
-/* Requests that do another device's job. A parent's lock is taken before its child's. */
+/* Runs a job as a child request on another device. A parent's lock is taken before its child's. */
 #include "runtime/composite.h"
 #include "runtime/requests/dispatch.h"
 
@@ -33,7 +33,7 @@ static elk_status create_child(elk_request *parent, const elk_forwarding *forwar
     const elk_job *job = &parent->job;
     const elk_request_options options = {
         .size = sizeof options,
-        .batch = job->batch,
+        .batch = forwarding->batch,
         .priority = job->priority,
         .timeout_ns = parent->options.timeout_ns, /* for messages: the deadline is set below */
         .flags = forwarding->flags,
@@ -41,14 +41,17 @@ static elk_status create_child(elk_request *parent, const elk_forwarding *forwar
         .on_complete = on_child_complete,
         .user_data = forwarding->user_data,
     };
-    const elk_operands operands = {.entry = forwarding->package->description,
+    const elk_operands operands = {.entry = forwarding->entry,
+                                   .input_shapes = forwarding->input_shapes,
                                    .inputs = forwarding->inputs,
-                                   .outputs = forwarding->outputs};
+                                   .outputs = forwarding->outputs,
+                                   .sizes_outputs = !forwarding->outputs};
     elk_request *child;
     ELK_TRY(elk_request_create(forwarding->package, &operands, &options, &child));
     elk_request_retain(parent);
     child->parent = parent;
     child->on_return = forwarding->on_return;
+    child->place_output = forwarding->place_output;
     child->first_step = forwarding->first_step;
     child->job.deadline_ns = job->deadline_ns;
     child->job.transfer_timeout_ns = job->transfer_timeout_ns;

@@ -43,16 +43,15 @@ void elk_job_unpin(elk_job *job)
 
 elk_status elk_job_output(elk_job *job, size_t index, const elk_shape *shape, void **out_data)
 {
-    elk_result *result = &request_of(job)->results[index];
+    elk_request *request = request_of(job);
+    elk_result *result = &request->results[index];
+    if (request->place_output) {
+        result->is_placed = true;
+        return request->place_output(request->options.user_data, index, shape, out_data);
+    }
     ELK_TRY(elk_result_place(result, &job->description->outputs[index], shape));
     *out_data = result->view.data;
     return ELK_OK;
-}
-
-elk_status elk_job_adopt_output(elk_job *job, size_t index, elk_request *child, size_t child_index)
-{
-    return elk_result_move(&child->results[child_index], &request_of(job)->results[index],
-                           &job->description->outputs[index]);
 }
 
 /* A submitter that works inline cannot watch its own deadline and signals, so this does. */

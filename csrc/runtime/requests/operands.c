@@ -149,20 +149,11 @@ static bool all_match_from(int first_axis, const elk_description *entry, const e
     return true;
 }
 
-static bool fits_signature(const elk_tensor_info *tensor, const elk_shape *shape)
-{
-    if (shape->rank != tensor->rank) return false;
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (tensor->shape_signature[axis] >= 0 && shape->dims[axis] != tensor->shape[axis])
-            return false;
-    return true;
-}
-
 /* The index of the first input that does not fit its signature, or else their count. */
 static size_t first_misfit(const elk_description *entry, const elk_shape *shapes)
 {
     size_t i = 0;
-    while (i < entry->summary.input_count && fits_signature(&entry->inputs[i], &shapes[i])) i++;
+    while (i < entry->summary.input_count && elk_fits_signature(&entry->inputs[i], &shapes[i])) i++;
     return i;
 }
 
@@ -417,21 +408,6 @@ elk_status elk_result_place(elk_result *result, const elk_tensor_info *output,
         set_shape(result, shape);
     }
     result->is_placed = true;
-    return ELK_OK;
-}
-
-elk_status elk_result_move(elk_result *from, elk_result *to, const elk_tensor_info *output)
-{
-    if (!from->is_callers && !to->is_callers) {
-        free(to->view.data);
-        *to = *from;
-        from->view.data = NULL;
-        return ELK_OK;
-    }
-    const elk_shape shape = make_shape(from->view.rank, from->view.shape);
-    ELK_TRY(elk_result_place(to, output, &shape));
-    memcpy(to->view.data, from->view.data,
-           elk_shape_product(&shape, 0, shape.rank) * elk_dtype_size(output->dtype));
     return ELK_OK;
 }
 

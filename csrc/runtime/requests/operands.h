@@ -44,10 +44,6 @@ elk_status elk_operands_bind(const elk_operands *operands, elk_job *job, elk_res
 elk_status elk_result_place(elk_result *result, const elk_tensor_info *output,
                             const elk_shape *shape);
 
-/* As elk_result_place(), with the shape and contents of `from`. It takes over the memory if both
- * requests own theirs, and otherwise copies. */
-elk_status elk_result_move(elk_result *from, elk_result *to, const elk_tensor_info *output);
-
 /* ELK_INTERNAL if the backend has left an output out. */
 elk_status elk_results_check_placed(const elk_result *results, const elk_description *entry);
 

@@ -24,7 +24,9 @@ struct elk_request {
 
     /* For a request that does another device's job. */
     elk_request *parent; /* retained */
-    int32_t first_step;  /* these two are as in elk_forwarding */
+    int32_t first_step;  /* these three are as in elk_forwarding */
+    elk_status (*place_output)(void *user_data, size_t index, const elk_shape *shape,
+                               void **out_data);
     void (*on_return)(void *user_data, elk_status status);
 
     /* For the thread that is inside elk_run() or waits for room. */
@@ -62,11 +64,6 @@ struct elk_request {
 /* Validates the arguments, and makes a request that has not been submitted. */
 elk_status elk_request_create(elk_package *package, const elk_operands *operands,
                               const elk_request_options *given, elk_request **out_request);
-
-/* Makes an output of `child`, which has succeeded, an output of a pinned job whose `outputs` is
- * NULL. Where it can it moves the memory, and the child's view then has none. Fails as
- * elk_job_output() does. */
-elk_status elk_job_adopt_output(elk_job *job, size_t index, elk_request *child, size_t child_index);
 
 /* Admits and queues a request. The deadline of one that is `attended` is watched by its submitter
  * or its parent. The engine's lock is held on success. */

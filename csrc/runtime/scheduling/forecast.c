@@ -1,14 +1,14 @@
-/* Forecasts, from the estimates that admission uses. */
+/* Forecasts when a device would finish a job, from the estimates that admission uses. */
 #include "runtime/composite.h"
 #include "runtime/handles/package.h"
 #include "runtime/scheduling/admission.h"
 
 /* A device that looks slow gets no work, and so no chance to show otherwise. Its estimate is
- * doubted once it has been idle for this many runs, which bounds what trying it again can cost. */
-enum { IDLE_RUNS_UNTIL_DOUBT = 8 };
+ * lowered once it has been idle for this many runs, which bounds what trying it again can cost. */
+enum { IDLE_RUNS_UNTIL_RETRY = 8 };
 
 /* A first run is often slow, as it wakes a chip or faults pages in, so one alone is forgotten. */
-static void doubt(elk_estimate *estimate)
+static void lower_estimate(elk_estimate *estimate)
 {
     if (estimate->run.measurements == 1)
         estimate->run.recent = estimate->run.lowest = 0;
@@ -40,8 +40,8 @@ static int64_t reload_time(const elk_scheduler *scheduler)
     return longest_ns;
 }
 
-static elk_forecast foresee(const elk_scheduler *scheduler, const elk_ticket *ticket,
-                            int64_t now_ns)
+static elk_forecast make_forecast(const elk_scheduler *scheduler, const elk_ticket *ticket,
+                                  int64_t now_ns)
 {
     const elk_flow *flow = ticket->flow;
     const bool uploads = flow->cache_token && flow->cache_token != scheduler->resident_token;
@@ -62,15 +62,16 @@ static elk_forecast foresee(const elk_scheduler *scheduler, const elk_ticket *ti
 elk_forecast elk_package_forecast(elk_package *package, const elk_job *job)
 {
     const elk_scheduler *scheduler = &package->engine->scheduler;
-    const size_t native_batch = (size_t)package->description->summary.native_batch;
-    const elk_ticket ticket = {.flow = &package->flow,
-                               .priority = job->priority,
-                               .runs = (uint32_t)elk_divide_up(job->batch, native_batch)};
+    elk_ticket ticket;
+    elk_ticket_init(&ticket, &package->flow, job);
+    /* A twin's, or a segment's, may differ from that of the job's own description. */
+    ticket.runs =
+        (uint32_t)elk_divide_up(job->batch, (size_t)package->description->summary.native_batch);
     elk_mutex_lock(&package->engine->lock);
     const int64_t now_ns = elk_now_ns();
-    const elk_forecast forecast = foresee(scheduler, &ticket, now_ns);
-    if (!forecast.pending && (now_ns - forecast.since_ns) / IDLE_RUNS_UNTIL_DOUBT > forecast.run_ns)
-        doubt(&package->flow.estimate);
+    const elk_forecast forecast = make_forecast(scheduler, &ticket, now_ns);
+    if (!forecast.pending && (now_ns - forecast.since_ns) / IDLE_RUNS_UNTIL_RETRY > forecast.run_ns)
+        lower_estimate(&package->flow.estimate);
     elk_mutex_unlock(&package->engine->lock);
     return forecast;
 }

@@ -2,7 +2,7 @@
 # is quick to build.
 set(csrc ${PROJECT_SOURCE_DIR}/csrc)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${csrc}/base/*.c ${csrc}/runtime/*.c
-     ${csrc}/backends/composite/group.c ${csrc}/backends/composite/pool/*.c ${csrc}/backends/composite/pipeline/*.c)
+     ${csrc}/backends/composite/*.c)
 add_library(runtime_alone OBJECT ${sources} ${csrc}/format/description.c
             ${csrc}/format/tensor.c fake_backend.c)
 target_include_directories(runtime_alone PUBLIC ${csrc} ${csrc}/include ..)

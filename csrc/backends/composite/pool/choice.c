@@ -1,4 +1,4 @@
-/* Comparing the members' forecasts. */
+/* Chooses a member for a job by comparing the members' forecasts. */
 #include "backends/composite/pool/choice.h"
 
 typedef struct survey {
@@ -12,6 +12,8 @@ typedef struct survey {
 
 bool elk_replica_can_run(const elk_replica *replica, const elk_job *job)
 {
+    const bool is_default_call = job->outputs && job->description->entry_index == ELK_MAIN_ENTRY;
+    if (!is_default_call && !replica->runs_every_call) return false;
     if (job->flags & ELK_REQUEST_RAW_LAYOUT) return replica->has_raw_layout;
     return !(replica->is_twin && job->flags & ELK_REQUEST_PROFILE);
 }
@@ -68,13 +70,13 @@ static int64_t time_to_finish(const survey *members, elk_forecast forecast)
     return elk_forecast_total(&forecast);
 }
 
-/* The time to finish, with what the move would cost another model, so that models settle. Work
- * that an idle member has missed counts towards both uploads: else a model with many parameters
- * would never spread, however long its queue. */
+/* The time to finish, plus the upload that another model would need after being evicted. That keeps
+ * models where their weights are cached. Work that an idle member has missed is taken off both
+ * uploads, or a model with many parameters would never spread, however long its queue. */
 static int64_t price(const survey *members, const elk_forecast *forecast,
-                     const elk_replica *replica)
+                     const elk_replica *replica) ELK_REQUIRES(replica->pool->lock)
 {
-    /* A member that it costs nothing to try is taken at its word, and so gets measured. */
+    /* An idle member with nothing to evict is judged by its own estimate, so it gets measured. */
     const bool is_free_to_try = !forecast->pending && !forecast->eviction_ns;
     const int64_t finish_ns =
         is_free_to_try ? elk_forecast_total(forecast) : time_to_finish(members, *forecast);
@@ -84,13 +86,15 @@ static int64_t price(const survey *members, const elk_forecast *forecast,
 }
 
 static void forget_stale_misses(const elk_forecast *forecast, elk_replica *replica)
+    ELK_REQUIRES(replica->pool->lock)
 {
     if (forecast->pending || forecast->since_ns != replica->idle_since_ns) replica->missed_ns = 0;
     replica->idle_since_ns = forecast->since_ns;
 }
 
 /* Credits the idle members that lost to `winner` by their uploads alone. */
-static void count_misses(const survey *members, const elk_forecast *winner, elk_replica *replicas)
+static void count_misses(const survey *members, const elk_forecast *winner,
+                         elk_pool_program *program) ELK_REQUIRES(program->pool->lock)
 {
     if (!winner->pending) return;
     for (size_t i = 0; i < members->count; i++) {
@@ -98,12 +102,14 @@ static void count_misses(const survey *members, const elk_forecast *winner, elk_
         warm.upload_ns = 0;
         if (warm.pending || time_to_finish(members, warm) >= time_to_finish(members, *winner))
             continue;
-        elk_replica *replica = &replicas[members->offers[i].replica];
+        elk_replica *replica = &program->replicas[members->offers[i].replica];
+        elk_mutex_assume_held(&replica->pool->lock);
         replica->missed_ns = elk_time_add(replica->missed_ns, members->assumed_run_ns);
     }
 }
 
-/* Without one, a member that is slower than it looked could come to hold all of the pool's jobs. */
+/* Finds an idle member that could take the job over. Without one, a member that is slower than it
+ * looked could come to hold all of the pool's jobs. */
 static void find_standby(const survey *members, const elk_replica *replicas, elk_placement *place)
 {
     for (size_t i = 0; i < members->count; i++) {
@@ -125,11 +131,12 @@ elk_placement elk_pool_choose(elk_pool_program *program, const elk_job *job, uin
     for (const struct offer *offer = members.offers; offer < members.offers + members.count;
          offer++) {
         elk_replica *replica = &program->replicas[offer->replica];
+        elk_mutex_assume_held(&replica->pool->lock);
         forget_stale_misses(&offer->forecast, replica);
         const int64_t price_ns = price(&members, &offer->forecast, replica);
         if (!best || price_ns < lowest_ns) best = offer, lowest_ns = price_ns;
     }
-    if (best) count_misses(&members, &best->forecast, program->replicas);
+    if (best) count_misses(&members, &best->forecast, program);
     elk_mutex_unlock(&program->pool->lock);
     if (!best) return (elk_placement){0};
     elk_placement place = {.replica = &program->replicas[best->replica],

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backends/composite/pool/backend.h"
 #include "backends/composite/pool/members.h"
 #include "backends/composite/pool/takeover.h"
 

@@ -1,4 +1,6 @@
-/* Every name is looked up before any device is opened, because a stick that has been given its
+/* Finds and opens the members of a pool.
+ *
+ * Every name is looked up before any device is opened, because a stick that has been given its
  * firmware leaves the bus for a while, and the others' numbers shift. */
 #include "backends/composite/pool/members.h"
 
@@ -35,7 +37,7 @@ typedef struct entry {
     bool takes_all; /* it is "pool": every available Edge TPU, and not just the first */
     elk_device_info *devices;
     size_t count;
-    bool incomplete; /* for want of memory */
+    bool incomplete; /* memory ran out */
 } entry;
 
 typedef struct member_list {

@@ -1,12 +1,14 @@
-/* The names of the models that a pool's servers have. */
+/* Merges the lists of names that a pool's servers give. */
+#include "backends/composite/pool/names.h"
+
 #include <string.h>
 
-#include "backends/composite/pool/pool.h"
+#include "backends/composite/group.h"
 
 typedef struct name_list {
     char **names;
     size_t count, capacity;
-    bool incomplete; /* for want of memory */
+    bool incomplete; /* memory ran out */
 } name_list;
 
 static void add_name(void *user_data, const char *name)

@@ -1,14 +1,26 @@
-/* Which members of a pool get a model. */
+/* Decides which members of a pool get a model, or an instance of it. */
 #include "backends/composite/pool/program.h"
 
 #include <string.h>
 
+#include "backends/composite/pool/agreement.h"
+#include "backends/composite/pool/saved_source.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/os/file.h"
+#include "base/refcount.h"
 #include "format/tflite/model.h"
 
-static bool is_out_of_reach(elk_status status)
+/* What a program and its instances share. */
+typedef struct elk_pool_family {
+    elk_refcount references;
+    elk_saved_source saved; /* only if a member may have to load the model later */
+
+    /* Of a stateful model, the first package on each member, for making instances. Retained. */
+    _Atomic(elk_package *) first_loads[ELK_MAX_MEMBERS];
+} elk_pool_family;
+
+static bool is_unreachable(elk_status status)
 {
     return status == ELK_DEVICE_LOST || status == ELK_DEVICE_FAULT ||
            status == ELK_DEVICE_NOT_FOUND || status == ELK_DEVICE_BUSY ||
@@ -16,15 +28,15 @@ static bool is_out_of_reach(elk_status status)
 }
 
 /* The member is at fault and not the model, so the others may do without it. */
-static bool can_sit_out(elk_status status, const elk_load_options *options)
+static bool can_go_without(elk_status status, const elk_load_options *options)
 {
     const bool lacks_the_name = options->name && status == ELK_INVALID_ARGUMENT;
-    return is_out_of_reach(status) || lacks_the_name || status == ELK_UNSUPPORTED ||
+    return is_unreachable(status) || lacks_the_name || status == ELK_UNSUPPORTED ||
            status == ELK_DEVICE_PERMISSION;
 }
 
-/* That a CPU cannot run a compiled model is the least telling of reasons. */
-static bool says_more(const elk_member *member, elk_status status, elk_status known)
+/* Which refusal to report. That a CPU cannot run a compiled model is the least useful. */
+static bool is_better_reason(const elk_member *member, elk_status status, elk_status known)
 {
     if (known != ELK_UNSUPPORTED) return known == ELK_OK;
     return status != ELK_UNSUPPORTED || elk_device_get_info(member->device)->accelerator;
@@ -39,31 +51,14 @@ static size_t next_member(elk_pool *pool, uint64_t tried)
     for (size_t i = 0; i < pool->group.count; i++) {
         if (tried >> i & 1) continue;
         const bool healthy = elk_device_is_healthy(pool->group.members[i].device);
-        const size_t burden = healthy ? pool->stateful_programs[i] : SIZE_MAX - 1;
-        if (burden < lowest) best = i, lowest = burden;
+        const size_t load = healthy ? pool->stateful_programs[i] : SIZE_MAX - 1;
+        if (load < lowest) best = i, lowest = load;
     }
     elk_mutex_unlock(&pool->lock);
     return best;
 }
 
-static bool same_tensors(const elk_tensor_info *a, const elk_tensor_info *b, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(a[i].name, b[i].name) != 0 || !elk_tensors_match(&a[i], &b[i])) return false;
-    return true;
-}
-
-/* Any replica may get a request's buffers, and a twin or a server's model can be anything. */
-static bool can_stand_in(const elk_description *other, const elk_description *model)
-{
-    const size_t inputs = model->summary.input_count, outputs = model->summary.output_count;
-    return !other->summary.stateful && other->summary.input_count == inputs &&
-           other->summary.output_count == outputs &&
-           same_tensors(other->inputs, model->inputs, inputs) &&
-           same_tensors(other->outputs, model->outputs, outputs);
-}
-
-/* A name is only what each server calls a file. */
+/* Two servers may give one name to different files. */
 static bool is_same_file(const elk_package *a, const elk_package *b)
 {
     const char *id = elk_member_package_traits(a).file_id;
@@ -71,62 +66,89 @@ static bool is_same_file(const elk_package *a, const elk_package *b)
     return !id || !other_id || strcmp(id, other_id) == 0;
 }
 
-static elk_status check_replica(const elk_pool_program *program, const elk_package *package,
-                                const elk_model_source *source, bool is_twin)
+static elk_status check_same_file(const elk_package *package, const elk_package *first,
+                                  const char *name)
+{
+    if (!name || is_same_file(package, first)) return ELK_OK;
+    return elk_fail(ELK_INVALID_MODEL,
+                    "%s and %s serve different files as '%.200s': serve the same file on both, or "
+                    "load it by its path",
+                    elk_package_uri(package), elk_package_uri(first), name);
+}
+
+/* The compiler drops a twin's signatures, and an older server reports none. So those two may agree
+ * on the defaults alone, and then get no other request. */
+static elk_status check_agreement(elk_replica *replica, const elk_package *first)
+{
+    const elk_description *other = elk_package_description(replica->package);
+    const elk_agreement agreement = elk_compare_models(other, elk_package_description(first));
+    replica->runs_every_call = agreement == ELK_AGREES_ON_EVERY_CALL;
+    const bool may_lack_signatures = replica->is_twin || elk_has_only_defaults(other);
+    if (replica->runs_every_call || (agreement == ELK_AGREES_ON_DEFAULTS && may_lack_signatures))
+        return ELK_OK;
+    return elk_fail(ELK_INVALID_MODEL, "the %s on %s has other %s than the model on %s",
+                    replica->is_twin ? "twin" : "model", elk_package_uri(replica->package),
+                    agreement == ELK_AGREES_ON_NOTHING ? "inputs, outputs or state"
+                                                       : "entry points or open dimensions",
+                    elk_package_uri(first));
+}
+
+static void take_as_model(elk_pool_program *program, const elk_replica *first)
+{
+    program->model = elk_package_description(first->package);
+    /* No cache token: grouping requests by model would only starve other models' members. */
+    program->base.cost = elk_member_package_traits(first->package).cost;
+    program->stateful = program->model->summary.stateful;
+    if (!program->stateful) return;
+    elk_mutex_lock(&program->pool->lock);
+    program->pool->stateful_programs[first->member]++;
+    elk_mutex_unlock(&program->pool->lock);
+    elk_package *none = NULL;
+    if (atomic_compare_exchange_strong(&program->family->first_loads[first->member], &none,
+                                       first->package))
+        elk_package_retain(first->package);
+}
+
+/* Takes over the replica's package. */
+static void add_replica(elk_pool_program *program, elk_replica replica)
+{
+    if (!program->model) take_as_model(program, &replica);
+    replica.pool = program->pool;
+    replica.has_raw_layout =
+        !replica.is_twin && elk_member_package_traits(replica.package).has_raw_layout;
+    program->replicas[program->base.copies] = replica;
+    program->base.copies++;
+}
+
+/* A stateful model has one replica, so any further load is only compared with it. */
+static elk_status compare_and_add(elk_pool_program *program, elk_replica replica, const char *name)
 {
     const elk_package *first = program->replicas[0].package;
-    const char *uri = elk_package_uri(package), *first_uri = elk_package_uri(first);
-    if (!program->stateful && !can_stand_in(elk_package_description(package), program->model))
-        return elk_fail(ELK_INVALID_MODEL,
-                        "the %s on %s has other inputs, outputs or state than the model on %s",
-                        is_twin ? "twin" : "model", uri, first_uri);
-    if (source->options->name && !is_same_file(package, first))
-        return elk_fail(ELK_INVALID_MODEL,
-                        "%s and %s serve different files as '%.200s': serve the same file on both, "
-                        "or load it by its path",
-                        uri, first_uri, source->options->name);
-    return ELK_OK;
-}
-
-static void take_as_model(elk_pool_program *program, size_t member, const elk_package *package)
-{
-    program->model = elk_package_description(package);
-    /* No cache token: grouping requests by model would only starve other models' members. */
-    program->base.cost = elk_member_package_traits(package).cost;
-    program->stateful = program->model->summary.stateful;
-    elk_mutex_lock(&program->pool->lock);
-    program->pool->stateful_programs[member] += program->stateful;
-    elk_mutex_unlock(&program->pool->lock);
-}
-
-/* Notes whether the member is worth another try. */
-static elk_status add_replica(elk_pool_program *program, size_t member,
-                              const elk_model_source *source, bool is_twin)
-{
-    const uint64_t as_set = UINT64_C(1) << member;
-    elk_package *package;
-    ELK_TRY(elk_check_interrupt());
-    elk_status status =
-        elk_member_load(program->pool->group.members[member].device, source, &package);
-    program->awaited &= ~as_set;
-    if (is_out_of_reach(status) && !is_twin) program->awaited |= as_set;
-    ELK_TRY(status);
-    const bool is_only_compared = program->stateful;
-    if (program->model)
-        status = check_replica(program, package, source, is_twin);
+    elk_status status = ELK_OK;
+    if (first && !program->stateful) status = check_agreement(&replica, first);
+    if (first && status == ELK_OK) status = check_same_file(replica.package, first, name);
+    if (status == ELK_OK && !program->stateful)
+        add_replica(program, replica);
     else
-        take_as_model(program, member, package);
-    if (status != ELK_OK || is_only_compared) {
-        elk_package_release(package);
-        return status;
-    }
-    program->replicas[program->base.copies] = (elk_replica){
-        .member = member,
-        .package = package,
-        .is_twin = is_twin,
-        .has_raw_layout = !is_twin && elk_member_package_traits(package).has_raw_layout};
-    program->base.copies++;
-    return ELK_OK;
+        elk_package_release(replica.package);
+    return status;
+}
+
+/* Also notes whether the member is worth another try. */
+static elk_status load_replica(elk_pool_program *program, size_t member,
+                               const elk_model_source *source, bool is_twin)
+{
+    ELK_TRY(elk_check_interrupt());
+    elk_replica replica = {.member = member, .is_twin = is_twin, .runs_every_call = true};
+    elk_status status =
+        elk_member_load(program->pool->group.members[member].device, source, &replica.package);
+    if (status == ELK_OK) status = compare_and_add(program, replica, source->options->name);
+    const uint64_t as_set = UINT64_C(1) << member;
+    if (is_unreachable(status) && !is_twin)
+        program->unreachable |= as_set;
+    else
+        program->unreachable &= ~as_set;
+    return status;
 }
 
 static void note_absence(const elk_member *member, elk_log_level level)
@@ -148,14 +170,14 @@ static elk_status load_replicas(elk_pool_program *program, const elk_model_sourc
         const size_t index = next_member(program->pool, tried);
         const elk_member *member = &group->members[index];
         tried |= UINT64_C(1) << index;
-        const elk_status status = add_replica(program, index, source, false);
+        const elk_status status = load_replica(program, index, source, false);
         if (status == ELK_OK) continue;
-        if (!can_sit_out(status, source->options)) return status;
+        if (!can_go_without(status, source->options)) return status;
         if (status == ELK_UNSUPPORTED) *out_unable |= UINT64_C(1) << index;
-        if (says_more(member, status, refusal.status)) elk_error_save(&refusal, status);
+        if (is_better_reason(member, status, refusal.status)) elk_error_save(&refusal, status);
         note_absence(member, status == ELK_UNSUPPORTED ? ELK_LOG_INFO : ELK_LOG_WARNING);
     }
-    return program->base.copies ? ELK_OK : elk_error_restore(&refusal);
+    return program->model ? ELK_OK : elk_error_restore(&refusal);
 }
 
 /* A twin stands in only for a compiled model. No signature covers it, so not for one that had to be
@@ -163,10 +185,13 @@ static elk_status load_replicas(elk_pool_program *program, const elk_model_sourc
 static elk_status load_twins(elk_pool_program *program, const elk_load_options *options,
                              uint64_t members)
 {
-    if (!members || !program->model->summary.compiled || options->public_key) return ELK_OK;
-    elk_model_source twin = {.data = options->twin,
-                             .size = options->twin_size,
-                             .options = &(elk_load_options){.size = sizeof *options}};
+    if (!members || options->public_key || !elk_description_summary(program->model)->compiled)
+        return ELK_OK;
+    const elk_load_options twin_options = {.size = sizeof twin_options,
+                                           .shapes = options->shapes,
+                                           .shape_count = options->shape_count};
+    elk_model_source twin = {
+        .data = options->twin, .size = options->twin_size, .options = &twin_options};
     uint8_t *file = NULL;
     if (!twin.data) {
         if (!options->twin_path) return ELK_OK;
@@ -176,7 +201,7 @@ static elk_status load_twins(elk_pool_program *program, const elk_load_options *
     const elk_group *group = &program->pool->group;
     elk_status status = ELK_OK;
     for (size_t i = 0; i < group->count && status != ELK_CANCELLED; i++) {
-        status = members >> i & 1 ? add_replica(program, i, &twin, true) : ELK_OK;
+        status = members >> i & 1 ? load_replica(program, i, &twin, true) : ELK_OK;
         if (status != ELK_OK && status != ELK_CANCELLED)
             note_absence(&group->members[i], ELK_LOG_WARNING);
     }
@@ -184,35 +209,41 @@ static elk_status load_twins(elk_pool_program *program, const elk_load_options *
     return status == ELK_CANCELLED ? status : ELK_OK;
 }
 
-static bool load_on_returned_members(void *user_data, const elk_model_source *source)
+static bool load_on_returned_members(void *user_data)
 {
     elk_pool_program *program = user_data;
     const elk_group *group = &program->pool->group;
     for (size_t i = 0; i < group->count; i++) {
-        if (!(program->awaited >> i & 1) || !elk_device_is_healthy(group->members[i].device))
+        if (!(program->unreachable >> i & 1) || !elk_device_is_healthy(group->members[i].device))
             continue;
-        const elk_status status = add_replica(program, i, source, false);
+        const elk_status status = load_replica(program, i, &program->family->saved.source, false);
         if (status == ELK_CANCELLED) return false;
-        if (status != ELK_OK && !is_out_of_reach(status))
+        if (status != ELK_OK && !is_unreachable(status))
             note_absence(&group->members[i], ELK_LOG_WARNING);
     }
-    return program->awaited != 0;
+    return program->unreachable != 0;
+}
+
+/* The last step of a load or an instantiation. `model` is what the program is to be described as.
+ */
+static elk_status finish_program(elk_pool_program *program, const elk_description *model)
+{
+    for (size_t i = 0; i < program->base.copies; i++)
+        program->base.has_raw_layout |= program->replicas[i].has_raw_layout;
+    if (program->unreachable && !program->stateful)
+        ELK_TRY(elk_late_loader_start(load_on_returned_members, program, &program->late_loader));
+    program->base.description = elk_description_copy(model);
+    return program->base.description ? ELK_OK : elk_out_of_memory();
 }
 
 static elk_status fill(elk_pool_program *program, const elk_model_source *source)
 {
     uint64_t unable = 0;
     ELK_TRY(load_replicas(program, source, &unable));
-    for (size_t i = 0; i < program->base.copies; i++)
-        program->base.has_raw_layout |= program->replicas[i].has_raw_layout;
-    if (!program->stateful) {
-        ELK_TRY(load_twins(program, source->options, unable));
-        if (program->awaited)
-            ELK_TRY(elk_late_loader_start(source, load_on_returned_members, program,
-                                          &program->late_loader));
-    }
-    program->base.description = elk_description_copy(program->model);
-    return program->base.description ? ELK_OK : elk_out_of_memory();
+    if (!program->stateful) ELK_TRY(load_twins(program, source->options, unable));
+    if (program->stateful ? program->pool->group.count > 1 : program->unreachable != 0)
+        ELK_TRY(elk_source_save(source, &program->family->saved));
+    return finish_program(program, program->model);
 }
 
 /* The twin is read once, since its file may change between one member's load and the next. If it
@@ -231,20 +262,112 @@ static elk_status fill_with_one_twin(elk_pool_program *program, const elk_model_
     return status;
 }
 
-elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *source,
-                                   elk_pool_program **out_program)
+static elk_pool_program *allocate_program(elk_pool *pool)
 {
     elk_pool_program *program =
         calloc(1, sizeof *program + pool->group.count * sizeof(elk_replica));
-    if (!program) return elk_out_of_memory();
-    program->pool = pool;
+    if (program) program->pool = pool;
+    return program;
+}
+
+/* Gives the caller `program` if `status` is ELK_OK, and otherwise destroys it. */
+static elk_status hand_out(elk_pool_program *program, elk_status status,
+                           elk_pool_program **out_program)
+{
     elk_error result;
-    elk_error_save(&result, fill_with_one_twin(program, source));
-    if (result.status == ELK_OK)
+    elk_error_save(&result, status);
+    if (status == ELK_OK)
         *out_program = program;
     else
         elk_pool_program_destroy(program);
     return elk_error_restore(&result);
+}
+
+elk_status elk_pool_program_create(elk_pool *pool, const elk_model_source *source,
+                                   elk_pool_program **out_program)
+{
+    elk_pool_program *program = allocate_program(pool);
+    elk_pool_family *family = program ? calloc(1, sizeof *family) : NULL;
+    if (!family) {
+        free(program);
+        return elk_out_of_memory();
+    }
+    family->references = 1;
+    program->family = family;
+    return hand_out(program, fill_with_one_twin(program, source), out_program);
+}
+
+/* ---- Instances ---- */
+
+static elk_status instantiate_replicas(elk_pool_program *program, const elk_pool_program *origin)
+{
+    /* Read first: the origin's late loader counts a replica before it takes it out of this set. */
+    program->unreachable = origin->unreachable;
+    for (size_t i = 0; i < origin->base.copies; i++) {
+        const elk_replica *original = &origin->replicas[i];
+        elk_replica replica = {.member = original->member,
+                               .is_twin = original->is_twin,
+                               .runs_every_call = original->runs_every_call};
+        ELK_TRY(elk_package_create_instance(original->package, &replica.package));
+        add_replica(program, replica);
+        program->unreachable &= ~(UINT64_C(1) << replica.member);
+    }
+    return ELK_OK;
+}
+
+/* Loads a stateful model on one more member, where it must be all that it is on `first`. */
+static elk_status load_again(const elk_pool_program *program, const elk_package *first,
+                             elk_replica *replica)
+{
+    const elk_model_source *source = &program->family->saved.source;
+    elk_device *device = program->pool->group.members[replica->member].device;
+    ELK_TRY(elk_member_load(device, source, &replica->package));
+    elk_status status = check_same_file(replica->package, first, source->options->name);
+    if (status == ELK_OK) status = check_agreement(replica, first);
+    if (status == ELK_OK && !replica->runs_every_call)
+        status = elk_fail(ELK_UNSUPPORTED, "it knows no entry points or open dimensions");
+    if (status != ELK_OK) elk_package_release(replica->package);
+    return status;
+}
+
+static elk_status place_stateful_instance(elk_pool_program *program, const elk_pool_program *origin)
+{
+    const elk_group *group = &program->pool->group;
+    elk_status status = ELK_OK;
+    uint64_t tried = 0;
+    for (size_t left = group->count; left > 0 && status != ELK_CANCELLED; left--) {
+        elk_replica replica = {.member = next_member(program->pool, tried),
+                               .runs_every_call = true};
+        tried |= UINT64_C(1) << replica.member;
+        elk_package *loaded = program->family->first_loads[replica.member];
+        status = loaded ? elk_package_create_instance(loaded, &replica.package)
+                        : load_again(program, origin->replicas[0].package, &replica);
+        if (status == ELK_OK) add_replica(program, replica);
+        if (status == ELK_OK || loaded) return status;
+        note_absence(&group->members[replica.member], ELK_LOG_INFO);
+    }
+    return status;
+}
+
+elk_status elk_pool_program_instantiate(const elk_pool_program *origin,
+                                        elk_pool_program **out_program)
+{
+    elk_pool_program *program = allocate_program(origin->pool);
+    if (!program) return elk_out_of_memory();
+    program->family = origin->family;
+    elk_refcount_retain(&program->family->references);
+    elk_status status = origin->stateful ? place_stateful_instance(program, origin)
+                                         : instantiate_replicas(program, origin);
+    if (status == ELK_OK) status = finish_program(program, origin->base.description);
+    return hand_out(program, status, out_program);
+}
+
+static void release_family(elk_pool_family *family)
+{
+    if (!elk_refcount_release(&family->references)) return;
+    for (size_t i = 0; i < ELK_MAX_MEMBERS; i++) elk_package_release(family->first_loads[i]);
+    elk_region_free(&family->saved.memory);
+    free(family);
 }
 
 void elk_pool_program_destroy(elk_pool_program *program)
@@ -257,5 +380,6 @@ void elk_pool_program_destroy(elk_pool_program *program)
     }
     for (size_t i = 0; i < program->base.copies; i++)
         elk_package_release(program->replicas[i].package);
+    release_family(program->family);
     free(program);
 }

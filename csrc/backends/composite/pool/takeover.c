@@ -1,7 +1,5 @@
-/* When a job is worth starting again on another member. */
+/* Decides when a late job is worth starting again on another member. */
 #include "backends/composite/pool/takeover.h"
-
-#include "base/os/thread.h"
 
 /* Starting again wastes work, so it must promise to be twice as quick, beyond what sharing the
  * host's cores explains. */
@@ -38,7 +36,7 @@ static bool claim_if_lagging(void *pool, elk_job *job)
     return pool_job->taken_over;
 }
 
-static bool stand_by(void *finished, elk_job *job)
+static bool make_standby(void *finished, elk_job *job)
 {
     const elk_pool_job *done = finished;
     elk_pool_job *pool_job = job->context;
@@ -59,7 +57,7 @@ void elk_takeover_watch(elk_pool *pool, elk_placement place)
 void elk_takeover_offer(elk_pool *pool, const elk_pool_job *done)
 {
     if (!elk_package_forecast(done->place.replica->package, done->job).pending)
-        elk_recall_jobs(pool->group.engine, stand_by, (void *)done);
+        elk_recall_jobs(pool->group.engine, make_standby, (void *)done);
 }
 
 static void *watch(void *argument)

@@ -1,6 +1,9 @@
 /* The pool backend: sends each job to a member, and to another if that one fails or lags. */
+#include "backends/composite/pool/backend.h"
+
+#include "backends/composite/pool/names.h"
 #include "backends/composite/pool/takeover.h"
-#include "base/os/thread.h"
+#include "backends/composite/shapes.h"
 
 /* Far above what real faults cause. It stops a member that cancels whatever it is given. */
 enum { MAX_RECALLS = ELK_MAX_MEMBERS };
@@ -32,6 +35,11 @@ static bool should_move(elk_pool_job *pool_job, elk_status status)
     return true;
 }
 
+static elk_status place_output(void *job, size_t index, const elk_shape *shape, void **out_data)
+{
+    return elk_job_output(job, index, shape, out_data);
+}
+
 static void on_return(void *user_data, elk_status status);
 
 /* Forwards the job to the best member that has not failed it. */
@@ -41,8 +49,11 @@ static elk_status send(elk_pool_job *pool_job)
     elk_job *job = pool_job->job;
     elk_pool_program *program = elk_pool_program_of(job->program);
     elk_pool *pool = program->pool;
-    elk_forwarding forwarding = {.inputs = job->inputs,
+    elk_forwarding forwarding = {.batch = job->batch,
+                                 .input_shapes = job->input_shapes,
+                                 .inputs = job->inputs,
                                  .outputs = job->outputs,
+                                 .place_output = place_output,
                                  .flags = job->flags,
                                  .on_return = on_return,
                                  .user_data = job};
@@ -54,6 +65,7 @@ static elk_status send(elk_pool_job *pool_job)
         const elk_placement place = pool_job->place = elk_pool_choose(program, job, excluded);
         if (!place.replica) return elk_error_restore(&pool_job->failure);
         forwarding.package = place.replica->package;
+        forwarding.entry = elk_same_entry(forwarding.package, job->description);
         status = elk_job_forward(job, &forwarding); /* which may end the job */
         if (status == ELK_OK) elk_takeover_watch(pool, place);
     } while (status != ELK_OK && should_move(pool_job, status));
@@ -68,7 +80,7 @@ static bool is_movable_from(void *member, elk_job *job)
 }
 
 /* What is queued on a member that has failed would wait for its recovery. */
-static void evacuate(elk_pool *pool, elk_device *member, elk_status status)
+static void move_jobs_off(elk_pool *pool, elk_device *member, elk_status status)
 {
     if (elk_device_is_healthy(member) || elk_group_count_healthy(&pool->group) == 0) return;
     elk_error failure;
@@ -92,7 +104,7 @@ static void on_return(void *user_data, elk_status status)
     if (status == ELK_OK)
         note_success(pool, pool_job);
     else if (is_members_failure(status) && status != ELK_CANCELLED)
-        evacuate(pool, elk_replica_device(pool_job->place.replica), status);
+        move_jobs_off(pool, elk_replica_device(pool_job->place.replica), status);
     if (should_move(pool_job, status)) {
         status = send(pool_job);
         if (status == ELK_OK) return;
@@ -123,6 +135,41 @@ static elk_status pool_load(elk_backend *backend, const elk_model_source *source
     ELK_TRY(elk_pool_program_create(pool_of(backend), source, &program));
     *out_program = &program->base;
     return ELK_OK;
+}
+
+static elk_status pool_instantiate(elk_backend *backend, elk_program *origin,
+                                   elk_program **out_program)
+{
+    (void)backend;
+    elk_pool_program *program;
+    ELK_TRY(elk_pool_program_instantiate(elk_pool_program_of(origin), &program));
+    *out_program = &program->base;
+    return ELK_OK;
+}
+
+/* Asks the healthy members first. A twin would describe its own plan, and not the model's. */
+static elk_status pool_describe(elk_backend *backend, elk_program *base,
+                                const elk_description *entry, const elk_shape *input_shapes,
+                                elk_description **out_description)
+{
+    (void)backend;
+    const elk_pool_program *program = elk_pool_program_of(base);
+    elk_error failure = {.status = ELK_OK};
+    uint64_t asked = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < base->copies; i++) {
+            const elk_replica *replica = &program->replicas[i];
+            if (asked >> i & 1 || replica->is_twin || !replica->runs_every_call ||
+                (pass == 0 && !elk_device_is_healthy(elk_replica_device(replica))))
+                continue;
+            asked |= UINT64_C(1) << i;
+            const elk_status status =
+                elk_describe_shapes(replica->package, entry, input_shapes, out_description);
+            if (!is_members_failure(status) || status == ELK_CANCELLED) return status;
+            if (failure.status == ELK_OK) elk_error_save(&failure, status);
+        }
+    }
+    return elk_error_restore(&failure);
 }
 
 static void pool_unload(elk_backend *backend, elk_program *program)
@@ -157,9 +204,7 @@ static int64_t pool_forecast(elk_backend *backend, const elk_program *program, c
 
 static const char *pool_name_copy(const elk_program *program, uint32_t copy)
 {
-    return elk_device_get_info(
-               elk_replica_device(&elk_pool_program_of(program)->replicas[copy - 1]))
-        ->uri;
+    return elk_package_uri(elk_pool_program_of(program)->replicas[copy - 1].package);
 }
 
 static void pool_close(elk_backend *backend)
@@ -175,6 +220,8 @@ static void pool_close(elk_backend *backend)
 static const elk_backend_ops pool_ops = {
     .close = pool_close,
     .load = pool_load,
+    .instantiate = pool_instantiate,
+    .describe = pool_describe,
     .unload = pool_unload,
     .start = pool_start,
     .reset_state = pool_reset_state,
