@@ -4,9 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
+#include "base/os/processor.h"
 
 static const struct {
     const char *name;
@@ -34,7 +32,7 @@ elk_kernel_level elk_kernels_processor_level(void)
         return ELK_LEVEL_AVX2;
     return __builtin_cpu_supports("avx512vnni") ? ELK_LEVEL_AVX512_VNNI : ELK_LEVEL_AVX512;
 #elif defined(__aarch64__)
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ELK_LEVEL_NEON_DOT : ELK_LEVEL_NEON;
+    return elk_arm_has_dot_product() ? ELK_LEVEL_NEON_DOT : ELK_LEVEL_NEON;
 #else
     return ELK_LEVEL_C;
 #endif

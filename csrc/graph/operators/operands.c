@@ -1,5 +1,40 @@
-/* Reading the shapes and axes that operators take as inputs. */
+/* Checking an operator's operands, and reading the shapes and axes among them. */
 #include "graph/operators/operands.h"
+
+elk_status elk_expect_output(const elk_step *step, size_t output, elk_dtype dtype)
+{
+    ELK_REQUIRE(output < step->output_count, "it has %zu outputs, and needs at least %zu",
+                step->output_count, output + 1);
+    const elk_tensor *tensor = step->outputs[output];
+    ELK_REQUIRE(tensor->dtype == dtype, "output '%s' is %s, and must be %s", tensor->name,
+                elk_dtype_name(tensor->dtype), elk_dtype_name(dtype));
+    return ELK_OK;
+}
+
+elk_status elk_expect_type_kept(const elk_step *step, size_t source)
+{
+    for (size_t i = 0; i < step->input_count && step->shape_operands >> i; i++)
+        if (step->shape_operands & ELK_INPUT(i))
+            ELK_TRY(elk_expect_type(step->inputs[i], ELK_TYPES_INDEX));
+    for (size_t i = 0; i < step->output_count; i++)
+        ELK_TRY(elk_expect_output(step, i, step->inputs[source]->dtype));
+    return ELK_OK;
+}
+
+elk_status elk_create_type_kept(elk_step *step)
+{
+    return elk_expect_type_kept(step, 0);
+}
+
+elk_status elk_expect_channel_scales(const elk_tensor *tensor, const elk_shape *shape)
+{
+    const int axis = tensor->quantized_dimension;
+    ELK_REQUIRE(tensor->scale_count <= 1 || (axis >= 0 && axis < shape->rank &&
+                                             (size_t)shape->dims[axis] == tensor->scale_count),
+                "tensor '%s' has %zu scales for dimension %d of the shape %s", tensor->name,
+                tensor->scale_count, axis, elk_shape_text(shape).text);
+    return ELK_OK;
+}
 
 elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape)
 {

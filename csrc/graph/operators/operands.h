@@ -1,11 +1,37 @@
-/* Reading the shapes and axes that operators take as inputs. */
+/* Checking an operator's operands, and reading the shapes and axes among them. */
 #ifndef ELK_GRAPH_OPERATORS_OPERANDS_H
 #define ELK_GRAPH_OPERATORS_OPERANDS_H
+
+#include <string.h>
 
 #include "graph/operator.h"
 
 /* Input `index`, in a set such as `shape_operands`. */
 #define ELK_INPUT(index) (1U << (index))
+
+/* The first word of each key for elk_step_share(), which keeps the kinds of key apart. */
+enum { ELK_SHARED_FILTER = 1, ELK_SHARED_REALS, ELK_SHARED_TABLE };
+
+/* A float as part of such a key. */
+static inline uint32_t elk_float_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* For `create`. Fails unless the step has this output, and with this type. */
+elk_status elk_expect_output(const elk_step *step, size_t output, elk_dtype dtype);
+
+/* For `create`. Fails unless every output has the type of input `source`, and every shape operand
+ * is int32 or int64. */
+elk_status elk_expect_type_kept(const elk_step *step, size_t source);
+
+/* The whole `create` of an operator that has only that to check, for input 0. */
+elk_status elk_create_type_kept(elk_step *step);
+
+/* Fails unless `tensor`'s scales are one, none, or one for each index of their axis in `shape`. */
+elk_status elk_expect_channel_scales(const elk_tensor *tensor, const elk_shape *shape);
 
 /* The shape whose dimensions are the values of a constant vector. They may be negative. */
 elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape);

@@ -1,8 +1,11 @@
 /* Whole convolutions, and matrix products as convolutions of 1 by 1, on the matrix kernels.
  *
- * A layer is cut into tasks: a band of output rows, by a range of panels. A task first stages the
- * band's input, which is to copy it with its padding and in the form that the kernels multiply, so
- * that they meet no edges. Each output is summed in one order however the layer is cut. */
+ * The weights are laid out and packed once. A plan then serves each size of image.
+ *
+ * A plan cuts the layer into tasks: a band of output rows, by a range of panels. A task first
+ * stages the band's input: it copies it with its padding and in the form that the kernels multiply,
+ * so that they need no code for edges. Each output is summed in one order however the layer is cut.
+ */
 #ifndef ELK_KERNELS_MATRIX_CONVOLUTION_H
 #define ELK_KERNELS_MATRIX_CONVOLUTION_H
 
@@ -48,23 +51,19 @@ typedef struct elk_filter {
     const elk_multiplier *multipliers; /* NULL for float32 */
 } elk_filter;
 
-typedef struct elk_convolution {
-    /* What the caller provides. Memory is aligned to ELK_ALIGNMENT. */
-    size_t offset_count, packed_bytes, scratch_bytes, task_count;
+/* How a layer's weights are packed, and in what form the kernels therefore take its input. */
+typedef struct elk_weight_layout {
+    size_t packed_bytes; /* which the caller provides, aligned to ELK_ALIGNMENT */
 
-    elk_convolution_layer layer;
     elk_matrix_routines routines;
     size_t element_bytes;
-    bool is_pointwise; /* then the layer is reshaped to one image, one pixel wide */
     bool is_depthwise;
     size_t rolling_stride; /* for `depthwise_rolling`, or 0 */
 
-    /* The staged input. A depthwise layer deals each line's pixels into one phase for each step of
-     * its stride, so that the inputs of adjacent outputs are adjacent too. */
-    bool is_staged, is_widened;
+    /* The staged input. */
+    bool is_widened;
     uint8_t flip;        /* exclusive-ored with each byte */
     int32_t staged_zero; /* the zero point, after that */
-    size_t pixel_bytes, phases, phase_pixels, phase_bytes, line_bytes, staged_bytes;
 
     /* The packed weights. With one byte each, they are multiplied by `weight_sign`, less their zero
      * point and less `weight_offset`, which the kernels make up for. */
@@ -72,19 +71,40 @@ typedef struct elk_convolution {
     size_t group_columns; /* of a depthwise layer, whole pixels after which the panels repeat */
     size_t panel_columns, group_panels, panel_count, column_bytes, group_bytes;
     int32_t weight_sign, weight_offset;
+} elk_weight_layout;
 
+/* These two ignore the layer's batches and its axes' input, output and padding. The layout suits
+ * any of those; `width_hint`, the likely width of the output or 0, only keeps it small. Fails with
+ * ELK_UNSUPPORTED beyond the limits above. */
+elk_status elk_convolution_lay_out(const elk_convolution_layer *layer, const elk_kernels *kernels,
+                                   size_t width_hint, elk_weight_layout *out_layout);
+void elk_convolution_pack(const elk_convolution_layer *layer, const elk_weight_layout *layout,
+                          const elk_filter *filter, uint8_t *packed);
+
+typedef struct elk_convolution {
+    /* What the caller provides. Memory is aligned to ELK_ALIGNMENT. */
+    size_t offset_count, scratch_bytes, task_count;
+
+    elk_convolution_layer layer;
+    elk_weight_layout layout;
+    bool is_pointwise; /* then the layer is reshaped to one image, one pixel wide */
+
+    /* The staged input. A depthwise layer sorts each line's pixels into one phase for each step of
+     * its stride, so that the inputs of adjacent outputs are adjacent too. */
+    bool is_staged;
+    size_t pixel_bytes, phases, phase_pixels, phase_bytes, line_bytes, staged_bytes;
+
+    size_t panel_count; /* those of the layout's that are used */
     size_t band_rows, image_bands, panel_parts;
     const uint32_t *run_offsets, *row_offsets;
 } elk_convolution;
 
 /* Fails with ELK_UNSUPPORTED for a layer beyond the limits above. */
-elk_status elk_convolution_plan(const elk_convolution_layer *layer, const elk_kernels *kernels,
+elk_status elk_convolution_plan(const elk_convolution_layer *layer, const elk_weight_layout *layout,
                                 int threads, elk_convolution *out_plan);
 
 /* Completes the plan, which keeps `offsets`. */
 void elk_convolution_set_offsets(elk_convolution *plan, uint32_t *offsets);
-
-void elk_convolution_pack(const elk_convolution *plan, const elk_filter *filter, uint8_t *packed);
 
 typedef struct elk_convolution_call {
     const elk_convolution *plan;

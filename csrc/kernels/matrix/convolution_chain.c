@@ -30,9 +30,9 @@ static bool can_precede(const elk_convolution *first, const elk_convolution *dep
 {
     const elk_convolution_layer *a = &first->layer, *b = &depthwise->layer;
     const size_t width = first->is_pointwise ? 1 : b->x.input;
-    return !first->is_depthwise && a->dtype == b->dtype && a->batches == 1 &&
+    return !first->layout.is_depthwise && a->dtype == b->dtype && a->batches == 1 &&
            a->output_channels == b->input_channels && a->x.output == width &&
-           a->y.output * width == b->y.input * b->x.input && depthwise->weight_sign == 1 &&
+           a->y.output * width == b->y.input * b->x.input && depthwise->layout.weight_sign == 1 &&
            depthwise->phases == b->x.stride &&
            b->x.padding + b->x.input <= depthwise->phases * depthwise->phase_pixels;
 }
@@ -54,10 +54,10 @@ static void flip_results(elk_output_stage *stage, uint8_t flip)
 
 static size_t count_strips(const elk_chain *chain, size_t threads)
 {
-    double worth = 0;
+    double work = 0;
     for (int i = 0; i < ELK_CHAIN_LINKS; i++)
-        if (chain->links[i].packed) worth += elk_convolution_worth(&chain->links[i].plan);
-    const size_t strips = (size_t)fmax(1, fmin(worth, (double)threads));
+        if (chain->links[i].packed) work += elk_convolution_work(&chain->links[i].plan);
+    const size_t strips = (size_t)fmax(1, fmin(work, (double)threads));
     const size_t height = chain->links[ELK_CHAIN_DEPTHWISE].plan.layer.y.output;
     return strips > 1 && height >= 2 * strips * TALL_STRIP_ROWS ? 2 * strips : strips;
 }
@@ -84,13 +84,13 @@ static elk_status size_links(elk_chain *chain, size_t strip_rows)
     ELK_TRY(elk_convolution_set_band(depthwise, band_rows(depthwise, strip_rows)));
     if (before->packed) {
         chain->offset_count = staged_pixels(depthwise);
-        flip_results(&before->plan.layer.stage, depthwise->flip);
+        flip_results(&before->plan.layer.stage, depthwise->layout.flip);
         ELK_TRY(elk_convolution_set_band(&before->plan,
                                          chain->offset_count / before->plan.layer.x.output));
     }
     if (!after->packed) return ELK_OK;
-    if (!after->plan.is_widened) {
-        flip_results(&depthwise->layer.stage, after->plan.flip);
+    if (!after->plan.layout.is_widened) {
+        flip_results(&depthwise->layer.stage, after->plan.layout.flip);
         after->plan.is_staged = false;
     }
     const size_t pixels = depthwise->band_rows * x->output;
@@ -105,7 +105,7 @@ bool elk_chain_plan(const elk_packed_layer *const layers[ELK_CHAIN_LINKS], int t
     const elk_packed_layer *before = layers[ELK_CHAIN_BEFORE], *after = layers[ELK_CHAIN_AFTER];
     const elk_convolution *depthwise = &layers[ELK_CHAIN_DEPTHWISE]->plan;
     const elk_axis *y = &depthwise->layer.y;
-    if (!depthwise->is_depthwise || depthwise->layer.batches != 1) return false;
+    if (!depthwise->layout.is_depthwise || depthwise->layer.batches != 1) return false;
     *out_chain = (elk_chain){0};
     elk_packed_layer *links = out_chain->links;
     links[ELK_CHAIN_DEPTHWISE] = *layers[ELK_CHAIN_DEPTHWISE];
@@ -155,7 +155,7 @@ static link_run begin_link(const elk_chain *chain, int number, const elk_convolu
                            uint8_t *scratch)
 {
     const elk_packed_layer *link = &chain->links[number];
-    const size_t dense = link->plan.layer.output_channels * link->plan.element_bytes;
+    const size_t dense = link->plan.layer.output_channels * link->plan.layout.element_bytes;
     const bool is_last = number == ELK_CHAIN_LINKS - 1 || !chain->links[number + 1].packed;
     return (link_run){
         .call = {.plan = &link->plan,

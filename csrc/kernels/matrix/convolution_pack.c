@@ -3,10 +3,15 @@
 
 #include <string.h>
 
-/* Any would do, and every level is quick with this one. */
+/* The exponent of a multiplier of 0. Any is right, and this one takes each level's fast path. */
 enum { EXPONENT_OF_ZERO = -1 };
 
 enum { HALF_STEP = ELK_STEP_BYTES / 2 };
+
+typedef struct packing {
+    elk_convolution_layer layer;
+    elk_weight_layout layout;
+} packing;
 
 /* One column of a panel, as it is written. */
 typedef struct column {
@@ -37,12 +42,12 @@ static void append_steps(column *c, const void *values, size_t steps)
 }
 
 /* Appends up to CHUNK weights that are `stride` apart, and zeros to the end of a step. */
-static void append_integers(const elk_convolution *plan, const uint8_t *weights, size_t count,
-                            size_t stride, column *c)
+static void append_integers(const packing *p, const uint8_t *weights, size_t count, size_t stride,
+                            column *c)
 {
-    const uint8_t flip = plan->layer.dtype == ELK_INT8 ? 0x80 : 0;
-    const int16_t zero = (int16_t)(plan->layer.weight_zero_point + flip),
-                  sign = (int16_t)plan->weight_sign;
+    const uint8_t flip = p->layer.dtype == ELK_INT8 ? 0x80 : 0;
+    const int16_t zero = (int16_t)(p->layer.weight_zero_point + flip),
+                  sign = (int16_t)p->layout.weight_sign;
     int16_t centered[CHUNK + ELK_STEP_BYTES];
     int32_t sum = 0;
     for (size_t i = 0; i < count; i++) {
@@ -51,22 +56,22 @@ static void append_integers(const elk_convolution *plan, const uint8_t *weights,
     }
     c->sum += (uint32_t)sum;
     memset(centered + count, 0, ELK_STEP_BYTES * sizeof *centered);
-    if (plan->routines.format.weight_bytes == sizeof *centered) {
+    if (p->layout.routines.format.weight_bytes == sizeof *centered) {
         append_steps(c, centered, elk_divide_up(count * sizeof *centered, ELK_STEP_BYTES));
         return;
     }
     uint8_t bytes[CHUNK];
     const size_t padded = elk_round_up(count, ELK_STEP_BYTES);
-    for (size_t i = 0; i < padded; i++) bytes[i] = (uint8_t)(centered[i] - plan->weight_offset);
+    for (size_t i = 0; i < padded; i++) bytes[i] = (uint8_t)(centered[i] - p->layout.weight_offset);
     append_steps(c, bytes, padded / ELK_STEP_BYTES);
 }
 
 /* The commonest case, where converting a weight comes to flipping its top bit or not. Returns how
  * many it took, which is whole steps. */
-static size_t append_adjacent_bytes(const elk_convolution *plan, const uint8_t *weights,
-                                    size_t count, column *c)
+static size_t append_adjacent_bytes(const packing *p, const uint8_t *weights, size_t count,
+                                    column *c)
 {
-    const uint8_t flip = plan->layer.dtype == ELK_INT8 ? 0x80 : 0;
+    const uint8_t flip = p->layer.dtype == ELK_INT8 ? 0x80 : 0;
     const uint32_t to_signed = flip ? 0 : UINT32_C(0x80808080);
     const size_t taken = count - count % ELK_STEP_BYTES, step_bytes = c->step_bytes;
     for (size_t first = 0; first < taken; first += CHUNK) {
@@ -75,7 +80,7 @@ static size_t append_adjacent_bytes(const elk_convolution *plan, const uint8_t *
             sum += (uint8_t)(weights[i] ^ flip);
         c->sum += sum;
     }
-    c->sum -= (uint32_t)taken * (uint32_t)(plan->layer.weight_zero_point + flip);
+    c->sum -= (uint32_t)taken * (uint32_t)(p->layer.weight_zero_point + flip);
     uint8_t *step = c->step;
 #pragma GCC unroll 4
     for (size_t i = 0; i < taken; i += ELK_STEP_BYTES, step += step_bytes) {
@@ -88,34 +93,33 @@ static size_t append_adjacent_bytes(const elk_convolution *plan, const uint8_t *
     return taken;
 }
 
-static void pack_weights(const elk_convolution *plan, const elk_filter *filter, size_t channel,
-                         column *c)
+static void pack_weights(const packing *p, const elk_filter *filter, size_t channel, column *c)
 {
-    const size_t inputs = plan->is_depthwise ? 1 : plan->layer.input_channels / plan->layer.groups;
-    const size_t count = plan->run_taps * inputs;
+    const size_t inputs = p->layout.is_depthwise ? 1 : p->layer.input_channels / p->layer.groups;
+    const size_t count = p->layout.run_taps * inputs;
     const size_t stride = inputs > 1 ? filter->input_stride : filter->tap_stride;
-    for (size_t run = 0; run < plan->runs; run++) {
+    for (size_t run = 0; run < p->layout.runs; run++) {
         const size_t first =
-            channel * filter->output_stride + run * plan->run_taps * filter->tap_stride;
-        if (plan->layer.dtype == ELK_FLOAT32) {
+            channel * filter->output_stride + run * p->layout.run_taps * filter->tap_stride;
+        if (p->layer.dtype == ELK_FLOAT32) {
             for (size_t i = 0; i < count; i++)
                 append_steps(c, (const float *)filter->weights + first + i * stride, 1);
             continue;
         }
         const uint8_t *weights = (const uint8_t *)filter->weights + first;
-        const bool is_quick =
-            plan->routines.format.weight_bytes == 1 && stride == 1 && plan->weight_sign == 1;
-        for (size_t i = is_quick ? append_adjacent_bytes(plan, weights, count, c) : 0; i < count;
+        const bool is_quick = p->layout.routines.format.weight_bytes == 1 && stride == 1 &&
+                              p->layout.weight_sign == 1;
+        for (size_t i = is_quick ? append_adjacent_bytes(p, weights, count, c) : 0; i < count;
              i += CHUNK)
-            append_integers(plan, weights + i * stride, elk_min_size(CHUNK, count - i), stride, c);
+            append_integers(p, weights + i * stride, elk_min_size(CHUNK, count - i), stride, c);
     }
 }
 
 /* Packs output `channel` as lane `position` of a panel of `width` lanes. */
-static void pack_column(const elk_convolution *plan, const elk_filter *filter, size_t channel,
-                        uint8_t *panel, size_t width, size_t position)
+static void pack_column(const packing *p, const elk_filter *filter, size_t channel, uint8_t *panel,
+                        size_t width, size_t position)
 {
-    const elk_panel_format *format = &plan->routines.format;
+    const elk_panel_format *format = &p->layout.routines.format;
     const size_t lane = position % format->lanes;
     const bool is_split = format->planar && format->weight_bytes == HALF_STEP;
     column c = {
@@ -124,7 +128,7 @@ static void pack_column(const elk_convolution *plan, const elk_filter *filter, s
         .step_bytes = width * ELK_STEP_BYTES,
         .second_half = HALF_STEP * (is_split ? format->lanes : 1),
     };
-    pack_weights(plan, filter, channel, &c);
+    pack_weights(p, filter, channel, &c);
 
     uint32_t header[ELK_PANEL_STEPS] = {0};
     if (filter->biases)
@@ -132,7 +136,8 @@ static void pack_column(const elk_convolution *plan, const elk_filter *filter, s
                (const uint8_t *)filter->biases + channel * ELK_STEP_BYTES, ELK_STEP_BYTES);
     if (filter->multipliers) {
         /* Only widening takes the zero point out of the input. */
-        if (!plan->is_widened) header[ELK_PANEL_BIASES] -= (uint32_t)plan->staged_zero * c.sum;
+        if (!p->layout.is_widened)
+            header[ELK_PANEL_BIASES] -= (uint32_t)p->layout.staged_zero * c.sum;
         const elk_multiplier multiplier = filter->multipliers[channel];
         header[ELK_PANEL_MANTISSAS] = (uint32_t)multiplier.mantissa;
         header[ELK_PANEL_EXPONENTS] =
@@ -142,32 +147,34 @@ static void pack_column(const elk_convolution *plan, const elk_filter *filter, s
         memcpy(panel + (part * width + position) * ELK_STEP_BYTES, &header[part], ELK_STEP_BYTES);
 }
 
-static size_t depthwise_position(const elk_convolution *plan, size_t element)
+static size_t depthwise_position(const packing *p, size_t element)
 {
-    const elk_panel_format *format = &plan->routines.format;
-    if (format->planar || plan->layer.dtype == ELK_FLOAT32) return element;
+    const elk_panel_format *format = &p->layout.routines.format;
+    if (format->planar || p->layer.dtype == ELK_FLOAT32) return element;
     return element / 4 % 4 * format->lanes + element / 16 * 4 + element % 4;
 }
 
-static void clear_panel(const elk_convolution *plan, uint8_t *panel, size_t width)
+static void clear_panel(const packing *p, uint8_t *panel, size_t width)
 {
-    memset(panel, 0, width * plan->column_bytes);
+    memset(panel, 0, width * p->layout.column_bytes);
     int32_t *exponents = (int32_t *)panel + ELK_PANEL_EXPONENTS * width;
     for (size_t i = 0; i < width; i++) exponents[i] = EXPONENT_OF_ZERO;
 }
 
-void elk_convolution_pack(const elk_convolution *plan, const elk_filter *filter, uint8_t *packed)
+void elk_convolution_pack(const elk_convolution_layer *layer, const elk_weight_layout *layout,
+                          const elk_filter *filter, uint8_t *packed)
 {
-    for (size_t index = 0; index < plan->panel_count; index++) {
-        const elk_panel_place place = elk_convolution_panel(plan, index);
-        const size_t width = plan->is_depthwise
-                                 ? plan->panel_columns
-                                 : elk_round_up(place.columns, plan->routines.format.lanes);
-        if (place.columns < width) clear_panel(plan, packed + place.offset, width);
+    const packing *p = &(const packing){*layer, *layout};
+    for (size_t index = 0; index < p->layout.panel_count; index++) {
+        const elk_panel_place place = elk_convolution_panel(&p->layout, index);
+        const size_t width = p->layout.is_depthwise
+                                 ? p->layout.panel_columns
+                                 : elk_round_up(place.columns, p->layout.routines.format.lanes);
+        if (place.columns < width) clear_panel(p, packed + place.offset, width);
         for (size_t i = 0; i < place.columns; i++) {
-            const size_t channel = place.group * plan->group_columns + place.first + i;
-            pack_column(plan, filter, channel % plan->layer.output_channels, packed + place.offset,
-                        width, plan->is_depthwise ? depthwise_position(plan, i) : i);
+            const size_t channel = place.group * p->layout.group_columns + place.first + i;
+            pack_column(p, filter, channel % p->layer.output_channels, packed + place.offset, width,
+                        p->layout.is_depthwise ? depthwise_position(p, i) : i);
         }
     }
 }

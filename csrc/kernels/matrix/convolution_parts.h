@@ -5,6 +5,14 @@
 #include "base/memory.h"
 #include "kernels/matrix/convolution.h"
 
+/* Sizes are multiplied as doubles until they are known to be small. */
+static inline elk_status elk_check_convolution_size(double bytes, uint64_t limit, const char *what)
+{
+    if (bytes <= (double)limit) return ELK_OK;
+    return elk_fail(ELK_UNSUPPORTED, "its %s would take %.0f bytes, and the limit is %.0f", what,
+                    bytes, (double)limit);
+}
+
 /* The inputs that one output spans. */
 static inline uint64_t elk_axis_extent(const elk_axis *axis)
 {
@@ -14,25 +22,27 @@ static inline uint64_t elk_axis_extent(const elk_axis *axis)
 /* The bytes from the start of a staged line to a pixel, counted with the padding. */
 static inline size_t elk_staged_offset(const elk_convolution *plan, size_t pixel)
 {
-    const size_t step = plan->is_depthwise ? plan->layer.x.stride : 1;
+    const size_t step = plan->layout.is_depthwise ? plan->layer.x.stride : 1;
     return pixel % step * plan->phase_bytes + pixel / step * plan->pixel_bytes;
 }
 
-/* Where a panel is, in a plan's packed weights and among its group's columns. */
+/* Where a panel is, in the packed weights and among its group's columns. */
 typedef struct elk_panel_place {
     size_t offset, group, first, columns;
 } elk_panel_place;
 
-static inline elk_panel_place elk_convolution_panel(const elk_convolution *plan, size_t index)
+static inline elk_panel_place elk_convolution_panel(const elk_weight_layout *layout, size_t index)
 {
-    const size_t group = plan->panel_count > plan->group_panels ? index / plan->group_panels : 0;
-    const size_t first = (index - group * plan->group_panels) * plan->panel_columns;
-    return (elk_panel_place){group * plan->group_bytes + first * plan->column_bytes, group, first,
-                             elk_min_size(plan->group_columns - first, plan->panel_columns)};
+    const size_t group =
+        layout->panel_count > layout->group_panels ? index / layout->group_panels : 0;
+    const size_t first = (index - group * layout->group_panels) * layout->panel_columns;
+    return (elk_panel_place){group * layout->group_bytes + first * layout->column_bytes, group,
+                             first,
+                             elk_min_size(layout->group_columns - first, layout->panel_columns)};
 }
 
-/* How many tasks the layer is large enough to repay. */
-double elk_convolution_worth(const elk_convolution *plan);
+/* The layer's work, in units of the smallest task that is worth handing to a thread. */
+double elk_convolution_work(const elk_convolution *plan);
 
 /* The height of a band that suits the cache. */
 size_t elk_convolution_cached_rows(const elk_convolution *plan);
@@ -58,7 +68,7 @@ void elk_stage_line(const elk_convolution_call *call, const uint8_t *image, size
 const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *band,
                               uint8_t *scratch);
 
-/* Like the two above, ignores the call's own input and output. */
+/* Computes a band from its staged input. All three functions ignore the call's input and output. */
 void elk_compute_band(const elk_convolution_call *call, const elk_band *band, const uint8_t *staged,
                       uint8_t *scratch);
 

@@ -5,7 +5,7 @@
 
 static size_t input_pixel_bytes(const elk_convolution *plan)
 {
-    return plan->layer.input_channels * plan->element_bytes;
+    return plan->layer.input_channels * plan->layout.element_bytes;
 }
 
 /* Stages `count` pixels that are `step` apart. */
@@ -15,18 +15,18 @@ static void stage_pixels(const elk_convolution_call *call, uint8_t *staged, cons
     const elk_convolution *plan = call->plan;
     const elk_matrix_kernels *kernels = &call->kernels->matrix;
     const size_t bytes = input_pixel_bytes(plan);
-    if (plan->is_widened)
-        kernels->widen((int16_t *)staged, pixels, count * bytes, plan->flip,
-                       (uint8_t)plan->staged_zero);
+    if (plan->layout.is_widened)
+        kernels->widen((int16_t *)staged, pixels, count * bytes, plan->layout.flip,
+                       (uint8_t)plan->layout.staged_zero);
     else if (step == 1)
-        kernels->gather(staged, pixels, 1, count * bytes, 0, plan->flip);
+        kernels->gather(staged, pixels, 1, count * bytes, 0, plan->layout.flip);
     else
-        kernels->gather(staged, pixels, count, bytes, step * bytes, plan->flip);
+        kernels->gather(staged, pixels, count, bytes, step * bytes, plan->layout.flip);
 }
 
 static void stage_zeros(const elk_convolution *plan, uint8_t *staged, size_t bytes)
 {
-    if (bytes) memset(staged, plan->is_widened ? 0 : plan->staged_zero, bytes);
+    if (bytes) memset(staged, plan->layout.is_widened ? 0 : plan->layout.staged_zero, bytes);
 }
 
 /* How many of the positions `start`, `start + step` and so on are below `limit`, up to `most`. */
@@ -47,7 +47,7 @@ void elk_stage_line(const elk_convolution_call *call, const uint8_t *image, size
         return;
     }
     const size_t line = (padded - y->padding) * x->input;
-    const size_t step = plan->is_depthwise ? x->stride : 1;
+    const size_t step = plan->layout.is_depthwise ? x->stride : 1;
     for (size_t phase = 0; phase < plan->phases; phase++, staged += plan->phase_bytes) {
         const size_t first = count_below(phase, step, x->padding, plan->phase_pixels);
         const size_t end = count_below(phase, step, x->padding + x->input, plan->phase_pixels);
@@ -100,32 +100,32 @@ static void run_products(const elk_convolution_call *call, const elk_band *band,
         .row_offsets = plan->row_offsets,
         .run_offsets = plan->run_offsets,
         .rows = band->rows * plan->layer.x.output,
-        .runs = plan->runs,
-        .run_bytes = plan->run_steps * ELK_STEP_BYTES,
+        .runs = plan->layout.runs,
+        .run_bytes = plan->layout.run_steps * ELK_STEP_BYTES,
         .row_terms = row_terms,
         .stage = plan->layer.stage,
         .output_stride = call->output_stride,
         .output_offsets = band->output_offsets,
-        .output_table = plan->routines.applies_tables ? call->output_table : NULL,
+        .output_table = plan->layout.routines.applies_tables ? call->output_table : NULL,
     };
     const size_t group_input_bytes = plan->pixel_bytes / plan->layer.groups;
     size_t channels = 0;
     for (size_t index = band->first_panel; index < band->end_panel; index++) {
-        const elk_panel_place place = elk_convolution_panel(plan, index);
+        const elk_panel_place place = elk_convolution_panel(&plan->layout, index);
         product.input = input + place.group * group_input_bytes;
         if (row_terms && (index == band->first_panel || place.first == 0))
-            call->kernels->matrix.sum_rows(&product, plan->weight_offset, row_terms);
+            call->kernels->matrix.sum_rows(&product, plan->layout.weight_offset, row_terms);
         product.panel = call->packed + place.offset;
         product.columns = place.columns;
-        product.output =
-            band->output + (place.group * plan->group_columns + place.first) * plan->element_bytes;
-        plan->routines.product(&product);
+        product.output = band->output + (place.group * plan->layout.group_columns + place.first) *
+                                            plan->layout.element_bytes;
+        plan->layout.routines.product(&product);
         channels += place.columns;
     }
     if (product.output_table) return;
-    const elk_panel_place start = elk_convolution_panel(plan, band->first_panel);
-    apply_table(call, band->output + start.group * plan->group_columns + start.first, product.rows,
-                channels);
+    const elk_panel_place start = elk_convolution_panel(&plan->layout, band->first_panel);
+    apply_table(call, band->output + start.group * plan->layout.group_columns + start.first,
+                product.rows, channels);
 }
 
 /* Rows that are a dilation apart share their lines, so each such set is rolled through in turn. */
@@ -139,7 +139,8 @@ static void roll_depthwise(const elk_convolution *plan, const elk_depthwise *who
         part.input_stride *= sets;
         part.output_stride *= sets;
         part.rows = count_below(set, sets, whole->rows, whole->rows);
-        plan->routines.depthwise_rolling(&part, plan->layer.y.taps, plan->rolling_stride);
+        plan->layout.routines.depthwise_rolling(&part, plan->layer.y.taps,
+                                                plan->layout.rolling_stride);
     }
 }
 
@@ -153,23 +154,23 @@ static void run_depthwise(const elk_convolution_call *call, const elk_band *band
         .input_stride = layer->y.stride * plan->line_bytes,
         .rows = band->rows,
         .tap_offsets = plan->run_offsets,
-        .steps = plan->runs * plan->run_steps,
-        .period = plan->group_columns,
+        .steps = plan->layout.runs * plan->layout.run_steps,
+        .period = plan->layout.group_columns,
         .length = layer->x.output * layer->output_channels,
-        .weight_offset = plan->weight_offset,
+        .weight_offset = plan->layout.weight_offset,
         .stage = layer->stage,
         .output = band->output,
         .output_stride = layer->x.output * call->output_stride,
     };
     for (size_t index = band->first_panel; index < band->end_panel; index++) {
-        const elk_panel_place place = elk_convolution_panel(plan, index);
+        const elk_panel_place place = elk_convolution_panel(&plan->layout, index);
         depthwise.panel = call->packed + place.offset;
         depthwise.first = place.first;
         depthwise.columns = place.columns;
-        if (plan->rolling_stride)
+        if (plan->layout.rolling_stride)
             roll_depthwise(plan, &depthwise);
         else
-            plan->routines.depthwise(&depthwise);
+            plan->layout.routines.depthwise(&depthwise);
     }
     apply_table(call, band->output, band->rows * layer->x.output, layer->output_channels);
 }
@@ -178,11 +179,11 @@ void elk_compute_band(const elk_convolution_call *call, const elk_band *band, co
                       uint8_t *scratch)
 {
     const elk_convolution *plan = call->plan;
-    if (plan->is_depthwise)
+    if (plan->layout.is_depthwise)
         run_depthwise(call, band, staged);
     else
         run_products(call, band, staged,
-                     plan->weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL);
+                     plan->layout.weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL);
 }
 
 void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch)

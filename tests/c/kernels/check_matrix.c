@@ -12,7 +12,7 @@ typedef struct problem {
     elk_convolution_layer layer;
     elk_filter filter;
     uint8_t *input, *table;
-    size_t element_bytes, output_stride, output_bytes;
+    size_t element_bytes, output_stride, output_bytes, width_hint;
 } problem;
 
 typedef struct prepared {
@@ -79,6 +79,7 @@ static problem make_problem(harness *h, const elk_convolution_layer *layer, size
                    1, NULL, NULL},
         .input = random_values(h, layer->dtype, pixels * layer->input_channels, INPUT_SLACK),
         .element_bytes = layer->dtype == ELK_FLOAT32 ? sizeof(float) : 1,
+        .width_hint = layer->x.output,
     };
     p.output_stride = (layer->output_channels + gap) * p.element_bytes;
     p.output_bytes = layer->batches * layer->y.output * layer->x.output * p.output_stride;
@@ -100,15 +101,17 @@ static void free_problem(problem *p)
 
 static void prepare(const problem *p, const elk_kernels *kernels, int threads, prepared *out)
 {
-    CHECK_OK(elk_convolution_plan(&p->layer, kernels, threads, &out->plan));
+    elk_weight_layout layout;
+    CHECK_OK(elk_convolution_lay_out(&p->layer, kernels, p->width_hint, &layout));
+    CHECK_OK(elk_convolution_plan(&p->layer, &layout, threads, &out->plan));
     out->offsets = malloc(out->plan.offset_count * sizeof *out->offsets);
-    out->packed = elk_allocate_aligned(out->plan.packed_bytes);
+    out->packed = elk_allocate_aligned(layout.packed_bytes);
     out->scratch = elk_allocate_aligned(out->plan.scratch_bytes);
     uint8_t *output = calloc(p->output_bytes, 1);
     CHECK(out->offsets && out->packed && out->scratch && output);
     memset(out->scratch, 0xa5, out->plan.scratch_bytes);
     elk_convolution_set_offsets(&out->plan, out->offsets);
-    elk_convolution_pack(&out->plan, &p->filter, out->packed);
+    elk_convolution_pack(&p->layer, &layout, &p->filter, out->packed);
     out->call = (elk_convolution_call){&out->plan, kernels,          out->packed, p->input,
                                        output,     p->output_stride, p->table};
 }
@@ -274,6 +277,7 @@ static void check_layer(harness *h, int number)
     const size_t gap = layer.groups != layer.output_channels && one_in(h, 3) ? 5 : 0;
     problem p = make_problem(h, &layer, gap, one_in(h, 5));
     if (layer.dtype != ELK_FLOAT32 && one_in(h, 4)) p.table = harness_random_bytes(h, 256);
+    if (one_in(h, 2)) p.width_hint = random_size(h, 0, 20);
     check_problem(h, p, "layer", number);
 }
 

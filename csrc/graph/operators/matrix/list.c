@@ -1,6 +1,6 @@
 /* The list of convolutions and matrix products. */
 #include "graph/operators/families.h"
-#include "graph/operators/matrix/linear.h"
+#include "graph/operators/matrix/matrix.h"
 
 const elk_operator_definition *const elk_matrix_operators[] = {
     &elk_conv_2d,         &elk_depthwise_conv_2d, &elk_transpose_conv,

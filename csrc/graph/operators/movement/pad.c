@@ -1,6 +1,6 @@
 /* PAD, PADV2 and MIRROR_PAD, which put a border around a tensor. */
 #include "graph/operators/movement/movement.h"
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 enum { MIRROR_PAD_MODE = 0 };
 enum { MODE_REFLECT = 0, MODE_SYMMETRIC = 1 };

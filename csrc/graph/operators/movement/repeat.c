@@ -1,6 +1,6 @@
 /* TILE, BROADCAST_TO, FILL and ZEROS_LIKE, which repeat a tensor or a value. */
 #include "graph/operators/movement/movement.h"
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 static elk_status reshape_tile(elk_step *step)
 {

@@ -1,6 +1,6 @@
 /* SLICE, STRIDED_SLICE and REVERSE_V2, which take evenly spaced indices along each axis. */
 #include "graph/operators/movement/movement.h"
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 enum {
     STRIDED_BEGIN_MASK = 0,

@@ -1,6 +1,6 @@
 /* SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, which give each place in a block a batch of its own. */
 #include "graph/operators/movement/movement.h"
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 enum { MAX_BLOCK_PLACES = 1 << 12 };
 

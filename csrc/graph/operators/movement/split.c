@@ -1,6 +1,6 @@
 /* SPLIT, SPLIT_V and UNPACK, which cut a tensor along an axis. */
 #include "graph/operators/movement/movement.h"
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 enum { UNPACK_AXIS = 1 };
 

@@ -1,6 +1,6 @@
 /* TRANSPOSE, and SPACE_TO_DEPTH and DEPTH_TO_SPACE, which transpose a view with six dimensions. */
 #include "graph/operators/movement/movement.h"
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 enum { BLOCK_SIZE = 0 };
 

@@ -1,20 +1,13 @@
 /* One time step of an LSTM in float32. */
 #include <string.h>
 
-#include "graph/operators/real_weights.h"
-#include "graph/operators/recurrent/lstm.h"
+#include "graph/operators/recurrent/lstm_cell.h"
 
 /* Added to the variance in layer normalization. */
 #define VARIANCE_GUARD 1e-8f
 
-typedef struct float_gate {
-    const float *weights, *recurrent_weights, *bias, *peephole, *norm;
-    elk_float_map activation;
-} float_gate;
-
 typedef struct float_cell {
-    float_gate gates[ELK_GATES];
-    const float *projection, *projection_bias;
+    elk_float_map activations[ELK_GATES];
     float cell_limit, projection_limit;
 } float_cell;
 
@@ -40,27 +33,34 @@ static void normalize(float *values, const float *norm, size_t count)
     for (size_t i = 0; i < count; i++) values[i] *= factor * norm[i];
 }
 
-static void compute_gate(const elk_lstm_cell *cell, const float_gate *gate,
-                         const elk_lstm_frame *frame, float *values)
-{
-    const float *state = frame->cell_state;
-    for (size_t i = 0; i < cell->cells; i++) {
-        values[i] =
-            dot(gate->weights + i * cell->inputs, frame->input, cell->inputs) +
-            dot(gate->recurrent_weights + i * cell->outputs, frame->hidden_state, cell->outputs);
-        if (gate->peephole) values[i] += gate->peephole[i] * state[i];
-    }
-    if (gate->norm) normalize(values, gate->norm, cell->cells);
-    for (size_t i = 0; i < cell->cells; i++) values[i] += gate->bias[i];
-    frame->kernels->map_floats(&gate->activation, values, values, cell->cells);
-}
-
-static void project(const elk_lstm_cell *cell, const float *values, float *hidden)
+static void compute_gate(const elk_lstm_cell *cell, int gate, const elk_lstm_frame *frame,
+                         float *values)
 {
     const float_cell *c = cell->constants;
+    const float *weights = frame->operands[ELK_LSTM_WEIGHTS + gate];
+    const float *recurrent_weights = frame->operands[ELK_LSTM_RECURRENT_WEIGHTS + gate];
+    const float *bias = frame->operands[ELK_LSTM_BIASES + gate];
+    const float *norm = frame->operands[ELK_LSTM_NORMS + gate];
+    const float *peephole = elk_lstm_peephole_weights(frame, gate), *state = frame->cell_state;
+    for (size_t i = 0; i < cell->cells; i++) {
+        values[i] = dot(weights + i * cell->inputs, frame->input, cell->inputs) +
+                    dot(recurrent_weights + i * cell->outputs, frame->hidden_state, cell->outputs);
+        if (peephole) values[i] += peephole[i] * state[i];
+    }
+    if (norm) normalize(values, norm, cell->cells);
+    for (size_t i = 0; i < cell->cells; i++) values[i] += bias[i];
+    frame->kernels->map_floats(&c->activations[gate], values, values, cell->cells);
+}
+
+static void project(const elk_lstm_cell *cell, const elk_lstm_frame *frame, const float *values)
+{
+    const float_cell *c = cell->constants;
+    const float *weights = frame->operands[ELK_LSTM_PROJECTION];
+    const float *bias = frame->operands[ELK_LSTM_PROJECTION_BIAS];
+    float *hidden = frame->hidden_state;
     for (size_t i = 0; i < cell->outputs; i++) {
-        const float sum = dot(c->projection + i * cell->cells, values, cell->cells) +
-                          (c->projection_bias ? c->projection_bias[i] : 0);
+        const float sum =
+            dot(weights + i * cell->cells, values, cell->cells) + (bias ? bias[i] : 0);
         hidden[i] = elk_clamp_float(sum, -c->projection_limit, c->projection_limit);
     }
 }
@@ -73,7 +73,7 @@ static void advance(const elk_lstm_cell *cell, const elk_lstm_frame *frame)
     for (int gate = 0; gate < ELK_GATES; gate++)
         gates[gate] = (float *)frame->scratch + gate * cells;
     for (int gate = cell->first_gate; gate < ELK_GATE_OUTPUT; gate++)
-        compute_gate(cell, &c->gates[gate], frame, gates[gate]);
+        compute_gate(cell, gate, frame, gates[gate]);
     for (size_t i = 0; i < cells; i++) {
         const float keep = gates[ELK_GATE_FORGET][i];
         const float admit =
@@ -84,11 +84,11 @@ static void advance(const elk_lstm_cell *cell, const elk_lstm_frame *frame)
 
     /* The output gate's peephole sees the new state. */
     float *result = gates[ELK_GATE_CELL];
-    compute_gate(cell, &c->gates[ELK_GATE_OUTPUT], frame, gates[ELK_GATE_OUTPUT]);
-    frame->kernels->map_floats(&c->gates[ELK_GATE_CELL].activation, state, result, cells);
+    compute_gate(cell, ELK_GATE_OUTPUT, frame, gates[ELK_GATE_OUTPUT]);
+    frame->kernels->map_floats(&c->activations[ELK_GATE_CELL], state, result, cells);
     for (size_t i = 0; i < cells; i++) result[i] *= gates[ELK_GATE_OUTPUT][i];
-    if (c->projection)
-        project(cell, result, frame->hidden_state);
+    if (frame->operands[ELK_LSTM_PROJECTION])
+        project(cell, frame, result);
     else
         memcpy(frame->hidden_state, result, cells * sizeof *result);
 }
@@ -103,41 +103,15 @@ static elk_status choose_activation(int activation, elk_float_map *map)
     return ELK_OK;
 }
 
-/* NULL for a constant that is left out. */
-static elk_status take_reals(elk_step *step, const elk_tensor *tensor, const float **out_reals)
-{
-    *out_reals = elk_data_or_null(tensor);
-    if (!tensor || tensor->dtype == ELK_FLOAT32) return ELK_OK;
-    ELK_TRY(elk_expect_scale(tensor));
-    float *reals = elk_step_allocate(step, tensor->count, sizeof *reals);
-    if (!reals) return elk_out_of_memory();
-    elk_widen_weights(tensor, tensor->data, tensor->count, elk_scale_run_length(tensor), reals);
-    *out_reals = reals;
-    return ELK_OK;
-}
-
-static elk_status take_gate(elk_step *step, const elk_lstm_gate *gate, float_gate *out)
-{
-    out->activation.function = ELK_FLOAT_LOGISTIC;
-    ELK_TRY(take_reals(step, gate->weights, &out->weights));
-    ELK_TRY(take_reals(step, gate->recurrent_weights, &out->recurrent_weights));
-    ELK_TRY(take_reals(step, gate->bias, &out->bias));
-    ELK_TRY(take_reals(step, gate->peephole, &out->peephole));
-    return take_reals(step, gate->norm, &out->norm);
-}
-
-elk_status elk_prepare_float_cell(elk_step *step, const elk_lstm_operands *operands,
-                                  elk_lstm_cell *cell)
+elk_status elk_create_float_cell(elk_step *step, const elk_lstm_options *options,
+                                 elk_lstm_cell *cell)
 {
     float_cell *c = elk_step_allocate(step, 1, sizeof *c);
     if (!c) return elk_out_of_memory();
-    for (int index = cell->first_gate; index < ELK_GATES; index++)
-        ELK_TRY(take_gate(step, &operands->gates[index], &c->gates[index]));
-    ELK_TRY(take_reals(step, operands->projection, &c->projection));
-    ELK_TRY(take_reals(step, operands->projection_bias, &c->projection_bias));
-    c->cell_limit = operands->cell_clip > 0 ? operands->cell_clip : INFINITY;
-    c->projection_limit = operands->projection_clip > 0 ? operands->projection_clip : INFINITY;
+    for (int gate = 0; gate < ELK_GATES; gate++) c->activations[gate].function = ELK_FLOAT_LOGISTIC;
+    c->cell_limit = options->cell_clip > 0 ? options->cell_clip : INFINITY;
+    c->projection_limit = options->projection_clip > 0 ? options->projection_clip : INFINITY;
     cell->advance = advance;
     cell->constants = c;
-    return choose_activation(operands->activation, &c->gates[ELK_GATE_CELL].activation);
+    return choose_activation(options->activation, &c->activations[ELK_GATE_CELL]);
 }

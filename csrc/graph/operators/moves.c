@@ -1,5 +1,5 @@
 /* Collecting and running the strided copies of a step. */
-#include "graph/operators/movement/moves.h"
+#include "graph/operators/moves.h"
 
 #include "kernels/kernels.h"
 
@@ -94,6 +94,17 @@ elk_status elk_single_move(elk_step *step, int source, elk_copy copy)
     elk_moves *moves;
     ELK_TRY(elk_moves_begin(step, 1, &moves));
     elk_moves_add(moves, source, 0, copy);
+    elk_moves_finish(step, moves);
+    return ELK_OK;
+}
+
+elk_status elk_fill_output(elk_step *step, int64_t element)
+{
+    elk_moves *moves;
+    ELK_TRY(elk_moves_begin(step, 1, &moves));
+    moves->zero = element;
+    elk_moves_add(moves, ELK_FROM_ZERO, 0,
+                  elk_box_fill(step->outputs[0], &step->outputs[0]->shape));
     elk_moves_finish(step, moves);
     return ELK_OK;
 }

@@ -1,6 +1,6 @@
-/* Steps that are a list of strided copies, all worked out at load. */
-#ifndef ELK_GRAPH_OPERATORS_MOVEMENT_MOVES_H
-#define ELK_GRAPH_OPERATORS_MOVEMENT_MOVES_H
+/* Steps that are a list of strided copies, all worked out in `reshape`. */
+#ifndef ELK_GRAPH_OPERATORS_MOVES_H
+#define ELK_GRAPH_OPERATORS_MOVES_H
 
 #include "graph/operators/strided_copy.h"
 
@@ -26,6 +26,9 @@ void elk_moves_finish(elk_step *step, elk_moves *moves);
 
 /* All three, for a step that is one copy from input `source` to output 0. */
 elk_status elk_single_move(elk_step *step, int source, elk_copy copy);
+
+/* Finishes a step that fills output 0 with one element, given as for elk_real_zero(). */
+elk_status elk_fill_output(elk_step *step, int64_t element);
 
 /* The bytes from one index to the next along `axis`. */
 static inline int64_t elk_stride(const elk_tensor *tensor, int axis)
