@@ -111,15 +111,11 @@ def _elkhorn_turn(
     if not hasattr(request.config, "workerinput"):
         yield
         return
-    import fcntl
+    from elkhorn._posix import file_lock
 
     # The workers' folders share a parent, which belongs to this run.
-    with open(tmp_path_factory.getbasetemp().parent / "elkhorn.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # a forked child may still have the file open
+    with file_lock(tmp_path_factory.getbasetemp().parent / "elkhorn.lock"):
+        yield
 
 
 @pytest.fixture

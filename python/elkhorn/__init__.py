@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from ._pipeline import pipeline
     from ._request import Request
     from ._stats import MemberStats, Stats
-    from ._timing import Timing, TimingEvent, write_trace
+    from ._timing import Timing, TimingEvent
+    from ._trace import write_trace
 
 # `run` needs none of these, and importing them takes longer than loading a model.
 _IMPORTED_ON_USE = {
@@ -44,7 +45,7 @@ _IMPORTED_ON_USE = {
     "Timing": "._timing",
     "TimingEvent": "._timing",
     "pipeline": "._pipeline",
-    "write_trace": "._timing",
+    "write_trace": "._trace",
 }
 
 __version__ = _core.version

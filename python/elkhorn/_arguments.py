@@ -3,10 +3,11 @@
 import math
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from . import _core
 from ._errors import InvalidArgumentError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -17,8 +18,10 @@ _Item = TypeVar("_Item")
 INT32_MAX = 2**31 - 1
 _LONGEST_NS = 2**62
 
-# Index 0 stands for an option that was left out.
-PERFORMANCE_LEVELS = (None, "low", "medium", "high", "max")
+# None stands for an option that was left out.
+PERFORMANCE_LEVELS = {
+    None if name == "default" else name: level for name, level in _core.performance_levels.items()
+}
 
 
 def integer(name: str, value: object, lowest: int, highest: int = INT32_MAX) -> int:
@@ -62,11 +65,24 @@ def iterate(name: str, items: Iterable[_Item]) -> Iterator[_Item]:
         raise InvalidArgumentError(f"{name} must be a list or another iterable: {error}") from None
 
 
-def choice(name: str, value: object, choices: Sequence[str | None]) -> int:
+def choice(name: str, value: object, choices: Collection[str | None]) -> str | None:
     if (value is None or isinstance(value, str)) and value in choices:
-        return choices.index(value)
+        return value
     listed = ", ".join(repr(option) for option in choices if option is not None)
     raise InvalidArgumentError(f"{name} is {value!r}, and must be one of {listed}")
+
+
+def to_number(name: str, value: object, enumeration: Mapping[Any, int]) -> int:
+    """The number that one of the binding's enumerations has for a user's choice."""
+    return enumeration[choice(name, value, enumeration)]
+
+
+def to_name(number: int, enumeration: Mapping[Any, int]) -> Any:
+    """The reverse of `to_number`."""
+    for name, value in enumeration.items():
+        if value == number:
+            return name
+    raise KeyError(number)
 
 
 def text(name: str, value: object) -> str:

@@ -1,12 +1,16 @@
 """Staged use of a package, through arrays that never move."""
 
-from typing import NoReturn
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NoReturn
 
 from ._arguments import nanoseconds
 from ._arrays import Array
 from ._description import Named, TensorInfo
 from ._errors import not_picklable
-from ._package import Package
+
+if TYPE_CHECKING:
+    from ._package import Package
 
 
 def _shaped(views: list[Array], tensors: Named[TensorInfo], raw: bool) -> Named[Array]:

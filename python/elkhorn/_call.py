@@ -5,7 +5,7 @@ from enum import IntFlag
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from . import _arrays
+from . import _arrays, _core
 from ._arguments import INT32_MAX, choice, integer, nanoseconds
 from ._arrays import Inputs, Outputs
 from ._description import ModelInfo
@@ -18,12 +18,12 @@ class Flags(IntFlag):
     """elk_request_flags."""
 
     NONE = 0
-    WAIT_FOR_ROOM = 1
-    PROFILE = 2
-    GUARD = 8
-    IN_TURN = 16
-    FRESH_STATE = 64
-    UNDOABLE = 128
+    WAIT_FOR_ROOM = _core.request_flags["wait_for_room"]
+    PROFILE = _core.request_flags["profile"]
+    GUARD = _core.request_flags["guard"]
+    IN_TURN = _core.request_flags["in_turn"]
+    FRESH_STATE = _core.request_flags["fresh_state"]
+    UNDOABLE = _core.request_flags["undoable"]
 
 
 class Call:
@@ -42,7 +42,7 @@ class Call:
     ) -> None:
         self._model = model
         self._quantize, self._dequantize, self._copy = quantize, dequantize, copy
-        self._nchw = choice("layout", layout, ("nchw", "nhwc", None)) == 0
+        self._nchw = choice("layout", layout, ("nchw", "nhwc", None)) == "nchw"
         if self._nchw and all(len(tensor.shape) != 4 for tensor in (*model.inputs, *model.outputs)):
             raise InvalidArgumentError(
                 'layout="nchw" is for tensors of rank 4: this model has none'

@@ -12,6 +12,21 @@ runtime_version: int
 max_batch: int
 log_mailbox: Mailbox
 
+# The enumerations, from name to number.
+statuses: dict[str, int]
+capabilities: dict[str, int]
+request_flags: dict[str, int]
+request_states: dict[str, int]
+timing_kinds: dict[str, int]
+event_kinds: dict[str, int]
+selftest_policies: dict[str, int]
+performance_levels: dict[str, int]
+preferences: dict[str, int]
+layouts: dict[str, int]
+plan_kinds: dict[str, int]
+log_levels: dict[str, int]
+sim_faults: dict[str, int]
+
 def set_main_thread(ident: int, /) -> None: ...
 def grpc_code(status: int, /) -> int: ...
 def set_verbosity(verbosity: int, /) -> None: ...

@@ -9,15 +9,12 @@ from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
 import numpy as np
 
 from . import _core
-from ._arguments import ModelSource
+from ._arguments import ModelSource, to_name
 from ._errors import InvalidModelError
 from ._files import model_bytes
 from ._record import Record
 
 _Item = TypeVar("_Item")
-
-_LAYOUTS = ("dense", "tiled", "sliced")
-_PLAN_KINDS = ("host", "accelerator", "instructions", "transfer")
 
 
 class Named(tuple[_Item, ...]):
@@ -142,14 +139,14 @@ def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:
             shape=tuple(fields["shape"]),
             dtype=np.dtype(fields["dtype"]),
             device_shape=tuple(fields["device_shape"]),
-            device_layout=_LAYOUTS[fields["device_layout"]],
+            device_layout=to_name(fields["device_layout"], _core.layouts),
         )
     names = tuple(fields["name"] for fields in listed)
     return Named._of((TensorInfo(**fields) for fields in listed), names)
 
 
 def model_info(fields: dict[str, Any]) -> ModelInfo:
-    plan: list[Any] = [(_PLAN_KINDS[kind], *rest) for kind, *rest in fields["plan"]]
+    plan: list[Any] = [(to_name(kind, _core.plan_kinds), *rest) for kind, *rest in fields["plan"]]
     fields.update(
         inputs=_tensors(fields["inputs"]),
         outputs=_tensors(fields["outputs"]),

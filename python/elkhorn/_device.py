@@ -25,22 +25,9 @@ if TYPE_CHECKING:
     from ._buffer import Buffer
     from ._stats import Stats
 
-# In the order of elk_capability's bits, elk_selftest_policy and elk_event_kind.
-_CAPABILITIES = (
-    "compiled_models",
-    "reset",
-    "selftest",
-    "preference",
-    "watchdog",
-    "realtime",
-    "raw_layout",
-    "guard",
-    "temperature",
-    "load_by_name",
-)
-_POLICIES = ("never", "on_load", "every_request")
-_AT_INTERVAL = len(_POLICIES)
-_ERROR, _THERMAL, _WATCHDOG = range(3)
+# Users ask for a test at intervals with a number of seconds, and for the other policies by name.
+_NAMED_POLICIES = dict(_core.selftest_policies)
+_AT_INTERVAL = _NAMED_POLICIES.pop("at_interval")
 
 
 class DeviceInfo(Record):
@@ -80,7 +67,7 @@ class Device(Handle):
         """What `elkhorn.open` takes to share this device."""
         self.kind: str = self.info.kind
         self.capabilities: frozenset[str] = frozenset(
-            name for bit, name in enumerate(_CAPABILITIES) if native.capabilities() >> bit & 1
+            name for name, bit in _core.capabilities.items() if native.capabilities() & bit
         )
         """The optional features that it has, such as "compiled_models" and "reset"."""
         self.alignment: int = _core.buffer_alignment()
@@ -225,12 +212,12 @@ class Device(Handle):
         settings = self._native.settings()
         if settings["selftest_policy"] == _AT_INTERVAL:
             return float(settings["selftest_interval"] / 1e9)
-        return _POLICIES[int(settings["selftest_policy"])]
+        return str(_arguments.to_name(settings["selftest_policy"], _NAMED_POLICIES))
 
     @selftest_policy.setter
     def selftest_policy(self, policy: str | float) -> None:
         if isinstance(policy, str):
-            chosen = _arguments.choice("selftest_policy", policy, _POLICIES)
+            chosen = _arguments.to_number("selftest_policy", policy, _NAMED_POLICIES)
             self._native.update(selftest_policy=chosen)
         else:
             interval = _arguments.nanoseconds("selftest_policy", policy)
@@ -243,13 +230,16 @@ class Device(Handle):
     def _handle_event(
         self, kind: int, status: int, message: str, celsius: float, package_id: int
     ) -> None:
-        if kind == _ERROR and self.on_error:
+        event = _arguments.to_name(kind, _core.event_kinds)
+        if event == "error" and self.on_error:
             self.on_error(from_status(status, message))
-        elif kind == _THERMAL and self.on_thermal:
+        elif event == "thermal" and self.on_thermal:
             from ._stats import temperature
 
             self.on_thermal(temperature(celsius))
-        elif kind == _WATCHDOG and self.on_watchdog and (package := self._packages.get(package_id)):
+        elif (
+            event == "watchdog" and self.on_watchdog and (package := self._packages.get(package_id))
+        ):
             self.on_watchdog(package.context)
 
     def __repr__(self) -> str:

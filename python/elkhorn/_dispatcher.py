@@ -3,18 +3,17 @@
 With a thread of its own, a device is never held up by another's slow callback.
 """
 
-import os
 import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-from . import _core
+from . import _core, _posix
 from ._arguments import integer
 
 # How long a close or an exit waits for users' callbacks that were due before it.
-CALLBACK_PATIENCE = 10.0
+CALLBACK_TIMEOUT = 10.0
 
 
 class Dispatcher:
@@ -70,18 +69,16 @@ def report_failed_callback() -> None:
 def _log(level: int, message: str) -> None:
     import logging
 
-    names = (logging.ERROR, logging.WARNING, logging.INFO, logging.INFO, logging.INFO)
-    logging.getLogger("elkhorn").log(
-        names[level] if level < len(names) else logging.DEBUG, "%s", message
-    )
+    name = next((name for name, own in _core.log_levels.items() if level <= own), "debug")
+    logging.getLogger("elkhorn").log(getattr(logging, name.upper()), "%s", message)
 
 
 class _LogDispatcher(Dispatcher):
     def __init__(self) -> None:
         super().__init__(_core.log_mailbox, _log)
-        self.start_afresh()
+        self.reset()
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         """A forked child has one thread, which is now its main one."""
         self._starting = threading.RLock()
         self._is_started, self._overdue = False, None
@@ -93,12 +90,12 @@ class _LogDispatcher(Dispatcher):
 
 
 log_dispatcher = _LogDispatcher()
-os.register_at_fork(after_in_child=log_dispatcher.start_afresh)
+_posix.call_in_forked_child(log_dispatcher.reset)
 
 
 def flush(*dispatchers: Dispatcher) -> None:
     """Waits for what these and the log have been given so far, with one limit for all."""
-    deadline = time.monotonic() + CALLBACK_PATIENCE
+    deadline = time.monotonic() + CALLBACK_TIMEOUT
     for dispatcher in (*dispatchers, log_dispatcher):
         dispatcher.flush(deadline)
 

@@ -9,10 +9,7 @@ from typing import Any, ClassVar
 
 from . import _core
 
-# Values of elk_status that have no class of their own.
-CANCELLED = 1
-_FILE_ERROR = 15
-_INTERNAL = 16
+CANCELLED = _core.statuses["cancelled"]
 
 
 class Code(IntEnum):
@@ -36,63 +33,63 @@ _CLASSES: dict[int, type["Error"]] = {}
 class Error(RuntimeError):
     """The base of every error that elkhorn raises."""
 
-    code: ClassVar[Code] = Code(_core.grpc_code(_INTERNAL))
+    code: ClassVar[Code] = Code(_core.grpc_code(_core.statuses["internal"]))
 
-    def __init_subclass__(cls, status: int | None = None) -> None:
+    def __init_subclass__(cls, status: str | None = None) -> None:
         if status is not None:
-            cls.code = Code(_core.grpc_code(status))
-            _CLASSES[status] = cls
+            cls.code = Code(_core.grpc_code(_core.statuses[status]))
+            _CLASSES[_core.statuses[status]] = cls
 
 
-class InvalidArgumentError(Error, ValueError, status=2):
+class InvalidArgumentError(Error, ValueError, status="invalid_argument"):
     """An array, an option or a URI is not what was wanted."""
 
 
-class InvalidModelError(Error, ValueError, status=3):
+class InvalidModelError(Error, ValueError, status="invalid_model"):
     """A model file is damaged, is something else, or fails its signature."""
 
 
-class UnsupportedError(Error, status=4):
+class UnsupportedError(Error, status="unsupported"):
     """This device, or this build, cannot do that."""
 
 
-class DeviceNotFoundError(Error, status=5):
+class DeviceNotFoundError(Error, status="device_not_found"):
     """No such device is attached."""
 
 
-class DeviceBusyError(Error, status=6):
+class DeviceBusyError(Error, status="device_busy"):
     """Another process holds the device, or another handle with conflicting options."""
 
 
-class DevicePermissionError(Error, PermissionError, status=7):
+class DevicePermissionError(Error, PermissionError, status="device_permission"):
     """This user may not use the device."""
 
 
-class DeviceLostError(Error, status=8):
+class DeviceLostError(Error, status="device_lost"):
     """The device was unplugged or no longer answers, or a package's state is lost."""
 
 
-class DeviceFaultError(Error, status=9):
+class DeviceFaultError(Error, status="device_fault"):
     """The device misbehaved or failed a check. A later request may succeed."""
 
 
-class FirmwareMissingError(Error, status=10):
+class FirmwareMissingError(Error, status="firmware_missing"):
     """A USB stick needs firmware, and there is no file to load."""
 
 
-class ClosedError(Error, status=11):
+class ClosedError(Error, status="closed"):
     """The handle is closed, or was opened before this process was forked."""
 
 
-class QueueFullError(Error, queue.Full, status=12):
+class QueueFullError(Error, queue.Full, status="queue_full"):
     """The device already has `max_pending` requests."""
 
 
-class DeadlineExceededError(Error, TimeoutError, status=13):
+class DeadlineExceededError(Error, TimeoutError, status="deadline_exceeded"):
     """A timeout or a watchdog expired, or the request would have been late."""
 
 
-class _OutOfMemoryError(Error, MemoryError, status=14):
+class _OutOfMemoryError(Error, MemoryError, status="out_of_memory"):
     pass
 
 
@@ -100,7 +97,7 @@ class _NotPicklableError(InvalidArgumentError, TypeError):
     pass
 
 
-class _FileError(Error, OSError, status=_FILE_ERROR):
+class _FileError(Error, OSError, status="file_error"):
     def __reduce__(self) -> tuple[Any, ...]:
         return file_error, (str(self), self.errno), vars(self)
 
@@ -136,7 +133,7 @@ def from_status(status: int, message: str, error_number: int = 0) -> Exception:
         from concurrent.futures import CancelledError
 
         return CancelledError(message)
-    if status == _FILE_ERROR:
+    if status == _core.statuses["file_error"]:
         return file_error(message, error_number)
     return _CLASSES.get(status, Error)(message)
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._device import Device
 
 # For all the devices together. It outlasts the watchdogs, so that a hung stick is left in order.
-_CLOSE_PATIENCE_NS = 10_000_000_000
+_CLOSE_TIMEOUT_NS = 10_000_000_000
 
 _devices: "WeakTable[Device]" = WeakTable()
 _keys = itertools.count()
@@ -31,7 +31,7 @@ def _close_all() -> None:
     devices = _devices.values()[::-1]
     for device in devices:
         device._native.abort()
-    deadline = time.monotonic_ns() + _CLOSE_PATIENCE_NS
+    deadline = time.monotonic_ns() + _CLOSE_TIMEOUT_NS
     for device in devices:
         device._native.close(True, max(deadline - time.monotonic_ns(), 1))
     flush(*(device._dispatcher for device in devices))

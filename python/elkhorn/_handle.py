@@ -8,7 +8,7 @@ from ._dispatcher import Dispatcher, flush
 from ._errors import not_picklable
 
 # After Ctrl-C, how long a close gets before it is left to finish in the background.
-_HASTY_CLOSE_NS = 200_000_000
+_INTERRUPTED_CLOSE_NS = 200_000_000
 
 
 class Handle:
@@ -35,7 +35,7 @@ class Handle:
     def _abandon(self) -> None:
         """Gives up on every pending request, and closes without waiting for long."""
         self._native.abort()
-        self._close(True, _HASTY_CLOSE_NS)
+        self._close(True, _INTERRUPTED_CLOSE_NS)
 
     def __enter__(self) -> Self:
         return self

@@ -28,7 +28,7 @@ def opened_devices() -> list[DeviceInfo]:
     return [DeviceInfo(**fields) for fields in _core.opened_devices()]
 
 
-def open_as_it_is(uri: str | None, **options: Any) -> Device:
+def open_without_download(uri: str | None, **options: Any) -> Device:
     """Takes the binding's options, and fetches no firmware."""
     if uri is not None and (not isinstance(uri, str) or not uri.isprintable()):
         raise InvalidArgumentError(f"{uri!r} is not a device URI, such as 'cpu' or 'usb:0'")
@@ -38,11 +38,11 @@ def open_as_it_is(uri: str | None, **options: Any) -> Device:
 
 def _open(uri: str | None, **options: Any) -> Device:
     with suppress(FirmwareMissingError):
-        return open_as_it_is(uri, **options)
+        return open_without_download(uri, **options)
     from . import _firmware
 
     _firmware.fetch()
-    return open_as_it_is(uri, **options)
+    return open_without_download(uri, **options)
 
 
 def _pool_uri(uris: Sequence[object]) -> str:
@@ -96,7 +96,7 @@ def open(
     return _open(
         _pool_uri(uri) if isinstance(uri, Sequence) and not isinstance(uri, str | bytes) else uri,
         exclusive=exclusive,
-        performance=_arguments.choice("performance", performance, _arguments.PERFORMANCE_LEVELS),
+        performance=_arguments.to_number("performance", performance, _arguments.PERFORMANCE_LEVELS),
         reload_firmware=reload_firmware,
         debug=debug,
         token_in_clear=token_in_clear,

@@ -8,7 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from . import _arrays, _core
-from ._arguments import PathLike, choice, iterate, nanoseconds, not_negative, positive, seconds
+from ._arguments import (
+    PathLike,
+    iterate,
+    nanoseconds,
+    not_negative,
+    positive,
+    seconds,
+    to_name,
+    to_number,
+)
 from ._arrays import Inputs, Outputs
 from ._call import Call, Flags, Layout
 from ._description import ModelInfo, Named, PlanEntry, TensorInfo, model_info
@@ -20,8 +29,6 @@ if TYPE_CHECKING:
     from ._binding import Binding
     from ._device import Device
     from ._request import Request
-
-_PREFERENCES: Any = ("fast", "sustained", "low_power")
 
 _Result = TypeVar("_Result")
 
@@ -267,11 +274,11 @@ class Package(Handle):
     @property
     def preference(self) -> Literal["fast", "sustained", "low_power"]:
         """The most demanding package on a device decides its clock, or its threads."""
-        return _PREFERENCES[self._native.settings()["preference"]]  # type: ignore[no-any-return]
+        return to_name(self._native.settings()["preference"], _core.preferences)  # type: ignore[no-any-return]
 
     @preference.setter
     def preference(self, value: Literal["fast", "sustained", "low_power"]) -> None:
-        self._native.update(preference=choice("preference", value, _PREFERENCES))
+        self._native.update(preference=to_number("preference", value, _core.preferences))
 
     @property
     def selftest_enabled(self) -> bool:

@@ -122,7 +122,7 @@ class Request(Future[Outputs]):
     def state(self) -> Literal["queued", "active", "done"]:
         if self.done():
             return "done"
-        return "active" if self._native.state() else "queued"
+        return "queued" if self._native.state() == _core.request_states["queued"] else "active"
 
     @property
     def _waiters(self) -> Any:  # type: ignore[override]

@@ -4,11 +4,11 @@ import errno
 import itertools
 import os
 import re
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
+from . import _posix
 from ._arguments import PathLike, path_bytes
 from ._errors import file_error
 from ._files import cannot
@@ -35,7 +35,7 @@ def _follow_links(path: bytes) -> bytes | None:
     """The name that `open` would write to, or None for an open descriptor such as /dev/stdout."""
     for _ in range(_MOST_LINKS):
         folder = os.path.realpath(os.path.dirname(path))
-        if folder.startswith(b"/proc/") or folder == b"/dev/fd":
+        if _posix.is_descriptor_folder(folder):
             return None
         if not os.path.islink(path):
             return path
@@ -65,12 +65,7 @@ def _create(path: bytes, content: Content, like: os.stat_result | None = None) -
             file.write(content)
             file.flush()
             if like:
-                # Only root may give a file away, and some file systems have no owners or modes.
-                for owner in (like.st_uid, -1), (-1, like.st_gid):
-                    with suppress(OSError):
-                        os.fchown(descriptor, *owner)
-                with suppress(OSError):
-                    os.fchmod(descriptor, stat.S_IMODE(like.st_mode))
+                _posix.copy_owner_and_mode(like, descriptor)
                 os.fsync(descriptor)  # before the old content is let go
     except BaseException:
         os.unlink(path)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ._arguments import PERFORMANCE_LEVELS, seconds
+from ._arguments import PERFORMANCE_LEVELS, seconds, to_name
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _converted(fields: dict[str, Any]) -> dict[str, Any]:
     fields.update(
         link_speed=fields["link_speed"] or None,
         temperature=temperature(fields["temperature"]),
-        clock_level=PERFORMANCE_LEVELS[fields["clock_level"]],
+        clock_level=to_name(fields["clock_level"], PERFORMANCE_LEVELS),
     )
     return fields
 

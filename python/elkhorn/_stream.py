@@ -11,7 +11,7 @@ from ._call import Call
 if TYPE_CHECKING:
     from ._package import Package
 
-_DONE = 2  # ELK_REQUEST_DONE
+_DONE = _core.request_states["done"]
 
 
 def stream(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:

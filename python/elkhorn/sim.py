@@ -4,7 +4,7 @@ import itertools
 import math
 import numbers
 from types import TracebackType
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from . import _arguments, _core, _opening, _stats
 from ._arguments import ModelSource
@@ -14,7 +14,6 @@ from ._package import Package
 
 __all__ = ["Fault", "Simulator"]
 
-# In the order of elk_sim_fault_kind.
 Fault = Literal[
     "hang",
     "spin",
@@ -77,7 +76,7 @@ class Simulator:
         """
         _core.sim_inject(
             self.device._native,
-            _arguments.choice("fault", fault, get_args(Fault)),
+            _arguments.to_number("fault", fault, _core.sim_faults),
             _arguments.integer("after", after, 0),
             _arguments.integer("output", output, 0),
             _arguments.integer("offset", offset, 0),

@@ -6,8 +6,8 @@ if(NOT ELKHORN_NUMPY_INCLUDE)
                   COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-add_library(_core MODULE arrays.c binding.c buffer.c calls.c description.c device.c module.c
-                         notices.c package.c request.c resize.c sim.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(_core MODULE ${sources})
 target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
 target_include_directories(_core SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${ELKHORN_NUMPY_INCLUDE})
 target_link_libraries(_core PRIVATE elkhorn_os elkhorn m)

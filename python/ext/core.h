@@ -44,8 +44,7 @@ extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *b
     *mailbox_type;
 extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec, mailbox_spec;
 extern PyMethodDef call_functions[], device_functions[], description_functions[],
-    package_functions[], buffer_functions[], notice_functions[], resize_functions[],
-    sim_functions[];
+    package_functions[], buffer_functions[], notice_functions[], image_functions[], sim_functions[];
 
 /* calls.c */
 
@@ -113,6 +112,10 @@ PyObject *new_outputs(const elk_description *description);
 
 /* A writable uint8 array over `data` that keeps `owner` alive. */
 PyObject *byte_view(void *data, size_t bytes, PyObject *owner);
+
+/* enumerations.c */
+
+bool add_enumerations(PyObject *module);
 
 /* description.c */
 

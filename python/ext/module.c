@@ -13,7 +13,7 @@ static bool fill(PyObject *module)
 {
     PyMethodDef *functions[] = {call_functions,    device_functions, description_functions,
                                 package_functions, buffer_functions, notice_functions,
-                                resize_functions,  sim_functions};
+                                image_functions,   sim_functions};
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
     return add_type(module, &device_spec, &device_type) &&
@@ -36,6 +36,7 @@ PyMODINIT_FUNC PyInit__core(void)
                                      .m_size = -1};
     if (import_numpy() < 0) return NULL;
     PyObject *module = PyModule_Create(&definition);
-    if (module && !(fill(module) && start_notices(module))) Py_CLEAR(module);
+    if (module && !(fill(module) && add_enumerations(module) && start_notices(module)))
+        Py_CLEAR(module);
     return module;
 }

@@ -72,7 +72,7 @@ def test_a_stuck_callback_holds_up_the_exit_once_however_many_devices_are_open()
     """A wait for each would outlast `run_python`'s patience."""
     source = """
         import threading, elkhorn
-        elkhorn._dispatcher.CALLBACK_PATIENCE = 0.5
+        elkhorn._dispatcher.CALLBACK_TIMEOUT = 0.5
         devices = [elkhorn.open("cpu") for _ in range(200)]
         for device in devices:
             device._dispatcher.mailbox.post(threading.Event().wait)

@@ -259,7 +259,7 @@ def test_a_stuck_callback_delays_neither_another_devices_deadline_nor_a_close_fo
     async def outcome_of(request):
         return await asyncio.wait_for(asyncio.gather(request, return_exceptions=True), PATIENCE)
 
-    monkeypatch.setattr(_dispatcher, "CALLBACK_PATIENCE", 0.1)
+    monkeypatch.setattr(_dispatcher, "CALLBACK_TIMEOUT", 0.1)
     with Simulator() as sim, elkhorn.load(laborious(), "cpu") as other:
         stall(sim, trap)
         wait_until(lambda: trap.entered)
@@ -270,7 +270,7 @@ def test_a_stuck_callback_delays_neither_another_devices_deadline_nor_a_close_fo
 
 
 def test_a_stuck_callback_does_not_delay_its_own_devices_results(trap, monkeypatch):
-    monkeypatch.setattr(_dispatcher, "CALLBACK_PATIENCE", 0.1)
+    monkeypatch.setattr(_dispatcher, "CALLBACK_TIMEOUT", 0.1)
     with Simulator() as sim:
         package = sim.load(compile_twin(rectifier()), twin=rectifier())
         stall_on_error(sim, trap)

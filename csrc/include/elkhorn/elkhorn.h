@@ -9,6 +9,7 @@
 #include "elkhorn/buffer.h"
 #include "elkhorn/description.h"
 #include "elkhorn/device.h"
+#include "elkhorn/image.h"
 #include "elkhorn/package.h"
 #include "elkhorn/request.h"
 #include "elkhorn/sim.h"

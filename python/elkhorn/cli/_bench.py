@@ -42,7 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     length("--runs", metavar="N", type=_conventions.count, help="or how many runs it takes")
     add = parser.add_argument
     add("--threads", metavar="N", type=_conventions.count, help="for the host; default: all cores")
-    add("--performance", choices=PERFORMANCE_LEVELS[1:], help="an Edge TPU's clock; default: high")
+    levels = list(filter(None, PERFORMANCE_LEVELS))
+    add("--performance", choices=levels, help="an Edge TPU's clock; default: high")
     _conventions.finish(
         parser,
         ["model.tflite --threads 1", "model_edgetpu.tflite --device usb --performance max"],

@@ -40,7 +40,7 @@ def _refusal(subject: str, error: elkhorn.Error) -> Finding:
 def _try_opening(uri: str, subject: str) -> tuple[Finding, float | None]:
     """Also returns the megabits a second of the device's link."""
     try:
-        with _opening.open_as_it_is(uri) as device:
+        with _opening.open_without_download(uri) as device:
             speed = device.stats.link_speed
     except elkhorn.Error as error:
         return _refusal(subject, error), None

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from elkhorn import _posix
+
 USB_IDS = (("1a6e", "089a"), ("18d1", "9302"))
 """Without firmware, and with it."""
 
@@ -86,8 +88,7 @@ class Host:
 
     def other_apex_nodes(self, listed: list[str]) -> list[str]:
         """The nodes that the kernel has made for modules that are not `listed` under any name."""
-        numbers = (os.stat(node).st_rdev for node in listed)
-        known = {f"{os.major(number)}:{os.minor(number)}" for number in numbers}
+        known = set(map(_posix.device_number, listed))
         return [
             f"/dev/{folder.name}"
             for folder in self._list("sys/class/apex")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import elkhorn
-from elkhorn import _build, _firmware
+from elkhorn import _build, _firmware, _posix
 
 _SERVER = Path(elkhorn.__file__).with_name("bin") / "elkhorn-server"
 
@@ -46,4 +46,4 @@ def execute(arguments: argparse.Namespace) -> NoReturn:
         )
     if arguments.options and not {"-h", "--help"} & set(arguments.options):
         _make_sure_of_firmware(arguments.options)
-    os.execv(_SERVER, [_SERVER, *arguments.options])
+    _posix.replace_process(_SERVER, arguments.options)

@@ -77,7 +77,7 @@ def _from_image(image: Image.Image) -> Array:
 
 def open_picture(source: ImageSource, color: Color) -> Picture:
     """The picture of a NumPy frame may share its memory."""
-    is_bgr = choice("color", color, ("rgb", "bgr")) == 1
+    is_bgr = choice("color", color, ("rgb", "bgr")) == "bgr"
     if isinstance(source, np.ndarray):
         return Picture(_from_frame(source), is_bgr)
     if isinstance(source, Image.Image):

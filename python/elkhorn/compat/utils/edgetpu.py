@@ -1,7 +1,6 @@
 """Finding Edge TPUs, making interpreters for them, and running those on raw bytes."""
 
 import ctypes
-import mmap
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import elkhorn
+from elkhorn import _posix
 from elkhorn._arguments import ModelSource
 from elkhorn._arrays import Array
 
@@ -118,7 +118,7 @@ def invoke_with_membuffer(handle: int, address: int, size: int, /) -> None:
 def invoke_with_dmabuffer(handle: int, fd: int, size: int, /) -> None:
     """Maps the buffer and copies from it."""
     try:
-        memory = mmap.mmap(fd, operator.index(size), prot=mmap.PROT_READ)
+        memory = _posix.map_read_only(fd, operator.index(size))
     except (OSError, ValueError, OverflowError) as error:
         raise RuntimeError(f"cannot map {size} bytes of descriptor {fd}: {error}") from error
     _invoke(_interpreter(handle), np.frombuffer(memory, np.uint8))

@@ -1,18 +1,14 @@
-/* Resizes a camera's frame into a model's input in one pass, for elkhorn.vision.
+/* Resizes a camera's frame into a model's input in one pass.
  *
  * A new pixel is the mean of the area that it covers. When enlarging, that area is taken to be one
  * old pixel wide, which is bilinear interpolation. */
-#include "core.h"
-
 #include <math.h>
 #include <stdlib.h>
 
-enum { CHANNELS = 3, LEVELS = 256, ROW_BITS = 8, COLUMN_BITS = 15 };
+#include "base/status.h"
+#include "elkhorn/image.h"
 
-typedef struct picture {
-    uint8_t *pixels;
-    size_t height, width, row_bytes;
-} picture;
+enum { CHANNELS = ELK_IMAGE_CHANNELS, LEVELS = ELK_IMAGE_LEVELS, ROW_BITS = 8, COLUMN_BITS = 15 };
 
 /* Along one axis, each new pixel weighs `taps` old ones, starting at its `first`. */
 typedef struct filter {
@@ -55,7 +51,7 @@ static void filter_release(filter *self)
 }
 
 /* Rows are blended first: that step sees all of the frame, and it is the one that vectorises. */
-static void blend_rows(const picture *from, const filter *down, size_t y, uint16_t *restrict sums)
+static void blend_rows(const elk_image *from, const filter *down, size_t y, uint16_t *restrict sums)
 {
     const size_t count = from->width * CHANNELS;
     const uint16_t *weights = down->weights + y * down->taps;
@@ -93,7 +89,7 @@ static inline void blend_columns(const uint16_t *sums, const filter *across, siz
     }
 }
 
-static bool resize_picture(const picture *from, const picture *to, conversion colour)
+static bool resize(const elk_image *from, const elk_image *to, conversion colour)
 {
     filter down = {0}, across = {0};
     uint16_t *sums = calloc(from->width, CHANNELS * sizeof *sums);
@@ -116,47 +112,17 @@ static bool resize_picture(const picture *from, const picture *to, conversion co
     return has_memory;
 }
 
-/* Release `view`, which starts zeroed, whether or not this succeeds. */
-static bool view_picture(PyObject *array, int flags, Py_buffer *view, picture *out_picture)
+static bool has_pixels(const elk_image *image)
 {
-    if (PyObject_GetBuffer(array, view, flags | PyBUF_STRIDES) < 0) return false;
-    if (view->itemsize != 1 || view->ndim != 3 || view->len == 0 || view->shape[2] != CHANNELS ||
-        view->strides[2] != 1 || (view->shape[1] > 1 && view->strides[1] != CHANNELS) ||
-        view->strides[0] < 0) {
-        PyErr_SetString(PyExc_ValueError, "a picture is rows of packed pixels of 3 bytes");
-        return false;
-    }
-    *out_picture = (picture){view->buf, (size_t)view->shape[0], (size_t)view->shape[1],
-                             (size_t)view->strides[0]};
-    return true;
+    return image && image->pixels && image->height > 0 && image->width > 0;
 }
 
-static PyObject *resize(PyObject *Py_UNUSED(module), PyObject *args)
+elk_status elk_image_resize(const elk_image *source, const elk_image *target, const uint8_t *table,
+                            bool swap_red_blue)
 {
-    PyObject *source, *target;
-    const char *table;
-    Py_ssize_t table_bytes;
-    int is_bgr;
-    if (!PyArg_ParseTuple(args, "OOy#p", &source, &target, &table, &table_bytes, &is_bgr))
-        return NULL;
-    if (table_bytes != (Py_ssize_t)CHANNELS * LEVELS)
-        return PyErr_Format(PyExc_ValueError, "a table has %d bytes", CHANNELS * LEVELS);
-
-    Py_buffer source_view = {0}, target_view = {0};
-    picture from, to;
-    bool succeeded = view_picture(source, PyBUF_SIMPLE, &source_view, &from) &&
-                     view_picture(target, PyBUF_WRITABLE, &target_view, &to);
-    if (succeeded) {
-        const conversion colour = {(const uint8_t *)table, is_bgr ? 2 : 0};
-        WITHOUT_GIL(succeeded = resize_picture(&from, &to, colour));
-        if (!succeeded) PyErr_NoMemory();
-    }
-    PyBuffer_Release(&target_view);
-    PyBuffer_Release(&source_view);
-    return succeeded ? Py_NewRef(Py_None) : NULL;
+    if (!has_pixels(source) || !has_pixels(target) || !table)
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "resizing needs two images of at least one pixel, and a table");
+    const conversion colour = {table, swap_red_blue ? 2 : 0};
+    return resize(source, target, colour) ? ELK_OK : elk_out_of_memory();
 }
-
-PyMethodDef resize_functions[] = {
-    {"resize", resize, METH_VARARGS, NULL},
-    {NULL, NULL, 0, NULL},
-};

@@ -1,0 +1,57 @@
+"""The calls that only POSIX systems have. The rest of the package uses portable Python."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    import mmap
+
+
+def call_in_forked_child(function: Callable[[], object]) -> None:
+    os.register_at_fork(after_in_child=function)
+
+
+def replace_process(program: str | os.PathLike[str], arguments: Sequence[str]) -> NoReturn:
+    os.execv(program, [program, *arguments])
+
+
+def is_descriptor_folder(folder: bytes) -> bool:
+    """Whether the names in this resolved path stand for open files, as /dev/stdout does."""
+    return folder.startswith(b"/proc/") or folder == b"/dev/fd"
+
+
+def copy_owner_and_mode(source: os.stat_result, descriptor: int) -> None:
+    """As far as possible: only root may give a file away, and some file systems have neither."""
+    for owner in (source.st_uid, -1), (-1, source.st_gid):
+        with suppress(OSError):
+            os.fchown(descriptor, *owner)
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(source.st_mode))
+
+
+def device_number(node: str) -> str:
+    """A device node's major and minor numbers, as sysfs writes them."""
+    number = os.stat(node).st_rdev
+    return f"{os.major(number)}:{os.minor(number)}"
+
+
+def map_read_only(descriptor: int, size: int) -> "mmap.mmap":
+    import mmap
+
+    return mmap.mmap(descriptor, size, prot=mmap.PROT_READ)
+
+
+@contextmanager
+def file_lock(path: os.PathLike[str]) -> Iterator[None]:
+    """Waits for an exclusive lock on the file, which it creates if need be."""
+    import fcntl
+
+    with open(path, "a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may still have the file open
