@@ -13,7 +13,7 @@ MODULES = ("elkhorn", "elkhorn.vision", "elkhorn.sim", "elkhorn.testing", "elkho
 
 # The other classes' objects come from calls, and what their constructors take is private.
 CONSTRUCTED = ("Model", "Simulator", "Vectors", "Interpreter")
-PRIVATE_BASES = ("Record", "Handle", "ABC")
+PRIVATE_BASES = ("Record", "Runnable", "Handle", "ABC")
 
 PREFACE = """\
 # The Python reference

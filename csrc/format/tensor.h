@@ -5,9 +5,6 @@
 #include "elkhorn/types.h"
 
 enum {
-    /* Counts a dimension of 0 as 1, so any product of a tensor's dimensions fits an int32_t. */
-    ELK_MAX_TENSOR_BYTES = 1 << 30,
-
     /* This many bytes can be read after the end of a tensor's data. Their values mean nothing. */
     ELK_TENSOR_SLACK = 64,
 };

@@ -7,6 +7,7 @@ from . import _core
 from ._description import ModelInfo, PlanEntry, TensorInfo, inspect
 from ._device import Device, DeviceInfo
 from ._dispatcher import set_verbosity
+from ._entry_points import EntryPoint
 from ._errors import (
     ClosedError,
     Code,
@@ -65,6 +66,7 @@ __all__ = [
     "DeviceLostError",
     "DeviceNotFoundError",
     "DevicePermissionError",
+    "EntryPoint",
     "Error",
     "FirmwareMissingError",
     "InvalidArgumentError",

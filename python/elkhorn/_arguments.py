@@ -1,7 +1,9 @@
 """Checks on what users pass, and its conversion to what the binding takes."""
 
+import itertools
 import math
 import numbers
+import operator
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -101,6 +103,35 @@ def nanoseconds(name: str, seconds: object) -> int:
 
 def seconds(nanoseconds: int) -> float | None:
     return nanoseconds / 1e9 if nanoseconds else None
+
+
+def shape(name: str, value: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, itertools.islice(value, _core.max_rank + 1)))
+        if len(sizes) <= _core.max_rank and all(0 <= size <= INT32_MAX for size in sizes):
+            return sizes
+    except TypeError:
+        pass
+    raise InvalidArgumentError(
+        f"{name} is {value!r:.80}, and must be a list of up to {_core.max_rank} sizes, "
+        f"each from 0 to {INT32_MAX}"
+    )
+
+
+def input_shapes(shapes: object) -> list[tuple[str | int, tuple[int, ...]]]:
+    if shapes is None:
+        return []
+    if not isinstance(shapes, Mapping):
+        raise InvalidArgumentError(
+            f"shapes is {shapes!r:.80}, and must be a dict such as {{'audio': (1, 1280)}}"
+        )
+    return [
+        (
+            text("an input's name", key) if isinstance(key, str) else integer("an index", key, 0),
+            shape(f"the shape of {key!r}", value),
+        )
+        for key, value in shapes.items()
+    ]
 
 
 def is_path(source: object) -> bool:

@@ -1,4 +1,7 @@
-"""Matches the arrays that users pass with a model's tensors, and converts them on request."""
+"""Converts the arrays that users pass to what the binding takes, and explains those that cannot be.
+
+The library decides what a call's shapes mean, and sizes its outputs.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from . import _core
-from ._description import ModelInfo, Named, TensorInfo
+from ._description import ModelInfo, Named, Shape, TensorInfo
 from ._errors import InvalidArgumentError
 from ._saturation import check_range
 
@@ -73,22 +76,41 @@ def _can_quantize(array: Array, tensor: TensorInfo) -> bool:
     return array.dtype.kind == "f" and (_is_quantized(tensor) or tensor.dtype.kind == "f")
 
 
-def _channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _channels_first(shape: Shape) -> Shape:
     return (shape[0], shape[3], shape[1], shape[2])
 
 
-def _items(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
-    """How many items an array of `shape` holds, or None if it is no stack of `wanted`."""
-    if shape == wanted:
-        return 1
-    if wanted[:1] != (1,):
-        return None
-    if shape == wanted[1:]:
-        return 1
-    return shape[0] if len(shape) == len(wanted) and shape[1:] == wanted[1:] else None
+def _channels_last(shape: Shape) -> Shape:
+    return (*shape[:-3], *shape[-2:], shape[-3]) if len(shape) >= 3 else shape
 
 
-def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> InvalidArgumentError:
+def _with_leading_one(shape: Shape, tensor: TensorInfo) -> Shape:
+    is_left_out = len(shape) + 1 == len(tensor.shape) and tensor.shape_signature[0] in (1, -1)
+    return (1, *shape) if is_left_out else shape
+
+
+def fits(shape: Shape, tensor: TensorInfo) -> bool:
+    """Whether the tensor's signature allows `shape`."""
+    signature = tensor.shape_signature
+    return shape == signature or (
+        len(shape) == len(signature)
+        and all(wanted in (size, -1) for size, wanted in zip(shape, signature, strict=True))
+    )
+
+
+def stacked_items(shape: Shape, tensor: TensorInfo) -> int | None:
+    """How many items of the tensor's own shape `shape` holds, or None if it is no stack of them."""
+    if shape == tensor.shape:
+        return 1
+    return shape[0] if shape and (1, *shape[1:]) == tensor.shape else None
+
+
+def _is_usable(shape: Shape, tensor: TensorInfo) -> bool:
+    return fits(shape, tensor) or stacked_items(shape, tensor) is not None
+
+
+def _mismatch(array: Array, tensor: TensorInfo, nchw: bool) -> InvalidArgumentError:
+    wanted = _channels_first(tensor._shown_shape) if nchw else tensor._shown_shape
     message = (
         f"input {tensor.name!r} wants {tensor.dtype} {wanted}, got {array.dtype} {array.shape}."
     )
@@ -97,8 +119,9 @@ def _mismatch(array: Array, tensor: TensorInfo, wanted: tuple[int, ...]) -> Inva
             f"\nPass quantize=True to convert real values with scale {tensor.scale:.9g} "
             f"and zero point {tensor.zero_point}."
         )
-    is_nhwc = len(wanted) == 4 and wanted == tensor.shape != _channels_first(wanted)
-    if is_nhwc and _items(array.shape, _channels_first(wanted)) is not None:
+    shape = _with_leading_one(array.shape, tensor)
+    is_picture = len(wanted) == 4 and not nchw
+    if is_picture and _is_usable(_channels_last(shape), tensor) and not _is_usable(shape, tensor):
         message += '\nPass layout="nchw" for an array whose channels come first.'
     return InvalidArgumentError(message)
 
@@ -112,7 +135,7 @@ def _as_array(side: str, given: Any, tensor: TensorInfo) -> Array:
         raise InvalidArgumentError(f"{side} {tensor.name!r} is not an array: {error}") from None
     if array.dtype.kind in "OSU" and array is not given:
         raise InvalidArgumentError(
-            f"{side} {tensor.name!r} wants {tensor.dtype} {tensor.shape}, got {given!r:.80}"
+            f"{side} {tensor.name!r} wants {tensor.dtype} {tensor._shown_shape}, got {given!r:.80}"
         )
     return array
 
@@ -122,17 +145,33 @@ def _check_count(items: int) -> None:
         raise InvalidArgumentError(f"a batch holds 1 to {_core.max_batch} items, got {items}")
 
 
-def _input(
-    given: Any, tensor: TensorInfo, convert: bool, nchw: bool, copy: bool
-) -> tuple[Array, int]:
+def _checked_items(shape: Shape, tensor: TensorInfo) -> int:
+    """The number of items to expect. It refuses now what the library would refuse after a copy,
+    which for a view may be far larger than the view."""
+    items = stacked_items(shape, tensor)
+    if items is not None and (1 <= items <= _core.max_batch or not fits(shape, tensor)):
+        _check_count(items)
+        return items
+    if math.prod(size or 1 for size in shape) * tensor.dtype.itemsize > _core.max_tensor_bytes:
+        raise InvalidArgumentError(
+            f"input {tensor.name!r} cannot have the shape {shape}: a tensor has at most "
+            f"{_core.max_tensor_bytes} bytes"
+        )
+    return 1
+
+
+def _input(given: Any, tensor: TensorInfo, convert: bool, nchw: bool, copy: bool) -> Array:
     array = _as_array("input", given, tensor)
     nchw = nchw and len(tensor.shape) == 4
-    wanted = _channels_first(tensor.shape) if nchw else tensor.shape
-    items = _items(array.shape, wanted)
+    shape, items = _channels_last(array.shape) if nchw else array.shape, 1
     exact_type = array.dtype == tensor.dtype
-    if items is None or not (exact_type or (convert and _can_quantize(array, tensor))):
-        raise _mismatch(array, tensor, wanted)
-    _check_count(items)  # before the copy, which for a view may be far larger than the view
+    if not (exact_type or (convert and _can_quantize(array, tensor))):
+        raise _mismatch(array, tensor, nchw)
+    if shape != tensor.shape:
+        shape = _with_leading_one(shape, tensor)
+        if not _is_usable(shape, tensor):
+            raise _mismatch(array, tensor, nchw)
+        items = _checked_items(shape, tensor)
     if not exact_type:
         if _is_quantized(tensor):
             check_range(array, items, tensor, _SCALE_OR_CLIP)
@@ -141,22 +180,26 @@ def _input(
         array = np.moveaxis(array, -3, -1)
     if (copy and exact_type) or not (array.flags.c_contiguous and array.flags.aligned):
         array = array.copy(order="C")
-    return array, items
+    return array if array.ndim == len(shape) else array.reshape(shape)
 
 
-def _common_batch(model: ModelInfo, counts: list[int]) -> int:
-    batch = counts[0] if counts else 1
-    if counts.count(batch) != len(counts):
+def _explain_bad_batch(model: ModelInfo, arrays: Arrays) -> None:
+    """Arrays that do not all fit their signatures can only be meant as a batch."""
+    pairs = list(zip(arrays, model.inputs, strict=True))
+    if all(fits(array.shape, tensor) for array, tensor in pairs):
+        return
+    counts = [stacked_items(array.shape, tensor) for array, tensor in pairs]
+    if None in counts:
+        return
+    if len(set(counts)) > 1:
+        listed = (f"{n} in {name!r}" for n, name in zip(counts, model.inputs.names, strict=True))
         raise InvalidArgumentError(
-            "the inputs of a batch must hold the same number of items, got "
-            + ", ".join(
-                f"{n} in {name!r}" for n, name in zip(counts, model.inputs.names, strict=True)
-            )
+            f"the inputs of a batch must hold the same number of items, got {', '.join(listed)}"
         )
-    return check_batch(model, batch)
+    check_batch(model, counts[0] or 0)
 
 
-def check_batch(model: ModelInfo, batch: int) -> int:
+def check_batch(model: ModelInfo, batch: int) -> None:
     _check_count(batch)
     if batch > 1:
         for tensor in (*model.inputs, *model.outputs):
@@ -165,7 +208,6 @@ def check_batch(model: ModelInfo, batch: int) -> int:
                     f"this model takes no batches, because {tensor.name!r} has the shape "
                     f"{tensor.shape}, which does not lead with 1; got {batch} items"
                 )
-    return batch
 
 
 def prepare_inputs(
@@ -175,22 +217,15 @@ def prepare_inputs(
     convert: bool = False,
     nchw: bool = False,
     copy: bool = False,
-) -> tuple[Arrays, int]:
-    """Contiguous arrays in input order, and the number of items that each one holds."""
-    arrays, counts = [], []
+) -> Arrays:
+    """Contiguous arrays of the inputs' types and ranks, in order."""
+    arrays, are_described = [], True
     for value, tensor in zip(one_for_each("input", given, model.inputs), model.inputs, strict=True):
-        array, items = _input(value, tensor, convert, nchw, copy)
-        arrays.append(array)
-        counts.append(items)
-    return tuple(arrays), _common_batch(model, counts)
-
-
-def batch_shape(tensor: TensorInfo, batch: int) -> tuple[int, ...]:
-    return tensor.shape if batch == 1 else (batch, *tensor.shape[1:])
-
-
-def new_outputs(model: ModelInfo, batch: int) -> Arrays:
-    return tuple([np.empty(batch_shape(tensor, batch), tensor.dtype) for tensor in model.outputs])
+        arrays.append(array := _input(value, tensor, convert, nchw, copy))
+        are_described &= array.shape == tensor.shape
+    if not are_described:
+        _explain_bad_batch(model, tuple(arrays))
+    return tuple(arrays)
 
 
 def _overlapping_output(inputs: Arrays, outputs: Arrays) -> int | None:
@@ -209,17 +244,22 @@ def _overlapping_output(inputs: Arrays, outputs: Arrays) -> int | None:
     return None
 
 
-def check_outputs(model: ModelInfo, given: Inputs, batch: int, inputs: Arrays = ()) -> Arrays:
+def _wrong_output(tensor: TensorInfo, problem: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"output {tensor.name!r} wants {tensor.dtype} {tensor._shown_shape}{problem}"
+    )
+
+
+def check_outputs(model: ModelInfo, given: Inputs, inputs: Arrays) -> Arrays:
     """The arrays of `out=`, which are used as they are or not at all."""
     arrays = tuple(one_for_each("output", given, model.outputs))
     for array, tensor in zip(arrays, model.outputs, strict=True):
-        wanted = f"output {tensor.name!r} wants {tensor.dtype} {batch_shape(tensor, batch)}"
         if not isinstance(array, np.ndarray):
-            raise InvalidArgumentError(f"{wanted}, got {type(array).__name__}")
-        if array.dtype != tensor.dtype or array.shape != batch_shape(tensor, batch):
-            raise InvalidArgumentError(f"{wanted}, got {array.dtype} {array.shape}")
+            raise _wrong_output(tensor, f", got {type(array).__name__}")
+        if array.dtype != tensor.dtype:
+            raise _wrong_output(tensor, f", got {array.dtype} {array.shape}")
         if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
-            raise InvalidArgumentError(f"{wanted} in a contiguous, aligned and writable array")
+            raise _wrong_output(tensor, " in a contiguous, aligned and writable array")
     if (index := _overlapping_output(inputs, arrays)) is not None:
         raise InvalidArgumentError(
             f"output {model.outputs[index].name!r} wants memory that no other tensor uses"
@@ -227,13 +267,31 @@ def check_outputs(model: ModelInfo, given: Inputs, batch: int, inputs: Arrays = 
     return arrays
 
 
-def copy_outputs(model: ModelInfo, given: Inputs) -> Arrays:
-    """One item of outputs that the user expects, in any arrays of the right type and shape."""
-    listed = zip(one_for_each("output", given, model.outputs), model.outputs, strict=True)
-    return check_outputs(model, [_as_array("output", *pair).copy() for pair in listed], 1)
+def known_answer(model: ModelInfo, inputs: Inputs, outputs: Inputs) -> tuple[Arrays, Arrays]:
+    """One item of inputs and its expected outputs, all in their tensors' own shapes."""
+    arrays = prepare_inputs(model, inputs)
+    for array, tensor in zip(arrays, model.inputs, strict=True):
+        if (items := stacked_items(array.shape, tensor)) is None:
+            raise InvalidArgumentError(
+                f"a known answer has the package's own shapes: {tensor.shape} for input "
+                f"{tensor.name!r}, not {array.shape}. Load the model with shapes= to choose them"
+            )
+        if items != 1:
+            raise InvalidArgumentError(f"a known answer is one item, got {items}")
+    expected = []
+    for value, tensor in zip(
+        one_for_each("output", outputs, model.outputs), model.outputs, strict=True
+    ):
+        expected.append(array := _as_array("output", value, tensor).copy())
+        if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
+            raise InvalidArgumentError(
+                f"output {tensor.name!r} wants {tensor.dtype} {tensor.shape}, "
+                f"got {array.dtype} {array.shape}"
+            )
+    return arrays, tuple(expected)
 
 
-def present_outputs(model: ModelInfo, arrays: Arrays, *, convert: bool, nchw: bool) -> Outputs:
+def convert_outputs(model: ModelInfo, arrays: Arrays, *, convert: bool, nchw: bool) -> Outputs:
     if convert:
         arrays = tuple(map(dequantize, arrays, model.outputs))
     if nchw:

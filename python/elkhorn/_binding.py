@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 from ._arguments import nanoseconds
 from ._arrays import Array
 from ._description import Named, TensorInfo
-from ._errors import not_picklable
+from ._errors import InvalidArgumentError, not_picklable
 
 if TYPE_CHECKING:
     from ._package import Package
@@ -23,6 +23,11 @@ class Binding:
     """From `Package.bind`: fill `inputs`, upload, execute, download and read `outputs`."""
 
     def __init__(self, package: Package, raw: bool) -> None:
+        if package.info.needs_shapes:
+            raise InvalidArgumentError(
+                "a binding has fixed arrays, and this model's shapes are only placeholders: load "
+                "it with shapes="
+            )
         self._package = package  # which its device lists for as long as somebody holds it
         self._native = package._native.bind(raw)
         self.inputs: Named[Array] = _shaped(self._native.inputs(), package.inputs, raw)

@@ -1,13 +1,11 @@
-"""The options that `run`, `submit` and `map` share, and the request that they make of arrays."""
+"""The options that `run`, `submit` and `map` share, applied to their inputs and outputs."""
 
-from collections.abc import Callable
 from enum import IntFlag
-from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from . import _arrays, _core
 from ._arguments import INT32_MAX, choice, integer, nanoseconds
-from ._arrays import Inputs, Outputs
+from ._arrays import Arrays, Inputs, Outputs
 from ._description import ModelInfo
 from ._errors import InvalidArgumentError
 
@@ -24,6 +22,7 @@ class Flags(IntFlag):
     IN_TURN = _core.request_flags["in_turn"]
     FRESH_STATE = _core.request_flags["fresh_state"]
     UNDOABLE = _core.request_flags["undoable"]
+    FORCE_SHAPES = _core.request_flags["force_shapes"]
 
 
 class Call:
@@ -48,29 +47,28 @@ class Call:
                 'layout="nchw" is for tensors of rank 4: this model has none'
             )
         self._options = (
+            int(flags),
             integer("priority", priority, -INT32_MAX - 1),
             nanoseconds("timeout", timeout),
-            int(flags),
             prefill,
         )
 
-    def prepare(
-        self, inputs: Inputs, out: Inputs | None = None
-    ) -> tuple[tuple[Any, ...], Callable[[], Outputs]]:
-        """The arguments for the binding, and what gives the results once it has succeeded."""
+    def arguments(self, inputs: Inputs, out: Inputs | None = None) -> tuple[Any, ...]:
+        """For the binding's `run` or `prepare`."""
         model = self._model
-        arrays, batch = _arrays.prepare_inputs(
+        arrays = _arrays.prepare_inputs(
             model, inputs, convert=self._quantize, nchw=self._nchw, copy=self._copy
         )
         if out is None:
-            outputs = _arrays.new_outputs(model, batch)
-        elif self._dequantize or (self._nchw and any(len(t.shape) == 4 for t in model.outputs)):
+            return (arrays, None, *self._options)
+        if self._dequantize or (self._nchw and any(len(t.shape) == 4 for t in model.outputs)):
             raise InvalidArgumentError(
                 "out= takes the model's own outputs, which dequantize= and layout= would convert"
             )
-        else:
-            outputs = _arrays.check_outputs(model, out, batch, arrays)
-        present = partial(
-            _arrays.present_outputs, model, outputs, convert=self._dequantize, nchw=self._nchw
+        return (arrays, _arrays.check_outputs(model, out, arrays), *self._options)
+
+    def outputs(self, arrays: Arrays) -> Outputs:
+        """What the user gets for the binding's results."""
+        return _arrays.convert_outputs(
+            self._model, arrays, convert=self._dequantize, nchw=self._nchw
         )
-        return (arrays, outputs, batch, *self._options), present

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from . import _core
 from ._arguments import ModelSource, to_name
 from ._errors import InvalidModelError
 from ._files import model_bytes
-from ._record import Record
+from ._record import FrozenMapping, Record
 
 _Item = TypeVar("_Item")
+
+Shape: TypeAlias = tuple[int, ...]
 
 
 class Named(tuple[_Item, ...]):
@@ -64,6 +67,8 @@ class TensorInfo(
         "device_shape",
         "padded_nbytes",
         "device_layout",
+        "shape_signature",
+        "tensor_name",
     ),
 ):
     """An input or an output. Its real values are `scale * (value - zero_point)`."""
@@ -72,6 +77,7 @@ class TensorInfo(
     index: int
     """Among the inputs, or among the outputs."""
     shape: tuple[int, ...]
+    """The file's default, or what `shapes=` made it. A result has its real shape."""
     dtype: np.dtype[Any]
     scale: float
     """0 if the tensor is not quantized."""
@@ -86,6 +92,16 @@ class TensorInfo(
     """This and the next two describe it as the device holds it, for `bind(raw=True)`."""
     padded_nbytes: int
     device_layout: Literal["dense", "tiled", "sliced"]
+    shape_signature: tuple[int, ...]
+    """`shape`, with -1 for each open dimension. An input may have any size there."""
+    tensor_name: str
+    """In the file. An entry point's `name` is its signature's own."""
+
+    @property
+    def _shown_shape(self) -> Shape:
+        """For messages: the signature, but a leading 1 stays, since any batch could replace it."""
+        is_one_item = self.shape == (1, *self.shape_signature[1:])
+        return self.shape if is_one_item else self.shape_signature
 
     def _repr_html_(self) -> str:
         from . import _views
@@ -103,7 +119,9 @@ class PlanEntry(Record):
     multiply_adds: int
 
 
-class ModelInfo(Record, hidden=("plan", "attachment")):
+class ModelInfo(
+    Record, hidden=("plan", "attachment", "entry_points", "has_dynamic_outputs", "needs_shapes")
+):
     """A model, as `inspect` finds it."""
 
     inputs: Named[TensorInfo]
@@ -125,6 +143,12 @@ class ModelInfo(Record, hidden=("plan", "attachment")):
     """The operators that elkhorn lacks."""
     attachment: bytes
     """The zip archive at the end of the file, which holds embedded labels; or nothing."""
+    entry_points: Mapping[str, ModelInfo]
+    """The file's TFLite signatures, by name. Their tensors have the signature's names and order."""
+    has_dynamic_outputs: bool
+    """Whether control flow or the inputs' values, and not their shapes alone, size the outputs."""
+    needs_shapes: bool
+    """Whether the inputs' `shape` is a placeholder that the model cannot run on."""
 
     def _repr_html_(self) -> str:
         from . import _views
@@ -136,22 +160,27 @@ def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:
     for index, fields in enumerate(listed):
         fields.update(
             index=index,
-            shape=tuple(fields["shape"]),
             dtype=np.dtype(fields["dtype"]),
-            device_shape=tuple(fields["device_shape"]),
             device_layout=to_name(fields["device_layout"], _core.layouts),
         )
     names = tuple(fields["name"] for fields in listed)
     return Named._of((TensorInfo(**fields) for fields in listed), names)
 
 
-def model_info(fields: dict[str, Any]) -> ModelInfo:
-    plan: list[Any] = [(to_name(kind, _core.plan_kinds), *rest) for kind, *rest in fields["plan"]]
+def model_info(fields: dict[str, Any], plans: dict[Any, Any] | None = None) -> ModelInfo:
+    """`plans` holds those made so far, since an entry point often has the main graph's."""
+    plans = {} if plans is None else plans
+    if (steps := tuple(fields["plan"])) not in plans:
+        entries: list[Any] = [(to_name(kind, _core.plan_kinds), *rest) for kind, *rest in steps]
+        plans[steps] = tuple(PlanEntry(*entry) for entry in entries)
+    named = {each["entry_point"]: model_info(each, plans) for each in fields["entry_points"]}
+    del fields["entry_point"]
     fields.update(
         inputs=_tensors(fields["inputs"]),
         outputs=_tensors(fields["outputs"]),
-        plan=tuple(PlanEntry(*entry) for entry in plan),
+        plan=plans[steps],
         unsupported=tuple(filter(None, fields["unsupported"].split(", "))),
+        entry_points=FrozenMapping(named),
     )
     return ModelInfo(**fields)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import ref
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from ._buffer import Buffer
+    from ._entry_points import EntryPoint
     from ._stats import Stats
 
 # Users ask for a test at intervals with a number of seconds, and for the other policies by name.
@@ -89,6 +90,7 @@ class Device(Handle):
         model: ModelSource | None = None,
         *,
         name: str | None = None,
+        shapes: Mapping[Any, Sequence[int]] | None = None,
         twin: ModelSource | None = None,
         pattern_outputs: bool = False,
         public_key: PathLike | bytes | None = None,
@@ -97,6 +99,9 @@ class Device(Handle):
         """Loads a .tflite file, plain or compiled, from its path or its bytes.
 
         A remote device takes instead the `name` of a model that its server has.
+
+        `shapes` fixes inputs, given by name or by index, at these shapes, even ones that the file's
+        signature does not allow.
 
         `twin` and `pattern_outputs` are for `sim`. With `public_key`, a model that minisign has not
         signed with that key is refused; `signature` defaults to the path plus ".minisig".
@@ -112,7 +117,9 @@ class Device(Handle):
             options["public_key"] = _files.minisign_text("public key", public_key)
         if signature is not None:
             options["signature"] = _files.minisign_text("signature", signature)
-        native = self._native.load(pattern_outputs=pattern_outputs, **options)
+        native = self._native.load(
+            _arguments.input_shapes(shapes), pattern_outputs=pattern_outputs, **options
+        )
         path = options.get("model_path")
         return self._adopt(native, os.path.abspath(os.fsdecode(path)) if path else None, name)
 
@@ -137,9 +144,12 @@ class Device(Handle):
         return [package for package in self._packages.values() if package.is_open]
 
     def run_all(
-        self, jobs: Iterable[tuple[Package, Inputs]], *, return_exceptions: bool = False
+        self,
+        jobs: Iterable[tuple[Package | EntryPoint, Inputs]],
+        *,
+        return_exceptions: bool = False,
     ) -> list[Any]:
-        """Runs each package on its inputs, in order, and waits for all even if one fails.
+        """Runs each package or entry point on its inputs, in order, and waits for all of them.
 
         Then it raises the first error or, with `return_exceptions`, lists each in its job's place.
         When it raises, the jobs' changes to stateful packages are undone.

@@ -1,6 +1,31 @@
-"""A frozen dataclass that is quick to define."""
+"""Immutable values: a frozen dataclass that is quick to define, and a frozen dict."""
 
-from typing import Any, ClassVar, dataclass_transform
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+_Value = TypeVar("_Value")
+
+
+class FrozenMapping(Mapping[str, _Value]):
+    """Unlike `MappingProxyType`, it can be pickled and hashed, as a field of a `Record` must."""
+
+    def __init__(self, items: dict[str, _Value]) -> None:
+        self._items = items
+
+    def __getitem__(self, key: str) -> _Value:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
 
 
 @dataclass_transform(frozen_default=True)

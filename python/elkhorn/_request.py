@@ -7,7 +7,8 @@ from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import _core
-from ._arrays import Outputs
+from ._arrays import Arrays, Outputs
+from ._description import PlanEntry
 from ._dispatcher import report_failed_callback
 from ._errors import CANCELLED, Error, not_picklable
 from ._timing import Timing, read_timing
@@ -30,13 +31,19 @@ class Request(Future[Outputs]):
     # Ctrl-C could leave held. Where threads race, one atomic operation on a dict picks the winner.
 
     def __init__(
-        self, package: Package, native: _core.Request, present: Callable[[], Outputs], tag: Any
+        self,
+        package: Package,
+        plan: tuple[PlanEntry, ...],
+        native: _core.Request,
+        convert: Callable[[Arrays], Outputs],
+        tag: Any,
     ) -> None:
         self.package: Package = package
         self.tag: Any = tag
         """What `submit` was given."""
         self._native = native
-        self._present = present
+        self._plan = plan
+        self._convert = convert
         self._seen_done = False
         self._callbacks: dict[object, Callable[[Request], object]] = {}
         self._made: dict[str, Any] = {}  # the "outcome" and the "waiters", once asked for
@@ -77,8 +84,7 @@ class Request(Future[Outputs]):
         outcome: Outputs | Exception | None = self._made.get("outcome")
         if outcome is None:
             try:
-                self._native.result()
-                outcome = self._present()
+                outcome = self._convert(self._native.result())
             except (Error, MemoryError) as error:
                 # Its traceback would tie this request, and so its device, into a cycle.
                 outcome = error.with_traceback(None)
@@ -151,7 +157,7 @@ class Request(Future[Outputs]):
 
     @property
     def timing(self) -> Timing:
-        return read_timing(self._native, self.package.plan)
+        return read_timing(self._native, self._plan)
 
     def __await__(self) -> Generator[Any, None, Outputs]:
         import asyncio

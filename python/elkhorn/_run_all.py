@@ -8,8 +8,8 @@ from ._arguments import iterate
 from ._arrays import Inputs
 from ._call import Call, Flags
 from ._errors import InvalidArgumentError
-from ._package import Package
 from ._request import Request
+from ._runnable import Runnable
 
 _FLAGS = Flags.WAIT_FOR_ROOM | Flags.IN_TURN | Flags.UNDOABLE
 
@@ -17,7 +17,7 @@ _FLAGS = Flags.WAIT_FOR_ROOM | Flags.IN_TURN | Flags.UNDOABLE
 def _submit(job: Any, requests: list[Request]) -> Request | Exception:
     """The request is added to `requests` first, so that Ctrl-C cannot leave it out."""
     match job:
-        case (Package() as package, inputs):
+        case (Runnable() as package, inputs):
             request = None
             try:
                 request = package._prepare(Call(package.info, copy=True, flags=_FLAGS), inputs)
@@ -41,7 +41,7 @@ def _outcome(submitted: Request | Exception) -> Any:
         return error.with_traceback(None)
 
 
-def run_all(jobs: Iterable[tuple[Package, Inputs]], return_exceptions: bool) -> list[Any]:
+def run_all(jobs: Iterable[tuple[Runnable, Inputs]], return_exceptions: bool) -> list[Any]:
     requests: list[Request] = []
     try:
         submitted = [_submit(job, requests) for job in iterate("jobs", jobs)]

@@ -1,7 +1,7 @@
 """Runs a package over an iterable: in order, bounded, and with the device kept busy."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from . import _core
@@ -9,38 +9,36 @@ from ._arrays import Inputs, Outputs
 from ._call import Call
 
 if TYPE_CHECKING:
-    from ._package import Package
+    from ._runnable import Runnable
 
 _DONE = _core.request_states["done"]
 
 
-def stream(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
+def stream(package: "Runnable", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
     return (_one_by_one if package.stateful else _reading_ahead)(package, call, frames)
 
 
-def _one_by_one(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
+def _one_by_one(package: "Runnable", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
     """A frame that ran ahead would change the state, though the caller may never ask for it."""
     for frame in frames:
         yield package._run(call, frame)
 
 
-def _reading_ahead(package: "Package", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
+def _reading_ahead(package: "Runnable", call: Call, frames: Iterator[Inputs]) -> Iterator[Outputs]:
     # What the device holds, as much again behind it, and the one that the caller is looking at.
     window = 2 * package.device._native.capacity() + 1
-    pending: deque[tuple[_core.Request, Callable[[], Outputs]]] = deque()
+    pending: deque[_core.Request] = deque()
 
     def take_oldest() -> Outputs:
-        request, present = pending[0]
-        request.result()
+        arrays = pending[0].result()
         pending.popleft()
-        return present()
+        return call.outputs(arrays)
 
     failure = None
     try:
         while True:
             try:
-                arguments, present = call.prepare(next(frames))
-                request = package._native.prepare(*arguments)
+                request = package._native.prepare(*call.arguments(next(frames)))
                 request.submit()
             except StopIteration:
                 break
@@ -48,8 +46,8 @@ def _reading_ahead(package: "Package", call: Call, frames: Iterator[Inputs]) -> 
                 # The frames before a bad one still get their results.
                 failure = error
                 break
-            pending.append((request, present))
-            while pending and (len(pending) >= window or pending[0][0].state() == _DONE):
+            pending.append(request)
+            while pending and (len(pending) >= window or pending[0].state() == _DONE):
                 yield take_oldest()
         while pending:
             yield take_oldest()
@@ -57,5 +55,5 @@ def _reading_ahead(package: "Package", call: Call, frames: Iterator[Inputs]) -> 
             raise failure
     finally:
         failure = None  # whose traceback holds this frame, and so the package
-        for request, _ in reversed(pending):
+        for request in reversed(pending):
             request.abort()

@@ -79,7 +79,7 @@ def _tensor_rows(side: str, tensors: Iterable[TensorInfo]) -> list[Sequence[obje
         (
             f"{side} {tensor.index}".strip(),
             f"{tensor.name} ({tensor.role})" if tensor.role else tensor.name,
-            f"{tensor.dtype} {tensor.shape}",
+            f"{tensor.dtype} {tensor._shown_shape}",
             f"{tensor.scale:.6g}" if tensor.scale else "",
             tensor.zero_point if tensor.scale else "",
         )
@@ -117,6 +117,7 @@ def model(info: ModelInfo, title: str = "Model", subtitle: str = "") -> str:
         facts["compiler"] = info.compiler_version
     if info.stateful:
         facts["state"] = "kept from one run to the next"
+    facts["entry points"] = ", ".join(info.entry_points)
     stages = _stages(info.plan)
     return _card(
         title,

@@ -1,5 +1,9 @@
-/* NumPy arrays as the library's buffers. The only file that uses NumPy's C API. */
+/* NumPy arrays as the library's tensor views, and back. The only file that uses NumPy's C API.
+ *
+ * Whether a shape suits the model is for the library to say. */
 #include "core.h"
+
+#include <string.h>
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
@@ -19,89 +23,169 @@ static int type_number(elk_dtype dtype)
     return numbers[dtype];
 }
 
-/* Python has explained every mistake of a user's; this keeps one of ours from reaching memory. */
-static void *address_of(PyObject *object, const elk_tensor_info *tensor, uint32_t batch,
-                        bool writable)
-{
-    PyArrayObject *array = (PyArrayObject *)object;
-    if (PyArray_Check(object) && PyArray_ISCARRAY_RO(array) &&
-        (!writable || PyArray_ISWRITEABLE(array)) &&
-        (uint64_t)PyArray_NBYTES(array) == (uint64_t)tensor->bytes * batch)
-        return PyArray_DATA(array);
-    PyErr_Format(PyExc_ValueError, "the array for '%s' does not fit it", tensor->name);
-    return NULL;
-}
-
-bool array_list_init(array_list *list, const elk_package *package, PyObject *inputs,
-                     PyObject *outputs, uint32_t batch)
-{
-    const elk_description *description = elk_package_description(package);
-    const size_t input_count = elk_description_summary(description)->input_count;
-    const size_t count = input_count + elk_description_summary(description)->output_count;
-    const bool few = count <= sizeof list->few / sizeof list->few[0];
-    list->data = few ? list->few : PyMem_Calloc(count, sizeof(void *));
-    if (!list->data) return PyErr_NoMemory();
-    for (size_t i = 0; i < count; i++) {
-        const bool is_output = i >= input_count;
-        const size_t index = is_output ? i - input_count : i;
-        PyObject *array = PyTuple_GetItem(is_output ? outputs : inputs, (Py_ssize_t)index);
-        const elk_tensor_info *tensor = is_output ? elk_description_output(description, index)
-                                                  : elk_description_input(description, index);
-        list->data[i] = array ? address_of(array, tensor, batch, is_output) : NULL;
-        if (!list->data[i]) return false;
-    }
-    return true;
-}
-
-void array_list_release(array_list *list)
-{
-    if (list->data != list->few) PyMem_Free(list->data);
-}
-
-static bool is_exact(PyObject *object, const elk_tensor_info *tensor)
+static bool view_array(PyObject *object, elk_dtype dtype, bool writable, elk_tensor_view *view)
 {
     PyArrayObject *array = (PyArrayObject *)object;
     if (!PyArray_Check(object) || !PyArray_ISCARRAY_RO(array) ||
-        PyArray_TYPE(array) != type_number(tensor->dtype) || PyArray_NDIM(array) != tensor->rank)
+        (writable && !PyArray_ISWRITEABLE(array)) || PyArray_NDIM(array) > ELK_MAX_RANK)
         return false;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (PyArray_DIM(array, axis) != tensor->shape[axis]) return false;
+    const int type = PyArray_TYPE(array);
+    if (type != type_number(dtype) && !PyArray_EquivTypenums(type, type_number(dtype)))
+        return false;
+    *view = (elk_tensor_view){dtype, PyArray_NDIM(array), .data = PyArray_DATA(array)};
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (PyArray_DIM(array, axis) > INT32_MAX) return false;
+        view->shape[axis] = (int32_t)PyArray_DIM(array, axis);
+    }
     return true;
 }
 
-PyObject *exact_inputs(const elk_description *description, PyObject *given)
+static bool has_described_shape(const elk_tensor_view *view, const elk_tensor_info *tensor)
 {
-    const bool is_list = PyList_Check(given) || PyTuple_Check(given);
-    PyObject *inputs = is_list ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
-    if (!inputs) return NULL;
-    const Py_ssize_t count = PyTuple_Size(inputs);
-    bool exact = (size_t)count == elk_description_summary(description)->input_count;
-    for (Py_ssize_t i = 0; exact && i < count; i++)
-        exact = is_exact(PyTuple_GetItem(inputs, i), elk_description_input(description, (size_t)i));
-    if (exact) return inputs;
-    Py_DECREF(inputs);
+    if (view->rank != tensor->rank) return false;
+    for (int axis = 0; axis < view->rank; axis++)
+        if (view->shape[axis] != tensor->shape[axis]) return false;
+    return true;
+}
+
+bool array_call_init(array_call *self, const package_object *target)
+{
+    const elk_summary *summary = target->summary;
+    const size_t count = summary->input_count + summary->output_count;
+    const bool few = count <= sizeof self->few / sizeof self->few[0];
+    self->target = target;
+    self->views = few ? self->few : PyMem_Calloc(count, sizeof *self->views);
+    self->is_described = true;
+    self->call = (elk_call){.size = sizeof self->call,
+                            .entry_point = summary->entry_point,
+                            .inputs = self->views,
+                            .input_count = summary->input_count};
+    return self->views || PyErr_NoMemory();
+}
+
+void array_call_release(array_call *self)
+{
+    if (self->views != self->few) PyMem_Free(self->views);
+}
+
+static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs)
+{
+    const elk_summary *summary = self->target->summary;
+    const size_t count = are_outputs ? summary->output_count : summary->input_count;
+    elk_tensor_view *views = self->views + (are_outputs ? summary->input_count : 0);
+    if (!PyTuple_Check(arrays) || (size_t)PyTuple_Size(arrays) != count) return false;
+    for (size_t i = 0; i < count; i++) {
+        const elk_tensor_info *tensor =
+            (are_outputs ? elk_description_output
+                         : elk_description_input)(self->target->description, i);
+        PyObject *array = PyTuple_GetItem(arrays, (Py_ssize_t)i);
+        if (!view_array(array, tensor->dtype, are_outputs, &views[i])) return false;
+        self->is_described &= has_described_shape(&views[i], tensor);
+    }
+    if (are_outputs) {
+        self->call.outputs = views;
+        self->call.output_count = count;
+    }
+    return true;
+}
+
+bool array_call_try_inputs(array_call *self, PyObject *inputs)
+{
+    return view_arrays(self, inputs, false);
+}
+
+/* Python explains the usual mistakes first. This keeps any other from reaching memory. */
+static bool refuse_arrays(void)
+{
+    return raise_message(ELK_INVALID_ARGUMENT,
+                         "each tensor needs a contiguous array of its own type, with at most 8 "
+                         "dimensions of fewer than 2**31 elements each");
+}
+
+bool array_call_set_inputs(array_call *self, PyObject *inputs)
+{
+    return view_arrays(self, inputs, false) || refuse_arrays();
+}
+
+/* With `data` NULL, an array with new memory of its own. */
+static PyObject *make_array(elk_dtype dtype, int32_t rank, const int32_t *shape, void *data)
+{
+    npy_intp sizes[ELK_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) sizes[axis] = shape[axis];
+    return data ? PyArray_SimpleNewFromData(rank, sizes, type_number(dtype), data)
+                : PyArray_SimpleNew(rank, sizes, type_number(dtype));
+}
+
+static PyObject *new_outputs(array_call *self)
+{
+    const size_t count = self->target->summary->output_count;
+    elk_tensor_view *views = self->views + self->call.input_count;
+    PyObject *outputs = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; outputs && i < count; i++) {
+        const elk_tensor_info *tensor = elk_description_output(self->target->description, i);
+        PyObject *array = make_array(tensor->dtype, tensor->rank, tensor->shape, NULL);
+        if (array) {
+            views[i] = (elk_tensor_view){tensor->dtype, tensor->rank,
+                                         .data = PyArray_DATA((PyArrayObject *)array)};
+            memcpy(views[i].shape, tensor->shape, sizeof tensor->shape);
+        }
+        if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
+    }
+    self->call.outputs = views;
+    self->call.output_count = count;
+    return outputs;
+}
+
+PyObject *array_call_set_outputs(array_call *self, PyObject *outputs)
+{
+    if (outputs != Py_None)
+        return view_arrays(self, outputs, true) || refuse_arrays() ? Py_NewRef(outputs) : NULL;
+    const elk_summary *summary = self->target->summary;
+    if (self->is_described && !summary->has_dynamic_outputs && !summary->needs_shapes)
+        return new_outputs(self);
     Py_RETURN_NONE;
 }
 
-PyObject *new_outputs(const elk_description *description)
+/* Takes over the reference to `array`, which may be NULL. */
+static PyObject *keep_alive(PyObject *array, PyObject *owner)
 {
-    const size_t count = elk_description_summary(description)->output_count;
-    PyObject *outputs = PyTuple_New((Py_ssize_t)count);
-    for (size_t i = 0; outputs && i < count; i++) {
-        const elk_tensor_info *tensor = elk_description_output(description, i);
-        npy_intp shape[ELK_MAX_RANK];
-        for (int axis = 0; axis < tensor->rank; axis++) shape[axis] = tensor->shape[axis];
-        PyObject *array = PyArray_SimpleNew(tensor->rank, shape, type_number(tensor->dtype));
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static void release_request(PyObject *capsule)
+{
+    elk_request_release(PyCapsule_GetPointer(capsule, NULL));
+}
+
+static PyObject *result_array(const elk_tensor_view *view, PyObject *owner, bool copy)
+{
+    PyObject *array =
+        keep_alive(make_array(view->dtype, view->rank, view->shape, view->data), owner);
+    if (!array || !copy) return array;
+    PyObject *own = PyArray_NewCopy((PyArrayObject *)array, NPY_CORDER);
+    Py_DECREF(array);
+    return own;
+}
+
+PyObject *result_arrays(elk_request *request, const elk_summary *summary)
+{
+    PyObject *owner = PyCapsule_New(request, NULL, release_request);
+    if (!owner) return NULL;
+    elk_request_retain(request);
+    PyObject *outputs = PyTuple_New((Py_ssize_t)summary->output_count);
+    for (size_t i = 0; outputs && i < summary->output_count; i++) {
+        /* A stateful request holds a copy of the whole state, which no result should keep alive. */
+        PyObject *array = result_array(elk_request_output(request, i), owner, summary->stateful);
         if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
     }
+    Py_DECREF(owner);
     return outputs;
 }
 
 PyObject *byte_view(void *data, size_t bytes, PyObject *owner)
 {
     npy_intp length = (npy_intp)bytes;
-    PyObject *array = PyArray_SimpleNewFromData(1, &length, NPY_UINT8, data);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0)
-        Py_CLEAR(array);
-    return array;
+    return keep_alive(PyArray_SimpleNewFromData(1, &length, NPY_UINT8, data), owner);
 }

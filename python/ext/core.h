@@ -35,18 +35,22 @@ typedef struct device_object {
     PyObject *mailbox; /* where its events go, or NULL */
 } device_object;
 
+/* A package, as seen through its main graph or through one of its entry points. */
 typedef struct package_object {
     PyObject_HEAD elk_package *package;
+    const elk_description *description; /* of what this object runs */
+    const elk_summary *summary;         /* the description's */
 } package_object;
 
 /* module.c creates each type from its specification, and adds each list of functions. */
 extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type,
     *mailbox_type;
 extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec, mailbox_spec;
-extern PyMethodDef call_functions[], device_functions[], description_functions[],
-    package_functions[], buffer_functions[], notice_functions[], image_functions[], sim_functions[];
+extern PyMethodDef error_functions[], signal_functions[], device_functions[],
+    description_functions[], package_functions[], buffer_functions[], notice_functions[],
+    image_functions[], sim_functions[];
 
-/* calls.c */
+/* objects.c */
 
 /* Raises for `status` with the library's last error, unless something has been raised already.
  * Returns NULL. */
@@ -65,6 +69,12 @@ PyObject *to_text(void *text);
 
 /* Appends `item`, whose reference it takes over, to `*list`. Any failure leaves `*list` NULL. */
 void append_or_clear(PyObject **list, PyObject *item);
+
+/* A shape as a tuple, and back. */
+PyObject *to_shape(const int32_t *shape, int32_t rank);
+bool parse_shape(PyObject *tuple, int32_t *out_rank, int32_t out_shape[ELK_MAX_RANK]);
+
+/* signals.c */
 
 /* Sets `options->interrupted`, so that Ctrl-C ends a wait on the thread that can receive it. */
 void watch_signals(elk_request_options *options);
@@ -94,21 +104,30 @@ bool wait_interruptibly(elk_status (*wait)(void *subject, int64_t timeout_ns),
 
 int import_numpy(void);
 
-/* Addresses of arrays, on the stack for all but unusual models. */
-typedef struct array_list {
-    void **data;
-    void *few[16];
-} array_list;
+/* An elk_call whose tensors are NumPy arrays, which the caller keeps alive. */
+typedef struct array_call {
+    elk_call call;
+    const package_object *target;
+    bool is_described;      /* every array so far has its tensor's described shape */
+    elk_tensor_view *views; /* the inputs, then the outputs */
+    elk_tensor_view few[8]; /* which are here for all but unusual models */
+} array_call;
 
-/* The addresses of the tuples `inputs` and `outputs`, end to end, after checking that they can hold
- * `batch` items of `package`. Release the list whether or not this succeeds. */
-bool array_list_init(array_list *list, const elk_package *package, PyObject *inputs,
-                     PyObject *outputs, uint32_t batch);
-void array_list_release(array_list *list);
+/* Release the call whether or not this succeeds. */
+bool array_call_init(array_call *self, const package_object *target);
+void array_call_release(array_call *self);
 
-/* `given` as a tuple if it is, with no conversion, one item of inputs; else None. */
-PyObject *exact_inputs(const elk_description *description, PyObject *given);
-PyObject *new_outputs(const elk_description *description);
+/* `inputs` is a tuple of arrays that need no conversion. If not, both return false, but only the
+ * first raises. */
+bool array_call_set_inputs(array_call *self, PyObject *inputs);
+bool array_call_try_inputs(array_call *self, PyObject *inputs);
+
+/* Follows the inputs. `outputs` is a tuple of arrays, or None to have new ones. Returns the tuple
+ * that the call writes to, or None if the library will size and allocate the outputs. */
+PyObject *array_call_set_outputs(array_call *self, PyObject *outputs);
+
+/* A tuple of the outputs that the library allocated for `request`, which has succeeded. */
+PyObject *result_arrays(elk_request *request, const elk_summary *summary);
 
 /* A writable uint8 array over `data` that keeps `owner` alive. */
 PyObject *byte_view(void *data, size_t bytes, PyObject *owner);
@@ -125,16 +144,17 @@ PyObject *description_to_dict(const elk_description *description);
 
 PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *package_prepare(PyObject *self, PyObject *args);
+PyObject *package_prepare_direct(PyObject *self, PyObject *given);
 PyObject *package_bind(PyObject *self, PyObject *args);
 
-/* A request that has not been submitted. */
-PyObject *request_create(PyObject *package, PyObject *inputs, PyObject *outputs,
-                         const elk_request_options *options);
+/* `given` as a tuple: its items if it is a list or a tuple, or else itself alone. */
+PyObject *input_tuple(PyObject *given);
 
 /* Retracts `request`, which may be NULL. With `wait`, it has let go of its arrays on return. */
 PyObject *retract(elk_request *request, bool wait);
 
-/* Reads what `run` and `prepare` take: the two tuples, which are borrowed, and the options. */
+/* Reads what `run` and `prepare` take: the inputs and the outputs, both borrowed, and the options.
+ */
 bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs,
                    elk_request_options *out_options);
 

@@ -1,30 +1,24 @@
 /* Descriptions of models, as dictionaries. */
 #include "core.h"
 
-static PyObject *shape_to_list(const int32_t *shape, int32_t rank)
-{
-    PyObject *list = PyList_New(0);
-    for (int32_t axis = 0; axis < rank; axis++)
-        append_or_clear(&list, PyLong_FromLong(shape[axis]));
-    return list;
-}
-
 static PyObject *tensor_to_dict(const elk_tensor_info *tensor)
 {
     // clang-format off
-    return Py_BuildValue("{sO& sO& si sN ss sd si sn sn sN sn si}",
+    return Py_BuildValue("{sO& sO& si sN ss sd si sn sn sN sn si sN sO&}",
         "name", to_text, tensor->name,
         "role", to_text, tensor->role ? tensor->role : "",
         "tensor_index", tensor->tensor_index,
-        "shape", shape_to_list(tensor->shape, tensor->rank),
+        "shape", to_shape(tensor->shape, tensor->rank),
         "dtype", elk_dtype_name(tensor->dtype),
         "scale", (double)tensor->scale,
         "zero_point", tensor->zero_point,
         "size", (Py_ssize_t)tensor->element_count,
         "nbytes", (Py_ssize_t)tensor->bytes,
-        "device_shape", shape_to_list(tensor->device_shape, tensor->device_rank),
+        "device_shape", to_shape(tensor->device_shape, tensor->device_rank),
         "padded_nbytes", (Py_ssize_t)tensor->padded_bytes,
-        "device_layout", (int)tensor->device_layout);
+        "device_layout", (int)tensor->device_layout,
+        "shape_signature", to_shape(tensor->shape_signature, tensor->rank),
+        "tensor_name", to_text, tensor->tensor_name ? tensor->tensor_name : tensor->name);
     // clang-format on
 }
 
@@ -50,11 +44,21 @@ static PyObject *plan_to_list(const elk_description *description)
     return list;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): an entry point has none of its own
+static PyObject *entry_points_to_list(const elk_description *description)
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && elk_description_entry_point(description, i); i++)
+        append_or_clear(&list, description_to_dict(elk_description_entry_point(description, i)));
+    return list;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
 PyObject *description_to_dict(const elk_description *description)
 {
     const elk_summary *summary = elk_description_summary(description);
     // clang-format off
-    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN}",
+    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN sO& sN sN sN}",
         "inputs", tensors_to_list(description, elk_description_input),
         "outputs", tensors_to_list(description, elk_description_output),
         "plan", plan_to_list(description),
@@ -67,7 +71,11 @@ PyObject *description_to_dict(const elk_description *description)
         "cached_parameter_bytes", (unsigned long long)summary->cached_parameter_bytes,
         "streamed_parameter_bytes", (unsigned long long)summary->streamed_parameter_bytes,
         "attachment", PyBytes_FromStringAndSize((const char *)summary->attachment,
-                                                (Py_ssize_t)summary->attachment_size));
+                                                (Py_ssize_t)summary->attachment_size),
+        "entry_point", to_text, summary->entry_point,
+        "entry_points", entry_points_to_list(description),
+        "has_dynamic_outputs", PyBool_FromLong(summary->has_dynamic_outputs),
+        "needs_shapes", PyBool_FromLong(summary->needs_shapes));
     // clang-format on
 }
 

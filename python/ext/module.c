@@ -11,9 +11,9 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_typ
 
 static bool fill(PyObject *module)
 {
-    PyMethodDef *functions[] = {call_functions,    device_functions, description_functions,
-                                package_functions, buffer_functions, notice_functions,
-                                image_functions,   sim_functions};
+    PyMethodDef *functions[] = {error_functions,       signal_functions,  device_functions,
+                                description_functions, package_functions, buffer_functions,
+                                notice_functions,      image_functions,   sim_functions};
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
     return add_type(module, &device_spec, &device_type) &&
@@ -24,7 +24,9 @@ static bool fill(PyObject *module)
            add_type(module, &mailbox_spec, &mailbox_type) &&
            PyModule_AddStringConstant(module, "version", elk_version()) == 0 &&
            PyModule_AddIntConstant(module, "runtime_version", ELK_RUNTIME_VERSION) == 0 &&
-           PyModule_AddIntConstant(module, "max_batch", ELK_MAX_BATCH) == 0;
+           PyModule_AddIntConstant(module, "max_batch", ELK_MAX_BATCH) == 0 &&
+           PyModule_AddIntConstant(module, "max_rank", ELK_MAX_RANK) == 0 &&
+           PyModule_AddIntConstant(module, "max_tensor_bytes", ELK_MAX_TENSOR_BYTES) == 0;
 }
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -2,26 +2,29 @@
  * for its completions and events, and the log has another. */
 #include "core.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/os/process.h"
+#include "base/os/thread.h"
 
 /* Beyond this many, messages and events are dropped while a callback holds the dispatcher up. */
 enum { MAX_QUEUED_TEXTS = 10000 };
 
 typedef struct mailbox {
-    PyObject_HEAD unsigned forks; /* how many lay behind the process that made it */
+    PyObject_HEAD unsigned forks; /* the value of `forks` in the process that made it */
 
     /* Guarded by the GIL. */
     size_t expected; /* notices with a subject that have been created and not discarded */
     bool finishing, ended;
 
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t arrived;
-    notice *first, **end;
-    size_t texts;
-    bool should_look; /* the dispatcher may be due to end */
+    elk_mutex lock;
+    elk_condition arrived;
+    notice *first ELK_GUARDED_BY(lock);
+    notice **end ELK_GUARDED_BY(lock);
+    size_t texts ELK_GUARDED_BY(lock);
+    bool may_be_finished ELK_GUARDED_BY(lock); /* wakes the dispatcher with no notice */
 } mailbox;
 
 struct notice {
@@ -49,15 +52,18 @@ static _Thread_local struct {
 static void init_mailbox(mailbox *box)
 {
     box->forks = forks;
-    box->expected = box->texts = 0;
+    box->expected = 0;
+    elk_mutex_init(&box->lock);
+    elk_condition_init(&box->arrived);
+    elk_mutex_lock(&box->lock);
+    box->texts = 0;
     box->first = NULL;
     box->end = &box->first;
-    pthread_mutex_init(&box->lock, NULL);
-    pthread_cond_init(&box->arrived, NULL);
+    elk_mutex_unlock(&box->lock);
 }
 
 /* In a child, what is queued is the parent's business. */
-static void start_afresh(void)
+static void reset_after_fork(void)
 {
     forks++;
     is_dispatcher = false;
@@ -70,18 +76,18 @@ static bool is_inherited(const mailbox *box)
     return box->forks != forks;
 }
 
-static bool has_nothing_to_come(const mailbox *box)
+static bool is_finished(const mailbox *box)
 {
     return box->finishing && !box->expected;
 }
 
 static void wake_if_finished(mailbox *box)
 {
-    if (!has_nothing_to_come(box) || is_inherited(box)) return;
-    pthread_mutex_lock(&box->lock);
-    box->should_look = true;
-    pthread_cond_signal(&box->arrived);
-    pthread_mutex_unlock(&box->lock);
+    if (!is_finished(box) || is_inherited(box)) return;
+    elk_mutex_lock(&box->lock);
+    box->may_be_finished = true;
+    elk_condition_signal(&box->arrived);
+    elk_mutex_unlock(&box->lock);
 }
 
 void mailbox_finish(PyObject *self)
@@ -93,15 +99,15 @@ void mailbox_finish(PyObject *self)
 void notice_post(notice *item)
 {
     mailbox *box = item->box;
-    pthread_mutex_lock(&box->lock);
+    elk_mutex_lock(&box->lock);
     const bool fits = item->subject || box->texts++ < MAX_QUEUED_TEXTS;
     if (fits) {
         *box->end = item;
         box->end = &item->next;
         /* Under the lock, because the notice may be all that keeps the mailbox. */
-        pthread_cond_signal(&box->arrived);
+        elk_condition_signal(&box->arrived);
     }
-    pthread_mutex_unlock(&box->lock);
+    elk_mutex_unlock(&box->lock);
     if (!fits) free(item);
 }
 
@@ -161,7 +167,7 @@ bool start_notices(PyObject *module)
 {
     log_mailbox = (mailbox *)mailbox_create();
     if (!log_mailbox) return false;
-    pthread_atfork(NULL, NULL, start_afresh);
+    elk_on_fork(NULL, NULL, reset_after_fork);
     elk_set_log_sink(post_log, NULL);
     return PyModule_AddObjectRef(module, "log_mailbox", (PyObject *)log_mailbox) == 0;
 }
@@ -199,14 +205,14 @@ static PyObject *to_tuple(notice *item)
 
 static notice *wait_for_notices(mailbox *box)
 {
-    pthread_mutex_lock(&box->lock);
-    while (!box->first && !box->should_look) pthread_cond_wait(&box->arrived, &box->lock);
+    elk_mutex_lock(&box->lock);
+    while (!box->first && !box->may_be_finished) elk_condition_wait(&box->arrived, &box->lock);
     notice *first = box->first;
     box->first = NULL;
     box->end = &box->first;
     box->texts = 0;
-    box->should_look = false;
-    pthread_mutex_unlock(&box->lock);
+    box->may_be_finished = false;
+    elk_mutex_unlock(&box->lock);
     return first;
 }
 
@@ -219,7 +225,7 @@ static PyObject *mailbox_take(PyObject *self, PyObject *Py_UNUSED(args))
     notice *item;
     wake_if_finished(box);
     WITHOUT_GIL(item = wait_for_notices(box));
-    box->ended = !item && has_nothing_to_come(box);
+    box->ended = !item && is_finished(box);
     PyObject *list = PyList_New(0);
     for (notice *next; item; item = next) {
         next = item->next;
@@ -250,12 +256,14 @@ static void mailbox_dealloc(PyObject *self)
 {
     mailbox *box = (mailbox *)self;
     if (!is_inherited(box)) {
+        elk_mutex_lock(&box->lock);
         for (notice *item = box->first, *next; item; item = next) {
             next = item->next;
             free(item);
         }
-        pthread_cond_destroy(&box->arrived);
-        pthread_mutex_destroy(&box->lock);
+        elk_mutex_unlock(&box->lock);
+        elk_condition_destroy(&box->arrived);
+        elk_mutex_destroy(&box->lock);
     }
     free_object(self);
 }

@@ -1,4 +1,4 @@
-/* _core.Package. */
+/* _core.Package: loading a model, running it at once, and its settings. */
 #include "core.h"
 
 static elk_package *package_of(PyObject *self)
@@ -6,38 +6,73 @@ static elk_package *package_of(PyObject *self)
     return ((package_object *)self)->package;
 }
 
-static size_t input_count(const elk_package *package)
+static PyObject *select_description(package_object *self, const elk_description *description)
 {
-    return elk_description_summary(elk_package_description(package))->input_count;
+    self->description = description;
+    self->summary = elk_description_summary(description);
+    return (PyObject *)self;
+}
+
+/* `list` holds pairs of a name or an index, and a shape. The result borrows the names from it. */
+static elk_input_shape *parse_input_shapes(PyObject *list)
+{
+    const Py_ssize_t count = PyList_Size(list);
+    elk_input_shape *shapes = PyMem_Calloc((size_t)count + 1, sizeof *shapes);
+    if (!shapes) return (elk_input_shape *)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *key, *shape;
+        if (!PyArg_ParseTuple(PyList_GetItem(list, i), "OO", &key, &shape) ||
+            !parse_shape(shape, &shapes[i].rank, shapes[i].shape))
+            break;
+        if (PyLong_Check(key))
+            shapes[i].index = PyLong_AsSize_t(key);
+        else
+            shapes[i].name = PyUnicode_AsUTF8AndSize(key, NULL);
+    }
+    if (!PyErr_Occurred()) return shapes;
+    PyMem_Free(shapes);
+    return NULL;
+}
+
+static PyObject *load(elk_device *device, const char *path, const char *model, size_t size,
+                      const elk_load_options *options)
+{
+    package_object *loaded = new_object(package_type);
+    if (!loaded) return NULL;
+    elk_status status;
+    begin_warnings();
+    INTERRUPTIBLY(status = path ? elk_package_load_file(device, path, options, &loaded->package)
+                                : elk_package_load(device, model, size, options, &loaded->package));
+    if (status != ELK_OK) raise_status(status);
+    if (end_warnings()) return select_description(loaded, elk_package_description(loaded->package));
+    Py_DECREF((PyObject *)loaded);
+    return NULL;
 }
 
 PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"model",      "model_path", "twin", "twin_path", "pattern_outputs",
-                            "public_key", "signature",  "name", NULL};
+    static char *names[] = {"shapes",          "model",      "model_path", "twin", "twin_path",
+                            "pattern_outputs", "public_key", "signature",  "name", NULL};
     elk_load_options options = {.size = sizeof options};
+    PyObject *shape_list;
     const char *model = NULL, *path = NULL, *twin = NULL;
     Py_ssize_t size = 0, twin_size = 0;
     int pattern_outputs = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$y#yy#ypyys", names, &model, &size, &path,
-                                     &twin, &twin_size, &options.twin_path, &pattern_outputs,
-                                     &options.public_key, &options.signature, &options.name))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$y#yy#ypyys", names, &PyList_Type,
+                                     &shape_list, &model, &size, &path, &twin, &twin_size,
+                                     &options.twin_path, &pattern_outputs, &options.public_key,
+                                     &options.signature, &options.name))
         return NULL;
+    elk_input_shape *shapes = parse_input_shapes(shape_list);
+    if (!shapes) return NULL;
     options.twin = twin;
     options.twin_size = (size_t)twin_size;
     options.pattern_outputs = pattern_outputs;
-
-    package_object *loaded = new_object(package_type);
-    if (!loaded) return NULL;
-    elk_device *device = ((device_object *)self)->device;
-    elk_status status;
-    begin_warnings();
-    INTERRUPTIBLY(
-        status = path ? elk_package_load_file(device, path, &options, &loaded->package)
-                      : elk_package_load(device, model, (size_t)size, &options, &loaded->package));
-    if (status != ELK_OK) raise_status(status);
-    if (!end_warnings()) Py_CLEAR(loaded);
-    return (PyObject *)loaded;
+    options.shapes = shapes;
+    options.shape_count = (size_t)PyList_Size(shape_list);
+    PyObject *loaded = load(((device_object *)self)->device, path, model, (size_t)size, &options);
+    PyMem_Free(shapes);
+    return loaded;
 }
 
 static PyObject *create_pipeline(PyObject *Py_UNUSED(module), PyObject *tuple)
@@ -55,7 +90,9 @@ static PyObject *create_pipeline(PyObject *Py_UNUSED(module), PyObject *tuple)
     if (joined)
         WITHOUT_GIL(status = elk_pipeline_create(segments, (size_t)count, &joined->package));
     PyMem_Free(segments);
-    if (status == ELK_OK) return (PyObject *)joined;
+    if (!joined) return NULL;
+    if (status == ELK_OK)
+        return select_description(joined, elk_package_description(joined->package));
     raise_status(status);
     Py_DECREF(joined);
     return NULL;
@@ -81,60 +118,115 @@ static void package_dealloc(PyObject *self)
     free_object(self);
 }
 
-/* Whether it succeeded; if not, an exception is set. */
-static bool run(elk_package *package, PyObject *inputs, PyObject *outputs,
-                elk_request_options *options)
+/* Another object for the same package, which runs the entry point with this index. */
+static PyObject *package_entry_point(PyObject *self, PyObject *args)
 {
-    array_list arrays;
-    if (array_list_init(&arrays, package, inputs, outputs, options->batch) && check_may_block()) {
-        watch_signals(options);
-        elk_status status;
-        WITHOUT_GIL(status = elk_run(package, (const void *const *)arrays.data,
-                                     arrays.data + input_count(package), options));
-        if (status != ELK_OK) raise_status(status);
+    Py_ssize_t index;
+    if (!PyArg_ParseTuple(args, "n", &index)) return NULL;
+    const elk_description *description =
+        elk_description_entry_point(((package_object *)self)->description, (size_t)index);
+    if (!description) return PyErr_Format(PyExc_IndexError, "no entry point %zd", index);
+    package_object *entry = new_object(package_type);
+    if (!entry) return NULL;
+    entry->package = package_of(self);
+    elk_package_retain(entry->package);
+    return select_description(entry, description);
+}
+
+/* Runs a call that has its inputs, and returns the outputs. With `may_decline`, a call that the
+ * library refuses as invalid gives None, and nothing has run. */
+static PyObject *run(array_call *arrays, PyObject *given_outputs, elk_request_options *options,
+                     bool may_decline)
+{
+    PyObject *outputs = check_may_block() ? array_call_set_outputs(arrays, given_outputs) : NULL;
+    if (!outputs) return NULL;
+    options->flags |= ELK_REQUEST_WAIT_FOR_RESULT;
+    watch_signals(options);
+    elk_request *request = NULL;
+    elk_status status;
+    WITHOUT_GIL(status =
+                    elk_submit_call(arrays->target->package, &arrays->call, options, &request));
+    const bool declines = may_decline && status == ELK_INVALID_ARGUMENT;
+    if (status == ELK_OK) status = elk_request_result(request);
+    if (status != ELK_OK || PyErr_Occurred() || outputs == Py_None) {
+        Py_DECREF(outputs);
+        if (status == ELK_OK && !PyErr_Occurred())
+            outputs = result_arrays(request, arrays->target->summary);
+        else
+            outputs = none_or_raise(declines ? ELK_OK : status);
     }
-    array_list_release(&arrays);
-    return !PyErr_Occurred();
+    elk_request_release(request);
+    return outputs;
 }
 
 static PyObject *package_run(PyObject *self, PyObject *args)
 {
-    PyObject *inputs, *outputs;
+    PyObject *inputs, *given_outputs, *outputs = NULL;
     elk_request_options options;
-    if (!parse_request(args, &inputs, &outputs, &options)) return NULL;
-    return run(package_of(self), inputs, outputs, &options) ? Py_NewRef(Py_None) : NULL;
+    if (!parse_request(args, &inputs, &given_outputs, &options)) return NULL;
+    array_call arrays;
+    if (array_call_init(&arrays, (package_object *)self) && array_call_set_inputs(&arrays, inputs))
+        outputs = run(&arrays, given_outputs, &options, false);
+    array_call_release(&arrays);
+    return outputs;
 }
 
-/* The common call, with no Python in its way. None if the inputs need a closer look, or the run
- * would change a state. */
-static PyObject *package_run_exact(PyObject *self, PyObject *given)
+PyObject *input_tuple(PyObject *given)
 {
-    const elk_description *description = elk_package_description(package_of(self));
-    if (elk_description_summary(description)->stateful) Py_RETURN_NONE;
-    PyObject *inputs = exact_inputs(description, given);
-    if (!inputs || inputs == Py_None) return inputs;
-    elk_request_options options = {.size = sizeof options, .batch = 1};
-    PyObject *outputs = new_outputs(description);
-    if (outputs && !run(package_of(self), inputs, outputs, &options)) Py_CLEAR(outputs);
+    const bool is_list =
+        PyType_GetFlags(Py_TYPE(given)) & (Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS);
+    return is_list ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+}
+
+/* The common call: the user's arrays as they are, with no options. None if they need converting or
+ * explaining, or if the run would change a state. */
+static PyObject *package_run_direct(PyObject *object, PyObject *given)
+{
+    const package_object *self = (package_object *)object;
+    if (self->summary->stateful) Py_RETURN_NONE;
+    PyObject *inputs = input_tuple(given), *outputs = NULL;
+    if (!inputs) return NULL;
+    elk_request_options options = {.size = sizeof options};
+    array_call arrays;
+    if (array_call_init(&arrays, self))
+        outputs = array_call_try_inputs(&arrays, inputs) ? run(&arrays, Py_None, &options, true)
+                                                         : Py_NewRef(Py_None);
+    array_call_release(&arrays);
     Py_DECREF(inputs);
     return outputs;
 }
 
-/* The same call on a stateful package, as an undoable request and its outputs; or None. */
-static PyObject *package_prepare_exact(PyObject *self, PyObject *given)
+static PyObject *describe_outputs(elk_package *package, const elk_call *call)
 {
-    const elk_description *description = elk_package_description(package_of(self));
-    PyObject *inputs = exact_inputs(description, given);
-    if (!inputs || inputs == Py_None) return inputs;
-    const elk_request_options options = {
-        .size = sizeof options, .batch = 1, .flags = ELK_REQUEST_UNDOABLE};
-    PyObject *outputs = new_outputs(description);
-    PyObject *request = outputs ? request_create(self, inputs, outputs, &options) : NULL;
-    PyObject *both = request ? PyTuple_Pack(2, request, outputs) : NULL;
-    Py_XDECREF(request);
-    Py_XDECREF(outputs);
-    Py_DECREF(inputs);
-    return both;
+    elk_description *description;
+    elk_status status;
+    INTERRUPTIBLY(status = elk_package_describe_call(package, call, &description));
+    if (status != ELK_OK) return raise_status(status);
+    PyObject *shapes = PyErr_Occurred() ? NULL : PyList_New(0);
+    for (size_t i = 0; shapes && elk_description_output(description, i); i++) {
+        const elk_tensor_info *output = elk_description_output(description, i);
+        append_or_clear(&shapes, to_shape(output->shape, output->rank));
+    }
+    const bool are_dynamic = elk_description_summary(description)->has_dynamic_outputs;
+    elk_description_free(description);
+    return Py_BuildValue("NN", shapes, PyBool_FromLong(are_dynamic));
+}
+
+/* The outputs' shapes for a tuple of the inputs' shapes, and whether a run may give others. */
+static PyObject *package_output_shapes(PyObject *object, PyObject *shapes)
+{
+    const package_object *self = (package_object *)object;
+    array_call arrays;
+    bool is_valid = array_call_init(&arrays, self);
+    for (size_t i = 0; is_valid && i < self->summary->input_count; i++) {
+        elk_tensor_view *view = &arrays.views[i];
+        *view = (elk_tensor_view){.dtype = elk_description_input(self->description, i)->dtype};
+        PyObject *shape = PyTuple_GetItem(shapes, (Py_ssize_t)i);
+        is_valid = shape && parse_shape(shape, &view->rank, view->shape);
+    }
+    PyObject *result = is_valid ? describe_outputs(self->package, &arrays.call) : NULL;
+    array_call_release(&arrays);
+    return result;
 }
 
 static PyObject *package_id(PyObject *self, PyObject *Py_UNUSED(args))
@@ -144,7 +236,7 @@ static PyObject *package_id(PyObject *self, PyObject *Py_UNUSED(args))
 
 static PyObject *package_description(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return description_to_dict(elk_package_description(package_of(self)));
+    return description_to_dict(((package_object *)self)->description);
 }
 
 static PyObject *package_is_open(PyObject *self, PyObject *Py_UNUSED(args))
@@ -184,20 +276,32 @@ static PyObject *package_verify_signature(PyObject *self, PyObject *args)
     return none_or_raise(status);
 }
 
+static PyObject *add_known_answer(const array_call *arrays, double tolerance)
+{
+    if (!arrays->is_described)
+        return raise_message(ELK_INVALID_ARGUMENT, "a known answer needs the described shapes");
+    const size_t count = arrays->call.input_count + arrays->call.output_count;
+    const void **data = PyMem_Calloc(count, sizeof *data);
+    if (!data) return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) data[i] = arrays->views[i].data;
+    PyObject *result = none_or_raise(elk_package_add_known_answer(
+        arrays->target->package, data, data + arrays->call.input_count, tolerance));
+    PyMem_Free(data);
+    return result;
+}
+
 static PyObject *package_add_known_answer(PyObject *self, PyObject *args)
 {
-    elk_package *package = package_of(self);
-    PyObject *inputs, *outputs;
+    PyObject *inputs, *given_outputs, *outputs = NULL;
     double tolerance;
-    if (!PyArg_ParseTuple(args, "OOd", &inputs, &outputs, &tolerance)) return NULL;
-    array_list arrays;
-    PyObject *result = NULL;
-    if (array_list_init(&arrays, package, inputs, outputs, 1)) {
-        const void *const *data = (const void *const *)arrays.data;
-        result = none_or_raise(
-            elk_package_add_known_answer(package, data, data + input_count(package), tolerance));
-    }
-    array_list_release(&arrays);
+    if (!PyArg_ParseTuple(args, "OO!d", &inputs, &PyTuple_Type, &given_outputs, &tolerance))
+        return NULL;
+    array_call arrays;
+    if (array_call_init(&arrays, (package_object *)self) && array_call_set_inputs(&arrays, inputs))
+        outputs = array_call_set_outputs(&arrays, given_outputs);
+    PyObject *result = outputs ? add_known_answer(&arrays, tolerance) : NULL;
+    Py_XDECREF(outputs);
+    array_call_release(&arrays);
     return result;
 }
 
@@ -247,11 +351,13 @@ static PyMethodDef methods[] = {
     {"id", package_id, METH_NOARGS, NULL},
     {"device", package_device, METH_NOARGS, NULL},
     {"description", package_description, METH_NOARGS, NULL},
+    {"entry_point", package_entry_point, METH_VARARGS, NULL},
+    {"output_shapes", package_output_shapes, METH_O, NULL},
     {"is_open", package_is_open, METH_NOARGS, NULL},
     {"run", package_run, METH_VARARGS, NULL},
-    {"run_exact", package_run_exact, METH_O, NULL},
+    {"run_direct", package_run_direct, METH_O, NULL},
     {"prepare", package_prepare, METH_VARARGS, NULL},
-    {"prepare_exact", package_prepare_exact, METH_O, NULL},
+    {"prepare_direct", package_prepare_direct, METH_O, NULL},
     {"bind", package_bind, METH_VARARGS, NULL},
     {"abort", package_abort, METH_NOARGS, NULL},
     {"close", package_close, METH_VARARGS, NULL},

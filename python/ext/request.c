@@ -2,7 +2,9 @@
 #include "core.h"
 
 typedef struct request_object {
-    PyObject_HEAD PyObject *package, *inputs, *outputs;
+    PyObject_HEAD package_object *package;
+    PyObject *inputs;
+    PyObject *outputs; /* a tuple; None until submitted, and if the library allocates them */
     elk_request_options options;
     elk_request *request; /* NULL until submitted */
 } request_object;
@@ -12,21 +14,20 @@ bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs
 {
     long long timeout_ns = 0;
     *out_options = (elk_request_options){.size = sizeof *out_options};
-    if (!PyArg_ParseTuple(args, "O!O!IiLIb", &PyTuple_Type, out_inputs, &PyTuple_Type, out_outputs,
-                          &out_options->batch, &out_options->priority, &timeout_ns,
-                          &out_options->flags, &out_options->prefill))
+    if (!PyArg_ParseTuple(args, "OO|IiLb", out_inputs, out_outputs, &out_options->flags,
+                          &out_options->priority, &timeout_ns, &out_options->prefill))
         return false;
     out_options->timeout_ns = timeout_ns;
-    if (out_options->batch == 0) out_options->batch = 1;
     return true;
 }
 
-PyObject *request_create(PyObject *package, PyObject *inputs, PyObject *outputs,
-                         const elk_request_options *options)
+/* A request that has not been submitted. */
+static PyObject *request_create(PyObject *package, PyObject *inputs, PyObject *outputs,
+                                const elk_request_options *options)
 {
     request_object *prepared = new_object(request_type);
     if (!prepared) return NULL;
-    prepared->package = Py_NewRef(package);
+    prepared->package = (package_object *)Py_NewRef(package);
     prepared->inputs = Py_NewRef(inputs);
     prepared->outputs = Py_NewRef(outputs);
     prepared->options = *options;
@@ -39,6 +40,23 @@ PyObject *package_prepare(PyObject *self, PyObject *args)
     elk_request_options options;
     if (!parse_request(args, &inputs, &outputs, &options)) return NULL;
     return request_create(self, inputs, outputs, &options);
+}
+
+/* An undoable request on the user's arrays as they are. None unless they have exactly the described
+ * types and shapes. */
+PyObject *package_prepare_direct(PyObject *self, PyObject *given)
+{
+    const elk_request_options options = {.size = sizeof options, .flags = ELK_REQUEST_UNDOABLE};
+    PyObject *inputs = input_tuple(given), *request = NULL;
+    if (!inputs) return NULL;
+    array_call arrays;
+    if (array_call_init(&arrays, (package_object *)self))
+        request = array_call_try_inputs(&arrays, inputs) && arrays.is_described
+                      ? request_create(self, inputs, Py_None, &options)
+                      : Py_NewRef(Py_None);
+    array_call_release(&arrays);
+    Py_DECREF(inputs);
+    return request;
 }
 
 static elk_status wait_for(void *request, int64_t timeout_ns)
@@ -61,7 +79,7 @@ static void request_dealloc(PyObject *object)
         elk_request_release(self->request);
         Py_DECREF(self->outputs);
         Py_DECREF(self->inputs);
-        Py_DECREF(self->package);
+        Py_DECREF((PyObject *)self->package);
     }
     free_object(self);
 }
@@ -72,37 +90,36 @@ static void post_completion(void *completion, elk_request *request)
     notice_post(completion);
 }
 
-static elk_status submit(request_object *self, const array_list *arrays, notice *completion)
+/* Unless `mailbox` is NULL, its dispatcher is handed `subject` when the request is complete. */
+static void submit(request_object *self, const elk_call *call, PyObject *mailbox, PyObject *subject)
 {
-    elk_package *package = ((package_object *)self->package)->package;
-    const size_t input_count =
-        elk_description_summary(elk_package_description(package))->input_count;
+    notice *completion = mailbox ? notice_create(mailbox, subject) : NULL;
+    if (mailbox && !completion) return;
     elk_request_options options = self->options;
     options.on_complete = completion ? post_completion : NULL;
     options.user_data = completion;
     watch_signals(&options);
     elk_status status;
-    WITHOUT_GIL(status = elk_submit(package, (const void *const *)arrays->data,
-                                    arrays->data + input_count, &options, &self->request));
-    return status;
+    WITHOUT_GIL(status = elk_submit_call(self->package->package, call, &options, &self->request));
+    if (status != ELK_OK) raise_status(status);
+    if (status != ELK_OK && completion) notice_discard(completion);
 }
 
-/* Unless `mailbox` is NULL, its dispatcher is handed `subject` when the request is complete. */
 static bool check_and_submit(request_object *self, PyObject *mailbox, PyObject *subject)
 {
     if (self->request) return PyErr_Format(PyExc_ValueError, "submitted twice");
     const uint32_t waits = ELK_REQUEST_WAIT_FOR_ROOM | ELK_REQUEST_WAIT_FOR_RESULT;
     if (self->options.flags & waits && !check_may_block()) return false;
-    array_list arrays;
-    if (array_list_init(&arrays, ((package_object *)self->package)->package, self->inputs,
-                        self->outputs, self->options.batch)) {
-        notice *completion = mailbox ? notice_create(mailbox, subject) : NULL;
-        const elk_status status =
-            PyErr_Occurred() ? ELK_OUT_OF_MEMORY : submit(self, &arrays, completion);
-        if (status != ELK_OK) raise_status(status);
-        if (status != ELK_OK && completion) notice_discard(completion);
+    array_call arrays;
+    PyObject *outputs = NULL;
+    if (array_call_init(&arrays, self->package) && array_call_set_inputs(&arrays, self->inputs))
+        outputs = array_call_set_outputs(&arrays, self->outputs);
+    if (outputs) {
+        Py_DECREF(self->outputs);
+        self->outputs = outputs;
+        submit(self, &arrays.call, mailbox, subject);
     }
-    array_list_release(&arrays);
+    array_call_release(&arrays);
     return !PyErr_Occurred();
 }
 
@@ -113,12 +130,20 @@ static PyObject *request_submit(PyObject *self, PyObject *args)
     return check_and_submit((request_object *)self, mailbox, subject) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* The outputs of a request that is complete, or its error. */
+static PyObject *outputs_or_raise(const request_object *self)
+{
+    const elk_status status = elk_request_result(self->request);
+    if (status != ELK_OK) return raise_status(status);
+    return self->outputs == Py_None ? result_arrays(self->request, self->package->summary)
+                                    : Py_NewRef(self->outputs);
+}
+
 static PyObject *request_run(PyObject *object, PyObject *Py_UNUSED(args))
 {
     request_object *self = (request_object *)object;
     self->options.flags |= ELK_REQUEST_WAIT_FOR_RESULT;
-    if (!check_and_submit(self, NULL, NULL)) return NULL;
-    return none_or_raise(elk_request_result(self->request));
+    return check_and_submit(self, NULL, NULL) ? outputs_or_raise(self) : NULL;
 }
 
 /* NULL, with an exception, before it has been submitted. */
@@ -133,7 +158,7 @@ static PyObject *request_result(PyObject *self, PyObject *Py_UNUSED(args))
 {
     elk_request *request = request_of(self);
     if (!request || !wait_interruptibly(wait_for, is_pending, request, ELK_FOREVER)) return NULL;
-    return none_or_raise(elk_request_result(request));
+    return outputs_or_raise((request_object *)self);
 }
 
 /* Whether it is complete within the timeout. */

@@ -96,6 +96,6 @@ def test_a_damaged_foreign_or_newer_file_says_so(vectors, tmp_path):
         path.write_bytes(content)
         with pytest.raises(elkhorn.InvalidArgumentError, match="not a whole file of test vectors"):
             Vectors.load(path)
-    np.savez(path, elkhorn_vectors_version=2)
-    with pytest.raises(elkhorn.UnsupportedError, match="version 2"):
+    np.savez(path, elkhorn_vectors_version=3)
+    with pytest.raises(elkhorn.UnsupportedError, match="version 3"):
         Vectors.load(path)

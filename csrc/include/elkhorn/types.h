@@ -58,6 +58,9 @@ ELK_API const char *elk_dtype_name(elk_dtype dtype);
 
 #define ELK_MAX_RANK 8
 
+/* Counts a dimension of 0 as 1, so any product of a tensor's dimensions fits an int32_t. */
+enum { ELK_MAX_TENSOR_BYTES = 1 << 30 };
+
 /* A dense, row-major array in someone else's memory. */
 typedef struct elk_tensor_view {
     elk_dtype dtype;

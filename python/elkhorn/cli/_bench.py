@@ -60,13 +60,13 @@ def _open(arguments: argparse.Namespace) -> elkhorn.Device:
     return elkhorn.open(uri, threads=arguments.threads, performance=arguments.performance)
 
 
-def _turns(arguments: argparse.Namespace) -> Iterator[int]:
+def _run_numbers(arguments: argparse.Namespace) -> Iterator[int]:
     """Counts the runs of one measurement."""
     if arguments.runs:
         return iter(range(arguments.runs))
     end = time.perf_counter() + arguments.seconds
     return itertools.takewhile(
-        lambda turn: turn < _FEWEST_RUNS or time.perf_counter() < end, itertools.count()
+        lambda run: run < _FEWEST_RUNS or time.perf_counter() < end, itertools.count()
     )
 
 
@@ -76,18 +76,18 @@ def _time_run(package: elkhorn.Package, inputs: list[Array]) -> float:
     return time.perf_counter() - started
 
 
-def _throughput(package: elkhorn.Package, inputs: list[Array], turns: Iterator[int]) -> float:
+def _throughput(package: elkhorn.Package, inputs: list[Array], runs: Iterator[int]) -> float:
     started = time.perf_counter()
-    runs = sum(1 for _ in package.map((inputs for _ in turns), copy=False))
-    return runs / (time.perf_counter() - started)
+    count = sum(1 for _ in package.map((inputs for _ in runs), copy=False))
+    return count / (time.perf_counter() - started)
 
 
 def _breakdown(
-    package: elkhorn.Package, inputs: list[Array], turns: Iterator[int]
+    package: elkhorn.Package, inputs: list[Array], runs: Iterator[int]
 ) -> list[dict[str, Any]]:
     """The median time of each kind of step, longest first, and then the rest of a run's."""
     profiles, times = [], []
-    for _ in itertools.islice(turns, _MOST_PROFILES):
+    for _ in itertools.islice(runs, _MOST_PROFILES):
         # In turn with the profiles, so that other work on the machine slows both alike.
         times.append(_time_run(package, inputs))
         profile = defaultdict[tuple[str, str], float](float)
@@ -109,10 +109,16 @@ def _measure(device: elkhorn.Device, arguments: argparse.Namespace) -> dict[str,
     started = time.perf_counter()
     package = _conventions.load(arguments, device, pattern_outputs=not arguments.twin)
     loading = time.perf_counter() - started
+    if package.info.needs_shapes:
+        listed = ", ".join(f"{t.name!r} {t.shape_signature}" for t in package.inputs)
+        raise elkhorn.InvalidArgumentError(
+            f"the model cannot run on the placeholder shapes in its file, and its inputs are "
+            f"{listed}. Give a size for each -1, as in --shape NAME=1,1280"
+        )
     inputs = make_inputs(package)
     first, *_ = [_time_run(package, inputs) for _ in range(_WARM_UP_RUNS)]
     _throughput(package, inputs, iter(range(_WARM_UP_RUNS)))
-    times = [_time_run(package, inputs) for _ in _turns(arguments)]
+    times = [_time_run(package, inputs) for _ in _run_numbers(arguments)]
     latency = {name: float(np.percentile(times, rank)) for name, rank in _PERCENTILES.items()}
     return {
         "model": arguments.model,
@@ -122,8 +128,8 @@ def _measure(device: elkhorn.Device, arguments: argparse.Namespace) -> dict[str,
         "first_run": first,
         "runs": len(times),
         "latency": {**latency, "mean": float(np.mean(times))},
-        "throughput": _throughput(package, inputs, _turns(arguments)),
-        "breakdown": _breakdown(package, inputs, _turns(arguments)),
+        "throughput": _throughput(package, inputs, _run_numbers(arguments)),
+        "breakdown": _breakdown(package, inputs, _run_numbers(arguments)),
     }
 
 

@@ -1,7 +1,9 @@
 """What the commands have in common: exit codes, options and the end of their help."""
 
 import argparse
+import itertools
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -44,16 +46,38 @@ def add_loading(parser: argparse.ArgumentParser) -> None:
     add("--device", metavar="URI", help="default: $ELKHORN_DEVICE, else the one that suits MODEL")
     add("--twin", metavar="PLAIN", help="for --device sim: the file that MODEL was compiled from")
     add("--served", action="store_true", help="MODEL is a name on the server that --device names")
+    add(
+        "--shape",
+        metavar="[NAME=]SIZES",
+        type=_input_shape,
+        action="append",
+        default=[],
+        help="fix an input's shape, as in audio=1,1280; with no NAME, the next input's",
+    )
+
+
+def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    if not re.fullmatch(r"[0-9]{1,10}([,x][0-9]{1,10})*", sizes):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 1,1280 or audio=1,1280")
+    return name, tuple(map(int, re.split("[,x]", sizes)))
+
+
+def input_shapes(arguments: argparse.Namespace) -> dict[str | int, tuple[int, ...]]:
+    """What --shape asks for, as `load` takes it."""
+    indices = itertools.count()
+    return {name or next(indices): shape for name, shape in arguments.shape}
 
 
 def load(
     arguments: argparse.Namespace, device: elkhorn.Device | str | None, **options: Any
 ) -> elkhorn.Package:
     """As the options of `add_loading` ask. `options` are for a model that comes from a file."""
+    shapes = input_shapes(arguments)
     if not arguments.served:
-        return elkhorn.load(arguments.model, device, twin=arguments.twin, **options)
+        return elkhorn.load(arguments.model, device, shapes=shapes, twin=arguments.twin, **options)
     server = device if isinstance(device, elkhorn.Device) else elkhorn.open(device)
-    return server.load(name=arguments.model)
+    return server.load(name=arguments.model, shapes=shapes)
 
 
 def count(text: str) -> int:

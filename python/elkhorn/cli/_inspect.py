@@ -1,7 +1,8 @@
 """Describe a model, plain or compiled, with no device.
 
-It shows the tensors, what runs on the Edge TPU and what on the host, where the
-parameters are kept, and any operator that elkhorn lacks.
+It shows the tensors and their open dimensions, the entry points, what runs on
+the Edge TPU and what on the host, where the parameters are kept, and any
+operator that elkhorn lacks.
 """
 
 import argparse
@@ -40,6 +41,7 @@ def _record(model: elkhorn.ModelInfo) -> dict[str, Any]:
         **{name: value for name, value in vars(model).items() if name != "attachment"},
         "inputs": [_tensor_record(tensor) for tensor in model.inputs],
         "outputs": [_tensor_record(tensor) for tensor in model.outputs],
+        "entry_points": {name: _record(entry) for name, entry in model.entry_points.items()},
         "plan": [vars(entry) for entry in model.plan],
         "accelerator_steps": _steps(model, "accelerator"),
         "host_steps": _steps(model, "host"),
@@ -48,6 +50,7 @@ def _record(model: elkhorn.ModelInfo) -> dict[str, Any]:
 
 def _tensor_row(tensor: elkhorn.TensorInfo) -> tuple[object, ...]:
     notes = [f"scale {tensor.scale:.6g}, zero point {tensor.zero_point}"] if tensor.scale else []
+    notes += [f"signature {tensor.shape_signature}"] if -1 in tensor.shape_signature else []
     notes += [tensor.role] if tensor.role else []
     return tensor.index, tensor.name, tensor.dtype, tensor.shape, ", ".join(notes)
 
@@ -75,6 +78,10 @@ def _facts(model: elkhorn.ModelInfo) -> list[tuple[str, object]]:
         facts.append(("Native batch", model.native_batch))
     if model.stateful:
         facts.append(("State", "kept from one run to the next"))
+    if model.needs_shapes:
+        facts.append(("Input shapes", "placeholders: give a real size for each -1"))
+    if model.has_dynamic_outputs:
+        facts.append(("Output shapes", "known only after each run"))
     return [*facts, ("Unsupported operators", ", ".join(model.unsupported) or "none")]
 
 
@@ -86,6 +93,10 @@ def execute(arguments: argparse.Namespace) -> int:
     say(f"{plain(arguments.model)}: {'' if model.compiled else 'not '}compiled for the Edge TPU")
     for title, tensors in (("Inputs", model.inputs), ("Outputs", model.outputs)):
         say(f"\n{title}\n{table(map(_tensor_row, tensors), right=[0], indent='  ') or '  none'}")
+    for name, entry in model.entry_points.items():
+        sides = (("input", entry.inputs), ("output", entry.outputs))
+        tensor_rows = [(side, *_tensor_row(t)[1:]) for side, tensors in sides for t in tensors]
+        say(f"\nEntry point {plain(name)}\n{table(tensor_rows, indent='  ')}")
     say(f"\n{table(_facts(model))}")
     if arguments.plan:
         rows = [(e.kind, e.name, f"{e.nbytes:,}", e.detail) for e in model.plan]

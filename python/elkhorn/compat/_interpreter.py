@@ -16,7 +16,9 @@ from numpy.typing import ArrayLike
 import elkhorn
 from elkhorn._arguments import INT32_MAX, PathLike
 from elkhorn._arrays import Array, Outputs
+from elkhorn._call import Flags
 from elkhorn._files import model_bytes
+from elkhorn._runnable import run_undoably
 
 from ._delegate import Delegate
 from ._model_file import ModelFile
@@ -148,7 +150,11 @@ class Interpreter:
 
     def invoke(self) -> None:
         """Runs the model. Other threads run meanwhile, and views from `tensor` may be alive."""
-        self._ready_package()._run_and_use(self._inputs, self._store)
+        self._run(self._store)
+
+    def _run(self, use: Callable[[Any], Any]) -> Any:
+        native = self._ready_package()._native
+        return run_undoably(native.prepare(tuple(self._inputs), None, Flags.UNDOABLE), use)
 
     def _store(self, outputs: Outputs) -> None:
         for index, output in zip(self._output_indices, outputs, strict=True):

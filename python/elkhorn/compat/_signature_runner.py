@@ -34,9 +34,7 @@ class SignatureRunner:
         self._interpreter.allocate_tensors()
         for name, value in inputs.items():
             self._interpreter.set_tensor(self._inputs[name], value)
-        return self._interpreter._ready_package()._run_and_use(
-            self._interpreter._inputs, self._collect
-        )
+        return dict(self._interpreter._run(self._collect))
 
     def _collect(self, outputs: Outputs) -> dict[str, Array]:
         self._interpreter._store(outputs)

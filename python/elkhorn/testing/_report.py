@@ -21,9 +21,12 @@ _HINTS = {
 
 @dataclass(frozen=True)
 class Mismatch:
-    """Wrong elements in one item of one output or, for an overrun, changed bytes around it."""
+    """Wrong elements in one item of one output or, for an overrun, changed bytes around it.
 
-    kind: Literal["different", "permuted", "unwritten", "overrun"]
+    An output whose shape depends on the inputs' values can also be "reshaped" as a whole.
+    """
+
+    kind: Literal["different", "permuted", "unwritten", "overrun", "reshaped"]
     tensor: str
     item: int
     offset: int
@@ -32,6 +35,8 @@ class Mismatch:
 
     def __str__(self) -> str:
         where = f"output {self.tensor!r}, item {self.item}: {self.count}"
+        if self.kind == "reshaped":
+            return f"{where} element(s), in another shape than was expected"
         if self.kind == "overrun":
             return f"{where} byte(s) written outside it, the first at offset {self.offset}"
         return f"{where} element(s) differ, the first at offset {self.offset}{_HINTS[self.kind]}"
@@ -77,6 +82,8 @@ def as_bytes(array: Array) -> Array:
 def compare(
     tensor: str, item: int, actual: Array, expected: Array, tolerance: float, prefill: int
 ) -> Mismatch | None:
+    if actual.shape != expected.shape:
+        return Mismatch("reshaped", tensor, item, 0, actual.size)
     actual, expected = actual.ravel(), expected.ravel()
     wrong = np.flatnonzero(actual != expected)
     got, wanted = actual[wrong].astype(np.float64), expected[wrong].astype(np.float64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import zipfile
 import zlib
@@ -12,22 +13,28 @@ from typing import Any
 import numpy as np
 
 from .. import _arrays
-from .._arguments import PathLike, instance, iterate
+from .._arguments import PathLike, iterate
 from .._arrays import Array, Inputs
-from .._description import Named
+from .._description import ModelInfo, Named
+from .._entry_points import EntryPoint
 from .._errors import InvalidArgumentError, UnsupportedError
 from .._files import read_file
 from .._package import Package
+from .._runnable import as_runnable
 from .._saving import write_file
 
-_FORMAT_VERSION = 1
+# Version 2 adds tensors whose items differ in shape. Vectors with none are written as version 1.
+_FORMAT_VERSION = 2
 _MAX_BYTES = 1 << 32
 _SIDES = ("input", "output")
 
 
 class Vectors:
     """Inputs and their expected outputs. Each array is (items, *the tensor's shape), and each side
-    is given as a model's inputs are: one array, a list in order or a dict by name."""
+    is given as a model's inputs are: one array, a list in order or a dict by name.
+
+    Where a tensor's items differ in shape, give a list of them. It becomes an array of objects.
+    """
 
     def __init__(self, inputs: Inputs, outputs: Inputs) -> None:
         self.inputs: Named[Array] = _named(inputs)
@@ -40,25 +47,35 @@ class Vectors:
         return len(self.outputs[0])
 
     @classmethod
-    def record(cls, package: Package, inputs: Iterable[Inputs]) -> Vectors:
+    def record(cls, package: Package | EntryPoint, inputs: Iterable[Inputs]) -> Vectors:
         """Runs each of `inputs`, from the initial state, and keeps what the package gives."""
-        model = instance("package", package, Package).info
-        frames = [_arrays.prepare_inputs(model, x, copy=True)[0] for x in iterate("inputs", inputs)]
+        model = as_runnable("package", package).info
+        frames = [_arrays.prepare_inputs(model, x, copy=True) for x in iterate("inputs", inputs)]
         if not frames:
             raise InvalidArgumentError("there are no inputs to record")
-        package.reset_state()
-        results = list(package.map(frames, copy=False))
-        return cls(_stack(frames, package.inputs), _stack(results, package.outputs))
+        package._package.reset_state()
+        results = package.map(frames, copy=False)
+        items = [i for run in zip(frames, results, strict=True) for i in _split_batch(model, *run)]
+        tensors = [stack(each) for each in zip(*items, strict=True)]
+        return cls(
+            Named._of(tensors[: len(model.inputs)], model.inputs.names),
+            Named._of(tensors[len(model.inputs) :], model.outputs.names),
+        )
 
     def save(self, path: PathLike) -> None:
         """Writes a compressed .npz file, under exactly this name."""
         write_file(path, self._archive().getbuffer())
 
     def _archive(self) -> io.BytesIO:
-        arrays: dict[str, Any] = {"elkhorn_vectors_version": _FORMAT_VERSION}
+        arrays: dict[str, Any] = {"elkhorn_vectors_version": 1}
         for side, tensors in zip(_SIDES, (self.inputs, self.outputs), strict=True):
             arrays[f"{side}_names"] = np.array(tensors.names, str)
-            arrays |= {f"{side}_{index}": array for index, array in enumerate(tensors)}
+            for index, array in enumerate(tensors):
+                key = f"{side}_{index}"
+                arrays[key] = array
+                if is_ragged(array):
+                    arrays[key], arrays[f"{key}_shapes"] = _flatten(array)
+                    arrays["elkhorn_vectors_version"] = _FORMAT_VERSION
         content = io.BytesIO()
         np.savez_compressed(content, **arrays)
         return content
@@ -88,19 +105,66 @@ _DAMAGE = (
 
 def _named(given: Any) -> Named[Array]:
     if isinstance(given, Mapping):
-        return Named._of(map(np.asarray, given.values()), tuple(map(str, given)))
+        return Named._of(map(_as_items, given.values()), tuple(map(str, given)))
     arrays = given if isinstance(given, list | tuple) else [given]
     names = given.names if isinstance(given, Named) else tuple(map(str, range(len(arrays))))
-    return Named._of(map(np.asarray, arrays), names)
+    return Named._of(map(_as_items, arrays), names)
 
 
-def _stack(frames: Sequence[Sequence[Array]], tensors: Named[Any]) -> Named[Array]:
-    """A frame that is a batch counts as its items."""
-    stacks = (
-        np.concatenate([frame[tensor.index].reshape(-1, *tensor.shape) for frame in frames])
-        for tensor in tensors
-    )
-    return Named._of(stacks, tensors.names)
+def is_ragged(items: Array) -> bool:
+    return items.dtype.kind == "O"
+
+
+def stack(items: Sequence[Array]) -> Array:
+    """One array with the items along its first axis, as objects if their shapes differ."""
+    if len({item.shape for item in items}) == 1:
+        return np.stack(items)
+    ragged = np.empty(len(items), object)
+    for index, item in enumerate(items):
+        ragged[index] = item
+    return ragged
+
+
+def _as_items(given: Any) -> Array:
+    is_list = isinstance(given, list | tuple) and len(given) > 0
+    if is_list or (is_ragged(given := np.asarray(given)) and given.ndim and given.size):
+        return stack([np.asarray(item) for item in given])
+    return np.asarray(given)
+
+
+def _split_batch(
+    model: ModelInfo, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> list[list[Array]]:
+    """Each item's inputs and then its outputs. A run that is a batch counts as its items."""
+    arrays = [*inputs, *outputs]
+    tensors = (*model.inputs, *model.outputs)
+    [count, *others] = {
+        _arrays.stacked_items(array.shape, tensor)
+        for array, tensor in zip(arrays, tensors, strict=True)
+    }
+    if others or not count or count == 1 or model.stateful or model.has_dynamic_outputs:
+        return [arrays]
+    return [[array[item : item + 1] for array in arrays] for item in range(count)]
+
+
+def _flatten(items: Array) -> tuple[Array, Array]:
+    """All the elements end to end, and a row for each item's shape, padded with -1."""
+    rank = max(item.ndim for item in items)
+    shapes = [(*item.shape, *[-1] * (rank - item.ndim)) for item in items]
+    return np.concatenate([item.ravel() for item in items]), np.array(shapes, np.int64)
+
+
+def _read_tensor(stored: Mapping[str, Array], key: str) -> Array:
+    elements = stored[key]
+    if f"{key}_shapes" not in stored:
+        return elements
+    items, start = [], 0
+    for row in stored[f"{key}_shapes"].tolist():
+        shape = [size for size in row if size >= 0]
+        items.append(elements[start : (start := start + math.prod(shape))].reshape(shape))
+    if start != elements.size:
+        raise ValueError(f"the shapes of {key} do not account for its {elements.size} elements")
+    return stack(items)
 
 
 def _read(content: bytes) -> list[Named[Array]]:
@@ -114,5 +178,7 @@ def _read(content: bytes) -> list[Named[Array]]:
         sides: list[Named[Array]] = []
         for side in _SIDES:
             names = tuple(stored[f"{side}_names"].tolist())
-            sides.append(Named._of((stored[f"{side}_{i}"] for i in range(len(names))), names))
+            sides.append(
+                Named._of((_read_tensor(stored, f"{side}_{i}") for i in range(len(names))), names)
+            )
     return sides

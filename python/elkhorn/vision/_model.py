@@ -63,12 +63,28 @@ class Options(TypedDict, total=False):
     std: PerChannel | None
 
 
+def _refuse_open_size(image: ImageTensor, needs_shapes: bool) -> None:
+    """A converter writes 1 for a size that it leaves open, and nobody means a one-pixel picture."""
+    tensor = image.info
+    if -1 in tensor._shown_shape and (needs_shapes or 1 in (image.height, image.width)):
+        first = 0 if tensor.shape == (image.height, image.width, 3) else 1  # of the picture's axes
+        example = tensor.shape[:first] + tuple(
+            224 if size < 0 else size for size in tensor.shape_signature[first:]
+        )
+        raise UnsupportedError(
+            f"input {tensor.name!r} is {tensor.shape_signature}, which leaves the picture's size "
+            f"open. Choose one with elkhorn.load(path, shapes={{{tensor.name!r}: {example}}}) and "
+            "pass that package, or with `elkhorn run --shape`"
+        )
+
+
 def _signature(package: Package) -> Signature:
     images = filter(None, map(ImageTensor.of, package.inputs))
     image = next((each for each in images if each.info.dtype.kind in "iuf"), None)
     if image is None or not image.info.size or not package.outputs:
         listed = ", ".join(f"{tensor.name!r} {tensor.shape}" for tensor in package.inputs[:8])
         raise UnsupportedError(f"this model takes no picture: its inputs are {listed}")
+    _refuse_open_size(image, package.info.needs_shapes)
     return Signature(image, package.outputs, read_metadata(package.info.attachment))
 
 

@@ -1,8 +1,5 @@
-/* What every call into the library needs: errors, objects and Ctrl-C. */
+/* Lets Ctrl-C end the library's waits, and refuses the waits that would deadlock. */
 #include "core.h"
-
-#include <errno.h>
-#include <string.h>
 
 static const int64_t WAIT_SLICE_NS = 50000000;
 
@@ -10,55 +7,6 @@ static const int64_t WAIT_SLICE_NS = 50000000;
 static unsigned long main_thread;
 
 static _Thread_local bool in_signal_handler;
-
-PyObject *to_text(void *text)
-{
-    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
-}
-
-PyObject *raise_message(elk_status status, const char *text)
-{
-    const int error_number = errno;
-    if (PyErr_Occurred()) return NULL;
-    PyObject *message = to_text((void *)text);
-    PyObject *errors = message ? PyImport_ImportModule("elkhorn._errors") : NULL;
-    PyObject *error =
-        errors ? PyObject_CallMethod(errors, "from_status", "iOi", status, message, error_number)
-               : NULL;
-    if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_XDECREF(error);
-    Py_XDECREF(errors);
-    Py_XDECREF(message);
-    return NULL;
-}
-
-PyObject *raise_status(elk_status status)
-{
-    return raise_message(status, elk_last_error());
-}
-
-PyObject *none_or_raise(elk_status status)
-{
-    return status == ELK_OK && !PyErr_Occurred() ? Py_NewRef(Py_None) : raise_status(status);
-}
-
-void *new_object(PyTypeObject *type)
-{
-    return PyType_GenericAlloc(type, 0);
-}
-
-void free_object(void *object)
-{
-    PyTypeObject *type = Py_TYPE((PyObject *)object);
-    PyObject_Free(object);
-    Py_DECREF((PyObject *)type);
-}
-
-void append_or_clear(PyObject **list, PyObject *item)
-{
-    if (*list && (!item || PyList_Append(*list, item) < 0)) Py_CLEAR(*list);
-    Py_XDECREF(item);
-}
 
 /* What a handler raises stays set, and raise_status() leaves it. */
 static bool signal_handler_raised(void *unused)
@@ -104,13 +52,13 @@ PyObject *close_handle(elk_status (*close)(void *handle, bool cancel), void *han
 }
 
 /* What a signal handler raised in a destructor, which cannot pass it on. Guarded by the GIL. */
-static PyObject *put_off;
+static PyObject *deferred_error;
 
-static int raise_put_off(void *unused)
+static int raise_deferred_error(void *unused)
 {
     (void)unused;
-    PyObject *error = put_off;
-    put_off = NULL;
+    PyObject *error = deferred_error;
+    deferred_error = NULL;
     PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_DECREF(error);
     return -1;
@@ -120,15 +68,15 @@ static int raise_put_off(void *unused)
 static bool is_drop_interrupted(void *unused)
 {
     const PyGILState_STATE state = PyGILState_Ensure();
-    if (!put_off && signal_handler_raised(unused)) {
+    if (!deferred_error && signal_handler_raised(unused)) {
         PyObject *type, *traceback;
-        PyErr_Fetch(&type, &put_off, &traceback);
-        PyErr_NormalizeException(&type, &put_off, &traceback);
+        PyErr_Fetch(&type, &deferred_error, &traceback);
+        PyErr_NormalizeException(&type, &deferred_error, &traceback);
         Py_DECREF(type);
         Py_XDECREF(traceback);
-        if (Py_AddPendingCall(raise_put_off, NULL) < 0) Py_CLEAR(put_off);
+        if (Py_AddPendingCall(raise_deferred_error, NULL) < 0) Py_CLEAR(deferred_error);
     }
-    const bool interrupted = put_off;
+    const bool interrupted = deferred_error;
     PyGILState_Release(state);
     return interrupted;
 }
@@ -186,16 +134,8 @@ static PyObject *set_main_thread(PyObject *Py_UNUSED(module), PyObject *args)
     return PyArg_ParseTuple(args, "k", &main_thread) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *grpc_code(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    int status;
-    if (!PyArg_ParseTuple(args, "i", &status)) return NULL;
-    return PyLong_FromLong(elk_status_grpc_code((elk_status)status));
-}
-
-PyMethodDef call_functions[] = {
+PyMethodDef signal_functions[] = {
     {"refuse_if_nested", refuse_if_nested, METH_NOARGS, NULL},
     {"set_main_thread", set_main_thread, METH_VARARGS, NULL},
-    {"grpc_code", grpc_code, METH_VARARGS, NULL},
     {0},
 };
