@@ -1,4 +1,4 @@
-/* A call on another thread, which is freed by the later of that thread and its caller. */
+/* Background calls. The thread and its caller each hold a reference, so either may finish first. */
 #include "base/background.h"
 
 #include <stdlib.h>
@@ -128,14 +128,14 @@ elk_status elk_background_finish(elk_background *call)
     return status;
 }
 
-void elk_background_abandon(elk_background *call, int64_t patience_ns)
+void elk_background_abandon(elk_background *call, int64_t wait_ns)
 {
     abandoned_calls++;
     elk_mutex_lock(&call->lock);
     call->abandoned = true;
     elk_condition_broadcast(&call->changed);
     elk_mutex_unlock(&call->lock);
-    if (wait_for(call, CLEANED_UP, elk_deadline_in(patience_ns)))
+    if (wait_for(call, CLEANED_UP, elk_deadline_in(wait_ns)))
         elk_thread_join(call->thread);
     else
         elk_thread_detach(call->thread);

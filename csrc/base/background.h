@@ -23,9 +23,9 @@ elk_status elk_background_wait(elk_background *call, int64_t until_ns);
  * its status and its message. */
 elk_status elk_background_finish(elk_background *call);
 
-/* Makes elk_check_interrupt() fail inside `work`, and waits at most `patience_ns` for `clean_up` to
+/* Makes elk_check_interrupt() fail inside `work`, and waits at most `wait_ns` for `clean_up` to
  * return. */
-void elk_background_abandon(elk_background *call, int64_t patience_ns);
+void elk_background_abandon(elk_background *call, int64_t wait_ns);
 
 /* Whether any call of this process has been abandoned and has not yet cleaned up. */
 bool elk_background_any_abandoned(void);

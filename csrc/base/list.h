@@ -16,6 +16,9 @@ typedef struct elk_link {
 #define ELK_FOR_EACH(link, head)                                                                   \
     for (elk_link * (link) = (head)->next; (link) != (head); (link) = (link)->next)
 
+/* An initializer for `head`. */
+#define ELK_EMPTY_LIST(head) {&(head), &(head)}
+
 static inline void elk_list_init(elk_link *head)
 {
     head->previous = head->next = head;

@@ -1,7 +1,7 @@
-/* The thread pool. A run deals its tasks into one contiguous share a thread. Each thread works
- * through its own share from the front, so that it meets the same rows in consecutive operators,
- * and then takes from the back of the others'. The caller waits for claimed tasks, never for
- * threads: one that is asleep or descheduled only loses its share. */
+/* The thread pool. A run splits its tasks into one contiguous share for each thread. Each thread
+ * works through its own share from the front, so that it meets the same rows in consecutive
+ * operators, and then steals from the back of the others'. The caller waits for claimed tasks,
+ * never for threads: one that is asleep or descheduled only loses its share. */
 #include "base/thread_pool.h"
 
 #include <stdatomic.h>

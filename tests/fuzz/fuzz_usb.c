@@ -4,7 +4,8 @@
  * the end of the input, mean the answer of a sound stick where there is one, and else silence. The
  * bus is driven directly and on a clock of its own, so no thread is needed and no wait takes time.
  */
-#include "backends/edgetpu/sim/device.h"
+#include "backends/edgetpu/sim/board.h"
+#include "backends/edgetpu/sim/control.h"
 #include "base/os/clock.h"
 #include "target.h"
 
@@ -73,6 +74,7 @@ static elk_status fake_connect(elk_usb_transport *transport, elk_usb_facts *out_
     (void)transport;
     const uint8_t choice = next_byte();
     if (choice >= 0xfd) return elk_fail(ELK_DEVICE_NOT_FOUND + choice - 0xfd, "not to be had");
+    elk_mutex_assume_held(&fake.sound.lock); /* there is one thread */
     if (choice & 0x80) elk_sim_power_on(&fake.sound, choice & 0x40);
     *out_facts = (elk_usb_facts){
         .in_bootloader = fake.sound.board.in_bootloader,
@@ -85,6 +87,7 @@ static elk_status fake_connect(elk_usb_transport *transport, elk_usb_facts *out_
 static bool fake_reset_port(elk_usb_transport *transport)
 {
     do_nothing(transport);
+    elk_mutex_assume_held(&fake.sound.lock); /* there is one thread */
     const elk_sim_board *board = &fake.sound.board;
     if (!board->has_image && !board->detach_asked) return next_byte() == 0;
     elk_sim_power_on(&fake.sound, board->detach_asked);
@@ -105,6 +108,7 @@ static elk_usb_result fake_control(elk_usb_transport *transport, elk_usb_setup s
                                    int64_t timeout_ns, size_t *out_moved)
 {
     (void)transport, (void)timeout_ns;
+    elk_mutex_assume_held(&fake.sound.lock); /* there is one thread */
     const bool answered = elk_sim_control(&fake.sound, setup, data, out_moved);
     if (sound_answers-- > 0) return answered ? ELK_USB_OK : ELK_USB_STALLED;
     const uint8_t choice = next_byte();
@@ -269,6 +273,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fake.transport = (elk_usb_transport){&fake_ops, .own_firmware = {firmware, sizeof firmware}};
     fake.script = data;
     fake.end = data + size;
+    elk_mutex_assume_held(&fake.sound.lock); /* there is one thread */
     elk_sim_power_on(&fake.sound, false);
 
     const uint8_t choice = next_byte();

@@ -8,7 +8,7 @@ typedef struct tpu_backend {
     elk_backend base;
     elk_tpu_hardware hardware;
     elk_cache_groups cache_groups;
-    elk_tpu_executor *pipeline;
+    elk_tpu_executor *executor;
     elk_thread_pool *pool;
     int threads;
     bool halted;
@@ -22,7 +22,7 @@ static tpu_backend *tpu_of(elk_backend *backend)
 static void tpu_close(elk_backend *backend)
 {
     tpu_backend *tpu = tpu_of(backend);
-    elk_tpu_executor_destroy(tpu->pipeline);
+    elk_tpu_executor_destroy(tpu->executor);
     elk_tpu_hardware_close(&tpu->hardware);
     if (tpu->pool) elk_thread_pool_destroy(tpu->pool);
     elk_cache_groups_destroy(&tpu->cache_groups);
@@ -66,9 +66,9 @@ static void tpu_unload(elk_backend *backend, elk_program *loaded)
     elk_tpu_bus *bus = tpu->hardware.bus;
     elk_tpu_program *program = ELK_CONTAINER(loaded, elk_tpu_program, base);
     if (bus->ops->forget && program->model->step_count > 0) {
-        elk_tpu_executor_hold(tpu->pipeline);
+        elk_tpu_executor_acquire(tpu->executor);
         elk_tpu_program_visit_runs(program, bus, bus->ops->forget);
-        elk_tpu_executor_let_go(tpu->pipeline);
+        elk_tpu_executor_release(tpu->executor);
     }
     if (bus->ops->unload && program->model->step_count > 0) bus->ops->unload(bus, program->model);
     for (size_t i = 0; i < program->model->step_count; i++)
@@ -89,13 +89,13 @@ static elk_status check_running(const tpu_backend *tpu)
 static elk_status tpu_start(elk_backend *backend, elk_job *job)
 {
     ELK_TRY(check_running(tpu_of(backend)));
-    return elk_tpu_executor_start(tpu_of(backend)->pipeline, job);
+    return elk_tpu_executor_start(tpu_of(backend)->executor, job);
 }
 
 static elk_status tpu_run_inline(elk_backend *backend, elk_job *job)
 {
     ELK_TRY(check_running(tpu_of(backend)));
-    return elk_tpu_executor_run_inline(tpu_of(backend)->pipeline, job);
+    return elk_tpu_executor_run_inline(tpu_of(backend)->executor, job);
 }
 
 static elk_status tpu_save_state(elk_backend *backend, elk_program *program, void **out_snapshot)
@@ -119,9 +119,9 @@ static elk_status tpu_reset_state(elk_backend *backend, elk_program *loaded)
 
 static elk_status with_hardware(tpu_backend *tpu, elk_status (*action)(elk_tpu_hardware *))
 {
-    ELK_TRY(elk_tpu_executor_hold_interruptibly(tpu->pipeline));
+    ELK_TRY(elk_tpu_executor_acquire_interruptibly(tpu->executor));
     const elk_status status = action(&tpu->hardware);
-    elk_tpu_executor_let_go(tpu->pipeline);
+    elk_tpu_executor_release(tpu->executor);
     return status;
 }
 
@@ -150,9 +150,9 @@ static void tpu_read_stats(elk_backend *backend, elk_device_stats *stats)
     elk_tpu_hardware *hardware = &tpu->hardware;
     /* Busy hardware gives its last reading, and takes a new one after the current request. */
     hardware->wants_temperature = true;
-    if (elk_tpu_executor_hold_briefly(tpu->pipeline)) {
+    if (elk_tpu_executor_acquire_briefly(tpu->executor)) {
         elk_tpu_hardware_read_temperature(hardware);
-        elk_tpu_executor_let_go(tpu->pipeline);
+        elk_tpu_executor_release(tpu->executor);
     }
     stats->resets = hardware->resets;
     stats->link_bits_per_second = hardware->link_bits_per_second;
@@ -211,7 +211,7 @@ elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
     elk_cache_groups_init(&tpu->cache_groups);
     status = elk_thread_pool_create(tpu->threads, &tpu->pool);
     if (status == ELK_OK)
-        status = elk_tpu_executor_create(&tpu->hardware, tpu->pool, &tpu->pipeline);
+        status = elk_tpu_executor_create(&tpu->hardware, tpu->pool, &tpu->executor);
     if (status == ELK_OK)
         *out_backend = &tpu->base;
     else

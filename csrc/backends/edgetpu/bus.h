@@ -1,11 +1,11 @@
-/* The seam between what every Edge TPU shares and what differs by bus.
+/* The interface between the code that every Edge TPU shares and its USB or PCIe driver.
  *
- * A bus moves one run at a time and knows nothing of jobs, caching, watchdogs or when to recover.
- * Unless they say otherwise, its entries are called by one thread at a time, though not always the
- * same one, so it needs no lock. `connect`, `reconnect`, `start` and `destroy` run in the
- * background (see startup.h): they may wait for the kernel, and their own waits of over a second
- * end on elk_check_interrupt(). The others must return within a few seconds, whatever the device
- * does.
+ * A bus executes one run at a time and knows nothing of jobs, caching, watchdogs or when to
+ * recover. Unless they say otherwise, its entries are called by one thread at a time, though not
+ * always the same one, so it needs no lock. `connect`, `reconnect`, `start` and `destroy` run in
+ * the background (see startup.h): they may wait for the kernel, and their own waits of over a
+ * second end on elk_check_interrupt(). The others must return within a few seconds, whatever the
+ * device does.
  *
  *   new --connect--> connected --start--> running --stop--> connected
  *   any failure: abort --> (reconnect, until it works) --> connected
@@ -22,7 +22,7 @@
 
 /* The longest that a request, a reset or a close waits for a chip to start or to stop. With a
  * watchdog, it stays under the 10 s after which video recorders restart a detector. */
-#define ELK_TPU_PATIENCE_NS (5 * ELK_SECOND)
+#define ELK_TPU_MAX_WAIT_NS (5 * ELK_SECOND)
 
 typedef struct elk_tpu_bus elk_tpu_bus;
 
@@ -39,7 +39,7 @@ typedef struct elk_tpu_progress {
     const char *stage;     /* the bus's; follows "while", as in "sending parameters" */
     elk_watchdog watchdog; /* the one that guards this stage */
     int64_t since_ns;      /* when the run last moved */
-    bool simulating;       /* a host thread stands in for the chip, and is sure to finish */
+    bool simulating;       /* a host thread is computing for the chip, so no watchdog is needed */
 } elk_tpu_progress;
 
 typedef struct elk_tpu_bus_ops {
@@ -71,7 +71,7 @@ typedef struct elk_tpu_bus_ops {
     /* Hands `run`, with its inputs filled in, to an idle chip. */
     elk_status (*begin)(elk_tpu_bus *bus, elk_tpu_run *run, elk_tpu_progress *progress);
 
-    /* Moves the run along until it is done, something happens or `until_ns` passes. Once it is
+    /* Advances the run until it is done, something happens or `until_ns` passes. Once it is
      * done, the outputs are visible to the host. */
     elk_status (*wait)(elk_tpu_bus *bus, int64_t until_ns, elk_tpu_progress *progress);
 

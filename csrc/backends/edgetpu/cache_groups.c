@@ -3,9 +3,8 @@
 
 void elk_cache_groups_init(elk_cache_groups *groups)
 {
+    *groups = (elk_cache_groups){.members = ELK_EMPTY_LIST(groups->members)};
     elk_mutex_init(&groups->lock);
-    elk_list_init(&groups->members);
-    groups->last_number = 0;
 }
 
 void elk_cache_groups_destroy(elk_cache_groups *groups)
@@ -29,6 +28,7 @@ static uint64_t token_of(const elk_dwn1 *package)
  * search looks once at each content, however many times it has been loaded. */
 
 static elk_cache_member *find_copy(elk_cache_groups *groups, const elk_cache_member *member)
+    ELK_REQUIRES(groups->lock)
 {
     uint64_t compared = 0;
     ELK_FOR_EACH (link, &groups->members) {
@@ -42,6 +42,7 @@ static elk_cache_member *find_copy(elk_cache_groups *groups, const elk_cache_mem
 
 /* The first member of a group that has room for `member`, or NULL. */
 static elk_cache_member *find_group(elk_cache_groups *groups, const elk_cache_member *member)
+    ELK_REQUIRES(groups->lock)
 {
     for (elk_link *link = groups->members.next; link != &groups->members;) {
         elk_cache_member *first = member_at(link);

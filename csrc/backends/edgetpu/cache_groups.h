@@ -18,9 +18,9 @@ typedef struct elk_cache_member {
 } elk_cache_member;
 
 typedef struct elk_cache_groups {
-    elk_mutex lock; /* guards the rest, and the members' links */
-    elk_link members;
-    uint64_t last_number;
+    elk_mutex lock; /* also guards the members' links */
+    elk_link members ELK_GUARDED_BY(lock);
+    uint64_t last_number ELK_GUARDED_BY(lock);
 } elk_cache_groups;
 
 void elk_cache_groups_init(elk_cache_groups *groups);

@@ -58,7 +58,7 @@ elk_status elk_chip_poll(elk_tpu_bus *bus, uint32_t offset, uint64_t mask, uint6
 {
     const int64_t deadline_ns = elk_deadline_in(POLL_LIMIT_NS);
     for (;;) {
-        /* Sampled first, so that a thread that was kept waiting still gets a fresh look. */
+        /* Decided before the read, so that a descheduled thread reads once more before failing. */
         const bool is_last = elk_now_ns() > deadline_ns;
         uint64_t value;
         ELK_TRY(elk_chip_read(bus, offset, &value));

@@ -11,12 +11,13 @@
 /* A brief hold lasts longer only if the device has stopped answering. */
 #define LONGEST_BRIEF_HOLD_NS (500 * ELK_MILLISECOND)
 
-/* The last place is for an urgent job. */
+/* One more than the capacity, for an urgent job. */
 enum { MAX_TASKS = ELK_TPU_CAPACITY + 1 };
 
+/* How long the hardware's current holder will keep it. */
 typedef enum hold { HOLD_NONE, HOLD_BRIEF, HOLD_LONG } hold;
 
-/* A job in the pipeline. */
+/* A job that has been started. */
 typedef struct task {
     elk_job *job; /* NULL if the slot is free */
     uint64_t arrival;
@@ -25,70 +26,71 @@ typedef struct task {
     elk_error failure;
 } task;
 
-/* The place of one pass. */
-typedef struct lane {
-    task *task; /* NULL if the lane is free */
+/* A pass under way. Its `pass` belongs to the thread that is working on it, not to the lock. */
+typedef struct pass_slot {
+    task *task; /* NULL if the slot is free */
     elk_tpu_pass pass;
     elk_link link;
-} lane;
+} pass_slot;
 
 struct elk_tpu_executor {
     elk_tpu_hardware *hardware;
-    elk_thread_pool *pool;
-    atomic_flag pool_in_use;
+    elk_thread_pool *thread_pool;
+    atomic_flag thread_pool_in_use;
     elk_thread threads[2];
     size_t thread_count;
 
-    elk_mutex lock; /* guards the rest, but for a pass, which is its current thread's */
+    elk_mutex lock;
     elk_condition host_wanted, hardware_wanted, hardware_free;
-    task tasks[MAX_TASKS];
-    lane lanes[ELK_TPU_PASSES];
-    elk_link for_host, for_hardware;
-    uint64_t arrivals;
-    hold hold;
-    int would_be_holders;
-    lane *handed_over;       /* to the hardware thread in mid-request, with the hold */
-    int64_t recovery_due_ns; /* as the last holder left it */
-    bool stopping;
+    task tasks[MAX_TASKS] ELK_GUARDED_BY(lock);
+    pass_slot pass_slots[ELK_TPU_PASSES] ELK_GUARDED_BY(lock);
+    elk_link for_host ELK_GUARDED_BY(lock); /* queues of pass slots */
+    elk_link for_hardware ELK_GUARDED_BY(lock);
+    uint64_t arrivals ELK_GUARDED_BY(lock);
+    hold hold ELK_GUARDED_BY(lock);
+    int waiting_to_hold ELK_GUARDED_BY(lock);
+    /* A request that its caller began, and that the hardware thread is to finish with its hold. */
+    pass_slot *handed_over ELK_GUARDED_BY(lock);
+    int64_t recovery_due_ns ELK_GUARDED_BY(lock); /* as the last holder left it */
+    bool stopping ELK_GUARDED_BY(lock);
 };
 
-/* These need the lock. */
-
-static void release_hold(elk_tpu_executor *pipeline)
+static void release_hold(elk_tpu_executor *executor) ELK_REQUIRES(executor->lock)
 {
-    pipeline->hold = HOLD_NONE;
-    pipeline->recovery_due_ns = elk_tpu_hardware_recovery_due(pipeline->hardware);
-    if (pipeline->would_be_holders > 0)
-        elk_condition_broadcast(&pipeline->hardware_free);
-    else if (!elk_list_empty(&pipeline->for_hardware) || pipeline->recovery_due_ns != ELK_FOREVER)
-        elk_condition_signal(&pipeline->hardware_wanted);
+    executor->hold = HOLD_NONE;
+    executor->recovery_due_ns = elk_tpu_hardware_recovery_due(executor->hardware);
+    if (executor->waiting_to_hold > 0)
+        elk_condition_broadcast(&executor->hardware_free);
+    else if (!elk_list_empty(&executor->for_hardware) || executor->recovery_due_ns != ELK_FOREVER)
+        elk_condition_signal(&executor->hardware_wanted);
 }
 
-static bool can_hold(const elk_tpu_executor *pipeline)
+static bool can_hold(const elk_tpu_executor *executor) ELK_REQUIRES(executor->lock)
 {
-    return pipeline->hold == HOLD_NONE && pipeline->would_be_holders == 0;
+    return executor->hold == HOLD_NONE && executor->waiting_to_hold == 0;
 }
 
-static lane *pop(elk_link *queue)
+static pass_slot *pop(elk_link *queue)
 {
     if (elk_list_empty(queue)) return NULL;
-    lane *first = ELK_CONTAINER(queue->next, lane, link);
+    pass_slot *first = ELK_CONTAINER(queue->next, pass_slot, link);
     elk_list_remove(&first->link);
     return first;
 }
 
-static void queue_for_hardware(elk_tpu_executor *pipeline, lane *waiting)
+static void queue_for_hardware(elk_tpu_executor *executor, pass_slot *waiting)
+    ELK_REQUIRES(executor->lock)
 {
-    elk_list_insert_before(&pipeline->for_hardware, &waiting->link);
-    elk_condition_signal(&pipeline->hardware_wanted);
+    elk_list_insert_before(&executor->for_hardware, &waiting->link);
+    elk_condition_signal(&executor->hardware_wanted);
 }
 
-static task *add_task(elk_tpu_executor *pipeline, elk_job *job)
+static task *add_task(elk_tpu_executor *executor, elk_job *job) ELK_REQUIRES(executor->lock)
 {
-    for (task *slot = pipeline->tasks; slot < pipeline->tasks + MAX_TASKS; slot++) {
+    for (task *slot = executor->tasks; slot < executor->tasks + MAX_TASKS; slot++) {
         if (slot->job) continue;
         slot->job = job;
-        slot->arrival = pipeline->arrivals++;
+        slot->arrival = executor->arrivals++;
         slot->next_item = 0;
         slot->failure.status = ELK_OK;
         return slot;
@@ -103,10 +105,10 @@ static bool has_items_left(const task *candidate)
 }
 
 /* An urgent job gets in between the passes of a long batch. */
-static task *next_task(elk_tpu_executor *pipeline)
+static task *next_task(elk_tpu_executor *executor) ELK_REQUIRES(executor->lock)
 {
     task *best = NULL;
-    for (task *other = pipeline->tasks; other < pipeline->tasks + MAX_TASKS; other++) {
+    for (task *other = executor->tasks; other < executor->tasks + MAX_TASKS; other++) {
         if (!has_items_left(other)) continue;
         if (!best || other->job->priority > best->job->priority ||
             (other->job->priority == best->job->priority && other->arrival < best->arrival))
@@ -115,44 +117,42 @@ static task *next_task(elk_tpu_executor *pipeline)
     return best;
 }
 
-/* NULL if no lane is free. */
-static lane *begin_pass(elk_tpu_executor *pipeline, task *owner)
+/* NULL if no slot is free. */
+static pass_slot *begin_pass(elk_tpu_executor *executor, task *owner) ELK_REQUIRES(executor->lock)
 {
     elk_tpu_program *program = elk_tpu_program_of(owner->job);
     for (size_t i = 0; i < ELK_TPU_PASSES; i++) {
-        lane *free_lane = &pipeline->lanes[i];
-        if (free_lane->task) continue;
+        pass_slot *unused = &executor->pass_slots[i];
+        if (unused->task) continue;
         const size_t left = owner->job->batch - owner->next_item;
-        free_lane->task = owner;
-        free_lane->pass = (elk_tpu_pass){.job = owner->job,
-                                         .workspace = &program->workspaces[i],
-                                         .first_item = owner->next_item,
-                                         .items = elk_min_size(left, program->model->native_batch)};
-        owner->next_item += free_lane->pass.items;
+        unused->task = owner;
+        unused->pass = (elk_tpu_pass){.job = owner->job,
+                                      .workspace = &program->workspaces[i],
+                                      .first_item = owner->next_item,
+                                      .items = elk_min_size(left, program->model->native_batch)};
+        owner->next_item += unused->pass.items;
         owner->passes++;
-        return free_lane;
+        return unused;
     }
     return NULL;
 }
 
 /* Feeding the chip comes first: the host steps of a pass that has left it can overlap the next. */
-static lane *next_for_host(elk_tpu_executor *pipeline)
+static pass_slot *next_for_host(elk_tpu_executor *executor) ELK_REQUIRES(executor->lock)
 {
-    task *next = next_task(pipeline);
+    task *next = next_task(executor);
     const bool feeds_chip = next && elk_tpu_program_of(next->job)->model->step_count > 0;
-    lane *begun = NULL;
-    if (feeds_chip || (next && elk_list_empty(&pipeline->for_host)))
-        begun = begin_pass(pipeline, next);
-    return begun ? begun : pop(&pipeline->for_host);
+    pass_slot *begun = NULL;
+    if (feeds_chip || (next && elk_list_empty(&executor->for_host)))
+        begun = begin_pass(executor, next);
+    return begun ? begun : pop(&executor->for_host);
 }
 
-/* These are called without the lock. */
-
-static void end_pass(elk_tpu_executor *pipeline, lane *ended, elk_status status, bool pinned)
+static void end_pass(elk_tpu_executor *executor, pass_slot *ended, elk_status status, bool pinned)
 {
     task *owner = ended->task;
     elk_job *job = owner->job;
-    elk_mutex_lock(&pipeline->lock);
+    elk_mutex_lock(&executor->lock);
     if (status != ELK_OK && owner->failure.status == ELK_OK)
         elk_error_save(&owner->failure, status);
     ended->task = NULL;
@@ -161,8 +161,8 @@ static void end_pass(elk_tpu_executor *pipeline, lane *ended, elk_status status,
         if (owner->failure.status != ELK_OK) status = elk_error_restore(&owner->failure);
         owner->job = NULL;
     }
-    if (next_task(pipeline)) elk_condition_signal(&pipeline->host_wanted);
-    elk_mutex_unlock(&pipeline->lock);
+    if (next_task(executor)) elk_condition_signal(&executor->host_wanted);
+    elk_mutex_unlock(&executor->lock);
 
     if (is_last)
         elk_job_complete(job, status);
@@ -171,213 +171,214 @@ static void end_pass(elk_tpu_executor *pipeline, lane *ended, elk_status status,
 }
 
 /* True if the pass now needs the hardware; otherwise it has ended. */
-static bool work_on_host(elk_tpu_executor *pipeline, lane *current)
+static bool work_on_host(elk_tpu_executor *executor, pass_slot *current)
 {
-    const bool has_pool = !atomic_flag_test_and_set(&pipeline->pool_in_use);
+    const bool has_threads = !atomic_flag_test_and_set(&executor->thread_pool_in_use);
     bool pinned;
     const elk_status status =
-        elk_tpu_pass_advance(&current->pass, has_pool ? pipeline->pool : NULL, &pinned);
-    if (has_pool) atomic_flag_clear(&pipeline->pool_in_use);
+        elk_tpu_pass_advance(&current->pass, has_threads ? executor->thread_pool : NULL, &pinned);
+    if (has_threads) atomic_flag_clear(&executor->thread_pool_in_use);
     if (status == ELK_OK && current->pass.step) {
         elk_job_unpin(current->pass.job);
         return true;
     }
-    end_pass(pipeline, current, status, pinned);
+    end_pass(executor, current, status, pinned);
     return false;
 }
 
 static void *host_thread(void *argument)
 {
-    elk_tpu_executor *pipeline = argument;
-    elk_mutex_lock(&pipeline->lock);
-    while (!pipeline->stopping) {
-        lane *current = next_for_host(pipeline);
+    elk_tpu_executor *executor = argument;
+    elk_mutex_lock(&executor->lock);
+    while (!executor->stopping) {
+        pass_slot *current = next_for_host(executor);
         if (!current) {
-            elk_condition_wait(&pipeline->host_wanted, &pipeline->lock);
+            elk_condition_wait(&executor->host_wanted, &executor->lock);
             continue;
         }
-        elk_mutex_unlock(&pipeline->lock);
-        const bool needs_hardware = work_on_host(pipeline, current);
-        elk_mutex_lock(&pipeline->lock);
-        if (needs_hardware) queue_for_hardware(pipeline, current);
+        elk_mutex_unlock(&executor->lock);
+        const bool needs_hardware = work_on_host(executor, current);
+        elk_mutex_lock(&executor->lock);
+        if (needs_hardware) queue_for_hardware(executor, current);
     }
-    elk_mutex_unlock(&pipeline->lock);
+    elk_mutex_unlock(&executor->lock);
     return NULL;
 }
 
-/* Needs the lock, and drops it meanwhile. With no `current`, tends the idle hardware. */
-static void work_on_hardware(elk_tpu_executor *pipeline, lane *current)
+/* Releases the lock while it works. With no `current`, it checks on the idle hardware. */
+static void work_on_hardware(elk_tpu_executor *executor, pass_slot *current)
+    ELK_REQUIRES(executor->lock)
 {
-    pipeline->hold = current ? HOLD_LONG : HOLD_BRIEF;
-    elk_mutex_unlock(&pipeline->lock);
+    executor->hold = current ? HOLD_LONG : HOLD_BRIEF;
+    elk_mutex_unlock(&executor->lock);
     if (current)
-        elk_tpu_hardware_finish(pipeline->hardware, &current->pass.request);
+        elk_tpu_hardware_finish(executor->hardware, &current->pass.request);
     else
-        elk_tpu_hardware_tend(pipeline->hardware);
-    elk_mutex_lock(&pipeline->lock);
-    release_hold(pipeline);
+        elk_tpu_hardware_check_idle(executor->hardware);
+    elk_mutex_lock(&executor->lock);
+    release_hold(executor);
     if (!current) return;
-    elk_list_insert_before(&pipeline->for_host, &current->link);
-    elk_condition_signal(&pipeline->host_wanted);
+    elk_list_insert_before(&executor->for_host, &current->link);
+    elk_condition_signal(&executor->host_wanted);
 }
 
 static void *hardware_thread(void *argument)
 {
-    elk_tpu_executor *pipeline = argument;
+    elk_tpu_executor *executor = argument;
     int64_t next_watch_ns = elk_deadline_in(WATCH_INTERVAL_NS);
-    elk_mutex_lock(&pipeline->lock);
-    while (!pipeline->stopping) {
-        lane *current = pipeline->handed_over;
-        pipeline->handed_over = NULL;
-        if (!current && can_hold(pipeline)) current = pop(&pipeline->for_hardware);
-        const int64_t due_ns = elk_earlier(next_watch_ns, pipeline->recovery_due_ns);
-        if (current || (can_hold(pipeline) && elk_now_ns() >= due_ns)) {
-            work_on_hardware(pipeline, current);
+    elk_mutex_lock(&executor->lock);
+    while (!executor->stopping) {
+        pass_slot *current = executor->handed_over;
+        executor->handed_over = NULL;
+        if (!current && can_hold(executor)) current = pop(&executor->for_hardware);
+        const int64_t due_ns = elk_earlier(next_watch_ns, executor->recovery_due_ns);
+        if (current || (can_hold(executor) && elk_now_ns() >= due_ns)) {
+            work_on_hardware(executor, current);
             next_watch_ns = elk_deadline_in(WATCH_INTERVAL_NS);
         } else {
-            elk_condition_wait_until(&pipeline->hardware_wanted, &pipeline->lock,
-                                     can_hold(pipeline) ? due_ns
+            elk_condition_wait_until(&executor->hardware_wanted, &executor->lock,
+                                     can_hold(executor) ? due_ns
                                                         : elk_deadline_in(WATCH_INTERVAL_NS));
         }
     }
-    elk_mutex_unlock(&pipeline->lock);
+    elk_mutex_unlock(&executor->lock);
     return NULL;
 }
 
-elk_status elk_tpu_executor_start(elk_tpu_executor *pipeline, elk_job *job)
+elk_status elk_tpu_executor_start(elk_tpu_executor *executor, elk_job *job)
 {
-    elk_mutex_lock(&pipeline->lock);
-    const bool added = add_task(pipeline, job) != NULL;
-    elk_condition_signal(&pipeline->host_wanted);
-    elk_mutex_unlock(&pipeline->lock);
+    elk_mutex_lock(&executor->lock);
+    const bool added = add_task(executor, job) != NULL;
+    elk_condition_signal(&executor->host_wanted);
+    elk_mutex_unlock(&executor->lock);
     return added ? ELK_OK : elk_fail(ELK_INTERNAL, "an Edge TPU was given more jobs than it holds");
 }
 
-/* True if the request is done; otherwise the pass now belongs to the pipeline's threads. */
-static bool attempt_inline(elk_tpu_executor *pipeline, lane *current)
+/* True if the request is done; otherwise the pass now belongs to the executor's threads. */
+static bool attempt_inline(elk_tpu_executor *executor, pass_slot *current)
 {
     elk_tpu_request *request = &current->pass.request;
-    elk_mutex_lock(&pipeline->lock);
-    const bool can_begin = can_hold(pipeline) && elk_list_empty(&pipeline->for_hardware) &&
-                           elk_tpu_hardware_is_ready(pipeline->hardware);
+    elk_mutex_lock(&executor->lock);
+    const bool can_begin = can_hold(executor) && elk_list_empty(&executor->for_hardware) &&
+                           elk_tpu_hardware_is_ready(executor->hardware);
     if (can_begin)
-        pipeline->hold = HOLD_LONG;
+        executor->hold = HOLD_LONG;
     else
-        queue_for_hardware(pipeline, current);
-    elk_mutex_unlock(&pipeline->lock);
+        queue_for_hardware(executor, current);
+    elk_mutex_unlock(&executor->lock);
     if (!can_begin) return false;
 
-    elk_tpu_hardware_attempt(pipeline->hardware, request);
+    elk_tpu_hardware_attempt(executor->hardware, request);
     const bool done = request->done;
-    elk_mutex_lock(&pipeline->lock);
+    elk_mutex_lock(&executor->lock);
     if (done) {
-        release_hold(pipeline);
+        release_hold(executor);
     } else {
-        pipeline->handed_over = current;
-        elk_condition_signal(&pipeline->hardware_wanted);
+        executor->handed_over = current;
+        elk_condition_signal(&executor->hardware_wanted);
     }
-    elk_mutex_unlock(&pipeline->lock);
+    elk_mutex_unlock(&executor->lock);
     return done;
 }
 
-elk_status elk_tpu_executor_run_inline(elk_tpu_executor *pipeline, elk_job *job)
+elk_status elk_tpu_executor_run_inline(elk_tpu_executor *executor, elk_job *job)
 {
-    lane *current = NULL;
-    elk_mutex_lock(&pipeline->lock);
-    /* The passes of a longer batch overlap one another, which takes the threads. */
+    pass_slot *current = NULL;
+    elk_mutex_lock(&executor->lock);
+    /* A longer batch goes to the threads, so that its passes overlap. */
     const bool is_one_pass = job->batch <= elk_tpu_program_of(job)->model->native_batch;
-    task *added = is_one_pass ? add_task(pipeline, job) : NULL;
-    if (added) current = begin_pass(pipeline, added);
-    if (added && !current) elk_condition_signal(&pipeline->host_wanted);
-    elk_mutex_unlock(&pipeline->lock);
-    if (!added) return elk_tpu_executor_start(pipeline, job);
+    task *added = is_one_pass ? add_task(executor, job) : NULL;
+    if (added) current = begin_pass(executor, added);
+    if (added && !current) elk_condition_signal(&executor->host_wanted);
+    elk_mutex_unlock(&executor->lock);
+    if (!added) return elk_tpu_executor_start(executor, job);
 
-    while (current && work_on_host(pipeline, current))
-        if (!attempt_inline(pipeline, current)) break;
+    while (current && work_on_host(executor, current))
+        if (!attempt_inline(executor, current)) break;
     return ELK_OK;
 }
 
-static bool take_hold(elk_tpu_executor *pipeline, hold wanted, int64_t until_ns)
+static bool take_hold(elk_tpu_executor *executor, hold wanted, int64_t until_ns)
 {
-    elk_mutex_lock(&pipeline->lock);
-    pipeline->would_be_holders++;
-    while ((pipeline->hold == HOLD_BRIEF || (pipeline->hold == HOLD_LONG && wanted == HOLD_LONG)) &&
-           elk_condition_wait_until(&pipeline->hardware_free, &pipeline->lock, until_ns)) {
+    elk_mutex_lock(&executor->lock);
+    executor->waiting_to_hold++;
+    while ((executor->hold == HOLD_BRIEF || (executor->hold == HOLD_LONG && wanted == HOLD_LONG)) &&
+           elk_condition_wait_until(&executor->hardware_free, &executor->lock, until_ns)) {
     }
-    pipeline->would_be_holders--;
-    const bool taken = pipeline->hold == HOLD_NONE;
-    if (taken) pipeline->hold = wanted;
-    elk_mutex_unlock(&pipeline->lock);
+    executor->waiting_to_hold--;
+    const bool taken = executor->hold == HOLD_NONE;
+    if (taken) executor->hold = wanted;
+    elk_mutex_unlock(&executor->lock);
     return taken;
 }
 
-void elk_tpu_executor_hold(elk_tpu_executor *pipeline)
+void elk_tpu_executor_acquire(elk_tpu_executor *executor)
 {
-    (void)take_hold(pipeline, HOLD_LONG, ELK_FOREVER);
+    (void)take_hold(executor, HOLD_LONG, ELK_FOREVER);
 }
 
-elk_status elk_tpu_executor_hold_interruptibly(elk_tpu_executor *pipeline)
+elk_status elk_tpu_executor_acquire_interruptibly(elk_tpu_executor *executor)
 {
-    while (!take_hold(pipeline, HOLD_LONG, elk_deadline_in(ELK_INTERRUPT_POLL_NS)))
+    while (!take_hold(executor, HOLD_LONG, elk_deadline_in(ELK_INTERRUPT_POLL_NS)))
         ELK_TRY(elk_check_interrupt());
     return ELK_OK;
 }
 
-bool elk_tpu_executor_hold_briefly(elk_tpu_executor *pipeline)
+bool elk_tpu_executor_acquire_briefly(elk_tpu_executor *executor)
 {
-    return take_hold(pipeline, HOLD_BRIEF, elk_deadline_in(LONGEST_BRIEF_HOLD_NS));
+    return take_hold(executor, HOLD_BRIEF, elk_deadline_in(LONGEST_BRIEF_HOLD_NS));
 }
 
-void elk_tpu_executor_let_go(elk_tpu_executor *pipeline)
+void elk_tpu_executor_release(elk_tpu_executor *executor)
 {
-    elk_mutex_lock(&pipeline->lock);
-    release_hold(pipeline);
-    elk_mutex_unlock(&pipeline->lock);
+    elk_mutex_lock(&executor->lock);
+    release_hold(executor);
+    elk_mutex_unlock(&executor->lock);
 }
 
-elk_status elk_tpu_executor_create(elk_tpu_hardware *hardware, elk_thread_pool *pool,
-                                   elk_tpu_executor **out_pipeline)
+elk_status elk_tpu_executor_create(elk_tpu_hardware *hardware, elk_thread_pool *thread_pool,
+                                   elk_tpu_executor **out_executor)
 {
-    elk_tpu_executor *pipeline = calloc(1, sizeof *pipeline);
-    if (!pipeline) return elk_out_of_memory();
-    pipeline->hardware = hardware;
-    pipeline->pool = pool;
-    pipeline->recovery_due_ns = ELK_FOREVER;
-    atomic_flag_clear(&pipeline->pool_in_use);
-    elk_mutex_init(&pipeline->lock);
-    elk_condition_init(&pipeline->host_wanted);
-    elk_condition_init(&pipeline->hardware_wanted);
-    elk_condition_init(&pipeline->hardware_free);
-    elk_list_init(&pipeline->for_host);
-    elk_list_init(&pipeline->for_hardware);
+    elk_tpu_executor *executor = malloc(sizeof *executor);
+    if (!executor) return elk_out_of_memory();
+    *executor = (elk_tpu_executor){.hardware = hardware,
+                                   .thread_pool = thread_pool,
+                                   .for_host = ELK_EMPTY_LIST(executor->for_host),
+                                   .for_hardware = ELK_EMPTY_LIST(executor->for_hardware),
+                                   .recovery_due_ns = ELK_FOREVER};
+    atomic_flag_clear(&executor->thread_pool_in_use);
+    elk_mutex_init(&executor->lock);
+    elk_condition_init(&executor->host_wanted);
+    elk_condition_init(&executor->hardware_wanted);
+    elk_condition_init(&executor->hardware_free);
 
     static const char *const names[] = {"elk-tpu-host", "elk-tpu-chip"};
     void *(*const bodies[])(void *) = {host_thread, hardware_thread};
     for (size_t i = 0; i < ELK_COUNT_OF(bodies); i++) {
         const elk_status status =
-            elk_thread_start(names[i], bodies[i], pipeline, &pipeline->threads[i]);
+            elk_thread_start(names[i], bodies[i], executor, &executor->threads[i]);
         if (status != ELK_OK) {
-            elk_tpu_executor_destroy(pipeline);
+            elk_tpu_executor_destroy(executor);
             return status;
         }
-        pipeline->thread_count++;
+        executor->thread_count++;
     }
-    *out_pipeline = pipeline;
+    *out_executor = executor;
     return ELK_OK;
 }
 
-void elk_tpu_executor_destroy(elk_tpu_executor *pipeline)
+void elk_tpu_executor_destroy(elk_tpu_executor *executor)
 {
-    if (!pipeline) return;
-    elk_mutex_lock(&pipeline->lock);
-    pipeline->stopping = true;
-    elk_condition_signal(&pipeline->host_wanted);
-    elk_condition_signal(&pipeline->hardware_wanted);
-    elk_mutex_unlock(&pipeline->lock);
-    for (size_t i = 0; i < pipeline->thread_count; i++) elk_thread_join(pipeline->threads[i]);
-    elk_condition_destroy(&pipeline->hardware_free);
-    elk_condition_destroy(&pipeline->hardware_wanted);
-    elk_condition_destroy(&pipeline->host_wanted);
-    elk_mutex_destroy(&pipeline->lock);
-    free(pipeline);
+    if (!executor) return;
+    elk_mutex_lock(&executor->lock);
+    executor->stopping = true;
+    elk_condition_signal(&executor->host_wanted);
+    elk_condition_signal(&executor->hardware_wanted);
+    elk_mutex_unlock(&executor->lock);
+    for (size_t i = 0; i < executor->thread_count; i++) elk_thread_join(executor->threads[i]);
+    elk_condition_destroy(&executor->hardware_free);
+    elk_condition_destroy(&executor->hardware_wanted);
+    elk_condition_destroy(&executor->host_wanted);
+    elk_mutex_destroy(&executor->lock);
+    free(executor);
 }

@@ -1,4 +1,4 @@
-/* Parameter caching, watchdogs and temperature, on a chip that lifecycle.c keeps in service. */
+/* Uploads parameters, runs executables under watchdogs, and reads the temperature. */
 #include "backends/edgetpu/hardware.h"
 
 #include <math.h>
@@ -105,13 +105,13 @@ static int64_t watchdog_timeout(const elk_tpu_request *request)
     return is_transfer ? TRANSFER_TIMEOUT_NS : EXECUTION_TIMEOUT_NS;
 }
 
-/* Moves the request along by one wait, which ends by `until_ns`. False if the bus has failed or a
+/* Advances the request by one wait, which ends by `until_ns`. False if the bus has failed or a
  * watchdog has expired. */
 static bool advance(elk_tpu_hardware *hardware, elk_tpu_request *request, int64_t until_ns)
 {
     elk_tpu_progress *progress = &request->progress;
     elk_status status = request->current ? ELK_OK : begin_run(hardware, request);
-    /* Sampled before the wait, so that a thread that was kept waiting still gets a fresh look. */
+    /* Read before the wait, so that a descheduled thread checks once more before timing out. */
     const int64_t now_ns = elk_now_ns();
     if (status == ELK_OK && !progress->done) {
         const int64_t expiry_ns = elk_time_add(progress->since_ns, watchdog_timeout(request));
@@ -163,10 +163,10 @@ void elk_tpu_hardware_attempt(elk_tpu_hardware *hardware, elk_tpu_request *reque
         if (!advance(hardware, request, elk_deadline_in(SHORT_WAIT_NS))) return;
 }
 
-void elk_tpu_hardware_tend(elk_tpu_hardware *hardware)
+void elk_tpu_hardware_check_idle(elk_tpu_hardware *hardware)
 {
     if (!elk_tpu_hardware_is_running(hardware)) {
-        elk_tpu_hardware_pursue_recovery(hardware);
+        elk_tpu_hardware_continue_recovery(hardware);
         return;
     }
     const elk_status status = hardware->bus->ops->watch(hardware->bus);

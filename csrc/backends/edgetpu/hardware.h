@@ -1,13 +1,13 @@
-/* Requests on one chip: what it has cached, its watchdogs and its temperature.
+/* Runs requests on one chip, with parameter uploads, watchdogs and temperature readings.
  *
- * Only the thread that holds the hardware (see pipeline.h) calls these. */
+ * Only the thread that holds the hardware (see executor.h) calls these. */
 #ifndef ELK_EDGETPU_HARDWARE_H
 #define ELK_EDGETPU_HARDWARE_H
 
 #include "backends/edgetpu/cache_groups.h"
 #include "backends/edgetpu/lifecycle.h"
 
-/* What is cached of one package. Starts as {0}. */
+/* Whether one package's parameters are cached on the chip. Starts as {0}. */
 typedef struct elk_tpu_residency {
     elk_tpu_run caching; /* its `executable` is NULL if the package caches nothing */
     elk_cache_member member;
@@ -35,8 +35,8 @@ void elk_tpu_hardware_finish(elk_tpu_hardware *hardware, elk_tpu_request *reques
  * Returns before it is done if the job is abandoned, the bus fails or a watchdog expires. */
 void elk_tpu_hardware_attempt(elk_tpu_hardware *hardware, elk_tpu_request *request);
 
-/* Looks after idle hardware: moves a recovery along, or else checks for alarms. */
-void elk_tpu_hardware_tend(elk_tpu_hardware *hardware);
+/* For idle hardware: continues a recovery, or else checks for alarms. */
+void elk_tpu_hardware_check_idle(elk_tpu_hardware *hardware);
 
 /* Refreshes `celsius`. */
 void elk_tpu_hardware_read_temperature(elk_tpu_hardware *hardware);

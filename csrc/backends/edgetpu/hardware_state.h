@@ -1,5 +1,5 @@
-/* What is known of one chip. It belongs to the hardware's holder (see pipeline.h), unless a field
- * says otherwise. */
+/* The state of one chip. Only the thread that holds the hardware (see executor.h) may use it,
+ * unless a field says otherwise. */
 #ifndef ELK_EDGETPU_HARDWARE_STATE_H
 #define ELK_EDGETPU_HARDWARE_STATE_H
 
@@ -15,7 +15,7 @@ typedef struct elk_tpu_hardware {
     uint64_t cache_group; /* whose parameters may be on the chip */
     uint64_t epoch;       /* changes whenever they are lost */
 
-    elk_tpu_startup *startup; /* has the bus; or NULL */
+    elk_tpu_startup *startup; /* if not NULL, its thread is using the bus */
     int64_t startup_began_ns;
 
     bool faulted;

@@ -1,4 +1,4 @@
-/* When a chip is started, how often its recovery is tried, and how long anyone waits for that. */
+/* Decides when to start a chip, how often to retry its recovery, and how long callers wait. */
 #include "backends/edgetpu/lifecycle.h"
 
 #include <math.h>
@@ -9,15 +9,16 @@
 
 #define LONGEST_BACKOFF_NS (4 * ELK_SECOND)
 
-/* Between looks for a missing device: while requests wait, and once they no longer do. */
+/* Between searches for a missing device: while requests wait, and once they no longer do. */
 #define SEARCH_PAUSE_NS (25 * ELK_MILLISECOND)
 #define IDLE_SEARCH_PAUSE_NS ELK_SECOND
 
-/* A look that took this long is not repeated for as long, so that a queue of requests does not wait
- * for one each. */
+/* After a search that took this long, the next waits as long. Otherwise each queued request would
+ * wait for a slow search of its own. */
 #define SLOW_SEARCH_NS (250 * ELK_MILLISECOND)
 
-/* A younger attempt may be just another look, and the last one says more about the device. */
+/* An attempt is reported as a stuck reset only after this long. Until then it may be an ordinary
+ * search, and the previous attempt's error says more. */
 #define LONGEST_SEARCH_NS (2 * ELK_SECOND)
 
 /* Between resets of a device that is there, does not start, and is not being asked for. */
@@ -50,13 +51,14 @@ static elk_status declare_fault(elk_tpu_hardware *hardware, elk_status status)
     hardware->faulted = true;
     hardware->celsius = NAN;
     hardware->next_idle_try_ns = elk_now_ns();
-    hardware->give_up_ns = elk_deadline_in(ELK_TPU_PATIENCE_NS);
+    hardware->give_up_ns = elk_deadline_in(ELK_TPU_MAX_WAIT_NS);
     /* A bus is interrupted only while it waits for a device that has failed to answer. */
     elk_engine_fault(hardware->engine, status == ELK_CANCELLED ? ELK_DEVICE_LOST : status);
     return elk_error_restore(&hardware->last_failure);
 }
 
-static elk_status name_stage(const elk_tpu_hardware *hardware, elk_status status, const char *stage)
+static elk_status add_stage_to_error(const elk_tpu_hardware *hardware, elk_status status,
+                                     const char *stage)
 {
     return elk_fail(status, "%s failed while %s: %s", hardware->uri, stage, elk_last_error());
 }
@@ -70,12 +72,12 @@ elk_status elk_tpu_hardware_fail(elk_tpu_hardware *hardware, elk_status status, 
     bus->ops->abort(bus);
     const elk_status cause = status == ELK_CANCELLED ? ELK_OK : bus->ops->diagnose(bus, status);
     if (cause != ELK_OK && cause != ELK_DEVICE_LOST)
-        return declare_fault(hardware, name_stage(hardware, cause, stage));
+        return declare_fault(hardware, add_stage_to_error(hardware, cause, stage));
 
     status = elk_error_restore(&symptom);
     if (cause == ELK_DEVICE_LOST) status = cause;
     if (!timed_out)
-        name_stage(hardware, status, stage);
+        add_stage_to_error(hardware, status, stage);
     else if (cause == ELK_DEVICE_LOST)
         elk_set_error("%s no longer answers: %s. Replug it", hardware->uri, elk_last_error());
     return declare_fault(hardware, status);
@@ -144,13 +146,14 @@ static void begin_recovery(elk_tpu_hardware *hardware)
     if (status != ELK_OK) note_failed_recovery(hardware, status);
 }
 
-static void take_outcome(elk_tpu_hardware *hardware)
+static void handle_startup_result(elk_tpu_hardware *hardware)
 {
     bool connected;
     const elk_status status = finish_startup(hardware, &connected);
     if (!hardware->faulted) {
         if (status != ELK_OK)
-            (void)declare_fault(hardware, name_stage(hardware, status, "restarting the chip"));
+            (void)declare_fault(hardware,
+                                add_stage_to_error(hardware, status, "restarting the chip"));
     } else if (status != ELK_OK) {
         note_failed_recovery(hardware, status);
     } else {
@@ -167,7 +170,7 @@ static int64_t startup_due(const elk_tpu_hardware *hardware)
 {
     const bool follows_fault =
         hardware->faulted && hardware->startup_began_ns < hardware->give_up_ns;
-    return follows_fault ? hardware->give_up_ns : hardware->startup_began_ns + ELK_TPU_PATIENCE_NS;
+    return follows_fault ? hardware->give_up_ns : hardware->startup_began_ns + ELK_TPU_MAX_WAIT_NS;
 }
 
 static void note_overdue_startup(elk_tpu_hardware *hardware)
@@ -178,17 +181,17 @@ static void note_overdue_startup(elk_tpu_hardware *hardware)
             elk_error_save(&hardware->last_failure, status);
         return;
     }
-    (void)declare_fault(hardware, name_stage(hardware, status, "restarting the chip"));
+    (void)declare_fault(hardware, add_stage_to_error(hardware, status, "restarting the chip"));
     hardware->give_up_ns = elk_now_ns();
 }
 
 /* Waits for the startup until `until_ns` at most. ELK_DEADLINE_EXCEEDED if it is overdue. */
-static elk_status follow_startup(elk_tpu_hardware *hardware, int64_t until_ns)
+static elk_status wait_for_startup(elk_tpu_hardware *hardware, int64_t until_ns)
 {
     const int64_t due_ns = startup_due(hardware);
     const elk_status status =
         elk_tpu_startup_wait(hardware->startup, elk_earlier(until_ns, due_ns));
-    if (status == ELK_OK) take_outcome(hardware);
+    if (status == ELK_OK) handle_startup_result(hardware);
     if (status != ELK_DEADLINE_EXCEEDED) return status;
     if (elk_now_ns() < due_ns) return ELK_OK;
     note_overdue_startup(hardware);
@@ -197,7 +200,7 @@ static elk_status follow_startup(elk_tpu_hardware *hardware, int64_t until_ns)
 
 /* Waiting for the chip. */
 
-static elk_status not_back(const elk_tpu_hardware *hardware)
+static elk_status fail_as_not_recovered(const elk_tpu_hardware *hardware)
 {
     /* A lack of memory says nothing of the device. */
     if (elk_error_restore(&hardware->last_failure) == ELK_OUT_OF_MEMORY) return ELK_OUT_OF_MEMORY;
@@ -212,13 +215,14 @@ elk_status elk_tpu_hardware_make_ready(elk_tpu_hardware *hardware, elk_job *job)
         ELK_TRY(job ? elk_job_check(job) : elk_check_interrupt());
         const int64_t now_ns = elk_now_ns(), poll_ns = now_ns + SEARCH_PAUSE_NS;
         if (hardware->startup) {
-            const elk_status status = follow_startup(hardware, poll_ns);
-            if (status != ELK_OK) return status == ELK_CANCELLED ? status : not_back(hardware);
+            const elk_status status = wait_for_startup(hardware, poll_ns);
+            if (status != ELK_OK)
+                return status == ELK_CANCELLED ? status : fail_as_not_recovered(hardware);
         } else if (!hardware->faulted) {
             begin_restart(hardware);
         } else if (hardware->next_try_ns >
                    elk_later(hardware->give_up_ns, has_tried ? 0 : poll_ns)) {
-            return not_back(hardware);
+            return fail_as_not_recovered(hardware);
         } else if (now_ns >= hardware->next_try_ns) {
             begin_recovery(hardware);
             has_tried = true;
@@ -245,10 +249,10 @@ int64_t elk_tpu_hardware_recovery_due(const elk_tpu_hardware *hardware)
                              : ELK_FOREVER;
 }
 
-void elk_tpu_hardware_pursue_recovery(elk_tpu_hardware *hardware)
+void elk_tpu_hardware_continue_recovery(elk_tpu_hardware *hardware)
 {
     if (hardware->startup)
-        (void)follow_startup(hardware, 0);
+        (void)wait_for_startup(hardware, 0);
     else if (elk_now_ns() >= elk_tpu_hardware_recovery_due(hardware))
         begin_recovery(hardware);
 }
@@ -268,7 +272,7 @@ static elk_status await_first_start(elk_tpu_hardware *hardware)
     bool connected;
     const elk_status status = finish_startup(hardware, &connected);
     if (status == ELK_OK) return ELK_OK;
-    return connected ? name_stage(hardware, status, "starting the chip")
+    return connected ? add_stage_to_error(hardware, status, "starting the chip")
                      : elk_fail(status, "cannot open %s: %s", hardware->uri, elk_last_error());
 }
 

@@ -1,7 +1,7 @@
-/* Keeps one chip in service: opening it, restarting it, recovering from faults, and closing it.
+/* Opens, restarts and closes one chip, and recovers it from faults.
  *
  * As in hardware.h, only the hardware's holder calls these. None waits longer than
- * ELK_TPU_PATIENCE_NS for the kernel, but for opening. */
+ * ELK_TPU_MAX_WAIT_NS for the kernel, except for opening. */
 #ifndef ELK_EDGETPU_LIFECYCLE_H
 #define ELK_EDGETPU_LIFECYCLE_H
 
@@ -32,8 +32,8 @@ elk_status elk_tpu_hardware_restart(elk_tpu_hardware *hardware);
  * error, or after a watchdog's ELK_DEADLINE_EXCEEDED. Returns the error to report. */
 elk_status elk_tpu_hardware_fail(elk_tpu_hardware *hardware, elk_status status, const char *stage);
 
-/* For a chip that is not running: moves its recovery along, without waiting. */
-void elk_tpu_hardware_pursue_recovery(elk_tpu_hardware *hardware);
+/* For a chip that is not running: continues its recovery, without waiting. */
+void elk_tpu_hardware_continue_recovery(elk_tpu_hardware *hardware);
 
 /* When that is next worth calling; ELK_FOREVER for a running chip. */
 int64_t elk_tpu_hardware_recovery_due(const elk_tpu_hardware *hardware);

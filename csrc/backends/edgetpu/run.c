@@ -1,7 +1,7 @@
 /* Laying out, guarding and linking the host memory of a run. */
 #include "backends/edgetpu/run.h"
 
-#include <sys/mman.h>
+#include "base/os/pages.h"
 
 enum { GUARD_BYTE = 0xc3, LEAST_GUARD_BYTES = 64 };
 
@@ -13,18 +13,15 @@ static size_t mapped_bytes(size_t block_bytes)
 elk_status elk_tpu_block_allocate(elk_tpu_block *out_block, size_t bytes)
 {
     bytes = elk_round_up(bytes, ELK_TPU_PAGE);
-    void *memory =
-        mmap(NULL, mapped_bytes(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return elk_out_of_memory();
-    /* Copy-on-write would move the pages from under a chip that has them mapped. */
-    (void)madvise(memory, mapped_bytes(bytes), MADV_DONTFORK);
+    void *memory = elk_allocate_dma_pages(mapped_bytes(bytes));
+    if (!memory) return elk_out_of_memory();
     *out_block = (elk_tpu_block){memory, bytes};
     return ELK_OK;
 }
 
 void elk_tpu_block_free(elk_tpu_block block)
 {
-    if (block.data) munmap(block.data, mapped_bytes(block.bytes));
+    elk_free_dma_pages(block.data, mapped_bytes(block.bytes));
 }
 
 static size_t slot_bytes(const elk_dwn1_layer *layer, bool is_output)

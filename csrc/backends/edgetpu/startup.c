@@ -1,4 +1,4 @@
-/* Connecting, starting and closing a bus on a thread that nobody has to wait for. */
+/* The background calls that connect, start and close a bus. */
 #include "backends/edgetpu/startup.h"
 
 #include "base/background.h"
@@ -6,7 +6,7 @@
 #include "base/log.h"
 
 /* Enough for a thread that is not held up to notice that it has been abandoned. */
-#define ABANDON_PATIENCE_NS (4 * ELK_INTERRUPT_POLL_NS)
+#define ABANDON_WAIT_NS (4 * ELK_INTERRUPT_POLL_NS)
 #define BUSY_PAUSE_NS (20 * ELK_MILLISECOND)
 
 struct elk_tpu_startup {
@@ -17,10 +17,10 @@ struct elk_tpu_startup {
     bool connected, running;
 };
 
-/* What keeps the device busy may be a handle that this process has just closed. */
+/* The device may be busy only because this process is still closing it, so that is retried. */
 static elk_status connect_when_released(elk_tpu_bus *bus)
 {
-    const int64_t deadline_ns = elk_deadline_in(ELK_TPU_PATIENCE_NS / 2);
+    const int64_t deadline_ns = elk_deadline_in(ELK_TPU_MAX_WAIT_NS / 2);
     for (;;) {
         const bool may_be_ours = elk_background_any_abandoned();
         const elk_status status = bus->ops->connect(bus);
@@ -102,7 +102,7 @@ elk_status elk_tpu_startup_finish(elk_tpu_startup *startup, bool *out_connected)
 
 void elk_tpu_startup_abandon(elk_tpu_startup *startup)
 {
-    elk_background_abandon(startup->call, ABANDON_PATIENCE_NS);
+    elk_background_abandon(startup->call, ABANDON_WAIT_NS);
 }
 
 void elk_tpu_close_bus(elk_tpu_bus *bus, bool is_running)
@@ -111,7 +111,7 @@ void elk_tpu_close_bus(elk_tpu_bus *bus, bool is_running)
     bool unused;
     if (begin(wanted, shut_down, &closing) != ELK_OK)
         (void)shut_down(&wanted);
-    else if (elk_tpu_startup_wait(closing, elk_deadline_in(ELK_TPU_PATIENCE_NS)) == ELK_OK)
+    else if (elk_tpu_startup_wait(closing, elk_deadline_in(ELK_TPU_MAX_WAIT_NS)) == ELK_OK)
         (void)elk_tpu_startup_finish(closing, &unused);
     else
         elk_background_abandon(closing->call, 0);

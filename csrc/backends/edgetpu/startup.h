@@ -1,4 +1,5 @@
-/* The entries of a bus that the kernel can hold up for minutes, run in the background.
+/* Connects, starts and closes a bus on a background thread, because the kernel can block those
+ * calls for minutes.
  *
  * From `begin` until `finish`, the bus belongs to the startup's own thread. */
 #ifndef ELK_EDGETPU_STARTUP_H
@@ -28,7 +29,7 @@ elk_status elk_tpu_startup_finish(elk_tpu_startup *startup, bool *out_connected)
 /* Gives up on the startup and on its bus, which is closed as soon as the kernel allows. */
 void elk_tpu_startup_abandon(elk_tpu_startup *startup);
 
-/* Stops the bus if it `is_running`, and destroys it. After ELK_TPU_PATIENCE_NS or an interrupt,
+/* Stops the bus if it `is_running`, and destroys it. After ELK_TPU_MAX_WAIT_NS or an interrupt,
  * that goes on in the background. */
 void elk_tpu_close_bus(elk_tpu_bus *bus, bool is_running);
 

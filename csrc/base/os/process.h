@@ -2,8 +2,10 @@
 #ifndef ELK_BASE_OS_PROCESS_H
 #define ELK_BASE_OS_PROCESS_H
 
+#include "base/os/posix/platform.h"
+
 /* Defines a function that runs when the program or library is loaded: ELK_AT_LOAD(name) { ... } */
-#define ELK_AT_LOAD(name) __attribute__((constructor)) static void name(void)
+#define ELK_AT_LOAD(name) ELK_NATIVE_AT_LOAD(name)
 
 long elk_process_id(void);
 

@@ -33,7 +33,7 @@ static pid_t start_user(int mode, bool locks)
 
 static bool names(pid_t process)
 {
-    CHECK_EQUAL(elk_blame_holder(node), ELK_DEVICE_BUSY);
+    CHECK_EQUAL(elk_fail_naming_holder(node), ELK_DEVICE_BUSY);
     char wanted[32], message[ELK_MESSAGE_BYTES + 1];
     snprintf(wanted, sizeof wanted, "pid %d,", process);
     snprintf(message, sizeof message, "%s,", elk_last_error());

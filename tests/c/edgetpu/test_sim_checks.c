@@ -1,6 +1,6 @@
 /* The simulated device notices a driver that breaks the protocol, and is as unforgiving as a
  * real stick is reported to be. */
-#include "backends/edgetpu/sim/device.h"
+#include "backends/edgetpu/sim/transport.h"
 #include "check.h"
 
 enum { BYTES = 16 };

@@ -1,4 +1,4 @@
-/* The PCIe Edge TPU as a bus: its node, its queue and its mappings, put together. Starting and
+/* Implements bus.h for the PCIe Edge TPU, from node.c, queue.c and mapping.c. Starting and
  * stopping write the registers in the order that libedgetpu does. */
 #include "backends/edgetpu/pci/bus.h"
 
@@ -137,7 +137,7 @@ static elk_status pci_read_celsius(elk_tpu_bus *bus, double *out_celsius)
     return ELK_OK;
 }
 
-/* The kernel slows a hot chip without a word, so only its temperature tells. */
+/* The kernel does not report that it throttles a hot chip, so the temperature is checked. */
 static elk_status check_heat(pci_bus *pci)
 {
     if (elk_now_ns() < pci->next_heat_check_ns) return ELK_OK;
@@ -231,7 +231,7 @@ elk_status elk_pci_bus_create(long module, elk_tpu_bus **out_bus)
         (elk_tpu_bus){.ops = &pci_ops,
                       /* As libedgetpu does. The kernel driver slows a module that gets hot. */
                       .default_clock = ELK_PERFORMANCE_MAX,
-                      .open_limit_ns = ELK_TPU_PATIENCE_NS,
+                      .open_limit_ns = ELK_TPU_MAX_WAIT_NS,
                       .reset_spacing_ns = RESET_SPACING_NS,
                       .link_bits_per_second = LINK_BITS_PER_SECOND,
                       .bandwidth = LINK_BYTES_PER_SECOND};

@@ -67,7 +67,7 @@ static bool is_module(long module)
 
 size_t elk_pci_list(long out_modules[ELK_MAX_PCI_MODULES])
 {
-    if (access(CLASS_FOLDER, F_OK) != 0) return 0;
+    if (!elk_file_exists(CLASS_FOLDER)) return 0;
     size_t count = 0;
     for (long module = 0; module < ELK_MAX_PCI_MODULES; module++)
         if (is_module(module)) out_modules[count++] = module;
@@ -129,7 +129,7 @@ double elk_pci_read_celsius(long module, bool *out_throttled)
 
 elk_status elk_pci_check_page_size(void)
 {
-    const long bytes = sysconf(_SC_PAGESIZE);
+    const long bytes = (long)elk_page_bytes();
     if (bytes == ELK_TPU_PAGE) return ELK_OK;
     return elk_fail(ELK_UNSUPPORTED,
                     "this kernel has %ldK pages, and with any but 4K the gasket driver cannot map "
@@ -164,7 +164,7 @@ static bool has_processor_flag(const char *flag)
     return has_word("/proc/cpuinfo", "flags", flag);
 }
 
-/* Whether the kernel may show the chip a copy of a page instead of the page. */
+/* Whether DMA may go through bounce buffers. */
 static bool dma_may_bounce(void)
 {
     const bool is_encrypted_guest =

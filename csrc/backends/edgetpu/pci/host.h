@@ -1,4 +1,4 @@
-/* What the kernel tells of the PCIe modules and of this host, without opening any device.
+/* Reads facts about the PCIe modules and this host from sysfs, without opening any device.
  *
  * A module is known by the N of its node, /dev/apex_N. */
 #ifndef ELK_PCI_HOST_H

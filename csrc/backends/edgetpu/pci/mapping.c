@@ -144,7 +144,7 @@ elk_status elk_pci_mapper_lend(elk_pci_mapper *mapper, elk_tpu_run *run, uint64_
     if (!run->bus_data) ELK_TRY(create_mapping(mapper, run));
     run_mapping *mapping = run->bus_data;
     if (map_run(&mapper->space, mapping) != ELK_OK) {
-        /* Other models may have used up the addresses, or the kernel's pool of bounce pages. */
+        /* Other models may have used up the addresses, or the kernel's bounce buffers. */
         elk_pci_space_clear(&mapper->space);
         ELK_TRY(map_run(&mapper->space, mapping));
     }

@@ -1,4 +1,4 @@
-/* Showing a run's memory to the chip, with its instructions linked to where that lies. */
+/* Maps a run's memory for the chip's DMA, and links its instructions to those addresses. */
 #ifndef ELK_PCI_MAPPING_H
 #define ELK_PCI_MAPPING_H
 
@@ -24,7 +24,7 @@ static inline size_t elk_pci_chunk_span(const elk_chunk *chunk)
 /* ELK_UNSUPPORTED if the executable's instructions are too large. NULL passes. */
 elk_status elk_pci_check_executable(const elk_executable *executable);
 
-/* Hands the run's memory to an idle chip, and says where that sees the code. Does only what is
+/* Hands the run's memory to an idle chip, and gives the code's device address. Does only what is
  * left to do, which for a warm run may be nothing. */
 elk_status elk_pci_mapper_lend(elk_pci_mapper *mapper, elk_tpu_run *run,
                                uint64_t *out_code_address);

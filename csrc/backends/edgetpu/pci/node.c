@@ -4,14 +4,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "backends/edgetpu/run.h"
 #include "base/log.h"
+#include "base/os/clock.h"
+#include "base/os/process.h"
 
 /* The arguments of the ioctls. `table` is always 0. */
 typedef struct range_argument {
@@ -106,7 +110,8 @@ static elk_status lock(const elk_pci_node *node, const elk_private_file *file)
     if (elk_private_file_try_lock(file)) return ELK_OK;
     (void)fail_in(node, "flock");
     long owner;
-    return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != getpid() ? owner : 0);
+    return fail_as_busy(elk_pci_is_owned(node->module, &owner) && owner != elk_process_id() ? owner
+                                                                                            : 0);
 }
 
 static elk_status take_over(elk_pci_node *node)
@@ -218,10 +223,41 @@ elk_status elk_pci_node_partition(elk_pci_node *node)
                 &(range_argument){.size = SIMPLE_ENTRIES});
 }
 
-elk_status elk_pci_node_set_eventfd(elk_pci_node *node, int interrupt, int eventfd)
+elk_status elk_pci_node_route_interrupt(elk_pci_node *node, elk_pci_interrupts *interrupts,
+                                        int number)
 {
+    const int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (descriptor < 0)
+        return elk_fail(ELK_DEVICE_FAULT, "cannot make an eventfd for %s: %s (errno %d)",
+                        node->path.text, strerror(errno), errno);
+    interrupts->eventfds[number] = descriptor;
+    interrupts->routed |= 1u << number;
     return call(node, "routing an interrupt", GASKET_SET_EVENTFD,
-                &(event_argument){(uint64_t)interrupt, (uint64_t)eventfd});
+                &(event_argument){(uint64_t)number, (uint64_t)descriptor});
+}
+
+uint32_t elk_pci_interrupts_wait(const elk_pci_interrupts *interrupts, int64_t until_ns)
+{
+    struct pollfd polled[ELK_PCI_INTERRUPTS];
+    for (int i = 0; i < ELK_PCI_INTERRUPTS; i++)
+        polled[i] = (struct pollfd){
+            .fd = interrupts->routed >> i & 1 ? interrupts->eventfds[i] : -1, .events = POLLIN};
+    const struct timespec timeout = elk_to_timespec(until_ns - elk_now_ns());
+    if (ppoll(polled, ELK_PCI_INTERRUPTS, &timeout, NULL) <= 0) return 0;
+
+    uint32_t raised = 0;
+    for (int i = 0; i < ELK_PCI_INTERRUPTS; i++) {
+        eventfd_t count;
+        if (polled[i].revents && eventfd_read(polled[i].fd, &count) == 0) raised |= 1u << i;
+    }
+    return raised;
+}
+
+void elk_pci_interrupts_close(elk_pci_interrupts *interrupts)
+{
+    for (int i = 0; i < ELK_PCI_INTERRUPTS; i++)
+        if (interrupts->routed >> i & 1) close(interrupts->eventfds[i]);
+    interrupts->routed = 0;
 }
 
 elk_status elk_pci_node_allocate_coherent(elk_pci_node *node, size_t bytes)

@@ -6,7 +6,7 @@
 #include "base/os/private_file.h"
 #include "elkhorn/device.h"
 
-enum { ELK_PCI_WINDOWS = 3 };
+enum { ELK_PCI_WINDOWS = 3, ELK_PCI_INTERRUPTS = 13 };
 
 /* The values are the kernel's flags. */
 typedef enum elk_pci_direction {
@@ -50,7 +50,21 @@ elk_status elk_pci_node_start_clock(elk_pci_node *node, elk_performance clock);
 /* Splits the page table as space.h expects. Needed after every reset. */
 elk_status elk_pci_node_partition(elk_pci_node *node);
 
-elk_status elk_pci_node_set_eventfd(elk_pci_node *node, int interrupt, int eventfd);
+/* The eventfds through which the kernel reports the chip's interrupts. Starts as {0}. */
+typedef struct elk_pci_interrupts {
+    uint32_t routed; /* a bit for each interrupt that has an eventfd */
+    int eventfds[ELK_PCI_INTERRUPTS];
+} elk_pci_interrupts;
+
+/* Gives interrupt `number` an eventfd. */
+elk_status elk_pci_node_route_interrupt(elk_pci_node *node, elk_pci_interrupts *interrupts,
+                                        int number);
+
+/* Returns a bit for each interrupt that has been raised; 0 if `until_ns` passes first. */
+uint32_t elk_pci_interrupts_wait(const elk_pci_interrupts *interrupts, int64_t until_ns);
+
+/* Idempotent. */
+void elk_pci_interrupts_close(elk_pci_interrupts *interrupts);
 
 /* Sets `coherent` to zeroed memory that needs no cache care on any host. One block at a time. */
 elk_status elk_pci_node_allocate_coherent(elk_pci_node *node, size_t bytes);
@@ -58,7 +72,7 @@ elk_status elk_pci_node_allocate_coherent(elk_pci_node *node, size_t bytes);
 /* Only once the chip is known to have stopped using it; closing frees it too. */
 elk_status elk_pci_node_free_coherent(elk_pci_node *node);
 
-/* Pins whole pages of writable memory, and shows them to the chip at `address`. */
+/* Pins whole pages of writable memory, and maps them for the chip at `address`. */
 elk_status elk_pci_node_map(elk_pci_node *node, void *memory, size_t bytes, uint64_t address,
                             elk_pci_direction direction);
 elk_status elk_pci_node_unmap(elk_pci_node *node, uint64_t address, size_t bytes);

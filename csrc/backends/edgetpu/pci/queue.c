@@ -1,16 +1,12 @@
 /* The ring of instruction descriptors, its status block, and the chip's interrupts. */
 #include "backends/edgetpu/pci/queue.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "backends/edgetpu/chip.h"
 #include "backends/edgetpu/pci/mapping.h"
 #include "base/log.h"
-#include "base/os/clock.h"
 
 enum {
     REG_QUEUE_CONTROL = 0x48568,
@@ -68,8 +64,6 @@ static void device_barrier(void)
 elk_status elk_pci_queue_enable(elk_pci_queue *queue, elk_tpu_bus *bus, elk_pci_node *node)
 {
     *queue = (elk_pci_queue){.bus = bus, .node = node};
-    for (int i = 0; i < ELK_PCI_INTERRUPTS; i++)
-        queue->interrupts[i] = (struct pollfd){.fd = -1, .events = POLLIN};
 
     uint64_t value;
     ELK_TRY(elk_chip_read(bus, REG_DESCRIPTOR_SIZE, &value));
@@ -98,11 +92,7 @@ elk_status elk_pci_queue_enable_interrupts(elk_pci_queue *queue)
     ELK_TRY(elk_chip_write(queue->bus, REG_STATUS_BLOCK_PERIOD, 0));
     for (int i = 0; i < ELK_PCI_INTERRUPTS; i++) {
         if (i > IRQ_FETCHED && i < IRQ_FINISHED) continue;
-        queue->interrupts[i].fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-        if (queue->interrupts[i].fd < 0)
-            return elk_fail(ELK_DEVICE_FAULT, "cannot make an eventfd for %s: %s (errno %d)",
-                            queue->node->path.text, strerror(errno), errno);
-        ELK_TRY(elk_pci_node_set_eventfd(queue->node, i, queue->interrupts[i].fd));
+        ELK_TRY(elk_pci_node_route_interrupt(queue->node, &queue->interrupts, i));
     }
     ELK_TRY(elk_chip_write(queue->bus, REG_CORE_INTERRUPT_CONTROL, ALL_CORE_INTERRUPTS));
     ELK_TRY(elk_chip_write(queue->bus, REG_QUEUE_INTERRUPT_CONTROL, 1));
@@ -133,8 +123,7 @@ elk_status elk_pci_queue_free_ring(elk_pci_queue *queue)
 
 void elk_pci_queue_release(elk_pci_queue *queue)
 {
-    for (int i = 0; queue->node && i < ELK_PCI_INTERRUPTS; i++)
-        if (queue->interrupts[i].fd >= 0) close(queue->interrupts[i].fd);
+    elk_pci_interrupts_close(&queue->interrupts);
     *queue = (elk_pci_queue){0};
 }
 
@@ -234,19 +223,14 @@ static elk_status check_silent_chip(const elk_pci_queue *queue)
 
 elk_status elk_pci_queue_wait(elk_pci_queue *queue, int64_t until_ns, bool *out_moved)
 {
-    const int64_t left_ns = until_ns - elk_now_ns();
-    const struct timespec timeout = elk_to_timespec(left_ns > 0 ? left_ns : 0);
     const uint32_t head = queue->head;
     const bool executing = queue->executing;
 
-    const int raised = ppoll(queue->interrupts, ELK_PCI_INTERRUPTS, &timeout, NULL);
-    if (raised <= 0) ELK_TRY(check_silent_chip(queue));
+    const uint32_t raised = elk_pci_interrupts_wait(&queue->interrupts, until_ns);
+    if (!raised) ELK_TRY(check_silent_chip(queue));
     /* A fatal error first, since it explains whatever else is wrong. */
-    for (int i = IRQ_FATAL; raised > 0 && i >= 0; i--) {
-        eventfd_t count;
-        if (queue->interrupts[i].revents && eventfd_read(queue->interrupts[i].fd, &count) == 0)
-            ELK_TRY(serve(queue, i));
-    }
+    for (int i = IRQ_FATAL; i >= 0; i--)
+        if (raised >> i & 1) ELK_TRY(serve(queue, i));
     ELK_TRY(read_status_block(queue));
     device_barrier(); /* before anyone reads outputs */
     *out_moved = queue->head != head || queue->executing != executing;

@@ -1,18 +1,14 @@
-/* The chip's instruction queue, and the interrupts that say how far it has come. */
+/* The chip's instruction queue, and the interrupts that report its progress. */
 #ifndef ELK_PCI_QUEUE_H
 #define ELK_PCI_QUEUE_H
-
-#include <poll.h>
 
 #include "backends/edgetpu/bus.h"
 #include "backends/edgetpu/pci/node.h"
 
-enum { ELK_PCI_INTERRUPTS = 13 };
-
 typedef struct elk_pci_queue {
     elk_tpu_bus *bus; /* for its registers */
     elk_pci_node *node;
-    struct pollfd interrupts[ELK_PCI_INTERRUPTS]; /* eventfds by number; -1 where there is none */
+    elk_pci_interrupts interrupts;
     uint32_t tail, head;     /* in the ring: after the last queued, and the last fetched */
     uint16_t finished_count; /* the chip's counter of executables, as last read */
 

@@ -1,4 +1,4 @@
-/* Handing out the chip's addresses, first fit, and keeping track of what is mapped at them. */
+/* Allocates device addresses, first fit, and tracks what is mapped at them. */
 #include "backends/edgetpu/pci/space.h"
 
 #include "base/log.h"

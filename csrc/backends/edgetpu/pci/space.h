@@ -5,8 +5,8 @@
 #include "backends/edgetpu/pci/node.h"
 #include "backends/edgetpu/run.h"
 
-/* Host pages that the chip may be shown. An address outlasts unmapping, so that instructions that
- * were linked to it stay valid. An empty range never has one, and is never mapped. */
+/* Host pages that can be mapped for the chip. An address outlasts unmapping, so that instructions
+ * that were linked to it stay valid. An empty range never has one, and is never mapped. */
 typedef struct elk_pci_range {
     elk_tpu_block block;
     elk_pci_direction direction;

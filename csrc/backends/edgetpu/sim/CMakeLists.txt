@@ -1,1 +1,2 @@
-target_sources(elkhorn_core PRIVATE control.c core.c driver.c pipes.c script.c twin.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+target_sources(elkhorn_core PRIVATE ${sources})

@@ -1,40 +1,11 @@
-/* The simulated device's control endpoint: registers, power and the bootloader. */
+/* Register reads and writes, and the bootloader's DFU requests. */
+#include "backends/edgetpu/sim/control.h"
+
 #include <math.h>
 
-#include "backends/edgetpu/sim/device.h"
+#include "backends/edgetpu/sim/board.h"
 
-/* A chip that has just been powered is asleep. */
-#define POWER_AT_START (ELK_POWER_REQUEST_SLEEP | ELK_POWER_ASLEEP)
-
-uint64_t *elk_sim_register(elk_sim_device *sim, uint32_t offset)
-{
-    elk_sim_board *board = &sim->board;
-    size_t i = 0;
-    while (i < board->register_count && board->registers[i].offset != offset) i++;
-    if (i == ELK_SIM_REGISTERS) {
-        elk_sim_violation(sim, "more registers were touched than the protocol has");
-        i--;
-    } else if (i == board->register_count) {
-        board->registers[board->register_count++].offset = offset;
-    }
-    return &board->registers[i].value;
-}
-
-void elk_sim_power_on(elk_sim_device *sim, bool in_bootloader)
-{
-    sim->board = (elk_sim_board){.in_bootloader = in_bootloader};
-    sim->cache_epoch++;
-    sim->plugged_in = true;
-    sim->connected = false;
-    *elk_sim_register(sim, ELK_REG_POWER) = POWER_AT_START;
-}
-
-void elk_sim_raise_alarm(elk_sim_device *sim, elk_usb_alarm alarm)
-{
-    if (*elk_sim_register(sim, ELK_REG_ALARM_CONTROL(alarm))) sim->board.core.alarms |= 1u << alarm;
-}
-
-static void sleep_core(elk_sim_device *sim)
+static void sleep_core(elk_sim_device *sim) ELK_REQUIRES(sim->lock)
 {
     elk_sim_board *board = &sim->board;
     board->core = (elk_sim_core){0};
@@ -44,7 +15,7 @@ static void sleep_core(elk_sim_device *sim)
         if (board->registers[i].offset >= ELK_REG_CORE_FIRST) board->registers[i].value = 0;
 }
 
-static uint64_t sensor_reading(elk_sim_device *sim)
+static uint64_t sensor_reading(elk_sim_device *sim) ELK_REQUIRES(sim->lock)
 {
     const bool is_on = *elk_sim_register(sim, ELK_REG_SENSOR_CLOCK) & ELK_SENSOR_CLOCK_ON &&
                        (*elk_sim_register(sim, ELK_REG_THERMAL_SHUTDOWN) & ELK_SENSOR_POWER_ON) ==
@@ -56,7 +27,7 @@ static uint64_t sensor_reading(elk_sim_device *sim)
     return (uint64_t)round(fmax(0, fmin(steps, ELK_SENSOR_NO_READING - 1)));
 }
 
-static uint64_t read_register(elk_sim_device *sim, uint32_t offset)
+static uint64_t read_register(elk_sim_device *sim, uint32_t offset) ELK_REQUIRES(sim->lock)
 {
     const uint64_t value = *elk_sim_register(sim, offset);
     if (offset == ELK_REG_THERMAL_STATUS) return value | sensor_reading(sim) << ELK_SENSOR_SHIFT;
@@ -64,6 +35,7 @@ static uint64_t read_register(elk_sim_device *sim, uint32_t offset)
 }
 
 static void write_register(elk_sim_device *sim, uint32_t offset, uint64_t value)
+    ELK_REQUIRES(sim->lock)
 {
     uint64_t *stored = elk_sim_register(sim, offset);
     if (offset == ELK_REG_POWER) {
@@ -78,6 +50,7 @@ static void write_register(elk_sim_device *sim, uint32_t offset, uint64_t value)
 }
 
 static bool access_register(elk_sim_device *sim, elk_usb_setup setup, uint8_t *data)
+    ELK_REQUIRES(sim->lock)
 {
     const uint32_t offset = (uint32_t)setup.index << 16 | setup.value;
     const bool is_wide = setup.request == ELK_USB_READ_64 || setup.request == ELK_USB_WRITE_64;

@@ -1,15 +1,10 @@
-/* The simulated chip: it follows a script, checks what it is sent, and suffers its faults. */
-#include "backends/edgetpu/sim/device.h"
-#include "base/log.h"
+/* Steps through a script, checks what the driver sends, and applies injected faults. */
+#include "backends/edgetpu/sim/core.h"
+
+#include "backends/edgetpu/sim/board.h"
 #include "base/os/clock.h"
 
 enum { REGISTER_PARITY_ERROR = 1 << 2, SHORT_BY = 8 };
-
-void elk_sim_violation(elk_sim_device *sim, const char *what)
-{
-    elk_log(ELK_LOG_ERROR, "%s: protocol violation: %s", sim->uri, what);
-    sim->board.stalled = sim->board.core.frozen = true;
-}
 
 static const elk_dma *current(const elk_sim_run *run)
 {
@@ -37,7 +32,7 @@ static const uint8_t *locate(const elk_sim_script *script, const elk_sim_fault *
     return NULL;
 }
 
-void elk_sim_strike(elk_sim_device *sim, const elk_sim_fault *fault)
+void elk_sim_apply_fault(elk_sim_device *sim, const elk_sim_fault *fault)
 {
     elk_sim_core *core = &sim->board.core;
     switch (fault->kind) {
@@ -67,12 +62,12 @@ void elk_sim_strike(elk_sim_device *sim, const elk_sim_fault *fault)
     }
 }
 
-static void strike_what_is_due(elk_sim_device *sim)
+static void apply_due_faults(elk_sim_device *sim) ELK_REQUIRES(sim->lock)
 {
     for (int kind = 0; kind < ELK_SIM_FAULT_KINDS; kind++) {
         if (!sim->faults[kind].armed || sim->faults[kind].fault.after-- > 0) continue;
         sim->faults[kind].armed = false;
-        elk_sim_strike(sim, &sim->faults[kind].fault);
+        elk_sim_apply_fault(sim, &sim->faults[kind].fault);
     }
 }
 
@@ -80,6 +75,7 @@ static void strike_what_is_due(elk_sim_device *sim)
 
 /* Whatever another package has cached in the rows that `script` writes is lost. */
 static void overwrite_parameters(elk_sim_device *sim, const elk_sim_script *script)
+    ELK_REQUIRES(sim->lock)
 {
     ELK_FOR_EACH (link, &sim->models) {
         elk_sim_model *model = ELK_CONTAINER(link, elk_sim_model, link);
@@ -111,10 +107,11 @@ void elk_sim_begin_run(elk_sim_device *sim, elk_sim_script *script, const elk_tp
     sim->board.used_scratch |= script->executable->scratch_bytes > 0;
     memset(script->memory.scratch.data, 0, script->memory.scratch.bytes);
     core->run = (elk_sim_run){.script = script, .host = host, .spins = sim->board.computes_nothing};
-    if (!script->is_upload) strike_what_is_due(sim);
+    if (!script->is_upload) apply_due_faults(sim);
 }
 
 static void post_event(elk_sim_device *sim, elk_usb_tag tag, uint64_t address, uint32_t bytes)
+    ELK_REQUIRES(sim->lock)
 {
     elk_sim_core *core = &sim->board.core;
     if (!(*elk_sim_register(sim, ELK_REG_EVENT_MASK) >> tag & 1)) return;
@@ -124,7 +121,7 @@ static void post_event(elk_sim_device *sim, elk_usb_tag tag, uint64_t address, u
     core->has_event = true;
 }
 
-static void announce(elk_sim_device *sim, elk_sim_run *run)
+static void announce(elk_sim_device *sim, elk_sim_run *run) ELK_REQUIRES(sim->lock)
 {
     const elk_dma *dma = current(run);
     run->announced = true;
@@ -135,14 +132,14 @@ static void announce(elk_sim_device *sim, elk_sim_run *run)
         elk_sim_violation(sim, "the hints have run out, and descriptors are off");
 }
 
-static void begin_computing(elk_sim_device *sim, elk_sim_run *run)
+static void begin_computing(elk_sim_device *sim, elk_sim_run *run) ELK_REQUIRES(sim->lock)
 {
     elk_sim_script *script = run->script;
     sim->busy_until_ns = elk_time_add(sim->busy_until_ns, sim->settings.compute_ns);
     run->compute = script->twin.frame ? ELK_SIM_COMPUTING : ELK_SIM_COMPUTED;
     if (!script->twin.frame) return;
 
-    /* A twin cannot work piecemeal, so it must borrow inputs that only follow the first output. */
+    /* A twin needs every input at once, so those not yet sent are read from the host's memory. */
     for (const elk_dma *dma = current(run); dma->action != ELK_DMA_INTERRUPT; dma++)
         if (dma->buffer.kind == ELK_DMA_INPUT)
             memcpy(elk_tpu_run_buffer(&script->memory, dma->buffer) + dma->offset,
@@ -227,8 +224,8 @@ static bool scratch_is_unchanged(const uint8_t *written, const uint8_t *returned
 }
 
 /* False if the payload is not what the file or the chip's own memory says it must be. */
-static bool take_payload(elk_sim_script *script, const elk_dma *dma, size_t at, const uint8_t *data,
-                         size_t bytes)
+static bool receive_payload(elk_sim_script *script, const elk_dma *dma, size_t at,
+                            const uint8_t *data, size_t bytes)
 {
     const elk_tpu_run *memory = &script->memory;
     at += dma->offset;
@@ -245,7 +242,7 @@ static bool take_payload(elk_sim_script *script, const elk_dma *dma, size_t at, 
            read_chunk(script, &script->executable->chunks[dma->buffer.index]);
 }
 
-size_t elk_sim_take(elk_sim_device *sim, const uint8_t *data, size_t bytes)
+size_t elk_sim_receive(elk_sim_device *sim, const uint8_t *data, size_t bytes)
 {
     elk_sim_run *run = &sim->board.core.run;
     const elk_dma *dma = current(run);
@@ -258,7 +255,7 @@ size_t elk_sim_take(elk_sim_device *sim, const uint8_t *data, size_t bytes)
     } else {
         const size_t at = run->position - ELK_USB_HEADER_BYTES;
         bytes = elk_min_size(bytes, dma->bytes - at);
-        if (!take_payload(run->script, dma, at, data, bytes))
+        if (!receive_payload(run->script, dma, at, data, bytes))
             elk_sim_violation(sim, "instructions, parameters or scratch arrived altered");
     }
     run->position += bytes;
@@ -275,7 +272,7 @@ size_t elk_sim_output_left(const elk_sim_device *sim)
     return left - elk_min_size(left, run->dropped);
 }
 
-size_t elk_sim_give(elk_sim_device *sim, uint8_t *data, size_t bytes)
+size_t elk_sim_send_output(elk_sim_device *sim, uint8_t *data, size_t bytes)
 {
     elk_sim_run *run = &sim->board.core.run;
     const elk_dma *dma = current(run);

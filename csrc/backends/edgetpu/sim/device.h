@@ -1,8 +1,6 @@
-/* The simulated Coral USB Accelerator, which sits behind the USB driver as a transport.
+/* The state of the simulated Coral USB Accelerator, which the USB driver uses in place of libusb.
  *
- * control.c has its registers and bootloader, core.c follows scripts, pipes.c moves transfers and
- * keeps time, and driver.c ties it to the runtime and to sim.h. It moves only when it is called,
- * apart from one thread that computes twins. */
+ * It advances only inside the driver's calls, apart from one thread that runs twins. */
 #ifndef ELK_SIM_DEVICE_H
 #define ELK_SIM_DEVICE_H
 
@@ -55,7 +53,7 @@ typedef struct elk_sim_run {
     const uint8_t *corrupt; /* the output byte to invert on its way, or NULL */
 } elk_sim_run;
 
-/* All that putting the core to sleep clears. */
+/* The state that is lost when the core sleeps. */
 typedef struct elk_sim_core {
     elk_sim_run run;
     bool frozen;
@@ -66,7 +64,7 @@ typedef struct elk_sim_core {
     bool register_stuck;
 } elk_sim_core;
 
-/* All that unplugging clears. */
+/* The state that is lost when the stick is unplugged. */
 typedef struct elk_sim_board {
     bool in_bootloader, dead, stalled, awake;
     int64_t answers_from_ns; /* it is silent for a moment after a reset */
@@ -90,60 +88,26 @@ typedef struct elk_sim_device {
     elk_thread twin_thread;
     atomic_bool stop_computing;
 
-    elk_mutex lock; /* guards the rest */
+    elk_mutex lock;
     elk_condition changed, twin_wanted;
-    bool closing;
-    elk_sim_settings settings;
+    bool closing ELK_GUARDED_BY(lock);
+    elk_sim_settings settings ELK_GUARDED_BY(lock);
     struct {
         bool armed;
         elk_sim_fault fault;
-    } faults[ELK_SIM_FAULT_KINDS];
-    elk_link models;
-    elk_sim_script *computing; /* by the twin thread, which alone touches its memory meanwhile */
+    } faults[ELK_SIM_FAULT_KINDS] ELK_GUARDED_BY(lock);
+    elk_link models ELK_GUARDED_BY(lock);
+    /* What the twin thread is running. Until it is done, only that thread uses its memory. */
+    elk_sim_script *computing ELK_GUARDED_BY(lock);
 
-    bool plugged_in;
-    bool connected; /* the driver's connection is to what is plugged in now */
-    elk_sim_board board;
-    uint64_t cache_epoch; /* changes whenever cached parameters are lost */
-    elk_sim_pipe pipes[ELK_SIM_PIPES];
-    uint64_t outputs_sent, outputs_seen; /* bytes */
-    int64_t busy_until_ns;               /* the link and the chip, in the timing model */
+    bool plugged_in ELK_GUARDED_BY(lock);
+    bool connected ELK_GUARDED_BY(lock); /* to the board that is plugged in now */
+    elk_sim_board board ELK_GUARDED_BY(lock);
+    uint64_t cache_epoch ELK_GUARDED_BY(lock); /* changes when cached parameters are lost */
+    elk_sim_pipe pipes[ELK_SIM_PIPES] ELK_GUARDED_BY(lock);
+    uint64_t outputs_sent ELK_GUARDED_BY(lock); /* in bytes */
+    uint64_t outputs_seen ELK_GUARDED_BY(lock); /* by the host */
+    int64_t busy_until_ns ELK_GUARDED_BY(lock); /* the link and the chip, in the timing model */
 } elk_sim_device;
-
-/* pipes.c. The device is plugged in, with firmware; its transport's `destroy` frees it. */
-elk_status elk_sim_device_create(const elk_sim_settings *settings, elk_sim_device **out_device);
-
-/* driver.c. Takes the device off the list of open ones, if it is on it. */
-void elk_sim_unlist(elk_sim_device *sim);
-
-/* The rest need the lock. control.c: */
-
-void elk_sim_power_on(elk_sim_device *sim, bool in_bootloader);
-uint64_t *elk_sim_register(elk_sim_device *sim, uint32_t offset);
-void elk_sim_raise_alarm(elk_sim_device *sim, elk_usb_alarm alarm);
-
-/* False to stall. */
-bool elk_sim_control(elk_sim_device *sim, elk_usb_setup setup, uint8_t *data, size_t *out_moved);
-
-/* core.c: */
-
-/* Logs how the driver broke the protocol, and stalls where a real chip would hang. */
-void elk_sim_violation(elk_sim_device *sim, const char *what);
-
-void elk_sim_strike(elk_sim_device *sim, const elk_sim_fault *fault);
-void elk_sim_begin_run(elk_sim_device *sim, elk_sim_script *script, const elk_tpu_run *host);
-
-/* Takes one step that needs no transfer. False if there is none. */
-bool elk_sim_step(elk_sim_device *sim);
-
-/* Whether the chip's next step is to take a message, or to give output. */
-bool elk_sim_wants(const elk_sim_device *sim, elk_dma_action action);
-
-/* Each moves at most `bytes`, within one DMA, and returns how many. */
-size_t elk_sim_take(elk_sim_device *sim, const uint8_t *data, size_t bytes);
-size_t elk_sim_give(elk_sim_device *sim, uint8_t *data, size_t bytes);
-
-/* What is left of the output that the chip is giving. */
-size_t elk_sim_output_left(const elk_sim_device *sim);
 
 #endif

@@ -3,60 +3,15 @@
 #include <stdio.h>
 
 #include "backends/edgetpu/address.h"
-#include "backends/edgetpu/sim/device.h"
+#include "backends/edgetpu/sim/board.h"
+#include "backends/edgetpu/sim/core.h"
+#include "backends/edgetpu/sim/open_devices.h"
+#include "backends/edgetpu/sim/transport.h"
 #include "base/os/clock.h"
 #include "runtime/handles/sized.h"
 
 #define LONGEST_DELAY_NS (3600 * ELK_SECOND)
 #define ROOM_CELSIUS 45.0
-
-/* sim.h finds a handle's device here, by its URI. Take this lock before a device's. */
-static elk_mutex list_lock = ELK_MUTEX_INITIALIZER;
-static elk_link open_devices = {&open_devices, &open_devices};
-
-/* A forked child has none of its parent's devices. */
-static void start_afresh(void)
-{
-    elk_mutex_init(&list_lock);
-    elk_list_init(&open_devices);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, start_afresh);
-}
-
-void elk_sim_unlist(elk_sim_device *sim)
-{
-    elk_mutex_lock(&list_lock);
-    elk_list_remove(&sim->link);
-    elk_mutex_unlock(&list_lock);
-}
-
-/* On success, holds the device's lock until unlock_device(). */
-static elk_status lock_device(elk_device *device, elk_sim_device **out_sim)
-{
-    if (!device) return elk_fail(ELK_INVALID_ARGUMENT, "the device is NULL");
-    const elk_device_info *info = elk_device_get_info(device);
-    if (strcmp(info->kind, "sim") != 0)
-        return elk_fail(ELK_UNSUPPORTED, "%s is not a simulated device", info->uri);
-    *out_sim = NULL;
-    if (elk_device_is_open(device)) {
-        elk_mutex_lock(&list_lock);
-        for (elk_link *link = open_devices.next; link != &open_devices; link = link->next)
-            if (!strcmp(ELK_CONTAINER(link, elk_sim_device, link)->uri, info->uri))
-                *out_sim = ELK_CONTAINER(link, elk_sim_device, link);
-        if (*out_sim) elk_mutex_lock(&(*out_sim)->lock);
-        elk_mutex_unlock(&list_lock);
-    }
-    return *out_sim ? ELK_OK : elk_fail(ELK_CLOSED, "%s is closed", info->uri);
-}
-
-static void unlock_device(elk_sim_device *sim)
-{
-    elk_condition_broadcast(&sim->changed);
-    elk_mutex_unlock(&sim->lock);
-}
 
 static elk_status check_settings(const elk_sim_settings *settings)
 {
@@ -72,50 +27,58 @@ static elk_status check_settings(const elk_sim_settings *settings)
                     settings->bandwidth);
 }
 
+static void get_settings(elk_sim_device *sim, void *out_settings) ELK_REQUIRES(sim->lock)
+{
+    *(elk_sim_settings *)out_settings = sim->settings;
+}
+
 elk_status elk_sim_get_settings(elk_device *device, elk_sim_settings *out_settings)
 {
-    elk_sim_device *sim;
-    ELK_TRY(lock_device(device, &sim));
-    const elk_sim_settings settings = sim->settings;
-    unlock_device(sim);
+    elk_sim_settings settings;
+    ELK_TRY(elk_sim_with_device(device, get_settings, &settings));
     return ELK_WRITE_SIZED(elk_sim_settings, &settings, out_settings);
+}
+
+static void set_settings(elk_sim_device *sim, void *settings) ELK_REQUIRES(sim->lock)
+{
+    sim->settings = *(const elk_sim_settings *)settings;
 }
 
 elk_status elk_sim_set_settings(elk_device *device, const elk_sim_settings *settings)
 {
     elk_sim_settings wanted;
-    elk_sim_device *sim;
     ELK_TRY(ELK_READ_SIZED(elk_sim_settings, &wanted, settings));
     ELK_TRY(check_settings(&wanted));
-    ELK_TRY(lock_device(device, &sim));
-    sim->settings = wanted;
-    unlock_device(sim);
-    return ELK_OK;
+    return elk_sim_with_device(device, set_settings, &wanted);
+}
+
+static void inject(elk_sim_device *sim, void *argument) ELK_REQUIRES(sim->lock)
+{
+    const elk_sim_fault *fault = argument;
+    const bool at_once = fault->after == 0 && fault->kind >= ELK_SIM_THERMAL_WARNING;
+    sim->faults[fault->kind].armed = !at_once;
+    sim->faults[fault->kind].fault = *fault;
+    if (at_once) elk_sim_apply_fault(sim, fault);
 }
 
 elk_status elk_sim_inject(elk_device *device, const elk_sim_fault *fault)
 {
     elk_sim_fault wanted;
-    elk_sim_device *sim;
     ELK_TRY(ELK_READ_SIZED(elk_sim_fault, &wanted, fault));
     if (!fault || (unsigned)wanted.kind >= ELK_SIM_FAULT_KINDS)
         return elk_fail(ELK_INVALID_ARGUMENT, "the fault is NULL, or of an unknown kind");
-    ELK_TRY(lock_device(device, &sim));
-    const bool at_once = wanted.after == 0 && wanted.kind >= ELK_SIM_THERMAL_WARNING;
-    sim->faults[wanted.kind].armed = !at_once;
-    sim->faults[wanted.kind].fault = wanted;
-    if (at_once) elk_sim_strike(sim, &wanted);
-    unlock_device(sim);
-    return ELK_OK;
+    return elk_sim_with_device(device, inject, &wanted);
+}
+
+static void replug(elk_sim_device *sim, void *unused) ELK_REQUIRES(sim->lock)
+{
+    (void)unused;
+    elk_sim_power_on(sim, true);
 }
 
 elk_status elk_sim_replug(elk_device *device)
 {
-    elk_sim_device *sim;
-    ELK_TRY(lock_device(device, &sim));
-    elk_sim_power_on(sim, true);
-    unlock_device(sim);
-    return ELK_OK;
+    return elk_sim_with_device(device, replug, NULL);
 }
 
 /* 0 if it is not set. Whole numbers read the same in every locale. */
@@ -173,9 +136,7 @@ static elk_status sim_open(const elk_device_info *info, const elk_open_options *
     ELK_TRY(read_environment(&settings));
     ELK_TRY(elk_sim_device_create(&settings, &sim));
     memcpy(sim->uri, info->uri, sizeof sim->uri);
-    elk_mutex_lock(&list_lock);
-    elk_list_insert_before(&open_devices, &sim->link);
-    elk_mutex_unlock(&list_lock);
+    elk_sim_list(sim);
     return elk_usb_open(&sim->transport, info, options, engine, out_backend);
 }
 

@@ -1,4 +1,4 @@
-/* What the simulated chip knows of a loaded model, in place of executing its instructions. */
+/* A loaded model's scripts: the DMAs that the simulated chip replays instead of executing code. */
 #ifndef ELK_SIM_SCRIPT_H
 #define ELK_SIM_SCRIPT_H
 

@@ -1,6 +1,6 @@
 # The USB driver. Only its last step needs libusb, so the simulated device works without.
 target_sources(elkhorn_core PRIVATE alarms.c bus.c drain.c driver.c exchange.c firmware.c holder.c
-                                    port.c power.c schedule.c sysfs.c transport.c)
+                                    linux.c port.c power.c schedule.c transport.c)
 
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)

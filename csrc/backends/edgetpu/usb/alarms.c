@@ -14,7 +14,7 @@ enum { STOPPING_ALARMS = 1 << ELK_ALARM_FATAL | 1 << ELK_ALARM_THERMAL_SHUTDOWN 
 
 /* As in libedgetpu, inference goes on without alarms. A watchdog still catches a chip that stops.
  */
-static elk_status tolerate(elk_usb_alarms *alarms, elk_usb_result result)
+static elk_status handle_read_failure(elk_usb_alarms *alarms, elk_usb_result result)
 {
     if (result == ELK_USB_OK) return ELK_OK;
     const elk_status status = elk_usb_status(result);
@@ -31,7 +31,8 @@ static elk_status post_read(elk_usb_alarms *alarms)
     alarms->repost_ns = 0;
     alarms->read = (elk_usb_transfer){
         .endpoint = ELK_USB_ALARMS, .data = alarms->bytes, .length = sizeof alarms->bytes};
-    return tolerate(alarms, alarms->transport->ops->submit(alarms->transport, &alarms->read));
+    return handle_read_failure(alarms,
+                               alarms->transport->ops->submit(alarms->transport, &alarms->read));
 }
 
 elk_status elk_usb_alarms_start(elk_usb_alarms *alarms, elk_tpu_bus *bus,
@@ -46,7 +47,7 @@ elk_status elk_usb_alarms_collect(elk_usb_alarms *alarms)
     const elk_usb_transfer *read = &alarms->read;
     if (read->pending) return ELK_OK;
     if (alarms->repost_ns) return elk_now_ns() < alarms->repost_ns ? ELK_OK : post_read(alarms);
-    if (read->result != ELK_USB_OK) return tolerate(alarms, read->result);
+    if (read->result != ELK_USB_OK) return handle_read_failure(alarms, read->result);
     if (!alarms->unhandled) alarms->arrived_ns = elk_now_ns();
     if (read->moved > 0) alarms->unhandled |= alarms->bytes[0];
     return post_read(alarms);

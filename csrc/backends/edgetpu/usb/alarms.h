@@ -1,4 +1,4 @@
-/* The alarm endpoint: keeping a read posted on it, and handling what arrives when that is safe. */
+/* Keeps a read posted on the alarm endpoint, and handles alarms once no write is pending. */
 #ifndef ELK_USB_ALARMS_H
 #define ELK_USB_ALARMS_H
 

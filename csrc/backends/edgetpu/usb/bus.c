@@ -1,4 +1,4 @@
-/* The USB Edge TPU as a bus: its port, its power, its alarms and its runs, put together. */
+/* Implements bus.h for the USB Edge TPU, from port.c, power.c, alarms.c and exchange.c. */
 #include "backends/edgetpu/usb/alarms.h"
 #include "backends/edgetpu/usb/drain.h"
 #include "backends/edgetpu/usb/exchange.h"
@@ -84,16 +84,16 @@ static elk_status power_down(usb_bus *usb)
 }
 
 /* From any state: only a core that has started may be shut down. */
-static elk_status bring_to_rest(usb_bus *usb, const elk_tpu_mode *mode)
+static elk_status quiesce(usb_bus *usb, const elk_tpu_mode *mode)
 {
     ELK_TRY(power_up(usb, mode));
     return power_down(usb);
 }
 
-/* A stick that is reset in mid-run leaves the bus, so its core is first brought to rest. */
+/* A stick that is reset in mid-run leaves the bus, so its core is stopped first. */
 static elk_status reset_idle_port(usb_bus *usb, const elk_tpu_mode *mode)
 {
-    const elk_status status = bring_to_rest(usb, mode);
+    const elk_status status = quiesce(usb, mode);
     if (status == ELK_DEVICE_LOST || status == ELK_CANCELLED) return status;
     const elk_usb_result answer = elk_usb_port_probe(&usb->port, 1);
     if (answer != ELK_USB_STALLED) ELK_TRY(elk_usb_status(answer));
@@ -169,7 +169,7 @@ static elk_status usb_reconnect(elk_tpu_bus *bus)
     return is_fresh ? ELK_OK : elk_usb_drain(&usb->port);
 }
 
-static elk_status conclude(usb_bus *usb)
+static elk_status finish_run(usb_bus *usb)
 {
     const elk_usb_schedule *schedule = &usb->exchange.schedule;
     if (usb->infers) usb->is_unproven = false;
@@ -193,7 +193,7 @@ static elk_status step(usb_bus *usb, elk_tpu_progress *progress)
         return elk_fail(ELK_DEVICE_FAULT, "the chip raised an alarm, and takes no more data");
     progress->simulating =
         transport->ops->is_simulating && transport->ops->is_simulating(transport);
-    return progress->done ? conclude(usb) : ELK_OK;
+    return progress->done ? finish_run(usb) : ELK_OK;
 }
 
 static elk_status usb_begin(elk_tpu_bus *bus, elk_tpu_run *run, elk_tpu_progress *progress)
@@ -272,21 +272,21 @@ static void usb_unload(elk_tpu_bus *bus, const elk_tpu_model *model)
 }
 
 /* The next open resets the port, and a stick that was left stuck in a run would leave the bus. */
-static void leave_at_rest(usb_bus *usb)
+static void quiesce_before_close(usb_bus *usb)
 {
     elk_usb_port *port = &usb->port;
     if (!usb->may_be_awake || !port->connected || port->facts.in_bootloader ||
         elk_usb_port_probe(port, 1) != ELK_USB_OK)
         return;
     const elk_tpu_mode mode = {.clock = usb->base.default_clock};
-    if (elk_usb_drain(port) != ELK_OK || bring_to_rest(usb, &mode) != ELK_OK)
+    if (elk_usb_drain(port) != ELK_OK || quiesce(usb, &mode) != ELK_OK)
         elk_log(ELK_LOG_DEBUG, "cannot put the stick to sleep: %s", elk_last_error());
 }
 
 static void usb_destroy(elk_tpu_bus *bus)
 {
     usb_bus *usb = usb_of(bus);
-    leave_at_rest(usb);
+    quiesce_before_close(usb);
     elk_usb_port_close(&usb->port);
     elk_usb_exchange_free(&usb->exchange);
     free(usb);

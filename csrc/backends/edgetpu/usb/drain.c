@@ -3,11 +3,11 @@
 
 #define QUIET_NS (50 * ELK_MILLISECOND)
 
-/* A chip that is still talking after this falls silent when its core is reset. */
+/* A chip that is still sending after this long stops when its core is reset. */
 #define LONGEST_DRAIN_NS ELK_SECOND
 
 /* True if `read` has brought something, after which it is posted again. */
-static bool renew(elk_usb_transport *transport, elk_usb_transfer *read)
+static bool repost_if_filled(elk_usb_transport *transport, elk_usb_transfer *read)
 {
     if (read->pending || read->result != ELK_USB_OK) return false;
     read->moved = 0;
@@ -33,7 +33,8 @@ elk_status elk_usb_drain(elk_usb_port *port)
         .endpoint = ELK_USB_EVENTS, .data = port->discarded, .length = ELK_USB_EVENT_BYTES};
     const int64_t limit_ns = elk_deadline_in(LONGEST_DRAIN_NS);
     for (int64_t quiet_ns = limit_ns; elk_now_ns() < limit_ns;) {
-        const bool had_outputs = renew(transport, &outputs), had_event = renew(transport, &events);
+        const bool had_outputs = repost_if_filled(transport, &outputs),
+                   had_event = repost_if_filled(transport, &events);
         if (had_outputs || had_event) quiet_ns = elk_deadline_in(QUIET_NS);
         if (elk_now_ns() >= quiet_ns) break;
         transport->ops->poll(transport, quiet_ns);

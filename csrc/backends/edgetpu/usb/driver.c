@@ -7,7 +7,7 @@
 #ifdef ELK_HAVE_LIBUSB
 
 #include "backends/edgetpu/usb/libusb_devices.h"
-#include "backends/edgetpu/usb/sysfs.h"
+#include "backends/edgetpu/usb/linux.h"
 
 static bool is_port_path(const char *address)
 {

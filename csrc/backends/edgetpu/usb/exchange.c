@@ -1,4 +1,4 @@
-/* Messages out, outputs and events in, in transfer shapes that other drivers use on hardware. */
+/* Sends messages and reads outputs and events, in the transfer sizes that other drivers use. */
 #include "backends/edgetpu/usb/exchange.h"
 
 #include "base/log.h"
@@ -48,8 +48,9 @@ static elk_usb_write *add_write(elk_usb_exchange *exchange, const elk_dma *dma)
     return write;
 }
 
-/* Linux copies each pending transfer into one pool for the whole machine, of 16 MiB by default. One
- * long write behind the one on the wire keeps the link busy, and leaves room for other sticks. */
+/* Linux copies each pending transfer into one buffer area for the whole machine, of 16 MiB by
+ * default. One long write behind the one on the wire keeps the link busy, and leaves room for other
+ * sticks. */
 static bool has_room_to_write(const elk_usb_exchange *exchange)
 {
     size_t bytes = 0;
@@ -227,9 +228,9 @@ static elk_status reap_event(elk_usb_exchange *exchange, bool *moved)
     return post_event_read(exchange);
 }
 
-/* The whole. */
+/* Running an exchange. */
 
-static void name_stage(elk_usb_exchange *exchange, elk_tpu_progress *progress)
+static void add_stage_to_error(elk_usb_exchange *exchange, elk_tpu_progress *progress)
 {
     static const char *const sending[] = {
         [ELK_DMA_INPUT] = "sending inputs",
@@ -262,7 +263,7 @@ elk_status elk_usb_exchange_step(elk_usb_exchange *exchange, elk_tpu_progress *p
 {
     bool moved = false;
     const elk_status status = transfer_all(exchange, &moved);
-    name_stage(exchange, progress);
+    add_stage_to_error(exchange, progress);
     ELK_TRY(status);
     if (moved) progress->since_ns = elk_now_ns();
     progress->done = exchange->run_ended && exchange->write_count == 0 &&

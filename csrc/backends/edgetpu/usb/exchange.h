@@ -1,4 +1,4 @@
-/* Carries a run's schedule out on the bulk endpoints. */
+/* Performs a run's DMAs as transfers on the bulk endpoints. */
 #ifndef ELK_USB_EXCHANGE_H
 #define ELK_USB_EXCHANGE_H
 

@@ -1,11 +1,6 @@
 /* Looking up the firmware file, and the DFU requests that load it. */
 #include "backends/edgetpu/usb/firmware.h"
 
-#include <limits.h>
-#include <pwd.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "base/log.h"
 #include "base/os/file.h"
 #include "base/sha256.h"
@@ -19,25 +14,10 @@
 
 enum { LARGEST_BLOCK = 4096, DETACH_TIMEOUT_MS = 100 };
 
-static void cached_path(char path[PATH_MAX])
-{
-    const char *cache = getenv("XDG_CACHE_HOME");
-    if (cache && cache[0] == '/') {
-        snprintf(path, PATH_MAX, "%s/" CACHED_NAME, cache);
-        return;
-    }
-    /* Services often run without $HOME. */
-    const char *home = getenv("HOME");
-    char strings[4096];
-    struct passwd entry, *user = NULL;
-    if (!home) getpwuid_r(getuid(), &entry, strings, sizeof strings, &user);
-    snprintf(path, PATH_MAX, "%s/.cache/" CACHED_NAME, home ? home : user ? user->pw_dir : "");
-}
-
 static elk_status read_cached(uint8_t **out_data, size_t *out_size)
 {
-    char path[PATH_MAX];
-    cached_path(path);
+    char path[ELK_PATH_BYTES];
+    elk_cache_path(CACHED_NAME, path);
     uint8_t *data;
     const elk_status status = elk_read_file(path, ELK_MAX_FIRMWARE_BYTES, &data, out_size);
     if (status == ELK_OUT_OF_MEMORY) return status;

@@ -73,7 +73,7 @@ static holders find_holders(const char *file)
     return found;
 }
 
-elk_status elk_blame_holder(const char *path)
+elk_status elk_fail_naming_holder(const char *path)
 {
     const holders found = find_holders(path);
     if (found.locker == getpid())

@@ -1,23 +1,21 @@
 /* The calls of libusb that take its process-wide locks: starting it, listing and opening. */
 #include "backends/edgetpu/usb/libusb_devices.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "backends/edgetpu/usb/holder.h"
-#include "backends/edgetpu/usb/sysfs.h"
+#include "backends/edgetpu/usb/linux.h"
+#include "base/os/clock.h"
+#include "base/os/process.h"
 #include "base/os/thread.h"
 
 #define UDEV_RULE(vendor, product)                                                                 \
     "SUBSYSTEM==\"usb\", ATTRS{idVendor}==\"" vendor "\", ATTRS{idProduct}==\"" product            \
     "\", MODE=\"0660\", GROUP=\"plugdev\"\n"
 
-enum { FORK_PATIENCE_SECONDS = 2 };
+#define FORK_WAIT_NS (2 * ELK_SECOND)
 
 /* A child that was forked while another thread held one of libusb's locks would wait for it for
  * ever. So those calls hold this lock, and a fork waits for it, unless the kernel has stalled. */
@@ -25,15 +23,14 @@ static elk_mutex libusb_lock = ELK_MUTEX_INITIALIZER;
 static _Thread_local bool locked_for_fork;
 static bool inherited_locks; /* written only in a child that has no other thread yet */
 
-static void before_fork(void)
+/* The analysis cannot follow a lock that one function may take and another then releases. */
+ELK_NO_LOCK_ANALYSIS static void before_fork(void)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += FORK_PATIENCE_SECONDS;
-    locked_for_fork = !inherited_locks && pthread_mutex_timedlock(&libusb_lock.native, &until) == 0;
+    locked_for_fork =
+        !inherited_locks && elk_mutex_lock_until(&libusb_lock, elk_deadline_in(FORK_WAIT_NS));
 }
 
-static void after_fork(void)
+ELK_NO_LOCK_ANALYSIS static void after_fork(void)
 {
     if (locked_for_fork) elk_mutex_unlock(&libusb_lock);
 }
@@ -44,9 +41,9 @@ static void after_fork_in_child(void)
     after_fork();
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+ELK_AT_LOAD(watch_forks)
 {
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    elk_on_fork(before_fork, after_fork, after_fork_in_child);
 }
 
 bool elk_libusb_uses_sysfs(void)
@@ -107,21 +104,12 @@ size_t elk_libusb_list(elk_usb_path out_sticks[ELK_MAX_STICKS])
     return count;
 }
 
-/* libusb reports EPERM as a mere I/O error. */
-static bool is_filtered(const char *node)
-{
-    const int file = open(node, O_RDWR | O_CLOEXEC);
-    if (file < 0) return errno == EPERM;
-    close(file);
-    return false;
-}
-
 elk_status elk_libusb_explain_refusal(const elk_libusb_connection *connection, const char *path,
                                       int error)
 {
     const char *node = connection->node;
     if (error == LIBUSB_ERROR_NO_MEM) return elk_out_of_memory();
-    if (error == LIBUSB_ERROR_BUSY) return elk_blame_holder(node);
+    if (error == LIBUSB_ERROR_BUSY) return elk_fail_naming_holder(node);
     if (elk_libusb_uses_sysfs() && elk_usb_sysfs_is_unauthorised(path))
         return elk_fail(ELK_DEVICE_PERMISSION,
                         "the kernel has not authorised the stick, as happens under USBGuard. Allow "
@@ -134,7 +122,8 @@ elk_status elk_libusb_explain_refusal(const elk_libusb_connection *connection, c
                         "/etc/udev/rules.d/71-edgetpu.rules:\n%s%s"
                         "Then join the group plugdev, log in again and replug the stick",
                         node, UDEV_RULE("1a6e", "089a"), UDEV_RULE("18d1", "9302"));
-    if (error == LIBUSB_ERROR_IO && is_filtered(node))
+    /* libusb reports EPERM as a mere I/O error. */
+    if (error == LIBUSB_ERROR_IO && elk_usbfs_is_denied_by_cgroup(node))
         return elk_fail(ELK_DEVICE_PERMISSION,
                         "a device cgroup denies %s to this process. Start the container with "
                         "--device-cgroup-rule='c 189:* rmw', or give the systemd service "
@@ -145,19 +134,19 @@ elk_status elk_libusb_explain_refusal(const elk_libusb_connection *connection, c
                     node, path, libusb_error_name(error));
 }
 
-/* Of a context's descriptors, only a device's is polled for writing. -1 if there is none. */
+/* The descriptor of the context's open device; -1 if there is none. */
 static int find_descriptor(libusb_context *context)
 {
     const struct libusb_pollfd **all = libusb_get_pollfds(context);
     int found = -1;
     for (size_t i = 0; all && all[i]; i++)
-        if (all[i]->events & POLLOUT) found = all[i]->fd;
+        if (elk_usbfs_is_node_event(all[i]->events)) found = all[i]->fd;
     libusb_free_pollfds(all);
     return found;
 }
 
 /* Sets `id` if there is a Coral at `path`, and returns libusb's error. */
-static int open_at(const char *path, elk_libusb_connection *connection)
+static int open_at(const char *path, elk_libusb_connection *connection) ELK_REQUIRES(libusb_lock)
 {
     libusb_device **devices;
     const ssize_t total = libusb_get_device_list(connection->context, &devices);

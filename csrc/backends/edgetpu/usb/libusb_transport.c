@@ -1,16 +1,12 @@
-/* A connector's stick through libusb: claiming it, resetting it and moving its transfers. */
+/* Implements transport.h with libusb: claims a stick, resets it and runs its transfers. */
 #include "backends/edgetpu/usb/libusb_transport.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "backends/edgetpu/usb/holder.h"
 #include "backends/edgetpu/usb/libusb_devices.h"
-#include "backends/edgetpu/usb/sysfs.h"
+#include "backends/edgetpu/usb/linux.h"
 
 enum { INTERFACE = 0, DFU_DESCRIPTOR = 0x21, DFU_BLOCK_AT = 5 };
 
@@ -89,11 +85,6 @@ static void usb_disconnect(elk_usb_transport *transport)
     usb->failure = ELK_USB_OK;
 }
 
-static void open_folder(elk_private_file *file, const char *path)
-{
-    elk_private_file_keep(file, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-}
-
 /* The claim on the interface lapses in every reset, and the node changes with the stick's id. So
  * the connector's folder is locked too. A container has a sysfs of its own, and there only the
  * node's lock counts. */
@@ -101,16 +92,18 @@ static elk_status claim(usb_transport *usb, const char *path)
 {
     elk_libusb_connection *connection = &usb->connection;
     ELK_TRY(elk_libusb_open(path, connection));
-    if (!usb->connector_lock.is_open) open_folder(&usb->connector_lock, usb->connector.folder);
+    if (!usb->connector_lock.is_open)
+        elk_usb_sysfs_open_folder(usb->connector.folder, &usb->connector_lock);
     if (!elk_private_file_try_lock(&usb->connector_lock))
-        return elk_blame_holder(usb->connector.folder);
-    if (!elk_private_file_try_lock(&connection->file)) return elk_blame_holder(connection->node);
+        return elk_fail_naming_holder(usb->connector.folder);
+    if (!elk_private_file_try_lock(&connection->file))
+        return elk_fail_naming_holder(connection->node);
     const int error = libusb_claim_interface(connection->handle, INTERFACE);
     if (error != 0) return elk_libusb_explain_refusal(connection, path, error);
 
-    char interface[PATH_MAX];
+    char interface[ELK_PATH_BYTES];
     snprintf(interface, sizeof interface, "%s:1.%d", path, INTERFACE);
-    if (connection->file.is_open) open_folder(&usb->interface_folder, interface);
+    if (connection->file.is_open) elk_usb_sysfs_open_folder(interface, &usb->interface_folder);
     return ELK_OK;
 }
 
@@ -177,11 +170,8 @@ static void give_up(usb_transport *usb, elk_usb_result failure)
 static bool is_usable(usb_transport *usb)
 {
     if (usb->failure == ELK_USB_OK && usb->interface_folder.is_open &&
-        faccessat(usb->interface_folder.descriptor, "driver", F_OK, 0) != 0 && errno == ENOENT) {
-        struct pollfd node = {.fd = usb->connection.file.descriptor};
-        const bool is_gone = poll(&node, 1, 0) > 0;
-        give_up(usb, is_gone ? ELK_USB_GONE : ELK_USB_TAKEN);
-    }
+        elk_usb_sysfs_is_unbound(&usb->interface_folder))
+        give_up(usb, elk_usbfs_is_gone(&usb->connection.file) ? ELK_USB_GONE : ELK_USB_TAKEN);
     return usb->failure == ELK_USB_OK;
 }
 
@@ -243,15 +233,16 @@ static void usb_poll(elk_usb_transport *transport, int64_t until_ns)
 {
     usb_transport *usb = usb_of(transport);
     const int64_t now_ns = elk_now_ns();
-    const int64_t wait_ns = until_ns > now_ns ? elk_earlier(until_ns - now_ns, LONGEST_POLL_NS) : 0;
-    const struct timespec wait = elk_to_timespec(wait_ns + (wait_ns ? ELK_MICROSECOND : 0));
-    struct timeval timeout = {.tv_sec = wait.tv_sec, .tv_usec = wait.tv_nsec / ELK_MICROSECOND};
+    /* Rounded up, since libusb counts in microseconds. */
+    int64_t wait_ns =
+        until_ns > now_ns ? elk_earlier(until_ns - now_ns, LONGEST_POLL_NS) + ELK_MICROSECOND : 0;
     /* libusb would go from its own wait straight to an ioctl. */
     if (usb->connection.file.is_open) {
-        struct pollfd node = {.fd = usb->connection.file.descriptor, .events = POLLOUT};
-        if (ppoll(&node, 1, &wait, NULL) <= 0) return;
-        timeout = (struct timeval){0};
+        if (!elk_usbfs_wait(&usb->connection.file, wait_ns)) return;
+        wait_ns = 0;
     }
+    struct timeval timeout = {.tv_sec = wait_ns / ELK_SECOND,
+                              .tv_usec = wait_ns % ELK_SECOND / ELK_MICROSECOND};
     /* An error here shows in the transfers, or else in a watchdog. */
     if (is_usable(usb)) (void)libusb_handle_events_timeout(usb->connection.context, &timeout);
 }

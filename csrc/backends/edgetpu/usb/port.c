@@ -1,4 +1,4 @@
-/* Claiming, resetting and following the device at one USB port. */
+/* Claims and resets the device at one USB port, and finds it again when it re-enumerates. */
 #include "backends/edgetpu/usb/port.h"
 
 #include "backends/edgetpu/usb/firmware.h"
@@ -23,7 +23,7 @@ static elk_status claim(elk_usb_port *port)
     return ELK_OK;
 }
 
-static void let_go(elk_usb_port *port)
+static void disconnect(elk_usb_port *port)
 {
     if (port->connected) port->transport->ops->disconnect(port->transport);
     port->connected = port->stale = false;
@@ -51,21 +51,21 @@ static elk_status never_returned(awaited wanted)
                     wanted == AWAIT_FIRMWARE ? "its firmware load" : "leaving its firmware");
 }
 
-/* One look for the stick. ELK_DEVICE_LOST if it is there, and does not answer. */
-static elk_status look_for(elk_usb_port *port, awaited wanted)
+/* One attempt to find the stick. ELK_DEVICE_LOST if it is there, and does not answer. */
+static elk_status try_to_find(elk_usb_port *port, awaited wanted)
 {
     if (!port->connected) ELK_TRY(claim(port));
     const bool is_wanted =
         wanted == AWAIT_ANY || port->facts.in_bootloader == (wanted == AWAIT_BOOTLOADER);
     const elk_usb_result result = is_wanted ? elk_usb_port_probe(port, 1) : ELK_USB_GONE;
     if (result == ELK_USB_OK) return ELK_OK;
-    let_go(port);
+    disconnect(port);
     if (result == ELK_USB_GONE) return ELK_DEVICE_NOT_FOUND;
     return elk_fail(ELK_DEVICE_LOST, "the stick has not answered since its reset. Replug it");
 }
 
-/* How long the same outcome of look_for() is worth waiting out. */
-static int64_t patience_with(elk_status status)
+/* How long to keep retrying while try_to_find() gives this status. */
+static int64_t retry_time_for(elk_status status)
 {
     if (status == ELK_DEVICE_NOT_FOUND) return ELK_FOREVER;
     if (status == ELK_DEVICE_LOST) return ANSWER_LIMIT_NS;
@@ -74,19 +74,19 @@ static int64_t patience_with(elk_status status)
 
 static elk_status reset_and_await(elk_usb_port *port, awaited wanted)
 {
-    if (!port->transport->ops->reset_port(port->transport)) let_go(port);
+    if (!port->transport->ops->reset_port(port->transport)) disconnect(port);
     const int64_t started_ns = elk_now_ns();
     int64_t pause_ns = FIRST_PAUSE_NS, unchanged_since_ns = started_ns;
     int denials = 0;
     for (elk_status last = ELK_OK;; pause_ns = elk_earlier(2 * pause_ns, LONGEST_PAUSE_NS)) {
-        /* Sampled first, so that a thread that was kept waiting still gets a fresh look. */
+        /* Read first, so that a descheduled thread tries once more before failing. */
         const int64_t now_ns = elk_now_ns();
-        const elk_status status = look_for(port, wanted);
+        const elk_status status = try_to_find(port, wanted);
         if (status == ELK_OK) break;
         if (status != last) unchanged_since_ns = now_ns;
         last = status;
         denials += status == ELK_DEVICE_PERMISSION;
-        if (now_ns - unchanged_since_ns >= patience_with(status)) return status;
+        if (now_ns - unchanged_since_ns >= retry_time_for(status)) return status;
         if (now_ns - started_ns > ELK_USB_RETURN_LIMIT_NS)
             return status == ELK_DEVICE_NOT_FOUND ? never_returned(wanted) : status;
         ELK_TRY(elk_sleep_interruptibly(elk_deadline_in(pause_ns)));
@@ -106,7 +106,7 @@ static elk_status load_firmware(elk_usb_port *port)
 {
     elk_status status = read_firmware(port);
     if (status != ELK_OK) {
-        let_go(port);
+        disconnect(port);
         return status;
     }
     const elk_bytes image = port->firmware ? (elk_bytes){port->firmware, port->firmware_bytes}
@@ -129,7 +129,7 @@ elk_status elk_usb_port_init(elk_usb_port *port, elk_usb_transport *transport,
 
 void elk_usb_port_close(elk_usb_port *port)
 {
-    let_go(port);
+    disconnect(port);
     port->transport->ops->destroy(port->transport);
     elk_free_aligned(port->firmware);
     free(port->firmware_path);
@@ -170,7 +170,7 @@ elk_status elk_usb_port_reconnect(elk_usb_port *port, bool *out_is_fresh)
     elk_usb_result result =
         port->connected && !port->stale ? elk_usb_port_probe(port, 1) : ELK_USB_GONE;
     if (result == ELK_USB_GONE || result == ELK_USB_TAKEN) {
-        let_go(port);
+        disconnect(port);
         ELK_TRY(claim(port));
         result = elk_usb_port_probe(port, 1);
     }

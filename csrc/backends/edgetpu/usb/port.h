@@ -1,4 +1,4 @@
-/* Getting hold of a stick with running firmware, through its resets and changes of id. */
+/* Connects to a stick and gets its firmware running, across resets and changes of USB id. */
 #ifndef ELK_USB_PORT_H
 #define ELK_USB_PORT_H
 

@@ -1,5 +1,5 @@
-/* The registers that the kernel looks after on PCIe and the driver must on USB: power, clocks,
- * alarms and temperature. */
+/* Controls a stick's power, clocks, alarms and temperature sensor. On PCIe, the kernel does this.
+ */
 #ifndef ELK_USB_POWER_H
 #define ELK_USB_POWER_H
 

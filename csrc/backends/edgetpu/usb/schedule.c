@@ -60,8 +60,8 @@ void elk_usb_schedule_free(elk_usb_schedule *schedule)
     free(schedule->orders);
 }
 
-static bool tick_off_hint(elk_usb_schedule *schedule, elk_usb_tag tag, uint64_t address,
-                          uint32_t bytes)
+static bool match_hint(elk_usb_schedule *schedule, elk_usb_tag tag, uint64_t address,
+                       uint32_t bytes)
 {
     const size_t end = elk_min_size(schedule->count, schedule->executable->hint_count);
     for (size_t i = schedule->first_awaiting; i < end; i++) {
@@ -96,7 +96,7 @@ static bool is_allowed(const elk_executable *executable, const elk_dma *dma, elk
 elk_status elk_usb_schedule_take_descriptor(elk_usb_schedule *schedule, elk_usb_tag tag,
                                             uint64_t address, uint32_t bytes)
 {
-    if (tick_off_hint(schedule, tag, address, bytes)) return ELK_OK;
+    if (match_hint(schedule, tag, address, bytes)) return ELK_OK;
     const elk_executable *executable = schedule->executable;
     const elk_dma dma = {.action = tag == ELK_TAG_OUTPUT ? ELK_DMA_RECEIVE : ELK_DMA_SEND,
                          .buffer = buffer_at(address),

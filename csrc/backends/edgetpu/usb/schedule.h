@@ -25,7 +25,7 @@ elk_status elk_usb_schedule_begin(elk_usb_schedule *schedule, const elk_executab
                                   uint8_t announced_tags);
 void elk_usb_schedule_free(elk_usb_schedule *schedule);
 
-/* Ticks off the hint that a descriptor announces, or else checks it and appends it. */
+/* Matches a descriptor with the hint that it announces. One with no hint is checked and added. */
 elk_status elk_usb_schedule_take_descriptor(elk_usb_schedule *schedule, elk_usb_tag tag,
                                             uint64_t address, uint32_t bytes);
 

@@ -1,4 +1,4 @@
-/* What is the same over every USB transport: the meaning of results, and retries. */
+/* Turns USB results into errors, and retries control transfers, for every transport. */
 #include "backends/edgetpu/usb/transport.h"
 
 #include "base/interrupt.h"

@@ -1,7 +1,7 @@
-/* The seam below the USB driver: libusb, or the simulated device.
+/* The interface below the USB driver, which libusb and the simulated device implement.
  *
- * A transport stands for one connector, whatever comes and goes there. As on a bus (see bus.h), one
- * thread at a time calls it, and a transfer changes only inside such a call. */
+ * A transport belongs to one connector, whichever device is plugged into it. As on a bus (see
+ * bus.h), one thread at a time calls it, and a transfer changes only inside such a call. */
 #ifndef ELK_USB_TRANSPORT_H
 #define ELK_USB_TRANSPORT_H
 

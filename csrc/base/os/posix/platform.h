@@ -11,5 +11,6 @@ typedef pthread_once_t elk_native_once;
 
 #define ELK_NATIVE_MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
 #define ELK_NATIVE_ONCE_INITIALIZER PTHREAD_ONCE_INIT
+#define ELK_NATIVE_AT_LOAD(name) __attribute__((constructor)) static void name(void)
 
 #endif

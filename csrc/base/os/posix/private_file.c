@@ -9,7 +9,7 @@
 #include "base/os/thread.h"
 
 static elk_mutex lock = ELK_MUTEX_INITIALIZER; /* held across a fork */
-static elk_link files ELK_GUARDED_BY(lock) = {&files, &files};
+static elk_link files ELK_GUARDED_BY(lock) = ELK_EMPTY_LIST(files);
 
 static void lock_files(void) ELK_ACQUIRES(lock)
 {
