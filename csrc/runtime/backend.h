@@ -1,8 +1,14 @@
-/* The seam between the runtime and the things that run models.
+/* The interface between the runtime and the backends that run models.
  *
- * The runtime owns all policy: order, deadlines, admission, statistics. A backend runs whole
- * requests in the order given. Every entry is called with no runtime lock held, and none may wait
- * without a bound. */
+ * The runtime owns all policy: order, deadlines, admission and statistics. It starts jobs in the
+ * order that it wants them done. A backend that holds several may overlap them, let one of a higher
+ * priority pass, and complete them in any order. A stateful program has one job at most, so that
+ * never reorders its requests.
+ *
+ * An entry is required unless it says "Optional". It is called with no lock of the runtime's held,
+ * unless it says "Locked": then the device's lock is held, and perhaps those of the pools above it,
+ * so it must not wait or call the functions at the end of this file. No entry may wait without a
+ * bound. */
 #ifndef ELK_RUNTIME_BACKEND_H
 #define ELK_RUNTIME_BACKEND_H
 
@@ -48,12 +54,14 @@ typedef struct elk_job {
     const elk_description *description; /* the program's own, or one of its entry points' */
     uint32_t batch;
 
-    /* NULL if each item has the described shapes, as in every batch of more than one. */
+    /* NULL if each item has the described shapes, as in every batch of more than one. Otherwise
+     * they are within ELK_MAX_TENSOR_BYTES, and need not fit the signature. */
     const elk_shape *input_shapes;
     const void *const *inputs; /* the caller's memory: touch it only while the job is pinned */
 
-    /* Likewise, with the described shapes. If NULL, the batch is 1 and the backend gets each output
-     * from elk_job_output(). */
+    /* Likewise, with the described shapes: the job fails if a result has another. If NULL, the
+     * batch is 1 and the backend gets each output from elk_job_output(). No buffer is NULL, even if
+     * empty. */
     void *const *outputs;
     int32_t priority;
     int64_t deadline_ns; /* ELK_FOREVER if none. The runtime enforces it. */
@@ -70,27 +78,33 @@ typedef struct elk_backend_ops {
      * unloaded. Never called on one of those threads. */
     void (*close)(elk_backend *backend);
 
-    /* Validates and prepares a model. May run beside jobs and other loads. */
+    /* ---- Programs. These may run beside jobs, resets, self-tests and each other. ---- */
+
+    /* Validates and prepares a model. The runtime has checked the form of the options' `shapes`,
+     * and the backend finds the inputs that they name. */
     elk_status (*load)(elk_backend *backend, const elk_model_source *source,
                        elk_program **out_program);
 
-    /* Makes a program that shares `program`'s weights and plans, with a description and an initial
-     * state of its own. Either may be unloaded first: the source's bytes last until both are. May
-     * run beside jobs and loads. */
+    /* Optional. Makes a program that shares `program`'s weights and plans, with a description and
+     * an initial state of its own. Either may be unloaded first: the source's bytes last until both
+     * are, but `program`'s description may be freed once it is. */
     elk_status (*instantiate)(elk_backend *backend, elk_program *program,
                               elk_program **out_program);
 
-    /* A new description of `entry`, which is the program's or one of its entry points', for one
-     * shape of each of its inputs. May run beside jobs and loads. */
+    /* Optional. A new description of `entry`, which is the program's or one of its entry points',
+     * for one shape of each of its inputs. The shapes need not fit the signature. */
     elk_status (*describe)(elk_backend *backend, elk_program *program, const elk_description *entry,
                            const elk_shape *input_shapes, elk_description **out_description);
 
-    /* Frees a program. elk_job_complete() has been called for each of its jobs. */
+    /* Frees a program, but not its description. elk_job_complete() has been called for each of its
+     * jobs, and may not have returned yet. */
     void (*unload)(elk_backend *backend, elk_program *program);
+
+    /* ---- Jobs ---- */
 
     /* Starts `job` and returns without waiting for it. On success the backend calls
      * elk_job_complete() exactly once, from any thread; on failure it never does. Calls come one
-     * at a time, perhaps from inside elk_job_complete(). A stateful program has one job at most. */
+     * at a time, perhaps from inside elk_job_complete(). */
     elk_status (*start)(elk_backend *backend, elk_job *job);
 
     /* Optional. As `start`, but no other job is active and the caller has nothing else to do, so
@@ -100,56 +114,61 @@ typedef struct elk_backend_ops {
     elk_status (*run_inline)(elk_backend *backend, elk_job *job);
 
     /* Optional. Says that `job` has been abandoned, for a backend that does not poll. It must not
-     * block. The job may have just completed; its memory is still valid. */
+     * block. The job may have just completed, or `start` may not have been called yet; its memory
+     * and its program are valid. */
     void (*cancel)(elk_backend *backend, elk_job *job);
 
-    /* Returns a stateful program, which has no job, to its initial state. Unless the backend
-     * `forwards`, it must not block. */
+    /* ---- State. The program is stateful and has no job. ---- */
+
+    /* Returns it to its initial state. Unless the backend `forwards`, it must not block. */
     elk_status (*reset_state)(elk_backend *backend, elk_program *program);
 
-    /* Optional, all three or none, where the state is in this process's memory. They let the
-     * runtime undo a request. The program is stateful and has no job during the first two.
-     *
-     * `save_state` makes a snapshot, which is not NULL. `restore_state` is called with the device's
-     * lock held, and cannot fail or wait. It may leave anything in the snapshot, which is only
-     * freed afterwards. `free_snapshot` may be called with any lock held, and after `unload` and
-     * `close`. */
+    /* Optional, all three or none, for a state in this process's memory. With them the runtime can
+     * undo a request. `save_state` makes a snapshot, which is not NULL. */
     elk_status (*save_state)(elk_backend *backend, elk_program *program, void **out_snapshot);
+
+    /* Locked. It cannot fail. It may leave anything in the snapshot, which is then only freed. */
     void (*restore_state)(elk_backend *backend, elk_program *program, void *snapshot);
+
+    /* May be called with any lock held, and after `unload` and `close`. */
     void (*free_snapshot)(void *snapshot);
 
-    /* Optional, with ELK_CAN_RESET and ELK_CAN_SELFTEST. No job is active or starts meanwhile.
-     * ELK_CANCELLED means that elk_check_interrupt() failed, and says nothing of the device. */
+    /* ---- The device ---- */
+
+    /* Required with ELK_CAN_RESET. No job is active or starts meanwhile. ELK_CANCELLED means that
+     * elk_check_interrupt() failed, and says nothing of the device. */
     elk_status (*reset)(elk_backend *backend);
+
+    /* Optional, with ELK_CAN_SELFTEST: a check that comes before the known answers. As `reset`. */
     elk_status (*selftest)(elk_backend *backend);
 
-    /* Optional, with ELK_CAN_PREFER. Applies from the next job at the latest. Must not block. */
+    /* Optional, with ELK_CAN_PREFER. Locked. Applies from the next job at the latest. */
     void (*prefer)(elk_backend *backend, elk_preference preference);
 
-    /* Optional. Fills in `resets` and the fields after it. May run beside jobs. */
+    /* Optional. Fills in `resets` and the fields after it. May run beside anything but `close`, as
+     * may the listing entries below. */
     void (*read_stats)(elk_backend *backend, elk_device_stats *stats);
 
-    /* Optional, for a device that hands its work to others: visits the ones that finally run it.
-     * May run beside jobs. */
+    /* Optional, for a device that hands its work to others: visits the ones that finally run it. */
     elk_status (*list_members)(elk_backend *backend, elk_device_visitor visit, void *user_data);
 
-    /* With ELK_CAN_LOAD_BY_NAME, which also lets `load` get a name and an empty model. */
+    /* Required with ELK_CAN_LOAD_BY_NAME, which also lets `load` get a name and an empty model. */
     elk_status (*list_served_names)(elk_backend *backend, elk_name_visitor visit, void *user_data);
 
-    /* The rest are optional, for a device that is built from other open devices. */
+    /* ---- For a device that is built from other open devices: see composite.h ---- */
 
-    /* As elk_device_list_member_stats(). May run beside jobs. */
+    /* Optional. As elk_device_list_member_stats(). */
     elk_status (*list_member_stats)(elk_backend *backend, elk_member_visitor visit,
                                     void *user_data);
 
-    /* Passes on a change of the rates that estimates assume; 0 for one that is unchanged. */
+    /* Optional. Passes on a change of the rates that estimates assume; 0 for an unchanged one. */
     void (*assume_rates)(elk_backend *backend, double clock_hz, double bandwidth);
 
-    /* The URI of the device that has one of a program's `copies`, counting from 1. */
+    /* Required if a program has `copies`. The URI of the device that has one, counting from 1. */
     const char *(*name_copy)(const elk_program *program, uint32_t copy);
 
-    /* These two are called with this device's lock held. They may ask its members, but must not
-     * wait. `forecast` gives the time that `job` would take if it were started now. */
+    /* Optional. Locked, and may ask the members. `forecast` gives the time that `job` would take if
+     * it were started now. That job has not been admitted, and its `program` is not set. */
     bool (*is_healthy)(elk_backend *backend);
     int64_t (*forecast)(elk_backend *backend, const elk_program *program, const elk_job *job);
 } elk_backend_ops;
@@ -211,7 +230,7 @@ void elk_job_unpin(elk_job *job);
 
 /* The memory for an output of a pinned job whose `outputs` is NULL, once its shape is known. Fails
  * if there is no memory, or if the caller gave a buffer of another shape. A later call for the same
- * output replaces an earlier one. */
+ * output replaces an earlier one. A job that succeeds has asked for every output. */
 elk_status elk_job_output(elk_job *job, size_t index, const elk_shape *shape, void **out_data);
 
 /* Fails if the job has been abandoned. Cheap enough to call between operators. */

@@ -5,9 +5,11 @@
 #include <stdio.h>
 
 #include "runtime/handles/device.h"
+#include "runtime/handles/load.h"
 #include "runtime/handles/manager.h"
-#include "runtime/handles/package.h"
+#include "runtime/handles/settings.h"
 #include "runtime/handles/uri.h"
+#include "runtime/health/events.h"
 #include "runtime/requests/waiting.h"
 
 struct elk_subscription {

@@ -1,7 +1,8 @@
-/* Staged use. The caller's arrays and the ones that requests use are separate, so that the caller
- * can fill and read them during a run. */
+/* Bindings: running a package in stages. The caller's arrays are separate from the ones that
+ * requests use, so that the caller can fill and read them during a run. */
 #include <string.h>
 
+#include "base/log.h"
 #include "elkhorn/buffer.h"
 #include "runtime/requests/request.h"
 #include "runtime/requests/waiting.h"
@@ -41,8 +42,8 @@ static elk_status allocate(elk_binding *binding, side *to, const elk_tensor_info
 
 elk_status elk_binding_create(elk_package *package, bool raw_layout, elk_binding **out_binding)
 {
-    ELK_TRY(elk_package_lock(package));
-    elk_mutex_unlock(&package->engine->lock);
+    ELK_TRY(elk_package_enter(package));
+    elk_package_leave(package);
     if (raw_layout) ELK_TRY(elk_package_check_raw_layout(package));
     elk_binding *binding = malloc(sizeof *binding);
     if (!binding) return elk_out_of_memory();
@@ -67,7 +68,7 @@ elk_status elk_binding_create(elk_package *package, bool raw_layout, elk_binding
 static void *destroy(void *argument)
 {
     elk_binding *binding = argument;
-    if (binding->request) elk_request_await(binding->request);
+    if (binding->request) elk_request_wait_uninterruptibly(binding->request);
     elk_request_release(binding->request);
     elk_package_release(binding->package);
     elk_region_free(&binding->memory);
@@ -79,7 +80,14 @@ void elk_binding_free(elk_binding *binding)
 {
     if (!binding) return;
     if (binding->request) elk_request_abort(binding->request);
-    elk_call_where_waiting_is_allowed(destroy, binding);
+    elk_thread thread;
+    if (elk_may_wait())
+        destroy(binding);
+    else if (elk_thread_start("elk-close", destroy, binding, &thread) == ELK_OK)
+        elk_thread_detach(thread);
+    else
+        elk_log(ELK_LOG_ERROR, "a binding freed in a callback stays allocated: %s",
+                elk_last_error());
 }
 
 void *elk_binding_input(const elk_binding *binding, size_t index)
@@ -108,11 +116,11 @@ static elk_status check_started(const elk_binding *binding)
     return binding->request ? ELK_OK : elk_fail(ELK_INVALID_ARGUMENT, "no run has been started");
 }
 
-/* The results of a run that has been undone are not to be had. */
+/* A run that has been undone has no results. */
 static elk_status outcome_of(const elk_request *request)
 {
     ELK_TRY(elk_request_outcome(request));
-    return request->retracted ? elk_request_explain(request, ELK_CANCELLED) : ELK_OK;
+    return request->retracted ? elk_request_abandon_error(request, ELK_CANCELLED) : ELK_OK;
 }
 
 elk_request *elk_binding_request(const elk_binding *binding)
@@ -155,7 +163,7 @@ elk_status elk_binding_execute(elk_binding *binding)
     const elk_status waited = elk_request_wait(binding->request, ELK_FOREVER);
     if (waited == ELK_CANCELLED) {
         elk_request_retract(binding->request);
-        elk_request_await(binding->request);
+        elk_request_wait_uninterruptibly(binding->request);
     } else {
         ELK_TRY(waited);
     }

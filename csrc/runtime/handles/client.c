@@ -1,6 +1,7 @@
-/* Clients: parties that share a device in turns. */
+/* Clients, such as connections to a server, which take turns on a device. */
+#include "runtime/handles/client.h"
+
 #include "runtime/handles/device.h"
-#include "runtime/requests/request.h"
 
 elk_status elk_client_create(elk_device *device, int32_t max_pending, elk_client **out_client)
 {

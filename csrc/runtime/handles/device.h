@@ -2,7 +2,7 @@
 #ifndef ELK_RUNTIME_HANDLES_DEVICE_H
 #define ELK_RUNTIME_HANDLES_DEVICE_H
 
-#include "runtime/handles/engine.h"
+#include "runtime/health/events.h"
 
 struct elk_device {
     elk_refcount references;
@@ -10,11 +10,8 @@ struct elk_device {
     elk_listener listener;
     bool adopted; /* the manager does not know it, and this is its only handle */
 
-    bool open; /* guarded by the engine's lock */
-    int calls; /* into the backend on this handle's behalf; likewise */
-
-    elk_mutex closing;           /* held for the whole of a close; taken before any other lock */
-    atomic_bool released_engine; /* written under closing */
+    elk_stage stage ELK_GUARDED_BY(engine->lock);
+    size_t uses ELK_GUARDED_BY(engine->lock); /* calls into the backend on this handle's behalf */
 };
 
 /* As elk_device_open(), for a device that elk_uri_find() has visited, and with checked options.
@@ -27,10 +24,10 @@ elk_status elk_device_adopt(const elk_device_info *info, elk_backend *backend,
                             elk_device **out_device);
 
 /* Bracket a call into the backend, which a close then waits for. ELK_CLOSED once closed. */
-elk_status elk_device_enter(elk_device *device);
-void elk_device_leave(elk_device *device);
+elk_status elk_device_enter(elk_device *device) ELK_EXCLUDES(device->engine->lock);
+void elk_device_leave(elk_device *device) ELK_EXCLUDES(device->engine->lock);
 
-/* Takes the engine's lock, or fails with ELK_CLOSED. */
-elk_status elk_device_lock(elk_device *device);
+/* ELK_CLOSED unless the handle is open. */
+elk_status elk_device_check_open(const elk_device *device) ELK_REQUIRES(device->engine->lock);
 
 #endif

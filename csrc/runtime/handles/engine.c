@@ -1,23 +1,20 @@
-/* The life of an engine, and the events that it passes on. */
+/* Creating, opening and closing an engine. */
 #include "runtime/handles/engine.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "base/log.h"
-#include "runtime/requests/timer.h"
+#include "base/os/process.h"
 
-/* Written only in a child that has no other thread yet. */
-static unsigned forks;
+/* The forks that led to this process. Written only in a child that has no other thread yet. */
+static unsigned fork_depth;
 
 static void count_fork(void)
 {
-    forks++;
+    fork_depth++;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+ELK_AT_LOAD(watch_forks)
 {
-    pthread_atfork(NULL, NULL, count_fork);
+    elk_on_fork(NULL, NULL, count_fork);
 }
 
 elk_engine *elk_engine_create(const elk_device_info *info)
@@ -26,22 +23,26 @@ elk_engine *elk_engine_create(const elk_device_info *info)
     if (!engine) return NULL;
     engine->references = 1;
     engine->info = *info;
-    engine->forks = forks;
-    engine->deadlines.precedes = elk_deadline_precedes;
+    engine->fork_depth = fork_depth;
+    elk_mutex_init(&engine->listeners_lock);
     elk_mutex_init(&engine->lock);
-    elk_mutex_init(&engine->prefer_lock);
-    elk_mutex_init(&engine->notify_lock);
     elk_condition_init(&engine->changed);
-    elk_condition_init(&engine->timer.wake);
-    elk_condition_init(&engine->caller.wake);
-    elk_condition_init(&engine->tester.wake);
+    elk_condition_init(&engine->timer_worker.wake);
+    elk_condition_init(&engine->callback_worker.wake);
+    elk_condition_init(&engine->selftest_worker.wake);
+
+    elk_mutex_lock(&engine->listeners_lock);
+    elk_list_init(&engine->listeners);
+    elk_mutex_unlock(&engine->listeners_lock);
+
+    elk_mutex_lock(&engine->lock);
     elk_scheduler_init(&engine->scheduler);
     elk_list_init(&engine->packages);
     elk_list_init(&engine->finished);
     elk_list_init(&engine->deferred);
     elk_list_init(&engine->running_callbacks);
     elk_list_init(&engine->forwards);
-    elk_list_init(&engine->listeners);
+    elk_mutex_unlock(&engine->lock);
     return engine;
 }
 
@@ -76,13 +77,14 @@ void elk_engine_install(elk_engine *engine, elk_backend *backend, int32_t max_pe
 
 void elk_engine_close(elk_engine *engine)
 {
-    elk_helper *helpers[] = {&engine->timer, &engine->caller, &engine->tester};
+    elk_worker *workers[] = {&engine->timer_worker, &engine->callback_worker,
+                             &engine->selftest_worker};
     elk_mutex_lock(&engine->lock);
     engine->stopping = true;
-    for (size_t i = 0; i < ELK_COUNT_OF(helpers); i++) elk_condition_signal(&helpers[i]->wake);
+    for (size_t i = 0; i < ELK_COUNT_OF(workers); i++) elk_condition_signal(&workers[i]->wake);
     elk_mutex_unlock(&engine->lock);
-    for (size_t i = 0; i < ELK_COUNT_OF(helpers); i++)
-        if (helpers[i]->started) elk_thread_join(helpers[i]->thread);
+    for (size_t i = 0; i < ELK_COUNT_OF(workers); i++)
+        if (workers[i]->started) elk_thread_join(workers[i]->thread);
     engine->backend->ops->close(engine->backend);
     elk_log(ELK_LOG_INFO, "closed %s", engine->info.uri);
 }
@@ -95,30 +97,27 @@ void elk_engine_retain(elk_engine *engine)
 void elk_engine_release(elk_engine *engine)
 {
     if (!elk_refcount_release(&engine->references) || elk_engine_is_inherited(engine)) return;
-    elk_condition_destroy(&engine->tester.wake);
-    elk_condition_destroy(&engine->caller.wake);
-    elk_condition_destroy(&engine->timer.wake);
+    elk_condition_destroy(&engine->selftest_worker.wake);
+    elk_condition_destroy(&engine->callback_worker.wake);
+    elk_condition_destroy(&engine->timer_worker.wake);
     elk_condition_destroy(&engine->changed);
-    elk_mutex_destroy(&engine->notify_lock);
-    elk_mutex_destroy(&engine->prefer_lock);
+    elk_mutex_destroy(&engine->listeners_lock);
     elk_mutex_destroy(&engine->lock);
     free(engine);
 }
 
 bool elk_engine_is_inherited(const elk_engine *engine)
 {
-    return engine->forks != forks;
+    return engine->fork_depth != fork_depth;
 }
 
-elk_status elk_engine_lock(elk_engine *engine)
+elk_status elk_engine_check_process(const elk_engine *engine)
 {
-    if (elk_engine_is_inherited(engine))
-        return elk_fail(ELK_CLOSED,
-                        "%s was opened before this process was forked, and cannot be used here: "
-                        "open it again, or start processes with 'spawn'",
-                        engine->info.uri);
-    elk_mutex_lock(&engine->lock);
-    return ELK_OK;
+    if (!elk_engine_is_inherited(engine)) return ELK_OK;
+    return elk_fail(ELK_CLOSED,
+                    "%s was opened before this process was forked, and cannot be used here: "
+                    "open it again, or start processes with 'spawn'",
+                    engine->info.uri);
 }
 
 elk_status elk_engine_require(const elk_engine *engine, elk_capability capability, const char *what)
@@ -127,12 +126,12 @@ elk_status elk_engine_require(const elk_engine *engine, elk_capability capabilit
     return elk_fail(ELK_UNSUPPORTED, "%s does not support %s", engine->info.uri, what);
 }
 
-elk_status elk_engine_wake(elk_engine *engine, elk_helper *helper, const char *name,
+elk_status elk_engine_wake(elk_engine *engine, elk_worker *worker, const char *name,
                            void *(*body)(void *))
 {
-    if (!helper->started) ELK_TRY(elk_thread_start(name, body, engine, &helper->thread));
-    helper->started = true;
-    elk_condition_signal(&helper->wake);
+    if (!worker->started) ELK_TRY(elk_thread_start(name, body, engine, &worker->thread));
+    worker->started = true;
+    elk_condition_signal(&worker->wake);
     return ELK_OK;
 }
 
@@ -141,73 +140,4 @@ elk_status elk_check_max_pending(int32_t max_pending)
     if (max_pending >= 1 && max_pending <= ELK_MAX_PENDING) return ELK_OK;
     return elk_fail(ELK_INVALID_ARGUMENT, "max_pending is %d, and must be from 1 to %d",
                     max_pending, ELK_MAX_PENDING);
-}
-
-void elk_engine_add_listener(elk_engine *engine, elk_listener *listener)
-{
-    elk_mutex_lock(&engine->notify_lock);
-    elk_list_insert_before(&engine->listeners, &listener->link);
-    elk_mutex_unlock(&engine->notify_lock);
-}
-
-void elk_engine_remove_listener(elk_engine *engine, elk_listener *listener)
-{
-    elk_mutex_lock(&engine->notify_lock);
-    elk_list_remove(&listener->link);
-    elk_mutex_unlock(&engine->notify_lock);
-}
-
-bool elk_engine_is_faulted(elk_engine *engine)
-{
-    elk_mutex_lock(&engine->lock);
-    const bool faulted = engine->faulted;
-    elk_mutex_unlock(&engine->lock);
-    return faulted;
-}
-
-void elk_engine_notify(elk_engine *engine, const elk_event *event)
-{
-    const char *uri = engine->info.uri;
-    if (strstr(event->message, uri))
-        elk_log(ELK_LOG_WARNING, "%s", event->message);
-    else
-        elk_log(ELK_LOG_WARNING, "%s: %s", uri, event->message);
-    elk_engine_relay(engine, event);
-}
-
-void elk_engine_relay(elk_engine *engine, const elk_event *event)
-{
-    elk_mutex_lock(&engine->notify_lock);
-    ELK_FOR_EACH (link, &engine->listeners) {
-        const elk_listener *listener = ELK_CONTAINER(link, elk_listener, link);
-        if (listener->callback) listener->callback(listener->user_data, event);
-    }
-    elk_mutex_unlock(&engine->notify_lock);
-}
-
-void elk_engine_fault(elk_engine *engine, elk_status status)
-{
-    elk_mutex_lock(&engine->lock);
-    engine->faulted = true;
-    engine->last_fault_ns = elk_now_ns();
-    engine->scheduler.resident_token = 0;
-    elk_mutex_unlock(&engine->lock);
-    elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_ERROR,
-                                           .status = status,
-                                           .message = elk_last_error(),
-                                           .celsius = NAN});
-}
-
-void elk_engine_recovered(elk_engine *engine)
-{
-    elk_mutex_lock(&engine->lock);
-    engine->faulted = false;
-    elk_mutex_unlock(&engine->lock);
-}
-
-void elk_engine_thermal_warning(elk_engine *engine, double celsius)
-{
-    elk_engine_notify(engine, &(elk_event){.kind = ELK_EVENT_THERMAL,
-                                           .message = "the chip has raised a thermal warning",
-                                           .celsius = celsius});
 }

@@ -1,4 +1,11 @@
-/* An open device as the runtime holds it: one backend, one queue and one lock. */
+/* An engine is an open device as the runtime holds it: one backend, one queue and one lock.
+ *
+ * That lock also guards the device's handles, packages, requests and clients. A thread that needs
+ * several locks takes them in this order:
+ *
+ *   1. the manager's, or `listeners_lock`s as an event travels: from a member up to its pool;
+ *   2. engines' `lock`s as work travels: from a pool or a pipeline down to its members;
+ *   3. a backend's own. */
 #ifndef ELK_RUNTIME_HANDLES_ENGINE_H
 #define ELK_RUNTIME_HANDLES_ENGINE_H
 
@@ -10,66 +17,71 @@
 
 enum { ELK_DEFAULT_MAX_PENDING = 256, ELK_MAX_PENDING = 1 << 20 };
 
-/* A thread that starts when first needed and sleeps on the engine's lock. */
-typedef struct elk_helper {
+/* How far the close of a device handle or of a package has come. */
+typedef enum elk_stage {
+    ELK_STAGE_OPEN,
+    ELK_STAGE_STOPPED, /* it refuses new work */
+    ELK_STAGE_CLOSING, /* one thread is closing it, and any other waits for that one */
+    ELK_STAGE_CLOSED,
+} elk_stage;
+
+/* One of an engine's threads. It starts when first needed, and sleeps on the engine's lock. */
+typedef struct elk_worker {
     elk_thread thread;
     elk_condition wake;
-    bool started;
-} elk_helper;
+    bool started; /* guarded by the engine's lock */
+} elk_worker;
 
 struct elk_engine {
-    elk_refcount references; /* keep this struct, not the device */
+    elk_refcount references; /* keep this struct, and do not keep the device open */
     elk_device_info info;
     uint32_t capabilities;
     int32_t capacity;
     elk_performance performance;
-    unsigned forks;       /* how many lay behind the process that opened it */
+    unsigned fork_depth;  /* of the process that opened it */
     elk_backend *backend; /* until the last handle has closed */
 
-    elk_mutex lock;        /* guards the fields from here to `prefer_lock` */
-    elk_condition changed; /* a count fell or a flag was cleared */
-    elk_device_settings settings;
-    elk_scheduler scheduler;
-    elk_statistics statistics;
-    elk_link packages; /* of every handle, oldest first */
-    elk_link finished; /* requests whose callbacks are due */
-    elk_link forwards; /* requests that another device is working on */
-    int32_t pending;   /* requests submitted and not complete */
-    bool dispatching;  /* a thread is starting jobs */
-    bool paused;       /* for a reset or a self-test */
-    bool faulted, failed_selftest;
-    int64_t last_fault_ns;
-    bool stopping;
+    elk_mutex listeners_lock; /* held while an event callback runs */
+    elk_link listeners ELK_GUARDED_BY(listeners_lock);
 
-    elk_helper timer;
-    int64_t timer_due_ns; /* when it wakes by itself */
-    elk_heap deadlines;
+    elk_mutex lock ELK_ACQUIRED_AFTER(listeners_lock);
+    elk_condition changed; /* a count fell, a flag was cleared or a close went on */
+    elk_device_settings settings ELK_GUARDED_BY(lock);
+    elk_scheduler scheduler ELK_GUARDED_BY(lock);
+    elk_statistics statistics ELK_GUARDED_BY(lock);
+    elk_link packages ELK_GUARDED_BY(lock); /* of every handle, oldest first */
+    elk_link finished ELK_GUARDED_BY(lock); /* requests whose callbacks are due */
+    elk_link forwards ELK_GUARDED_BY(lock); /* requests that another device is working on */
+    int32_t pending ELK_GUARDED_BY(lock);   /* requests submitted and not complete */
+    bool dispatching ELK_GUARDED_BY(lock);  /* a thread is starting jobs */
+    bool paused ELK_GUARDED_BY(lock);       /* for a reset or a self-test */
+    bool faulted ELK_GUARDED_BY(lock);
+    int64_t last_fault_ns ELK_GUARDED_BY(lock);
+    bool stopping ELK_GUARDED_BY(lock); /* the workers are to return */
 
-    elk_helper caller;          /* runs the callbacks that other threads have no time for */
-    elk_link deferred;          /* the requests that those belong to */
-    elk_link running_callbacks; /* on any thread, oldest first */
+    elk_worker timer_worker;
+    int64_t timer_due_ns ELK_GUARDED_BY(lock); /* when it wakes by itself */
+    elk_heap deadlines ELK_GUARDED_BY(lock);
 
-    elk_helper tester;
-    int64_t last_test_ns;
-    bool test_wanted; /* by the next request */
-    bool has_verdict; /* for that request */
-    elk_error verdict;
+    elk_worker callback_worker; /* runs callbacks for the threads that enforce deadlines */
+    elk_link deferred ELK_GUARDED_BY(lock);          /* the requests that those belong to */
+    elk_link running_callbacks ELK_GUARDED_BY(lock); /* on any thread, oldest first */
 
-    /* Orders the calls to `prefer`. Taken before `lock`, and a pool's before its members'. */
-    elk_mutex prefer_lock;
-
-    /* Orders the calls to event callbacks. Taken before `lock`, and a member's before its pool's.
-     */
-    elk_mutex notify_lock;
-    elk_link listeners; /* guarded by notify_lock */
+    elk_worker selftest_worker;
+    int64_t last_test_ns ELK_GUARDED_BY(lock);
+    bool failed_selftest ELK_GUARDED_BY(lock);
+    bool test_wanted ELK_GUARDED_BY(lock);     /* by the next request */
+    bool has_test_result ELK_GUARDED_BY(lock); /* for that request */
+    elk_error test_result ELK_GUARDED_BY(lock);
 };
 
-/* A handle's wish to hear of events. */
-typedef struct elk_listener {
-    elk_link link;
-    elk_event_callback callback; /* may be NULL */
-    void *user_data;
-} elk_listener;
+/* Tells the lock analysis that two pointers are one engine, as a request's and its package's are.
+ */
+static inline void elk_engine_assume_same(const elk_engine *locked, const elk_engine *same)
+    ELK_REQUIRES(locked->lock) ELK_ASSERTS_HELD(same->lock)
+{
+    (void)locked, (void)same;
+}
 
 /* With one reference and no backend yet. NULL if there is no memory. */
 elk_engine *elk_engine_create(const elk_device_info *info);
@@ -79,38 +91,26 @@ elk_status elk_engine_open(elk_engine *engine, const elk_driver *driver,
 /* What elk_engine_open() does once the driver has given a backend. `max_pending` may be 0. */
 void elk_engine_install(elk_engine *engine, elk_backend *backend, int32_t max_pending);
 
-/* Joins the threads and closes the backend. Every package has been unloaded. */
-void elk_engine_close(elk_engine *engine);
+/* Joins the workers and closes the backend. Every package has been unloaded. */
+void elk_engine_close(elk_engine *engine) ELK_EXCLUDES(engine->lock);
 
+/* Releasing takes no lock, so it may be done under this engine's if there is another reference. */
 void elk_engine_retain(elk_engine *engine);
 void elk_engine_release(elk_engine *engine);
 
 /* Opened before a fork: its threads are gone and its locks may be held, so nothing may touch it. */
 bool elk_engine_is_inherited(const elk_engine *engine);
 
-/* Takes the lock, or fails with ELK_CLOSED if the engine is inherited. */
-elk_status elk_engine_lock(elk_engine *engine);
+/* ELK_CLOSED if it is inherited. A public call checks this before it takes a lock. */
+elk_status elk_engine_check_process(const elk_engine *engine);
 
 /* ELK_UNSUPPORTED, naming `what`, if the device lacks `capability`. */
 elk_status elk_engine_require(const elk_engine *engine, elk_capability capability,
                               const char *what);
 
-/* Starts `helper` with `body` if need be, and wakes it. The lock is held. */
-elk_status elk_engine_wake(elk_engine *engine, elk_helper *helper, const char *name,
-                           void *(*body)(void *));
-
-/* A listener is not called again once it has been removed. */
-void elk_engine_add_listener(elk_engine *engine, elk_listener *listener);
-void elk_engine_remove_listener(elk_engine *engine, elk_listener *listener);
-
-/* Whether the backend has reported a fault, and not yet its recovery. The lock is not held. */
-bool elk_engine_is_faulted(elk_engine *engine);
-
-/* Tells the log and every listener. The lock is not held. */
-void elk_engine_notify(elk_engine *engine, const elk_event *event);
-
-/* The same for a member's event, which has been logged. */
-void elk_engine_relay(elk_engine *engine, const elk_event *event);
+/* Starts `worker` with `body` if need be, and wakes it. */
+elk_status elk_engine_wake(elk_engine *engine, elk_worker *worker, const char *name,
+                           void *(*body)(void *)) ELK_REQUIRES(engine->lock);
 
 elk_status elk_check_max_pending(int32_t max_pending);
 

@@ -1,5 +1,6 @@
 /* Making packages: loading a model, and creating another instance of one. */
-#include <limits.h>
+#include "runtime/handles/load.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "base/os/file.h"
 #include "format/tflite/model.h"
 #include "runtime/handles/device.h"
+#include "runtime/handles/settings.h"
 #include "runtime/handles/signature.h"
 #include "runtime/handles/sized.h"
 #include "runtime/health/selftest.h"
@@ -80,7 +82,7 @@ static elk_status check_signature(const elk_model_source *source)
         return elk_verify_signature(source->data, source->size, options->public_key,
                                     options->signature);
 
-    char path[PATH_MAX + sizeof ".minisig"];
+    char path[ELK_PATH_BYTES + sizeof ".minisig"];
     snprintf(path, sizeof path, "%s.minisig", source->path);
     uint8_t *signature;
     size_t size;
@@ -94,54 +96,72 @@ static elk_status check_signature(const elk_model_source *source)
     return status;
 }
 
-/* Takes over `program` and a reference to `model`, and lists the package whether or not the device
- * is still open, so that there is one way to unload it. */
-static void install(elk_package *package, elk_device *device, elk_program *program,
-                    elk_model_bytes *model)
+static void list_package(elk_package *package, const elk_package *origin)
+{
+    elk_engine *engine = package->engine;
+    elk_program *program = package->program;
+    elk_mutex_lock(&engine->lock);
+    elk_engine_assume_same(engine, package->device->engine);
+    package->stage = package->device->stage == ELK_STAGE_OPEN ? ELK_STAGE_OPEN : ELK_STAGE_STOPPED;
+    elk_list_insert_before(&engine->packages, &package->link);
+    elk_estimate estimate = {.cost = program->cost,
+                             .native_batch = (size_t)package->description->summary.native_batch};
+    if (origin) {
+        elk_engine_assume_same(engine, origin->engine);
+        estimate = origin->flow.estimate;
+    }
+    elk_scheduler_add_flow(&engine->scheduler, &package->flow, &estimate, program->cache_token,
+                           package->history != NULL);
+    if (package->history) elk_state_set_program(engine, package->history, program);
+    elk_apply_preferences(engine);
+    elk_mutex_unlock(&engine->lock);
+}
+
+/* Takes over `program`, whatever happens, and retains `model`. It lists the package whether or not
+ * the device is still open, so that there is one way to unload it. An instance has an `origin`. */
+static elk_status install(elk_device *device, elk_program *program, elk_model_bytes *model,
+                          const elk_package *origin, elk_package **out_package)
 {
     static atomic_uint_fast64_t last_id;
     elk_engine *engine = device->engine;
+    elk_description *description = program->description;
+    const bool stateful = description->summary.stateful;
+    elk_package *package = malloc(sizeof *package);
+    elk_state_history *history = package && stateful ? elk_state_history_create(engine) : NULL;
+    if (!package || (stateful && !history)) {
+        free(package);
+        engine->backend->ops->unload(engine->backend, program);
+        elk_description_free(description);
+        return elk_out_of_memory();
+    }
     *package = (elk_package){
-        .handles = 1,
         .references = 1,
         .id = atomic_fetch_add(&last_id, 1) + 1,
         .device = device,
         .engine = engine,
-        .description = program->description,
+        .description = description,
+        .history = history,
         .has_raw_layout = program->has_raw_layout,
-        .program = program,
         .has_file = model->size > 0,
+        .program = program,
         .model = model,
     };
-    elk_mutex_init(&package->control);
-    elk_list_init(&package->history.to_undo);
     elk_device_retain(device);
-    elk_engine_retain(engine);
-
-    elk_mutex_lock(&engine->lock);
-    package->open = device->open;
-    elk_list_insert_before(&engine->packages, &package->link);
-    elk_scheduler_add_flow(&engine->scheduler, &package->flow, &program->cost, program->cache_token,
-                           program->description->summary.stateful);
-    elk_mutex_unlock(&engine->lock);
-    elk_apply_preferences(engine);
+    elk_refcount_retain(&model->references);
+    list_package(package, origin);
+    *out_package = package;
+    return ELK_OK;
 }
 
-/* Owns the source's bytes, whatever happens. */
 static elk_status create_package(elk_device *device, const elk_model_source *source,
-                                 elk_package **out_package)
+                                 elk_model_bytes *model, elk_package **out_package)
 {
     elk_backend *backend = device->engine->backend;
     elk_program *program = NULL;
-    elk_package *package = malloc(sizeof *package);
-    elk_model_bytes *model = malloc(sizeof *model);
-    elk_status status = package && model ? check_name(device->engine, source) : elk_out_of_memory();
+    elk_status status = check_name(device->engine, source);
     if (status == ELK_OK) status = check_signature(source);
     if (status == ELK_OK) status = backend->ops->load(backend, source, &program);
     if (status != ELK_OK) {
-        free(package);
-        free(model);
-        elk_free_aligned((void *)source->data);
         const bool about_model = status == ELK_INVALID_MODEL || status == ELK_UNSUPPORTED;
         if (about_model && source->path && !source->for_member)
             elk_set_error("%s: %s", source->path, elk_last_error());
@@ -154,14 +174,11 @@ static elk_status create_package(elk_device *device, const elk_model_source *sou
             "%s is not compiled for the Edge TPU, so nothing will run on the accelerator of %s: "
             "load the *_edgetpu.tflite file that edgetpu_compiler makes of it",
             source->path ? source->path : "the model", info->uri);
-    *model = (elk_model_bytes){1, (uint8_t *)source->data, source->size};
-    install(package, device, program, model);
-    *out_package = package;
-    return ELK_OK;
+    return install(device, program, model, NULL, out_package);
 }
 
 /* Gives the caller `package`, which is NULL if it was not made, or else releases it. */
-static elk_status hand_out(elk_package *package, elk_status status, elk_package **out_package)
+static elk_status return_package(elk_package *package, elk_status status, elk_package **out_package)
 {
     if (status == ELK_OK && !elk_package_is_open(package))
         status = elk_fail(ELK_CLOSED, "the device was closed during the load");
@@ -175,25 +192,36 @@ static elk_status hand_out(elk_package *package, elk_status status, elk_package 
     return ELK_OK;
 }
 
-/* Owns the source's bytes, whatever happens. */
-static elk_status load(elk_device *device, elk_model_source source, const elk_load_options *given,
-                       elk_package **out_package)
+static elk_status load_bytes(elk_device *device, elk_model_source source, elk_model_bytes *model,
+                             const elk_load_options *given, elk_package **out_package)
 {
     elk_load_options options;
     source.options = &options;
-    elk_status status = ELK_READ_SIZED(elk_load_options, &options, given);
-    if (status == ELK_OK) status = check_shapes(&options);
-    if (status == ELK_OK) status = elk_check_may_wait("load a model");
-    if (status == ELK_OK) status = elk_device_enter(device);
-    if (status != ELK_OK) {
-        elk_free_aligned((void *)source.data);
-        return status;
-    }
+    ELK_TRY(ELK_READ_SIZED(elk_load_options, &options, given));
+    ELK_TRY(check_shapes(&options));
+    ELK_TRY(elk_check_may_wait("load a model"));
+    ELK_TRY(elk_device_enter(device));
     elk_package *package = NULL;
-    status = create_package(device, &source, &package);
+    elk_status status = create_package(device, &source, model, &package);
     if (status == ELK_OK) status = elk_selftest_after_load(device->engine);
     elk_device_leave(device);
-    return hand_out(package, status, out_package);
+    return return_package(package, status, out_package);
+}
+
+/* Owns the source's bytes, whatever happens. */
+static elk_status load(elk_device *device, elk_model_source source, const elk_load_options *options,
+                       elk_package **out_package)
+{
+    elk_model_bytes *model = malloc(sizeof *model);
+    if (!model) {
+        elk_free_aligned((void *)source.data);
+        return elk_out_of_memory();
+    }
+    *model =
+        (elk_model_bytes){.references = 1, .data = (uint8_t *)source.data, .size = source.size};
+    const elk_status status = load_bytes(device, source, model, options, out_package);
+    elk_model_bytes_release(model);
+    return status;
 }
 
 elk_status elk_package_load(elk_device *device, const void *model, size_t size,
@@ -238,21 +266,9 @@ static elk_status instantiate(elk_package *origin, elk_package **out_package)
     elk_backend *backend = engine->backend;
     if (!backend->ops->instantiate)
         return elk_fail(ELK_UNSUPPORTED, "%s does not support instances", engine->info.uri);
-    elk_package *package = malloc(sizeof *package);
-    if (!package) return elk_out_of_memory();
     elk_program *program;
-    const elk_status status = backend->ops->instantiate(backend, origin->program, &program);
-    if (status != ELK_OK) {
-        free(package);
-        return status;
-    }
-    elk_refcount_retain(&origin->model->references);
-    install(package, origin->device, program, origin->model);
-    elk_mutex_lock(&engine->lock);
-    package->flow.estimate = origin->flow.estimate;
-    elk_mutex_unlock(&engine->lock);
-    *out_package = package;
-    return ELK_OK;
+    ELK_TRY(backend->ops->instantiate(backend, origin->program, &program));
+    return install(origin->device, program, origin->model, origin, out_package);
 }
 
 elk_status elk_package_create_instance(elk_package *package, elk_package **out_package)
@@ -266,5 +282,5 @@ elk_status elk_package_create_instance(elk_package *package, elk_package **out_p
         elk_device_leave(package->device);
     }
     elk_package_leave(package);
-    return hand_out(instance, status, out_package);
+    return return_package(instance, status, out_package);
 }

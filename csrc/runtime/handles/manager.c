@@ -3,33 +3,35 @@
 
 #include <string.h>
 
+#include "base/os/process.h"
 #include "runtime/requests/waiting.h"
 
-typedef struct holding {
+static elk_mutex manager_lock; /* never held across a call into a backend */
+static elk_condition open_or_close_ended;
+static elk_link entries ELK_GUARDED_BY(manager_lock);
+
+/* One open device. */
+typedef struct entry {
     elk_link link;
     elk_engine *engine;
     elk_open_options options; /* of the first opener, with its own copy of `firmware` */
-    int handles;              /* 0 while it is being opened or closed */
-} holding;
+    int handles ELK_GUARDED_BY(manager_lock); /* 0 while it is being opened or closed */
+} entry;
 
-static struct {
-    elk_mutex lock; /* guards the holdings; never held across a call into a backend */
-    elk_condition settled;
-    elk_link holdings;
-} manager;
-
-/* A child holds nothing: what its parent opened belongs to threads that it does not have. */
-static void start_afresh(void)
+/* A forked child starts with no devices: its parent's belong to threads that it does not have. */
+static void start_empty(void)
 {
-    elk_mutex_init(&manager.lock);
-    elk_condition_init(&manager.settled);
-    elk_list_init(&manager.holdings);
+    elk_mutex_init(&manager_lock);
+    elk_condition_init(&open_or_close_ended);
+    elk_mutex_lock(&manager_lock);
+    elk_list_init(&entries);
+    elk_mutex_unlock(&manager_lock);
 }
 
-__attribute__((constructor)) static void start_manager(void)
+ELK_AT_LOAD(start_manager)
 {
-    start_afresh();
-    pthread_atfork(NULL, NULL, start_afresh);
+    start_empty();
+    elk_on_fork(NULL, NULL, start_empty);
 }
 
 /* A path outlasts a number, which shifts when another device is plugged in. */
@@ -48,12 +50,12 @@ bool elk_is_private(const elk_driver *driver, const elk_device_info *info)
     return driver->private_backends || (driver->is_private && driver->is_private(info));
 }
 
-static holding *find(const elk_driver *driver, const elk_device_info *info)
+static entry *find(const elk_driver *driver, const elk_device_info *info) ELK_REQUIRES(manager_lock)
 {
     if (elk_is_private(driver, info)) return NULL;
-    ELK_FOR_EACH (link, &manager.holdings) {
-        holding *held = ELK_CONTAINER(link, holding, link);
-        if (elk_is_same_device(&held->engine->info, info)) return held;
+    ELK_FOR_EACH (link, &entries) {
+        entry *known = ELK_CONTAINER(link, entry, link);
+        if (elk_is_same_device(&known->engine->info, info)) return known;
     }
     return NULL;
 }
@@ -64,14 +66,14 @@ static bool differs(int64_t wanted, int64_t current)
 }
 
 /* The name of an option that the open device cannot honour, or NULL. */
-static const char *find_conflict(const holding *held, const elk_open_options *wanted)
+static const char *find_conflict(const entry *known, const elk_open_options *wanted)
 {
-    const elk_open_options *current = &held->options;
-    elk_mutex_lock(&held->engine->lock);
-    const int32_t max_pending = held->engine->settings.max_pending;
-    elk_mutex_unlock(&held->engine->lock);
+    const elk_open_options *current = &known->options;
+    elk_mutex_lock(&known->engine->lock);
+    const int32_t max_pending = known->engine->settings.max_pending;
+    elk_mutex_unlock(&known->engine->lock);
 
-    elk_performance level = held->engine->performance;
+    elk_performance level = known->engine->performance;
     if (!level) level = current->performance ? current->performance : ELK_PERFORMANCE_HIGH;
     if (differs(wanted->performance, level)) return "performance";
     if (differs(wanted->threads, current->threads ? current->threads : elk_available_cores()))
@@ -85,110 +87,111 @@ static const char *find_conflict(const holding *held, const elk_open_options *wa
     return NULL;
 }
 
-static elk_status share(holding *held, const elk_open_options *options)
+static elk_status share(entry *known, const elk_open_options *options) ELK_REQUIRES(manager_lock)
 {
-    const char *uri = held->engine->info.uri;
-    if (held->options.exclusive)
+    const char *uri = known->engine->info.uri;
+    if (known->options.exclusive)
         return elk_fail(ELK_DEVICE_BUSY, "%s is open exclusively elsewhere in this process", uri);
     if (options->exclusive)
         return elk_fail(ELK_DEVICE_BUSY,
                         "%s is already open in this process, so it cannot be had exclusively", uri);
-    const char *conflict = find_conflict(held, options);
+    const char *conflict = find_conflict(known, options);
     if (conflict)
         return elk_fail(ELK_DEVICE_BUSY,
                         "%s is already open in this process with another '%s': leave that option "
                         "out to share the device, or close the other handles",
                         uri, conflict);
-    held->handles++;
-    elk_engine_retain(held->engine);
+    known->handles++;
+    elk_engine_retain(known->engine);
     return ELK_OK;
 }
 
-static void destroy(holding *held)
+static void destroy(entry *known)
 {
-    if (held->engine) elk_engine_release(held->engine);
-    free((void *)held->options.firmware);
-    free(held);
+    if (known->engine) elk_engine_release(known->engine);
+    free((void *)known->options.firmware);
+    free(known);
 }
 
-static holding *create(const elk_device_info *info, const elk_open_options *options)
+static entry *create(const elk_device_info *info, const elk_open_options *options)
 {
-    holding *held = malloc(sizeof *held);
-    if (!held) return NULL;
-    *held = (holding){.engine = elk_engine_create(info), .options = *options};
-    held->options.firmware = options->firmware ? strdup(options->firmware) : NULL;
-    if (held->engine && (held->options.firmware || !options->firmware)) return held;
-    destroy(held);
+    entry *known = malloc(sizeof *known);
+    if (!known) return NULL;
+    *known = (entry){.engine = elk_engine_create(info), .options = *options};
+    known->options.firmware = options->firmware ? strdup(options->firmware) : NULL;
+    if (known->engine && (known->options.firmware || !options->firmware)) return known;
+    destroy(known);
     return NULL;
 }
 
-/* The lock is held, and dropped meanwhile. */
+/* Drops the lock meanwhile. */
 static elk_status open_first(const elk_driver *driver, const elk_device_info *info,
                              const elk_open_options *options, elk_engine **out_engine)
+    ELK_REQUIRES(manager_lock)
 {
-    holding *held = create(info, options);
-    if (!held) return elk_out_of_memory();
-    elk_list_insert_before(&manager.holdings, &held->link);
-    elk_mutex_unlock(&manager.lock);
-    const elk_status status = elk_engine_open(held->engine, driver, options);
-    elk_mutex_lock(&manager.lock);
-    elk_condition_broadcast(&manager.settled);
+    entry *known = create(info, options);
+    if (!known) return elk_out_of_memory();
+    elk_list_insert_before(&entries, &known->link);
+    elk_mutex_unlock(&manager_lock);
+    const elk_status status = elk_engine_open(known->engine, driver, options);
+    elk_mutex_lock(&manager_lock);
+    elk_condition_broadcast(&open_or_close_ended);
     if (status != ELK_OK) {
-        elk_list_remove(&held->link);
-        destroy(held);
+        elk_list_remove(&known->link);
+        destroy(known);
         return status;
     }
-    held->handles = 1;
-    elk_engine_retain(held->engine);
-    *out_engine = held->engine;
+    known->handles = 1;
+    elk_engine_retain(known->engine);
+    *out_engine = known->engine;
     return ELK_OK;
 }
 
 elk_status elk_manager_acquire(const elk_driver *driver, const elk_device_info *info,
                                const elk_open_options *options, elk_engine **out_engine)
 {
-    elk_wait wait = elk_wait_begin(&manager.settled, &manager.lock, ELK_FOREVER);
+    elk_wait wait = elk_wait_begin(ELK_FOREVER);
     elk_status status = ELK_OK;
-    elk_mutex_lock(&manager.lock);
-    holding *held = find(driver, info);
-    for (; status == ELK_OK && held && held->handles == 0; held = find(driver, info))
-        status = elk_wait_step(&wait);
-    if (held) *out_engine = held->engine;
+    elk_mutex_lock(&manager_lock);
+    entry *known = find(driver, info);
+    for (; status == ELK_OK && known && known->handles == 0; known = find(driver, info))
+        status = elk_wait_step(&wait, &open_or_close_ended, &manager_lock);
+    if (known) *out_engine = known->engine;
     if (status == ELK_OK)
-        status = held ? share(held, options) : open_first(driver, info, options, out_engine);
-    elk_mutex_unlock(&manager.lock);
+        status = known ? share(known, options) : open_first(driver, info, options, out_engine);
+    elk_mutex_unlock(&manager_lock);
     return status;
 }
 
 void elk_manager_relinquish(elk_engine *engine)
 {
-    elk_mutex_lock(&manager.lock);
-    elk_link *link = manager.holdings.next;
-    while (ELK_CONTAINER(link, holding, link)->engine != engine) link = link->next;
-    holding *held = ELK_CONTAINER(link, holding, link);
-    if (--held->handles == 0) {
-        elk_mutex_unlock(&manager.lock);
+    elk_mutex_lock(&manager_lock);
+    elk_link *link = entries.next;
+    while (ELK_CONTAINER(link, entry, link)->engine != engine) link = link->next;
+    entry *known = ELK_CONTAINER(link, entry, link);
+    if (--known->handles == 0) {
+        elk_mutex_unlock(&manager_lock);
         elk_engine_close(engine);
-        elk_mutex_lock(&manager.lock);
-        elk_list_remove(&held->link);
-        destroy(held);
-        elk_condition_broadcast(&manager.settled);
+        elk_mutex_lock(&manager_lock);
+        elk_list_remove(&known->link);
+        destroy(known);
+        elk_condition_broadcast(&open_or_close_ended);
     }
-    elk_mutex_unlock(&manager.lock);
+    elk_mutex_unlock(&manager_lock);
 }
 
 elk_status elk_list_opened_devices(elk_device_visitor visit, void *user_data)
 {
     /* A copy, so that the visitor may open and close devices. */
-    elk_mutex_lock(&manager.lock);
+    elk_mutex_lock(&manager_lock);
     size_t capacity = 1, count = 0;
-    ELK_FOR_EACH (link, &manager.holdings) capacity++;
+    ELK_FOR_EACH (link, &entries) capacity++;
     elk_device_info *infos = calloc(capacity, sizeof *infos);
-    ELK_FOR_EACH (link, &manager.holdings) {
-        const holding *held = ELK_CONTAINER(link, holding, link);
-        if (infos && count < capacity && held->handles) infos[count++] = held->engine->info;
+    ELK_FOR_EACH (link, &entries) {
+        const entry *known = ELK_CONTAINER(link, entry, link);
+        if (infos && count < capacity && known->handles) infos[count++] = known->engine->info;
     }
-    elk_mutex_unlock(&manager.lock);
+    elk_mutex_unlock(&manager_lock);
     if (!infos) return elk_out_of_memory();
     for (size_t i = 0; i < count; i++) visit(user_data, &infos[i]);
     free(infos);

@@ -1,4 +1,5 @@
-/* Public structs start with their size, so that a program and the library may differ in age. */
+/* Public structs start with their size, so that a program can run with another version of the
+ * library. */
 #ifndef ELK_RUNTIME_HANDLES_SIZED_H
 #define ELK_RUNTIME_HANDLES_SIZED_H
 

@@ -59,7 +59,7 @@ void elk_note_refusal(elk_error *refusal, elk_status status)
         elk_error_save(refusal, status);
 }
 
-static bool is_over(const search *state)
+static bool has_ended(const search *state)
 {
     return state->engine || state->refusal.status == ELK_CANCELLED;
 }
@@ -67,7 +67,7 @@ static bool is_over(const search *state)
 static void try_device(void *user_data, const elk_device_info *info)
 {
     search *state = user_data;
-    if (is_over(state) || (state->accelerators_only && !info->accelerator)) return;
+    if (has_ended(state) || (state->accelerators_only && !info->accelerator)) return;
     elk_engine *engine;
     const elk_status status = elk_manager_acquire(state->driver, info, state->options, &engine);
     if (status == ELK_OK)
@@ -144,7 +144,7 @@ static elk_status acquire_default(const elk_open_options *options, elk_engine **
 {
     search state = {.options = options, .accelerators_only = true};
     name_list unsearched = {""};
-    for (const elk_driver *const *driver = elk_drivers; *driver && !is_over(&state); driver++) {
+    for (const elk_driver *const *driver = elk_drivers; *driver && !has_ended(&state); driver++) {
         state.driver = *driver;
         if (!state.driver->attached) continue;
         const elk_status status = state.driver->find("", try_device, &state);

@@ -17,44 +17,24 @@ static void **copy_tensors(elk_region *memory, const elk_tensor_info *tensors, s
     return buffers;
 }
 
-static elk_status create(const elk_description *description, const void *const *inputs,
-                         const void *const *outputs, elk_known_answer *answer)
+elk_status elk_known_answer_create(const elk_description *description, const void *const *inputs,
+                                   const void *const *outputs, double tolerance,
+                                   elk_known_answer **out_answer)
 {
+    elk_known_answer *answer = calloc(1, sizeof *answer);
+    if (!answer) return elk_out_of_memory();
+    answer->tolerance = tolerance;
     const size_t output_count = description->summary.output_count;
     elk_region *memory = &answer->memory;
     answer->inputs =
         copy_tensors(memory, description->inputs, description->summary.input_count, inputs);
     answer->expected = copy_tensors(memory, description->outputs, output_count, outputs);
     answer->actual = copy_tensors(memory, description->outputs, output_count, NULL);
-    return answer->inputs && answer->expected && answer->actual ? ELK_OK : elk_out_of_memory();
-}
-
-elk_status elk_package_add_known_answer(elk_package *package, const void *const *inputs,
-                                        const void *const *outputs, double tolerance)
-{
-    ELK_TRY(elk_engine_require(package->engine, ELK_CAN_SELFTEST, "self-tests"));
-    if (package->description->summary.stateful)
-        return elk_fail(ELK_UNSUPPORTED, "a stateful package can have no known answer: a "
-                                         "self-test would change its state");
-    if (package->description->summary.needs_shapes)
-        return elk_fail(ELK_UNSUPPORTED,
-                        "a known answer has the described shapes, and this model's "
-                        "are only placeholders: load it with real ones");
-    if (!(tolerance >= 0))
-        return elk_fail(ELK_INVALID_ARGUMENT, "the tolerance is %g, and cannot be negative",
-                        tolerance);
-    elk_known_answer *answer = calloc(1, sizeof *answer);
-    if (!answer) return elk_out_of_memory();
-    answer->tolerance = tolerance;
-    elk_status status = create(package->description, inputs, outputs, answer);
-    if (status == ELK_OK) status = elk_package_lock(package);
-    if (status != ELK_OK) {
+    if (!answer->inputs || !answer->expected || !answer->actual) {
         elk_known_answers_free(answer);
-        return status;
+        return elk_out_of_memory();
     }
-    answer->next = package->known_answers;
-    package->known_answers = answer;
-    elk_mutex_unlock(&package->engine->lock);
+    *out_answer = answer;
     return ELK_OK;
 }
 

@@ -2,7 +2,7 @@
 #ifndef ELK_RUNTIME_HEALTH_KNOWN_ANSWER_H
 #define ELK_RUNTIME_HEALTH_KNOWN_ANSWER_H
 
-#include "runtime/handles/package.h"
+#include "format/description.h"
 
 typedef struct elk_known_answer {
     struct elk_known_answer *next;
@@ -11,6 +11,11 @@ typedef struct elk_known_answer {
     double tolerance;
     elk_region memory;
 } elk_known_answer;
+
+/* Copies one item of each input and output. */
+elk_status elk_known_answer_create(const elk_description *description, const void *const *inputs,
+                                   const void *const *outputs, double tolerance,
+                                   elk_known_answer **out_answer);
 
 /* ELK_DEVICE_FAULT, naming the first difference, unless `actual` is as expected. */
 elk_status elk_known_answer_compare(const elk_known_answer *answer,

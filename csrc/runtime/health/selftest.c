@@ -4,11 +4,39 @@
 #include <math.h>
 
 #include "runtime/handles/device.h"
-#include "runtime/health/known_answer.h"
 #include "runtime/requests/dispatch.h"
+#include "runtime/requests/submit.h"
 #include "runtime/requests/waiting.h"
 
-/* Runs past the paused queue. No lock is held. */
+elk_status elk_package_add_known_answer(elk_package *package, const void *const *inputs,
+                                        const void *const *outputs, double tolerance)
+{
+    ELK_TRY(elk_engine_require(package->engine, ELK_CAN_SELFTEST, "self-tests"));
+    if (package->description->summary.stateful)
+        return elk_fail(ELK_UNSUPPORTED, "a stateful package can have no known answer: a "
+                                         "self-test would change its state");
+    if (package->description->summary.needs_shapes)
+        return elk_fail(ELK_UNSUPPORTED,
+                        "a known answer has the described shapes, and this model's "
+                        "are only placeholders: load it with real ones");
+    if (!(tolerance >= 0))
+        return elk_fail(ELK_INVALID_ARGUMENT, "the tolerance is %g, and cannot be negative",
+                        tolerance);
+    ELK_TRY(elk_engine_check_process(package->engine));
+    elk_known_answer *answer;
+    ELK_TRY(elk_known_answer_create(package->description, inputs, outputs, tolerance, &answer));
+    elk_mutex_lock(&package->engine->lock);
+    const elk_status status = elk_package_check_open(package);
+    if (status == ELK_OK) {
+        answer->next = package->known_answers;
+        package->known_answers = answer;
+    }
+    elk_mutex_unlock(&package->engine->lock);
+    if (status != ELK_OK) elk_known_answers_free(answer);
+    return status;
+}
+
+/* Its request bypasses the paused queue. */
 static elk_status try_known_answer(elk_package *package, const elk_known_answer *answer,
                                    uint32_t copy)
 {
@@ -20,12 +48,13 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
     ELK_TRY(elk_request_create(package, &operands, NULL, &request));
     request->is_selftest = true;
     request->job.copy = copy;
-    elk_mutex_lock(&package->engine->lock);
+    elk_mutex_lock(&request->engine->lock);
     const int64_t now_ns = elk_now_ns();
+    elk_dispatch_make_ticket(request);
     elk_dispatch_enqueue(request, now_ns);
     elk_dispatch_start(request, true, now_ns);
-    elk_mutex_unlock(&package->engine->lock);
-    elk_request_attend(request);
+    elk_mutex_unlock(&request->engine->lock);
+    elk_request_wait_as_submitter(request);
     const elk_status status = elk_request_outcome(request);
     elk_request_release(request);
     return status == ELK_OK ? elk_known_answer_compare(answer, package->description) : status;
@@ -45,13 +74,15 @@ static elk_status try_every_copy(elk_package *package, const elk_known_answer *a
     return ELK_OK;
 }
 
-/* The lock is held, and dropped meanwhile. */
-static elk_status try_packages(elk_engine *engine, bool by_policy)
+/* Drops the lock meanwhile. */
+static elk_status try_packages(elk_engine *engine, bool by_policy) ELK_REQUIRES(engine->lock)
 {
     elk_status status = ELK_OK;
     ELK_FOR_EACH (link, &engine->packages) {
-        elk_package *package = ELK_CONTAINER(link, elk_package, link);
-        if (!package->open || (by_policy && package->flow.settings.skip_selftest)) continue;
+        elk_package *package = elk_package_at(link);
+        elk_engine_assume_same(engine, package->engine);
+        if (package->stage != ELK_STAGE_OPEN || (by_policy && package->flow.settings.skip_selftest))
+            continue;
         const elk_known_answer *answer = package->known_answers;
         package->uses++; /* which also keeps it in the list */
         elk_mutex_unlock(&engine->lock);
@@ -63,20 +94,16 @@ static elk_status try_packages(elk_engine *engine, bool by_policy)
     return status;
 }
 
-/* The lock is held on entry and released on return. */
-static elk_status test_and_unlock(elk_engine *engine, bool by_policy)
+/* The queue is paused. Drops the lock meanwhile. */
+static elk_status test(elk_engine *engine, bool by_policy) ELK_REQUIRES(engine->lock)
 {
-    ELK_TRY(elk_dispatch_pause(engine));
     elk_mutex_unlock(&engine->lock);
     elk_backend *backend = engine->backend;
     elk_status status = backend->ops->selftest ? backend->ops->selftest(backend) : ELK_OK;
     elk_mutex_lock(&engine->lock);
     if (status == ELK_OK) status = try_packages(engine, by_policy);
     engine->last_test_ns = elk_now_ns();
-    if (status == ELK_CANCELLED) {
-        elk_dispatch_resume_and_unlock(engine);
-        return elk_fail(status, "the self-test was interrupted");
-    }
+    if (status == ELK_CANCELLED) return elk_fail(status, "the self-test was interrupted");
 
     if (status != ELK_OK) elk_set_error("the self-test failed: %s", elk_last_error());
     elk_error result;
@@ -91,11 +118,20 @@ static elk_status test_and_unlock(elk_engine *engine, bool by_policy)
                                                .celsius = NAN});
         elk_mutex_lock(&engine->lock);
     }
-    engine->verdict = result;
-    engine->has_verdict = by_policy;
+    engine->test_result = result;
+    engine->has_test_result = by_policy;
     engine->test_wanted = false;
-    elk_dispatch_resume_and_unlock(engine);
     return elk_error_restore(&result);
+}
+
+static elk_status test_and_unlock(elk_engine *engine, bool by_policy) ELK_RELEASES(engine->lock)
+{
+    elk_status status = elk_dispatch_pause(engine);
+    if (status == ELK_OK) {
+        status = test(engine, by_policy);
+        elk_dispatch_resume(engine);
+    }
+    return elk_dispatch_and_return(engine, status);
 }
 
 elk_status elk_device_selftest(elk_device *device)
@@ -118,21 +154,23 @@ elk_status elk_selftest_after_load(elk_engine *engine)
     return ELK_OK;
 }
 
-static int64_t next_test_ns(const elk_engine *engine)
+static int64_t next_test_ns(const elk_engine *engine) ELK_REQUIRES(engine->lock)
 {
     if (engine->test_wanted) return 0;
     if (engine->settings.selftest_policy != ELK_SELFTEST_AT_INTERVAL) return ELK_FOREVER;
     return elk_time_add(engine->last_test_ns, engine->settings.selftest_interval_ns);
 }
 
-/* Tests wait, which the threads that start requests must not. */
+/* Tests have a thread of their own, because they wait, and a thread that starts requests must not.
+ */
 static void *run_due_tests(void *argument)
 {
     elk_engine *engine = argument;
     elk_mutex_lock(&engine->lock);
     while (!engine->stopping) {
         if (elk_now_ns() < next_test_ns(engine)) {
-            elk_condition_wait_until(&engine->tester.wake, &engine->lock, next_test_ns(engine));
+            elk_condition_wait_until(&engine->selftest_worker.wake, &engine->lock,
+                                     next_test_ns(engine));
         } else {
             test_and_unlock(engine, true);
             elk_mutex_lock(&engine->lock);
@@ -148,5 +186,5 @@ elk_status elk_selftest_prepare(elk_engine *engine, elk_selftest_policy policy)
     ELK_TRY(elk_engine_require(engine, ELK_CAN_SELFTEST, "self-tests"));
     if (policy == ELK_SELFTEST_ON_LOAD) return ELK_OK;
     if (policy != engine->settings.selftest_policy) engine->last_test_ns = elk_now_ns();
-    return elk_engine_wake(engine, &engine->tester, "elk-selftest", run_due_tests);
+    return elk_engine_wake(engine, &engine->selftest_worker, "elk-selftest", run_due_tests);
 }

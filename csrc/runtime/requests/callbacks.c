@@ -1,7 +1,7 @@
-/* Which thread runs a completion callback, and for how long it has. */
+/* Runs completion callbacks on a suitable thread, and notices one that is stuck. */
 #include "runtime/requests/callbacks.h"
 
-#include "runtime/requests/dispatch.h"
+#include "runtime/requests/request.h"
 #include "runtime/requests/waiting.h"
 
 /* On the stack of the thread that is in the callback. */
@@ -17,9 +17,8 @@ static elk_request *take_first(elk_link *requests)
     return first;
 }
 
-static void call(elk_request *request)
+static void call(elk_engine *engine, elk_request *request) ELK_REQUIRES(engine->lock)
 {
-    elk_engine *engine = request->engine;
     running_callback running = {.since_ns = elk_coarse_now_ns()};
     elk_list_insert_before(&engine->running_callbacks, &running.link);
     elk_mutex_unlock(&engine->lock);
@@ -28,7 +27,8 @@ static void call(elk_request *request)
     elk_allow_waiting();
     elk_mutex_lock(&engine->lock);
     elk_list_remove(&running.link);
-    elk_dispatch_let_go(request);
+    elk_engine_assume_same(engine, request->engine);
+    elk_request_drop_hold(request);
 }
 
 static void *call_deferred(void *argument)
@@ -37,9 +37,9 @@ static void *call_deferred(void *argument)
     elk_mutex_lock(&engine->lock);
     while (!engine->stopping) {
         if (elk_list_empty(&engine->deferred))
-            elk_condition_wait(&engine->caller.wake, &engine->lock);
+            elk_condition_wait(&engine->callback_worker.wake, &engine->lock);
         else
-            call(take_first(&engine->deferred));
+            call(engine, take_first(&engine->deferred));
     }
     elk_mutex_unlock(&engine->lock);
     return NULL;
@@ -51,22 +51,25 @@ void elk_callbacks_run(elk_engine *engine)
         elk_request *request = take_first(&engine->finished);
         /* A child's callback is the runtime's own, and its parent's deadline may depend on it. */
         const bool should_defer = !request->parent && !elk_may_run_callbacks();
-        if (should_defer &&
-            elk_engine_wake(engine, &engine->caller, "elk-callbacks", call_deferred) == ELK_OK)
+        if (should_defer && elk_engine_wake(engine, &engine->callback_worker, "elk-callbacks",
+                                            call_deferred) == ELK_OK)
             elk_list_insert_before(&engine->deferred, &request->finished_link);
         else
-            call(request);
+            call(engine, request);
     }
 }
 
-elk_status elk_callbacks_check_progress(const elk_engine *engine)
+elk_status elk_callbacks_check_progress(elk_engine *engine)
 {
-    if (elk_list_empty(&engine->running_callbacks)) return ELK_OK;
-    const running_callback *oldest =
-        ELK_CONTAINER(engine->running_callbacks.next, running_callback, link);
-    if (elk_now_ns() - oldest->since_ns < ELK_CALLBACK_PATIENCE_NS) return ELK_OK;
+    elk_mutex_lock(&engine->lock);
+    const elk_link *running = &engine->running_callbacks;
+    const int64_t since_ns = elk_list_empty(running)
+                                 ? ELK_FOREVER
+                                 : ELK_CONTAINER(running->next, running_callback, link)->since_ns;
+    elk_mutex_unlock(&engine->lock);
+    if (elk_now_ns() - since_ns < ELK_STUCK_CALLBACK_NS) return ELK_OK;
     return elk_fail(ELK_DEADLINE_EXCEEDED,
                     "a completion callback on %s has not returned after %d s, so the close will "
                     "finish in the background: hand slow work to another thread",
-                    engine->info.uri, (int)(ELK_CALLBACK_PATIENCE_NS / ELK_SECOND));
+                    engine->info.uri, (int)(ELK_STUCK_CALLBACK_NS / ELK_SECOND));
 }

@@ -7,40 +7,44 @@
 #include "runtime/requests/waiting.h"
 
 /* A request with a shorter timeout than this cannot afford to be overtaken. */
-#define PATIENT_TIMEOUT_NS (10 * ELK_MAX_OVERTAKING_NS)
+#define OVERTAKABLE_TIMEOUT_NS (10 * ELK_MAX_OVERTAKING_NS)
 
-static void count_pending(elk_request *request, int change)
+static void count_pending(elk_request *request, int change) ELK_REQUIRES(request->engine->lock)
 {
     if (request->is_selftest) return;
     request->engine->pending += change;
-    if (request->options.client) request->options.client->pending += change;
+    elk_client *client = request->options.client;
+    if (!client) return;
+    elk_engine_assume_same(request->engine, client->engine);
+    client->pending += change;
+}
+
+void elk_dispatch_make_ticket(elk_request *request)
+{
+    elk_engine *engine = request->engine;
+    elk_engine_assume_same(engine, request->package->engine);
+    elk_ticket_init(&request->ticket, &engine->scheduler, &request->package->flow, &request->job);
+    elk_client *client = request->options.client;
+    if (!client) return;
+    elk_engine_assume_same(engine, client->engine);
+    request->ticket.turns = &client->turns;
 }
 
 void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
 {
-    elk_package *package = request->package;
-    const elk_package_settings *settings = &package->flow.settings;
-    request->job.program = package->program;
+    const elk_package_settings *settings = &request->ticket.flow->settings;
+    request->job.program = request->package->program;
     if (!request->job.transfer_timeout_ns)
         request->job.transfer_timeout_ns = settings->transfer_timeout_ns;
     if (!request->job.execution_timeout_ns)
         request->job.execution_timeout_ns = settings->execution_timeout_ns;
-    request->ticket.impatient = request->job.flags & ELK_REQUEST_IN_TURN ||
-                                settings->latency_tolerance_ns || settings->period_ns ||
-                                request->job.deadline_ns - now_ns < PATIENT_TIMEOUT_NS;
+    request->ticket.keeps_turn = request->job.flags & ELK_REQUEST_IN_TURN ||
+                                 settings->latency_tolerance_ns || settings->period_ns ||
+                                 request->job.deadline_ns - now_ns < OVERTAKABLE_TIMEOUT_NS;
     request->timing.submitted_ns = now_ns;
     elk_scheduler_enqueue(&request->engine->scheduler, &request->ticket);
     count_pending(request, 1);
-
-    /* Until its callback has returned. */
-    elk_request_retain(request);
-    package->uses++;
-}
-
-void elk_dispatch_let_go(elk_request *request)
-{
-    elk_package_end_use(request->package);
-    elk_request_release(request);
+    elk_request_hold(request);
 }
 
 void elk_dispatch_finish(elk_request *request, elk_status outcome, int64_t now_ns)
@@ -62,7 +66,7 @@ void elk_dispatch_finish(elk_request *request, elk_status outcome, int64_t now_n
     if (request->options.on_complete)
         elk_list_insert_before(&engine->finished, &request->finished_link);
     else
-        elk_dispatch_let_go(request);
+        elk_request_drop_hold(request);
 }
 
 size_t elk_dispatch_cancel_queued(elk_package *package)
@@ -70,15 +74,17 @@ size_t elk_dispatch_cancel_queued(elk_package *package)
     size_t count = 0;
     for (elk_ticket *ticket; (ticket = elk_flow_oldest(&package->flow)); count++) {
         elk_request *request = ELK_CONTAINER(ticket, elk_request, ticket);
-        elk_dispatch_finish(request, elk_request_explain(request, ELK_CANCELLED), elk_now_ns());
+        elk_engine_assume_same(package->engine, request->engine);
+        elk_dispatch_finish(request, elk_request_abandon_error(request, ELK_CANCELLED),
+                            elk_now_ns());
     }
     return count;
 }
 
-static elk_status hand_to_backend(elk_request *request)
+static elk_status hand_to_backend(elk_request *request, elk_state_change *change)
 {
     elk_backend *backend = request->engine->backend;
-    if (request->change) ELK_TRY(elk_state_prepare(request));
+    if (change) ELK_TRY(elk_state_prepare(request->engine, change, request->job.program));
     return request->runs_inline ? backend->ops->run_inline(backend, &request->job)
                                 : backend->ops->start(backend, &request->job);
 }
@@ -86,11 +92,13 @@ static elk_status hand_to_backend(elk_request *request)
 void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_ns)
 {
     elk_engine *engine = request->engine;
+    elk_state_history *history = request->package->history;
     elk_status status = ELK_OK;
     if (now_ns >= request->job.deadline_ns)
-        status = elk_request_explain(request, ELK_DEADLINE_EXCEEDED);
-    else if (request->package->description->summary.stateful)
-        status = elk_state_begin(request);
+        status = elk_request_abandon_error(request, ELK_DEADLINE_EXCEEDED);
+    else if (history)
+        status =
+            elk_state_begin(engine, history, request->job.flags, request->id, &request->change);
     if (status != ELK_OK) {
         elk_dispatch_finish(request, status, now_ns);
         return;
@@ -102,37 +110,38 @@ void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_n
     request->runs_inline = may_run_inline && engine->backend->ops->run_inline;
 
     /* One hold for the job, and one for this call, which may outlast it. */
-    elk_request_retain(request);
-    elk_request_retain(request);
-    request->package->uses += 2;
+    elk_request_hold(request);
+    elk_request_hold(request);
+    elk_state_change *change = request->change;
     engine->dispatching = !request->runs_inline;
     elk_mutex_unlock(&engine->lock);
 
-    status = hand_to_backend(request);
+    status = hand_to_backend(request, change);
     if (status != ELK_OK) elk_job_complete(&request->job, status);
 
     elk_mutex_lock(&engine->lock);
     if (!request->runs_inline) engine->dispatching = false;
     elk_condition_broadcast(&engine->changed);
-    elk_dispatch_let_go(request);
+    elk_request_drop_hold(request);
 }
 
-static bool needs_selftest(const elk_request *request)
+static bool needs_selftest(const elk_engine *engine, const elk_ticket *ticket)
+    ELK_REQUIRES(engine->lock)
 {
-    return request->engine->settings.selftest_policy == ELK_SELFTEST_EVERY_REQUEST &&
-           !request->package->flow.settings.skip_selftest;
+    return engine->settings.selftest_policy == ELK_SELFTEST_EVERY_REQUEST &&
+           !ticket->flow->settings.skip_selftest;
 }
 
 bool elk_dispatch_is_alone(const elk_request *request)
 {
     const elk_engine *engine = request->engine;
     return engine->scheduler.queued == 1 && engine->scheduler.active == 0 && !engine->paused &&
-           !engine->dispatching && !needs_selftest(request) &&
+           !engine->dispatching && !needs_selftest(engine, &request->ticket) &&
            elk_scheduler_next(&engine->scheduler) == &request->ticket;
 }
 
 /* The next request, if the backend has room for it. */
-static elk_request *next_request(const elk_engine *engine)
+static elk_request *next_request(const elk_engine *engine) ELK_REQUIRES(engine->lock)
 {
     if (engine->dispatching || engine->paused || engine->scheduler.queued == 0) return NULL;
     const size_t active = engine->scheduler.active, capacity = (size_t)engine->capacity;
@@ -144,25 +153,26 @@ static elk_request *next_request(const elk_engine *engine)
     return ELK_CONTAINER(ticket, elk_request, ticket);
 }
 
-static void start_what_can_start(elk_engine *engine)
+static void start_what_can_start(elk_engine *engine) ELK_REQUIRES(engine->lock)
 {
     for (elk_request *request; (request = next_request(engine));) {
-        elk_status verdict = ELK_OK;
-        if (needs_selftest(request)) {
-            if (!engine->has_verdict) {
+        elk_engine_assume_same(engine, request->engine);
+        elk_status test_result = ELK_OK;
+        if (needs_selftest(engine, &request->ticket)) {
+            if (!engine->has_test_result) {
                 engine->test_wanted = true;
-                elk_condition_signal(&engine->tester.wake);
+                elk_condition_signal(&engine->selftest_worker.wake);
                 break;
             }
-            engine->has_verdict = false;
-            verdict = elk_error_restore(&engine->verdict);
+            engine->has_test_result = false;
+            test_result = elk_error_restore(&engine->test_result);
         }
-        if (verdict == ELK_OK)
+        if (test_result == ELK_OK)
             elk_dispatch_start(request, false, elk_now_ns());
         else
-            elk_dispatch_finish(request, verdict, elk_now_ns());
+            elk_dispatch_finish(request, test_result, elk_now_ns());
     }
-    engine->has_verdict = false;
+    engine->has_test_result = false;
 }
 
 void elk_dispatch_and_unlock(elk_engine *engine)
@@ -173,10 +183,19 @@ void elk_dispatch_and_unlock(elk_engine *engine)
     elk_mutex_unlock(&engine->lock);
 }
 
+elk_status elk_dispatch_and_return(elk_engine *engine, elk_status status)
+{
+    elk_error result;
+    elk_error_save(&result, status);
+    elk_dispatch_and_unlock(engine);
+    return elk_error_restore(&result);
+}
+
 void elk_dispatch_abandon(elk_request *request, elk_status reason)
 {
     elk_engine *engine = request->engine;
-    if (elk_engine_lock(engine) != ELK_OK) return;
+    if (elk_engine_is_inherited(engine)) return;
+    elk_mutex_lock(&engine->lock);
     elk_request *child = request->child;
     elk_request_retain(child);
     if (request->state != ELK_REQUEST_DONE && !request->abandoned) {
@@ -184,13 +203,13 @@ void elk_dispatch_abandon(elk_request *request, elk_status reason)
         request->abandoned = reason;
         elk_heap_remove(&engine->deadlines, &request->deadline_node);
         if (!request->pinned)
-            elk_dispatch_finish(request, elk_request_explain(request, reason), elk_now_ns());
+            elk_dispatch_finish(request, elk_request_abandon_error(request, reason), elk_now_ns());
         if (active && engine->backend->ops->cancel) {
-            request->package->uses++;
+            elk_request_hold(request);
             elk_mutex_unlock(&engine->lock);
             engine->backend->ops->cancel(engine->backend, &request->job);
             elk_mutex_lock(&engine->lock);
-            elk_package_end_use(request->package);
+            elk_request_drop_hold(request);
         }
     }
     elk_dispatch_and_unlock(engine);
@@ -205,33 +224,47 @@ void elk_request_abort(elk_request *request)
 
 bool elk_request_cancel(elk_request *request)
 {
-    if (elk_engine_lock(request->engine) != ELK_OK) return false;
+    if (elk_engine_is_inherited(request->engine)) return false;
+    elk_mutex_lock(&request->engine->lock);
     const bool queued = request->state == ELK_REQUEST_QUEUED;
     if (queued)
-        elk_dispatch_finish(request, elk_request_explain(request, ELK_CANCELLED), elk_now_ns());
+        elk_dispatch_finish(request, elk_request_abandon_error(request, ELK_CANCELLED),
+                            elk_now_ns());
     elk_dispatch_and_unlock(request->engine);
     return queued;
 }
 
+void elk_request_retract(elk_request *request)
+{
+    if (elk_engine_is_inherited(request->engine)) return;
+    elk_mutex_lock(&request->engine->lock);
+    request->retracted = true;
+    elk_state_change *change = NULL;
+    if (request->state == ELK_REQUEST_DONE && request->outcome == ELK_OK) {
+        change = request->change;
+        request->change = NULL;
+    }
+    elk_mutex_unlock(&request->engine->lock);
+    if (change)
+        elk_state_undo(change);
+    else
+        elk_request_abort(request);
+}
+
 elk_status elk_dispatch_pause(elk_engine *engine)
 {
-    elk_wait wait = elk_wait_begin(&engine->changed, &engine->lock, ELK_FOREVER);
-    elk_status status = ELK_OK;
-    while (status == ELK_OK && engine->paused) status = elk_wait_step(&wait);
-    if (status != ELK_OK) {
-        elk_mutex_unlock(&engine->lock);
-        return status;
-    }
+    elk_wait wait = elk_wait_begin(ELK_FOREVER);
+    while (engine->paused) ELK_TRY(elk_wait_step(&wait, &engine->changed, &engine->lock));
     engine->paused = true;
+    elk_status status = ELK_OK;
     while (status == ELK_OK && (engine->scheduler.active || engine->dispatching))
-        status = elk_wait_step(&wait);
-    if (status != ELK_OK) elk_dispatch_resume_and_unlock(engine);
+        status = elk_wait_step(&wait, &engine->changed, &engine->lock);
+    if (status != ELK_OK) elk_dispatch_resume(engine);
     return status;
 }
 
-void elk_dispatch_resume_and_unlock(elk_engine *engine)
+void elk_dispatch_resume(elk_engine *engine)
 {
     engine->paused = false;
     elk_condition_broadcast(&engine->changed);
-    elk_dispatch_and_unlock(engine);
 }

@@ -1,6 +1,7 @@
 /* Runs a job as a child request on another device. A parent's lock is taken before its child's. */
 #include "runtime/composite.h"
 #include "runtime/requests/dispatch.h"
+#include "runtime/requests/submit.h"
 
 static void copy_events(const elk_request *child, elk_job *job)
 {
@@ -11,13 +12,24 @@ static void copy_events(const elk_request *child, elk_job *job)
     }
 }
 
+/* A child that has failed may still have a job, which owns its change. */
+static void pass_state_change(elk_request *child, elk_request *parent)
+    ELK_REQUIRES(parent->engine->lock)
+{
+    if (!parent->change || child->outcome != ELK_OK) return;
+    elk_mutex_lock(&child->engine->lock);
+    if (child->change) elk_state_add_part(parent->engine, parent->change, child->change);
+    child->change = NULL;
+    elk_mutex_unlock(&child->engine->lock);
+}
+
 static void on_child_complete(void *user_data, elk_request *child)
 {
     elk_request *parent = child->parent;
     elk_mutex_lock(&parent->engine->lock);
     parent->child = NULL;
     elk_list_remove(&parent->forward_link);
-    elk_state_pass_to_parent(child);
+    pass_state_change(child, parent);
     elk_mutex_unlock(&parent->engine->lock);
     copy_events(child, &parent->job);
 
@@ -68,14 +80,19 @@ elk_status elk_job_forward(elk_job *job, const elk_forwarding *forwarding)
     /* One hold of the lock, so that whoever abandons the parent either finds the child or
      * prevents it. */
     elk_mutex_lock(&parent->engine->lock);
-    const elk_status status = parent->abandoned ? elk_request_explain(parent, parent->abandoned)
-                                                : elk_request_enter(child, true);
+    elk_mutex_lock(&child->engine->lock);
+    const elk_status status = parent->abandoned
+                                  ? elk_request_abandon_error(parent, parent->abandoned)
+                                  : elk_request_queue(child, true);
     if (status == ELK_OK) {
         parent->child = child;
         elk_list_insert_before(&parent->engine->forwards, &parent->forward_link);
     }
     elk_mutex_unlock(&parent->engine->lock);
-    if (status == ELK_OK) elk_dispatch_and_unlock(child->engine);
+    if (status == ELK_OK)
+        elk_dispatch_and_unlock(child->engine);
+    else
+        elk_mutex_unlock(&child->engine->lock);
     elk_request_release(child);
     return status;
 }
@@ -87,8 +104,9 @@ static elk_request *next_to_recall(elk_engine *engine, elk_job_filter is_wanted,
     elk_request *found = NULL;
     elk_mutex_lock(&engine->lock);
     ELK_FOR_EACH (link, &engine->forwards) {
-        elk_request *parent = ELK_CONTAINER(link, elk_request, forward_link),
-                    *child = parent->child;
+        elk_request *parent = ELK_CONTAINER(link, elk_request, forward_link);
+        elk_engine_assume_same(engine, parent->engine);
+        elk_request *child = parent->child;
         if (child->timing.created_ns < before_ns && !child->abandoned &&
             child->state != ELK_REQUEST_DONE && is_wanted(user_data, &parent->job)) {
             found = child;

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "runtime/health/events.h"
 #include "runtime/requests/dispatch.h"
 
 /* Enough to profile a large batch; later events are dropped. */
@@ -12,17 +13,18 @@ static elk_request *request_of(elk_job *job)
     return ELK_CONTAINER(job, elk_request, job);
 }
 
-static elk_status abandonment(const elk_request *request)
+/* ELK_OK, or why the request has been abandoned. */
+static elk_status check_abandoned(const elk_request *request)
 {
     const elk_status reason = request->abandoned;
-    return reason == ELK_OK ? ELK_OK : elk_request_explain(request, reason);
+    return reason == ELK_OK ? ELK_OK : elk_request_abandon_error(request, reason);
 }
 
 elk_status elk_job_pin(elk_job *job)
 {
     elk_request *request = request_of(job);
     elk_mutex_lock(&request->engine->lock);
-    const elk_status status = abandonment(request);
+    const elk_status status = check_abandoned(request);
     request->pinned = status == ELK_OK;
     elk_mutex_unlock(&request->engine->lock);
     return status;
@@ -34,7 +36,7 @@ void elk_job_unpin(elk_job *job)
     elk_mutex_lock(&request->engine->lock);
     request->pinned = false;
     if (request->abandoned && request->state != ELK_REQUEST_DONE) {
-        elk_dispatch_finish(request, abandonment(request), elk_now_ns());
+        elk_dispatch_finish(request, check_abandoned(request), elk_now_ns());
         elk_dispatch_and_unlock(request->engine);
     } else {
         elk_mutex_unlock(&request->engine->lock);
@@ -65,7 +67,7 @@ elk_status elk_job_check(elk_job *job)
         else if (elk_request_is_interrupted(request, now_ns))
             elk_dispatch_abandon(request, ELK_CANCELLED);
     }
-    return abandonment(request);
+    return check_abandoned(request);
 }
 
 static bool make_room_for_event(elk_request *request)
@@ -94,17 +96,26 @@ void elk_job_record(elk_job *job, elk_timing_event event)
     elk_mutex_unlock(&request->engine->lock);
 }
 
-static elk_event watchdog_event(const elk_package *package)
+/* False if the request's package has been closed, as a parent's may be by now. */
+static bool make_watchdog_event(const elk_request *request, elk_event *out_event)
 {
-    elk_mutex_lock(&package->engine->lock);
-    void *context = package->flow.settings.context;
-    elk_mutex_unlock(&package->engine->lock);
-    return (elk_event){.kind = ELK_EVENT_WATCHDOG,
-                       .status = ELK_DEADLINE_EXCEEDED,
-                       .message = elk_last_error(),
-                       .celsius = NAN,
-                       .package_id = package->id,
-                       .context = context};
+    elk_engine *engine = request->engine;
+    *out_event = (elk_event){.kind = ELK_EVENT_WATCHDOG,
+                             .status = ELK_DEADLINE_EXCEEDED,
+                             .message = elk_last_error(),
+                             .celsius = NAN,
+                             .package_id = request->package_id};
+    bool found = false;
+    elk_mutex_lock(&engine->lock);
+    ELK_FOR_EACH (link, &engine->packages) {
+        const elk_package *package = elk_package_at(link);
+        if (package->id != request->package_id) continue;
+        elk_engine_assume_same(engine, package->engine);
+        out_event->context = package->flow.settings.context;
+        found = true;
+    }
+    elk_mutex_unlock(&engine->lock);
+    return found;
 }
 
 elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t timeout_ns,
@@ -114,35 +125,33 @@ elk_status elk_job_watchdog_expired(elk_job *job, elk_watchdog watchdog, int64_t
     elk_set_error("the %s watchdog expired after %g ms while %s",
                   watchdog == ELK_WATCHDOG_TRANSFER ? "transfer" : "execution",
                   elk_to_milliseconds(timeout_ns), stage);
-    elk_event event = watchdog_event(request->package);
-    elk_engine_notify(request->engine, &event);
-    for (const elk_request *parent = request->parent; parent; parent = parent->parent) {
-        event = watchdog_event(parent->package);
-        elk_engine_relay(parent->engine, &event);
-    }
+    elk_event event;
+    if (make_watchdog_event(request, &event)) elk_engine_notify(request->engine, &event);
+    for (const elk_request *parent = request->parent; parent; parent = parent->parent)
+        if (make_watchdog_event(parent, &event)) elk_engine_relay(parent->engine, &event);
     return ELK_DEADLINE_EXCEEDED;
 }
 
 /* Work that a pool took back says how slow this device is at least, if it overran without a fault.
- * Else a slow member would never be measured. The lock is held. */
+ * Otherwise a slow member would never be measured. */
 static bool is_worth_learning_from(const elk_request *request, elk_status status, int64_t now_ns)
+    ELK_REQUIRES(request->engine->lock)
 {
-    if (request->job.input_shapes || request->job.description->entry_index != ELK_MAIN_ENTRY)
-        return false;
     if (!request->abandoned) return status == ELK_OK;
     const elk_engine *engine = request->engine;
     if (!request->parent || engine->faulted || engine->last_fault_ns >= request->timing.started_ns)
         return false;
     const elk_scheduler *scheduler = &engine->scheduler;
     return now_ns - scheduler->progress_ns - request->upload_ns >
-           elk_estimate_run(&request->ticket.flow->estimate, &scheduler->rates,
-                            request->ticket.runs);
+           elk_ticket_run_time(scheduler, &request->ticket);
 }
 
 void elk_job_complete(elk_job *job, elk_status status)
 {
     elk_request *request = request_of(job);
     elk_engine *engine = request->engine;
+    if (status == ELK_OK && !job->outputs)
+        status = elk_results_check_placed(request->results, job->description);
     elk_mutex_lock(&engine->lock);
     const int64_t now_ns = elk_now_ns();
     elk_scheduler_finish(&engine->scheduler, &request->ticket, now_ns,
@@ -150,19 +159,18 @@ void elk_job_complete(elk_job *job, elk_status status)
     elk_statistics_set_busy(&engine->statistics, engine->scheduler.active > 0, now_ns);
     request->pinned = false;
     if (request->change)
-        elk_state_end(request, status == ELK_OK && request->state != ELK_REQUEST_DONE);
+        request->change = elk_state_end(engine, request->change,
+                                        status == ELK_OK && request->state != ELK_REQUEST_DONE,
+                                        request->retracted);
     if (request->state != ELK_REQUEST_DONE) {
         /* A backend that was told to stop need not know why. */
-        if (status == ELK_CANCELLED && request->abandoned) status = abandonment(request);
-        if (status == ELK_OK && !job->outputs)
-            status = elk_results_check_placed(request->results, job->description);
+        if (status == ELK_CANCELLED && request->abandoned) status = check_abandoned(request);
         /* The state no longer matches its outputs. */
         if (status == ELK_OK && request->retracted)
-            status = elk_request_explain(request, ELK_CANCELLED);
+            status = elk_request_abandon_error(request, ELK_CANCELLED);
         elk_dispatch_finish(request, status, now_ns);
     }
     elk_condition_broadcast(&engine->changed);
-    elk_package_end_use(request->package);
+    elk_request_drop_hold(request);
     elk_dispatch_and_unlock(engine);
-    elk_request_release(request); /* last, since it is what keeps the engine */
 }

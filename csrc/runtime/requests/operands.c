@@ -82,11 +82,10 @@ static elk_status read_buffer(const char *side, const elk_tensor_info *tensor, c
 
 static elk_status refuse_entry_point(const elk_description *model, const char *name)
 {
-    const size_t count = model->summary.entry_point_count;
-    elk_set_error("the model has no entry point '%.200s': it has%s", name, count ? "" : " none");
-    for (size_t i = 0; i < count; i++)
-        elk_set_error("%s%s '%s'", elk_last_error(), i ? "," : "",
-                      model->entry_points[i].summary.entry_point);
+    const elk_description *entry = elk_description_entry_point(model, 0);
+    elk_set_error("the model has no entry point '%.200s': it has%s", name, entry ? "" : " none");
+    for (size_t i = 0; entry; entry = elk_description_entry_point(model, ++i))
+        elk_set_error("%s%s '%s'", elk_last_error(), i ? "," : "", entry->summary.entry_point);
     return ELK_INVALID_ARGUMENT;
 }
 

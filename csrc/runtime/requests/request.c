@@ -44,6 +44,7 @@ elk_status elk_request_create(elk_package *package, const elk_operands *operands
     elk_request_options options;
     ELK_TRY(ELK_READ_SIZED(elk_request_options, &options, given));
     ELK_TRY(check_options(package, &options));
+    ELK_TRY(elk_engine_check_process(package->engine));
 
     elk_request *request = malloc(sizeof *request + elk_operands_size(operands));
     if (!request) return elk_out_of_memory();
@@ -52,6 +53,8 @@ elk_status elk_request_create(elk_package *package, const elk_operands *operands
         .references = 1,
         .id = atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1,
         .package = package,
+        .package_id = package->id,
+        .output_count = operands->entry->summary.output_count,
         .engine = package->engine,
         .options = options,
         .submitter = elk_thread_current(),
@@ -66,10 +69,8 @@ elk_status elk_request_create(elk_package *package, const elk_operands *operands
         free(request);
         return status;
     }
-    elk_ticket_init(&request->ticket, &package->flow, &request->job);
-    if (options.client) request->ticket.turns = &options.client->turns;
     elk_condition_init(&request->done);
-    elk_package_reference(package);
+    elk_engine_retain(package->engine);
     if (options.client) elk_refcount_retain(&options.client->references);
     *out_request = request;
     return ELK_OK;
@@ -80,19 +81,40 @@ void elk_request_retain(elk_request *request)
     if (request) elk_refcount_retain(&request->references);
 }
 
-void elk_request_release(elk_request *request)
+/* Nobody else can reach the request any more, so it needs no lock. */
+ELK_NO_LOCK_ANALYSIS static void destroy(elk_request *request)
 {
-    if (!request || !elk_refcount_release(&request->references)) return;
-    if (elk_engine_is_inherited(request->engine)) return;
-    elk_results_free(request->results, request->job.description->summary.output_count);
+    elk_results_free(request->results, request->output_count);
     elk_client_release(request->options.client);
     elk_request_release(request->parent);
     elk_state_change_free(request->change);
-    elk_package_unreference(request->package);
+    elk_engine_release(request->engine);
     elk_condition_destroy(&request->done);
     if (request->events != request->first_events) free(request->events);
     free(request->message);
     free(request);
+}
+
+void elk_request_release(elk_request *request)
+{
+    if (!request || !elk_refcount_release(&request->references)) return;
+    if (!elk_engine_is_inherited(request->engine)) destroy(request);
+}
+
+void elk_request_hold(elk_request *request)
+{
+    if (request->holds++) return;
+    elk_engine_assume_same(request->engine, request->package->engine);
+    request->package->uses++;
+    elk_request_retain(request);
+}
+
+void elk_request_drop_hold(elk_request *request)
+{
+    if (--request->holds) return;
+    elk_engine_assume_same(request->engine, request->package->engine);
+    elk_package_end_use(request->package);
+    elk_request_release(request);
 }
 
 bool elk_request_is_interrupted(elk_request *request, int64_t now_ns)
@@ -106,12 +128,7 @@ bool elk_request_is_interrupted(elk_request *request, int64_t now_ns)
     return interrupted;
 }
 
-int64_t elk_request_next_check(const elk_request *request)
-{
-    return elk_earlier(request->job.deadline_ns, request->next_poll_ns);
-}
-
-elk_status elk_request_explain(const elk_request *request, elk_status reason)
+elk_status elk_request_abandon_error(const elk_request *request, elk_status reason)
 {
     if (reason == ELK_CANCELLED) return elk_fail(reason, "the request was cancelled");
     return elk_fail(reason, "the request's timeout of %.3f ms expired while it was %s",
@@ -131,18 +148,21 @@ elk_status elk_request_wait(elk_request *request, int64_t timeout_ns)
     if (request->state == ELK_REQUEST_DONE) return ELK_OK;
     if (timeout_ns > 0) ELK_TRY(elk_check_may_wait("wait for a request"));
     elk_engine *engine = request->engine;
-    ELK_TRY(elk_engine_lock(engine));
-    elk_wait wait = elk_wait_begin(&request->done, &engine->lock, timeout_ns > 0 ? timeout_ns : 0);
+    ELK_TRY(elk_engine_check_process(engine));
+    elk_mutex_lock(&engine->lock);
+    elk_wait wait = elk_wait_begin(timeout_ns > 0 ? timeout_ns : 0);
     elk_status status = ELK_OK;
-    while (status == ELK_OK && request->state != ELK_REQUEST_DONE) status = elk_wait_step(&wait);
+    while (status == ELK_OK && request->state != ELK_REQUEST_DONE)
+        status = elk_wait_step(&wait, &request->done, &engine->lock);
     elk_mutex_unlock(&engine->lock);
     return status == ELK_DEADLINE_EXCEEDED ? elk_fail(status, "the request is still pending")
                                            : status;
 }
 
-void elk_request_await(elk_request *request)
+void elk_request_wait_uninterruptibly(elk_request *request)
 {
-    if (request->state == ELK_REQUEST_DONE || elk_engine_lock(request->engine) != ELK_OK) return;
+    if (request->state == ELK_REQUEST_DONE || elk_engine_is_inherited(request->engine)) return;
+    elk_mutex_lock(&request->engine->lock);
     while (request->state != ELK_REQUEST_DONE)
         elk_condition_wait(&request->done, &request->engine->lock);
     elk_mutex_unlock(&request->engine->lock);
@@ -157,8 +177,7 @@ elk_status elk_request_result(elk_request *request)
 const elk_tensor_view *elk_request_output(const elk_request *request, size_t index)
 {
     if (request->state != ELK_REQUEST_DONE || request->outcome != ELK_OK) return NULL;
-    const size_t count = request->job.description->summary.output_count;
-    return index < count ? &request->results[index].view : NULL;
+    return index < request->output_count ? &request->results[index].view : NULL;
 }
 
 elk_request_state elk_request_get_state(const elk_request *request)
@@ -178,7 +197,8 @@ uint64_t elk_request_tag(const elk_request *request)
 
 elk_status elk_request_get_timing(elk_request *request, elk_timing *out_timing)
 {
-    ELK_TRY(elk_engine_lock(request->engine));
+    ELK_TRY(elk_engine_check_process(request->engine));
+    elk_mutex_lock(&request->engine->lock);
     elk_timing timing = request->timing;
     if (request->state != ELK_REQUEST_DONE) timing.event_count = 0;
     elk_mutex_unlock(&request->engine->lock);

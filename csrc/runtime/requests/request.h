@@ -2,22 +2,21 @@
 #ifndef ELK_RUNTIME_REQUESTS_REQUEST_H
 #define ELK_RUNTIME_REQUESTS_REQUEST_H
 
+#include "runtime/handles/client.h"
 #include "runtime/handles/package.h"
 #include "runtime/requests/operands.h"
-
-struct elk_client {
-    elk_refcount references;
-    elk_engine *engine;
-    int32_t max_pending;
-    int32_t pending; /* guarded by the engine's lock, as is `turns` */
-    elk_turns turns;
-};
 
 struct elk_request {
     elk_refcount references;
     uint64_t id;
+    elk_engine *engine; /* retained */
+
+    /* The package, and so the job's description, are valid until the last of the `holds` is
+     * dropped. */
     elk_package *package;
-    elk_engine *engine;
+    uint64_t package_id;
+    size_t output_count;
+
     elk_request_options options;
     elk_job job;
     bool is_selftest; /* takes no room, and is left out of the statistics */
@@ -39,7 +38,7 @@ struct elk_request {
     _Atomic elk_status abandoned; /* why nobody wants the result any more, or ELK_OK */
     atomic_bool retracted;
 
-    /* Guarded by the engine's lock, and constant once the state is ELK_REQUEST_DONE. */
+    /* Written with the lock held, and read without it once the state is ELK_REQUEST_DONE. */
     elk_status outcome;
     char *message; /* NULL for success, or if there was no memory */
     elk_timing timing;
@@ -47,16 +46,22 @@ struct elk_request {
     size_t event_capacity;
     elk_timing_event first_events[2];
 
-    /* Guarded by the engine's lock. */
+    /* One until its callback has returned, one for its job, and one for each call into the backend
+     * about that job. Together they have one of its references and one use of its package. */
+    int holds ELK_GUARDED_BY(engine->lock);
+
+    elk_ticket ticket ELK_GUARDED_BY(engine->lock);
+    bool pinned ELK_GUARDED_BY(engine->lock);
+    int64_t upload_ns ELK_GUARDED_BY(engine->lock);
+    elk_request *child ELK_GUARDED_BY(engine->lock); /* does this one's job on another device */
+
+    /* A stateful request's, from its start until it fails or is undone. */
+    elk_state_change *change ELK_GUARDED_BY(engine->lock);
+
     elk_condition done;
-    elk_ticket ticket;
-    elk_heap_node deadline_node;
-    elk_link finished_link;
-    bool pinned;
-    int64_t upload_ns;
-    elk_state_change *change; /* a stateful request's, from its start until it fails or is undone */
-    elk_request *child;       /* does this one's job on another device */
-    elk_link forward_link;    /* in the engine's `forwards`, while there is one */
+    elk_heap_node deadline_node; /* in the engine's `deadlines` */
+    elk_link finished_link;      /* in the engine's `finished` or `deferred` */
+    elk_link forward_link;       /* in the engine's `forwards`, while it has a child */
 
     elk_result results[]; /* one for each output, and then the lists that the job points to */
 };
@@ -65,26 +70,19 @@ struct elk_request {
 elk_status elk_request_create(elk_package *package, const elk_operands *operands,
                               const elk_request_options *given, elk_request **out_request);
 
-/* Admits and queues a request. The deadline of one that is `attended` is watched by its submitter
- * or its parent. The engine's lock is held on success. */
-elk_status elk_request_enter(elk_request *request, bool attended);
+/* Dropping the last hold may free the request, but never the engine, which the package keeps. */
+void elk_request_hold(elk_request *request) ELK_REQUIRES(request->engine->lock);
+void elk_request_drop_hold(elk_request *request) ELK_REQUIRES(request->engine->lock);
 
-/* Waits until an attended request is complete, giving it up at its deadline or if the thread is
- * interrupted. No lock is held. */
-void elk_request_attend(elk_request *request);
+/* Waits until the request is complete, and cannot be interrupted. */
+void elk_request_wait_uninterruptibly(elk_request *request) ELK_EXCLUDES(request->engine->lock);
 
-/* Waits until the request is complete, and cannot be interrupted. No lock is held. */
-void elk_request_await(elk_request *request);
-
-/* Asks whether the submitter is interrupted, if it is time to. On the submitter, with no lock held.
- */
-bool elk_request_is_interrupted(elk_request *request, int64_t now_ns);
-
-/* How long the submitter may sleep. */
-int64_t elk_request_next_check(const elk_request *request);
+/* On the submitter's thread: asks whether it is interrupted, if it is time to. */
+bool elk_request_is_interrupted(elk_request *request, int64_t now_ns)
+    ELK_EXCLUDES(request->engine->lock);
 
 /* Sets this thread's last error for ELK_CANCELLED or ELK_DEADLINE_EXCEEDED, and returns it. */
-elk_status elk_request_explain(const elk_request *request, elk_status reason);
+elk_status elk_request_abandon_error(const elk_request *request, elk_status reason);
 
 /* The outcome of a complete request, with its message as this thread's last error. */
 elk_status elk_request_outcome(const elk_request *request);

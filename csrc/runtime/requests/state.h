@@ -1,38 +1,58 @@
 /* Keeps a stateful package's state in step with the results that its caller has been given.
  *
- * Unless it says otherwise, a function here is called with the lock of the package's engine. */
+ * Only a success changes the state. If nobody gets its result, the change is undone from a
+ * snapshot, or else the state is marked as lost. */
 #ifndef ELK_RUNTIME_REQUESTS_STATE_H
 #define ELK_RUNTIME_REQUESTS_STATE_H
 
-#include "base/list.h"
-#include "base/status.h"
-#include "elkhorn/request.h"
+#include "runtime/handles/engine.h"
 
 /* What one request does to the state, and what is needed to undo that. */
 typedef struct elk_state_change elk_state_change;
 
-/* One package's. Guarded by the engine's lock. */
-typedef struct elk_state_history {
-    uint64_t resets;      /* a change from before the latest needs no undoing */
-    uint64_t last_change; /* the id of the request that made it; 0 after a reset */
-    bool lost;            /* a change could not be undone */
-    bool resetting;       /* a thread is in elk_package_reset_state() */
-    elk_link to_undo;     /* changes that wait for the active job to end, newest first */
-} elk_state_history;
+/* The changes to one package's state. It lives as long as the package or any of its changes. */
+typedef struct elk_state_history elk_state_history;
 
-/* Before a request's job starts. Fails if the state is lost. */
-elk_status elk_state_begin(elk_request *request);
+/* NULL if there is no memory. */
+elk_state_history *elk_state_history_create(elk_engine *engine);
 
-/* Then resets or copies the state, as the request's flags ask. No lock is held. */
-elk_status elk_state_prepare(elk_request *request);
+/* Takes no lock. NULL is ignored. */
+void elk_state_history_release(elk_state_history *history);
 
-/* When the job has ended, and before the next can start. */
-void elk_state_end(elk_request *request, bool succeeded);
+/* In all that follow, `engine` is the history's or the change's own. */
 
-/* Makes what `child` has changed a part of its parent's change. The parent's lock is held. */
-void elk_state_pass_to_parent(elk_request *child);
+/* Says which program has the state: NULL from before it is unloaded. */
+void elk_state_set_program(elk_engine *engine, elk_state_history *history, elk_program *program)
+    ELK_REQUIRES(engine->lock);
 
-/* Needs no lock. NULL is ignored. */
+/* Before a request's job starts. Fails if the state is lost. `flags` are elk_request_flags. */
+elk_status elk_state_begin(elk_engine *engine, elk_state_history *history, uint32_t flags,
+                           uint64_t request_id, elk_state_change **out_change)
+    ELK_REQUIRES(engine->lock);
+
+/* Then resets the state or takes a snapshot, as the flags ask. */
+elk_status elk_state_prepare(elk_engine *engine, elk_state_change *change, elk_program *program)
+    ELK_EXCLUDES(engine->lock);
+
+/* Makes what a child request has changed a part of its parent's `change`, which takes it over. */
+void elk_state_add_part(elk_engine *engine, elk_state_change *change, elk_state_change *part)
+    ELK_REQUIRES(engine->lock);
+
+/* When the job has ended, and before the next can start. Returns `change` if it stands, and so may
+ * be retracted later. Otherwise frees it and returns NULL. */
+elk_state_change *elk_state_end(elk_engine *engine, elk_state_change *change, bool succeeded,
+                                bool retracted) ELK_REQUIRES(engine->lock);
+
+/* Returns the state of `program`, which has no job, to the initial one. Drops the lock meanwhile.
+ */
+elk_status elk_state_reset(elk_engine *engine, elk_state_history *history, elk_program *program)
+    ELK_REQUIRES(engine->lock);
+
+/* Undoes and frees a change that stands, now or when the active job ends. Its engine's lock is not
+ * held, though a parent's may be. */
+void elk_state_undo(elk_state_change *change);
+
+/* Takes no lock. NULL is ignored. */
 void elk_state_change_free(elk_state_change *change);
 
 #endif

@@ -1,17 +1,23 @@
 /* Submitting a request: elk_submit_call(), and its short forms elk_submit() and elk_run(). */
+#include "runtime/requests/submit.h"
+
 #include "runtime/requests/dispatch.h"
 #include "runtime/requests/timer.h"
 #include "runtime/requests/waiting.h"
 #include "runtime/scheduling/admission.h"
 
-static elk_status check_room(const elk_request *request)
+static elk_status check_room(const elk_request *request) ELK_REQUIRES(request->engine->lock)
 {
     const elk_engine *engine = request->engine;
     const elk_client *client = request->options.client;
     if (request->parent) return ELK_OK; /* the capacity of the parent's device bounds these */
-    if (client && client->pending >= client->max_pending)
-        return elk_fail(ELK_QUEUE_FULL, "this client already has its share of %d requests on %s",
-                        client->max_pending, engine->info.uri);
+    if (client) {
+        elk_engine_assume_same(engine, client->engine);
+        if (client->pending >= client->max_pending)
+            return elk_fail(ELK_QUEUE_FULL,
+                            "this client already has its share of %d requests on %s",
+                            client->max_pending, engine->info.uri);
+    }
     if (engine->pending >= engine->settings.max_pending)
         return elk_fail(ELK_QUEUE_FULL,
                         "%s already has %d pending requests: wait for some, use run or map, which "
@@ -21,11 +27,13 @@ static elk_status check_room(const elk_request *request)
 }
 
 /* Sleeps on `condition` for a while, and returns why the submitter should give up, if it should.
- * The lock is held, and dropped meanwhile. */
-static elk_status doze(elk_request *request, elk_condition *condition)
+ * Drops the lock meanwhile. */
+static elk_status wait_interruptibly(elk_request *request, elk_condition *condition)
+    ELK_REQUIRES(request->engine->lock)
 {
     elk_mutex *lock = &request->engine->lock;
-    elk_condition_wait_until(condition, lock, elk_request_next_check(request));
+    elk_condition_wait_until(condition, lock,
+                             elk_earlier(request->job.deadline_ns, request->next_poll_ns));
     const int64_t now_ns = elk_now_ns();
     if (now_ns >= request->job.deadline_ns) return ELK_DEADLINE_EXCEEDED;
     if (now_ns < request->next_poll_ns) return ELK_OK;
@@ -35,73 +43,95 @@ static elk_status doze(elk_request *request, elk_condition *condition)
     return interrupted ? ELK_CANCELLED : ELK_OK;
 }
 
-static elk_status find_room(elk_request *request, bool wait)
+static elk_status find_room(elk_request *request, bool wait) ELK_REQUIRES(request->engine->lock)
 {
+    elk_engine_assume_same(request->engine, request->package->engine);
     for (;;) {
         ELK_TRY(elk_package_check_open(request->package));
         const elk_status room = check_room(request);
         if (room == ELK_OK || !wait) return room;
         ELK_TRY(elk_check_may_wait("wait for room"));
-        const elk_status reason = doze(request, &request->engine->changed);
-        if (reason != ELK_OK) return elk_request_explain(request, reason);
+        const elk_status reason = wait_interruptibly(request, &request->engine->changed);
+        if (reason != ELK_OK) return elk_request_abandon_error(request, reason);
     }
 }
 
 /* Members work side by side, which the device's own estimate knows nothing of. */
-static void ask_for_forecast(elk_request *request)
+static void ask_for_forecast(elk_request *request) ELK_REQUIRES(request->engine->lock)
 {
     elk_backend *backend = request->engine->backend;
-    if (backend->ops->forecast && request->package->flow.settings.latency_tolerance_ns)
+    if (backend->ops->forecast && request->ticket.flow->settings.latency_tolerance_ns)
         request->ticket.forecast_ns =
             backend->ops->forecast(backend, request->package->program, &request->job);
 }
 
-elk_status elk_request_enter(elk_request *request, bool attended)
+static elk_status admit_and_enqueue(elk_request *request, bool is_watched)
+    ELK_REQUIRES(request->engine->lock)
 {
     elk_engine *engine = request->engine;
-    ELK_TRY(elk_engine_lock(engine));
-    elk_status status =
-        find_room(request, attended || request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM);
-    if (status == ELK_OK) ask_for_forecast(request);
+    ELK_TRY(find_room(request, is_watched || request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM));
+    elk_dispatch_make_ticket(request);
+    ask_for_forecast(request);
     const int64_t now_ns = elk_now_ns();
-    if (status == ELK_OK)
-        status = elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, now_ns);
-    if (status == ELK_OK && !attended) status = elk_timer_watch(request);
-    if (status == ELK_OK) {
-        elk_dispatch_enqueue(request, now_ns);
-        return ELK_OK;
-    }
-    if (status == ELK_QUEUE_FULL || status == ELK_DEADLINE_EXCEEDED) engine->statistics.refused++;
-    elk_mutex_unlock(&engine->lock);
+    ELK_TRY(elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, now_ns));
+    if (!is_watched) ELK_TRY(elk_timer_watch(request));
+    elk_dispatch_enqueue(request, now_ns);
+    return ELK_OK;
+}
+
+elk_status elk_request_queue(elk_request *request, bool is_watched)
+{
+    const elk_status status = admit_and_enqueue(request, is_watched);
+    if (status == ELK_QUEUE_FULL || status == ELK_DEADLINE_EXCEEDED)
+        request->engine->statistics.refused++;
     return status;
 }
 
-void elk_request_attend(elk_request *request)
+void elk_request_wait_as_submitter(elk_request *request)
 {
     if (request->state == ELK_REQUEST_DONE) return;
     elk_engine *engine = request->engine;
     elk_status reason = ELK_OK;
     elk_mutex_lock(&engine->lock);
     while (request->state != ELK_REQUEST_DONE && reason == ELK_OK)
-        reason = doze(request, &request->done);
+        reason = wait_interruptibly(request, &request->done);
     elk_mutex_unlock(&engine->lock);
     if (reason != ELK_OK) elk_dispatch_abandon(request, reason);
-    elk_request_await(request);
+    elk_request_wait_uninterruptibly(request);
 }
 
 /* Succeeds if the request was admitted, and it is then complete. */
 static elk_status run(elk_request *request)
 {
     ELK_TRY(elk_check_may_wait("run a package"));
-    ELK_TRY(elk_request_enter(request, true));
-    /* Nobody else watches its deadline. */
+    elk_mutex_lock(&request->engine->lock);
+    const elk_status status = elk_request_queue(request, true);
+    if (status != ELK_OK) {
+        elk_mutex_unlock(&request->engine->lock);
+        return status;
+    }
+    /* Only this thread enforces its deadline, so it must not be caught in another's callback. */
     const bool is_timed = request->job.deadline_ns != ELK_FOREVER && !request->options.on_complete;
     if (is_timed) elk_forbid_callbacks();
     if (elk_dispatch_is_alone(request))
         elk_dispatch_start(request, true, request->timing.submitted_ns);
     elk_dispatch_and_unlock(request->engine);
-    elk_request_attend(request);
+    elk_request_wait_as_submitter(request);
     if (is_timed) elk_allow_callbacks();
+    return ELK_OK;
+}
+
+/* Sets `*out_request` before the request's callback can run. */
+static elk_status start(elk_request *request, elk_request **out_request)
+{
+    elk_mutex_lock(&request->engine->lock);
+    const elk_status status = elk_request_queue(request, false);
+    if (status != ELK_OK) {
+        elk_mutex_unlock(&request->engine->lock);
+        return status;
+    }
+    if (out_request) *out_request = request;
+    elk_dispatch_and_unlock(request->engine);
     return ELK_OK;
 }
 
@@ -111,11 +141,8 @@ static elk_status submit(elk_package *package, const elk_operands *operands,
     elk_request *request;
     ELK_TRY(elk_request_create(package, operands, options, &request));
     const bool waits = request->options.flags & ELK_REQUEST_WAIT_FOR_RESULT;
-    const elk_status status = waits ? run(request) : elk_request_enter(request, false);
-    if (status == ELK_OK) {
-        if (out_request) *out_request = request;
-        if (!waits) elk_dispatch_and_unlock(request->engine);
-    }
+    const elk_status status = waits ? run(request) : start(request, out_request);
+    if (status == ELK_OK && waits && out_request) *out_request = request;
     if (status != ELK_OK || !out_request) elk_request_release(request);
     return status;
 }

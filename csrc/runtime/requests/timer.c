@@ -9,7 +9,7 @@ static elk_request *request_of(const elk_heap_node *node)
     return ELK_CONTAINER(node, elk_request, deadline_node);
 }
 
-bool elk_deadline_precedes(const elk_heap_node *a, const elk_heap_node *b)
+static bool is_due_earlier(const elk_heap_node *a, const elk_heap_node *b)
 {
     return request_of(a)->job.deadline_ns < request_of(b)->job.deadline_ns;
 }
@@ -26,7 +26,8 @@ static void *expire_requests(void *argument)
              * that a stream of requests with one timeout does not wake it for each. */
             if (engine->timer_due_ns <= elk_now_ns())
                 engine->timer_due_ns = first ? first->job.deadline_ns : ELK_FOREVER;
-            elk_condition_wait_until(&engine->timer.wake, &engine->lock, engine->timer_due_ns);
+            elk_condition_wait_until(&engine->timer_worker.wake, &engine->lock,
+                                     engine->timer_due_ns);
             continue;
         }
         elk_request_retain(first);
@@ -43,10 +44,11 @@ elk_status elk_timer_watch(elk_request *request)
 {
     elk_engine *engine = request->engine;
     if (request->job.deadline_ns == ELK_FOREVER) return ELK_OK;
-    if (!engine->timer.started || request->job.deadline_ns < engine->timer_due_ns) {
-        ELK_TRY(elk_engine_wake(engine, &engine->timer, "elk-timer", expire_requests));
+    if (!engine->timer_worker.started || request->job.deadline_ns < engine->timer_due_ns) {
+        ELK_TRY(elk_engine_wake(engine, &engine->timer_worker, "elk-timer", expire_requests));
         engine->timer_due_ns = request->job.deadline_ns;
     }
+    engine->deadlines.precedes = is_due_earlier;
     elk_heap_insert(&engine->deadlines, &request->deadline_node);
     return ELK_OK;
 }

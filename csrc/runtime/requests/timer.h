@@ -1,13 +1,10 @@
-/* Deadlines of requests that nobody is waiting for. */
+/* Enforcing the deadlines of requests whose submitter does not wait for them. */
 #ifndef ELK_RUNTIME_REQUESTS_TIMER_H
 #define ELK_RUNTIME_REQUESTS_TIMER_H
 
-#include "runtime/handles/engine.h"
+#include "runtime/requests/request.h"
 
-/* The order of an engine's `deadlines`. */
-bool elk_deadline_precedes(const elk_heap_node *a, const elk_heap_node *b);
-
-/* Has `request` abandoned at its deadline, unless it completes first. The lock is held. */
-elk_status elk_timer_watch(elk_request *request);
+/* Has `request` abandoned at its deadline, unless it completes first. */
+elk_status elk_timer_watch(elk_request *request) ELK_REQUIRES(request->engine->lock);
 
 #endif

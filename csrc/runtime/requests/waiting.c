@@ -1,23 +1,21 @@
 /* Which threads may wait or run callbacks, and waits that can be interrupted. */
 #include "runtime/requests/waiting.h"
 
-#include "base/log.h"
-
-static _Thread_local int callback_depth, punctual_depth;
+static _Thread_local int no_waiting_depth, no_callbacks_depth;
 
 void elk_forbid_waiting(void)
 {
-    callback_depth++;
+    no_waiting_depth++;
 }
 
 void elk_allow_waiting(void)
 {
-    callback_depth--;
+    no_waiting_depth--;
 }
 
 bool elk_may_wait(void)
 {
-    return callback_depth == 0 && !elk_is_checking_interrupt();
+    return no_waiting_depth == 0 && !elk_is_checking_interrupt();
 }
 
 elk_status elk_check_may_wait(const char *what)
@@ -29,51 +27,39 @@ elk_status elk_check_may_wait(const char *what)
                     what);
 }
 
-void elk_call_where_waiting_is_allowed(void *(*work)(void *), void *argument)
-{
-    elk_thread thread;
-    if (elk_may_wait())
-        work(argument);
-    else if (elk_thread_start("elk-close", work, argument, &thread) == ELK_OK)
-        elk_thread_detach(thread);
-    else
-        elk_log(ELK_LOG_ERROR, "a handle closed in a callback stays open: %s", elk_last_error());
-}
-
 void elk_forbid_callbacks(void)
 {
-    punctual_depth++;
+    no_callbacks_depth++;
 }
 
 void elk_allow_callbacks(void)
 {
-    punctual_depth--;
+    no_callbacks_depth--;
 }
 
 bool elk_may_run_callbacks(void)
 {
-    return punctual_depth == 0;
+    return no_callbacks_depth == 0;
 }
 
-elk_wait elk_wait_begin(elk_condition *condition, elk_mutex *lock, int64_t timeout_ns)
+elk_wait elk_wait_begin(int64_t timeout_ns)
 {
-    return (elk_wait){condition, lock, elk_deadline_in(timeout_ns),
-                      elk_deadline_in(ELK_INTERRUPT_POLL_NS)};
+    return (elk_wait){elk_deadline_in(timeout_ns), elk_deadline_in(ELK_INTERRUPT_POLL_NS)};
 }
 
-elk_status elk_wait_step(elk_wait *wait)
+elk_status elk_wait_step(elk_wait *wait, elk_condition *condition, elk_mutex *lock)
 {
     const int64_t now_ns = elk_now_ns();
     if (now_ns >= wait->deadline_ns)
         return elk_fail(ELK_DEADLINE_EXCEEDED, "the wait timed out, and the work is still pending");
     if (now_ns < wait->next_poll_ns) {
-        elk_condition_wait_until(wait->condition, wait->lock,
+        elk_condition_wait_until(condition, lock,
                                  elk_earlier(wait->deadline_ns, wait->next_poll_ns));
         return ELK_OK;
     }
-    elk_mutex_unlock(wait->lock);
+    elk_mutex_unlock(lock);
     const elk_status status = elk_check_interrupt();
-    elk_mutex_lock(wait->lock);
+    elk_mutex_lock(lock);
     wait->next_poll_ns = elk_deadline_in(ELK_INTERRUPT_POLL_NS);
     return status;
 }

@@ -15,27 +15,23 @@ bool elk_may_wait(void);
 /* Fails, naming `what` was tried, if this thread may not wait. */
 elk_status elk_check_may_wait(const char *what);
 
-/* Calls `work` now or, if this thread may not wait, on a thread of its own. */
-void elk_call_where_waiting_is_allowed(void *(*work)(void *), void *argument);
-
-/* A thread that must be on time leaves completion callbacks, which may be slow, to another.
+/* A thread that enforces a deadline leaves completion callbacks, which may be slow, to another.
  * These nest too. */
 void elk_forbid_callbacks(void);
 void elk_allow_callbacks(void);
 
 bool elk_may_run_callbacks(void);
 
-/* A loop that waits for a condition on a caller's thread. */
+/* The state of a loop that waits for a condition on a caller's thread. */
 typedef struct elk_wait {
-    elk_condition *condition;
-    elk_mutex *lock;
     int64_t deadline_ns, next_poll_ns;
 } elk_wait;
 
-elk_wait elk_wait_begin(elk_condition *condition, elk_mutex *lock, int64_t timeout_ns);
+elk_wait elk_wait_begin(int64_t timeout_ns);
 
 /* One wait, which may end spuriously. ELK_CANCELLED if the thread is interrupted, and
- * ELK_DEADLINE_EXCEEDED after the timeout. The lock is held, and dropped meanwhile. */
-elk_status elk_wait_step(elk_wait *wait);
+ * ELK_DEADLINE_EXCEEDED after the timeout. */
+elk_status elk_wait_step(elk_wait *wait, elk_condition *condition, elk_mutex *lock)
+    ELK_REQUIRES(lock);
 
 #endif

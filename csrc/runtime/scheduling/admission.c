@@ -10,19 +10,20 @@ static int64_t times(int64_t duration_ns, uint64_t count)
     return __builtin_mul_overflow(duration_ns, count, &product) ? ELK_FOREVER : product;
 }
 
-/* The queued hardware requests of `flow` that go before a new one at `priority`. */
-static uint64_t runs_before(const elk_flow *flow, int32_t priority)
+/* The queued work of `flow` that goes before a new request at `priority`. */
+static elk_work work_before(const elk_flow *flow, int32_t priority)
 {
-    const uint64_t runs = elk_tree_runs_from(flow->ranked, priority);
-    return runs && flow->in_order ? elk_tree_runs(flow->ranked) : runs;
+    const elk_work work = elk_tree_work_from(flow->ranked, priority);
+    return work.runs && flow->in_order ? elk_tree_work(flow->ranked) : work;
 }
 
 /* With `booked`, a periodic package counts with the time that it declared. */
-static int64_t duration(const elk_scheduler *scheduler, const elk_flow *flow, uint64_t runs,
+static int64_t duration(const elk_scheduler *scheduler, const elk_flow *flow, elk_work work,
                         bool booked)
 {
-    if (booked && flow->settings.period_ns) return times(flow->settings.max_execution_ns, runs);
-    return elk_estimate_run(&flow->estimate, &scheduler->rates, runs);
+    if (booked && flow->settings.period_ns)
+        return times(flow->settings.max_execution_ns, work.runs);
+    return elk_estimate_work(&flow->estimate, &scheduler->rates, work);
 }
 
 static int64_t upload(const elk_scheduler *scheduler, const elk_flow *flow, bool booked)
@@ -41,17 +42,17 @@ static int64_t time_to_finish(const elk_scheduler *scheduler, const elk_ticket *
     ELK_FOR_EACH (link, &scheduler->flows) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
         const bool all = booked || (flow == own && flow->in_order);
-        const uint64_t runs =
-            all ? elk_tree_runs(flow->ranked) : runs_before(flow, ticket->priority);
-        active_ns = elk_time_add(active_ns, duration(scheduler, flow, flow->active_runs, booked));
-        queued_ns = elk_time_add(queued_ns, duration(scheduler, flow, runs, booked));
-        if (!runs || !flow->cache_token || flow->cache_token == own->cache_token) continue;
+        const elk_work queued =
+            all ? elk_tree_work(flow->ranked) : work_before(flow, ticket->priority);
+        active_ns = elk_time_add(active_ns, duration(scheduler, flow, flow->active, booked));
+        queued_ns = elk_time_add(queued_ns, duration(scheduler, flow, queued, booked));
+        if (!queued.runs || !flow->cache_token || flow->cache_token == own->cache_token) continue;
         evicted = true;
         if (flow->cache_token != scheduler->resident_token)
             queued_ns = elk_time_add(queued_ns, upload(scheduler, flow, booked));
     }
     if (ticket->forecast_ns && !booked) return elk_time_add(queued_ns, ticket->forecast_ns);
-    queued_ns = elk_time_add(queued_ns, duration(scheduler, own, ticket->runs, booked));
+    queued_ns = elk_time_add(queued_ns, duration(scheduler, own, ticket->work, booked));
     if (own->cache_token && evicted)
         queued_ns = elk_time_add(queued_ns, upload(scheduler, own, booked));
     const int64_t remaining_ns = active_ns - (now_ns - scheduler->progress_ns);

@@ -1,6 +1,8 @@
 /* The cost model and its corrections. */
 #include "runtime/scheduling/estimate.h"
 
+#include <math.h>
+
 #include "base/os/clock.h"
 
 #define HOST_MULTIPLY_ADDS_PER_SECOND 30e9
@@ -63,8 +65,117 @@ void elk_estimate_observe_upload(elk_estimate *estimate, const elk_rates *rates,
     observe(&estimate->upload, modelled_upload(&estimate->cost, rates), measured_ns);
 }
 
+static elk_workload workload_of(const elk_job *job, const elk_shape *shapes)
+{
+    const elk_description *entry = job->description;
+    uint64_t elements = 0;
+    for (size_t i = 0; i < entry->summary.input_count; i++)
+        elements += shapes ? elk_shape_product(&shapes[i], 0, shapes[i].rank)
+                           : entry->inputs[i].element_count;
+    return (elk_workload){entry->entry_index, elements * job->batch};
+}
+
+static bool has_time_for_entry(const elk_sample *sample, const elk_workload *workload)
+{
+    return sample->time.recent > 0 && sample->workload.entry_index == workload->entry_index;
+}
+
+/* Its index, or ELK_WORKLOAD_SAMPLES if there is none. */
+static size_t find_sample(const elk_estimate *estimate, const elk_workload *workload)
+{
+    size_t i = 0;
+    while (i < ELK_WORKLOAD_SAMPLES &&
+           !(has_time_for_entry(&estimate->samples[i], workload) &&
+             estimate->samples[i].workload.input_elements == workload->input_elements))
+        i++;
+    return i;
+}
+
+/* The least that `wanted` can take, if `known` takes `known_ns`. */
+static double lower_bound(const elk_workload *wanted, const elk_workload *known, double known_ns)
+{
+    if (wanted->input_elements >= known->input_elements) return known_ns;
+    return known_ns * (double)wanted->input_elements / (double)known->input_elements;
+}
+
+static double workload_time(const elk_estimate *estimate, const elk_rates *rates,
+                            const elk_job *job, const elk_workload *workload)
+{
+    const size_t exact = find_sample(estimate, workload);
+    if (exact < ELK_WORKLOAD_SAMPLES) return estimate->samples[exact].time.recent;
+    double ns = FIXED_COST_NS;
+    if (workload->entry_index == ELK_MAIN_ENTRY && !job->description->summary.needs_shapes) {
+        const elk_workload described = workload_of(job, NULL);
+        ns = fmax(ns,
+                  lower_bound(workload, &described, (double)elk_estimate_run(estimate, rates, 1)));
+    }
+    for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++) {
+        const elk_sample *sample = &estimate->samples[i];
+        if (has_time_for_entry(sample, workload))
+            ns = fmax(ns, lower_bound(workload, &sample->workload, sample->time.recent));
+    }
+    return ns;
+}
+
+elk_work elk_estimate_job(const elk_estimate *estimate, const elk_rates *rates, const elk_job *job,
+                          elk_workload *out_workload)
+{
+    const uint64_t runs = elk_divide_up(job->batch, estimate->native_batch);
+    if (!job->input_shapes && job->description->entry_index == ELK_MAIN_ENTRY)
+        return (elk_work){.runs = runs};
+    *out_workload = workload_of(job, job->input_shapes);
+    return (elk_work){runs, runs,
+                      (uint64_t)llround(workload_time(estimate, rates, job, out_workload))};
+}
+
+int64_t elk_estimate_work(const elk_estimate *estimate, const elk_rates *rates, elk_work work)
+{
+    return elk_estimate_run(estimate, rates, work.runs - work.other_runs) +
+           (int64_t)fmin((double)work.other_ns, LONGEST_NS);
+}
+
+void elk_estimate_observe_workload(elk_estimate *estimate, const elk_workload *workload,
+                                   int64_t measured_ns)
+{
+    size_t index = find_sample(estimate, workload);
+    if (index == ELK_WORKLOAD_SAMPLES) {
+        index = estimate->next_sample;
+        estimate->next_sample = (index + 1) % ELK_WORKLOAD_SAMPLES;
+        estimate->samples[index] = (elk_sample){.workload = *workload};
+    }
+    observe(&estimate->samples[index].time, 1, measured_ns);
+}
+
+bool elk_estimate_is_measured(const elk_estimate *estimate, const elk_workload *workload)
+{
+    if (!workload) return estimate->run.recent > 0;
+    for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++)
+        if (has_time_for_entry(&estimate->samples[i], workload)) return true;
+    return false;
+}
+
+static void relax(elk_correction *correction)
+{
+    correction->recent += NEWEST_WEIGHT * (correction->lowest - correction->recent);
+}
+
+static void forget_if_single(elk_correction *correction)
+{
+    if (correction->measurements == 1) correction->recent = correction->lowest = 0;
+}
+
 void elk_estimate_relax(elk_estimate *estimate)
 {
-    estimate->run.recent += NEWEST_WEIGHT * (estimate->run.lowest - estimate->run.recent);
-    estimate->upload.recent += NEWEST_WEIGHT * (estimate->upload.lowest - estimate->upload.recent);
+    relax(&estimate->run);
+    relax(&estimate->upload);
+    for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++) {
+        relax(&estimate->samples[i].time);
+    }
+}
+
+void elk_estimate_discount(elk_estimate *estimate)
+{
+    forget_if_single(&estimate->run);
+    for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++) forget_if_single(&estimate->samples[i].time);
+    elk_estimate_relax(estimate);
 }

@@ -16,13 +16,57 @@ typedef struct elk_correction {
     uint64_t measurements;
 } elk_correction;
 
-/* Starts as {cost}. */
+/* Which entry point a job runs, and on how much input. */
+typedef struct elk_workload {
+    int32_t entry_index;
+    uint64_t input_elements;
+} elk_workload;
+
+/* The cost model covers only the main graph at its described shapes. The times of this many other
+ * workloads are remembered. */
+enum { ELK_WORKLOAD_SAMPLES = 8 };
+
+typedef struct elk_sample {
+    elk_workload workload;
+    elk_correction time; /* in nanoseconds */
+} elk_sample;
+
+/* Starts as {cost, native_batch}. */
 typedef struct elk_estimate {
     elk_cost cost;
+    size_t native_batch; /* items in one hardware request */
     elk_correction run, upload;
+    elk_sample samples[ELK_WORKLOAD_SAMPLES];
+    size_t next_sample; /* the oldest, which a new workload replaces */
 } elk_estimate;
 
-/* Of `runs` hardware requests whose parameters are resident. */
+/* What one or more jobs of a program have to do. */
+typedef struct elk_work {
+    uint64_t runs;       /* hardware requests */
+    uint64_t other_runs; /* those of them that the cost model does not cover */
+    uint64_t other_ns;   /* their time, as it was estimated when they were submitted */
+} elk_work;
+
+static inline elk_work elk_work_add(elk_work a, elk_work b)
+{
+    return (elk_work){a.runs + b.runs, a.other_runs + b.other_runs, a.other_ns + b.other_ns};
+}
+
+static inline elk_work elk_work_subtract(elk_work a, elk_work b)
+{
+    return (elk_work){a.runs - b.runs, a.other_runs - b.other_runs, a.other_ns - b.other_ns};
+}
+
+/* The work of `job`. `out_workload` is set only if that has `other_runs`.
+ *
+ * A workload that has not been measured gets the least time that the measured ones imply, so it is
+ * never refused on a guess: more input takes no less time, and less input saves no more than its
+ * share. */
+elk_work elk_estimate_job(const elk_estimate *estimate, const elk_rates *rates, const elk_job *job,
+                          elk_workload *out_workload);
+
+/* Of work, or of `runs` that the cost model covers, when the parameters are resident. */
+int64_t elk_estimate_work(const elk_estimate *estimate, const elk_rates *rates, elk_work work);
 int64_t elk_estimate_run(const elk_estimate *estimate, const elk_rates *rates, uint64_t runs);
 int64_t elk_estimate_upload(const elk_estimate *estimate, const elk_rates *rates);
 
@@ -31,8 +75,19 @@ void elk_estimate_observe_run(elk_estimate *estimate, const elk_rates *rates, ui
 void elk_estimate_observe_upload(elk_estimate *estimate, const elk_rates *rates,
                                  int64_t measured_ns);
 
+void elk_estimate_observe_workload(elk_estimate *estimate, const elk_workload *workload,
+                                   int64_t measured_ns);
+
+/* Whether the estimate rests on a measurement. `workload` is NULL for what the cost model covers.
+ */
+bool elk_estimate_is_measured(const elk_estimate *estimate, const elk_workload *workload);
+
 /* Moves towards the best time seen. A refused request measures nothing, so without this one slow
  * run could shut a package out for good. */
 void elk_estimate_relax(elk_estimate *estimate);
+
+/* The same, but it forgets a time that was measured only once. A first run is often slow, as it
+ * wakes a chip or faults pages in. */
+void elk_estimate_discount(elk_estimate *estimate);
 
 #endif

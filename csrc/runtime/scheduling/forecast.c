@@ -4,17 +4,9 @@
 #include "runtime/scheduling/admission.h"
 
 /* A device that looks slow gets no work, and so no chance to show otherwise. Its estimate is
- * lowered once it has been idle for this many runs, which bounds what trying it again can cost. */
+ * discounted once it has been idle for this many runs, which bounds what trying it again can cost.
+ */
 enum { IDLE_RUNS_UNTIL_RETRY = 8 };
-
-/* A first run is often slow, as it wakes a chip or faults pages in, so one alone is forgotten. */
-static void lower_estimate(elk_estimate *estimate)
-{
-    if (estimate->run.measurements == 1)
-        estimate->run.recent = estimate->run.lowest = 0;
-    else
-        elk_estimate_relax(estimate);
-}
 
 /* Active work that is late, as on a hung device, is expected to take as long again. */
 static int64_t overdue(const elk_scheduler *scheduler, int64_t now_ns)
@@ -23,7 +15,7 @@ static int64_t overdue(const elk_scheduler *scheduler, int64_t now_ns)
     int64_t late_ns = now_ns - scheduler->progress_ns;
     ELK_FOR_EACH (link, &scheduler->flows) {
         const elk_flow *flow = ELK_CONTAINER(link, elk_flow, link);
-        late_ns -= elk_estimate_run(&flow->estimate, &scheduler->rates, flow->active_runs);
+        late_ns -= elk_estimate_work(&flow->estimate, &scheduler->rates, flow->active);
         if (late_ns <= 0) return 0;
     }
     return late_ns;
@@ -47,9 +39,10 @@ static elk_forecast make_forecast(const elk_scheduler *scheduler, const elk_tick
     const bool uploads = flow->cache_token && flow->cache_token != scheduler->resident_token;
     elk_forecast forecast = {
         .upload_ns = uploads ? elk_estimate_upload(&flow->estimate, &scheduler->rates) : 0,
-        .run_ns = elk_estimate_run(&flow->estimate, &scheduler->rates, ticket->runs),
+        .run_ns = elk_ticket_run_time(scheduler, ticket),
         .eviction_ns = uploads ? reload_time(scheduler) : 0,
-        .measured = flow->estimate.run.recent > 0,
+        .measured = elk_estimate_is_measured(&flow->estimate,
+                                             ticket->work.other_runs ? &ticket->workload : NULL),
         .pending = scheduler->queued + scheduler->active,
         .since_ns = scheduler->progress_ns,
     };
@@ -61,17 +54,14 @@ static elk_forecast make_forecast(const elk_scheduler *scheduler, const elk_tick
 
 elk_forecast elk_package_forecast(elk_package *package, const elk_job *job)
 {
+    elk_mutex_lock(&package->engine->lock);
     const elk_scheduler *scheduler = &package->engine->scheduler;
     elk_ticket ticket;
-    elk_ticket_init(&ticket, &package->flow, job);
-    /* A twin's, or a segment's, may differ from that of the job's own description. */
-    ticket.runs =
-        (uint32_t)elk_divide_up(job->batch, (size_t)package->description->summary.native_batch);
-    elk_mutex_lock(&package->engine->lock);
+    elk_ticket_init(&ticket, scheduler, &package->flow, job);
     const int64_t now_ns = elk_now_ns();
     const elk_forecast forecast = make_forecast(scheduler, &ticket, now_ns);
     if (!forecast.pending && (now_ns - forecast.since_ns) / IDLE_RUNS_UNTIL_RETRY > forecast.run_ns)
-        lower_estimate(&package->flow.estimate);
+        elk_estimate_discount(&package->flow.estimate);
     elk_mutex_unlock(&package->engine->lock);
     return forecast;
 }

@@ -14,13 +14,13 @@ void elk_scheduler_init(elk_scheduler *scheduler)
     elk_list_init(&scheduler->started);
 }
 
-void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_cost *cost,
+void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_estimate *estimate,
                             uint64_t cache_token, bool in_order)
 {
     *flow = (elk_flow){.cache_token = cache_token,
                        .in_order = in_order,
-                       .estimate = {.cost = *cost},
-                       .held_from = UINT64_MAX};
+                       .estimate = *estimate,
+                       .held_from = ELK_NOT_HELD};
     elk_list_init(&flow->ready_link);
     elk_list_init(&flow->queue);
     elk_list_insert_before(&scheduler->flows, &flow->link);
@@ -31,12 +31,16 @@ void elk_scheduler_remove_flow(elk_flow *flow)
     elk_list_remove(&flow->link);
 }
 
-void elk_ticket_init(elk_ticket *ticket, elk_flow *flow, const elk_job *job)
+void elk_ticket_init(elk_ticket *ticket, const elk_scheduler *scheduler, elk_flow *flow,
+                     const elk_job *job)
 {
-    const size_t native_batch = (size_t)job->description->summary.native_batch;
-    *ticket = (elk_ticket){.flow = flow,
-                           .priority = job->priority,
-                           .runs = (uint32_t)elk_divide_up(job->batch, native_batch)};
+    *ticket = (elk_ticket){.flow = flow, .priority = job->priority};
+    ticket->work = elk_estimate_job(&flow->estimate, &scheduler->rates, job, &ticket->workload);
+}
+
+int64_t elk_ticket_run_time(const elk_scheduler *scheduler, const elk_ticket *ticket)
+{
+    return elk_estimate_work(&ticket->flow->estimate, &scheduler->rates, ticket->work);
 }
 
 elk_ticket *elk_flow_oldest(const elk_flow *flow)
@@ -92,7 +96,7 @@ void elk_scheduler_promote(elk_scheduler *scheduler, elk_ticket *ticket)
 /* The ticket by which a flow is ranked, or NULL if the flow cannot start anything. */
 static elk_ticket *contender(const elk_flow *flow)
 {
-    if (flow->in_order && (flow->active_runs || elk_flow_oldest(flow)->sequence >= flow->held_from))
+    if (flow->in_order && (flow->active.runs || elk_flow_oldest(flow)->sequence >= flow->held_from))
         return NULL;
     return elk_tree_first(flow->ranked);
 }
@@ -109,14 +113,10 @@ static elk_ticket *best_contender(const elk_scheduler *scheduler, uint64_t token
     return best;
 }
 
+/* The ticket that starts if `contender` wins. */
 static elk_ticket *runner_for(elk_ticket *contender)
 {
     return contender->flow->in_order ? elk_flow_oldest(contender->flow) : contender;
-}
-
-static int64_t run_time(const elk_scheduler *scheduler, const elk_ticket *ticket)
-{
-    return elk_estimate_run(&ticket->flow->estimate, &scheduler->rates, ticket->runs);
 }
 
 elk_ticket *elk_scheduler_next(const elk_scheduler *scheduler)
@@ -125,10 +125,10 @@ elk_ticket *elk_scheduler_next(const elk_scheduler *scheduler)
     if (!best) return NULL;
     const uint64_t token = best->flow->cache_token, resident = scheduler->resident_token;
     const bool would_evict = token && resident && token != resident;
-    if (would_evict && !best->impatient && scheduler->overtakers < ELK_MAX_OVERTAKERS) {
+    if (would_evict && !best->keeps_turn && scheduler->overtakers < ELK_MAX_OVERTAKERS) {
         elk_ticket *cached = best_contender(scheduler, resident);
         if (cached && cached->priority == best->priority &&
-            scheduler->overtaken_ns + run_time(scheduler, runner_for(cached)) <=
+            scheduler->overtaken_ns + elk_ticket_run_time(scheduler, runner_for(cached)) <=
                 ELK_MAX_OVERTAKING_NS)
             best = cached;
     }
@@ -141,7 +141,7 @@ bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ti
     ELK_FOR_EACH (link, &scheduler->started) {
         const elk_ticket *active = ELK_CONTAINER(link, elk_ticket, link);
         if (active->priority >= ticket->priority) return false;
-        any_batch |= active->runs > 1;
+        any_batch |= active->work.runs > 1;
     }
     return any_batch;
 }
@@ -152,7 +152,7 @@ void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t n
     const elk_ticket *best = best_contender(scheduler, 0);
     if (best && best->flow != flow) {
         scheduler->overtakers++;
-        scheduler->overtaken_ns += run_time(scheduler, ticket);
+        scheduler->overtaken_ns += elk_ticket_run_time(scheduler, ticket);
     } else {
         uint64_t *round = &scheduler->rounds[level_of(ticket)];
         if (ticket->round > *round) *round = ticket->round;
@@ -163,7 +163,7 @@ void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t n
 
     elk_scheduler_withdraw(scheduler, ticket);
     elk_list_insert_before(&scheduler->started, &ticket->link);
-    flow->active_runs += ticket->runs;
+    flow->active = elk_work_add(flow->active, ticket->work);
     if (scheduler->active++ == 0) scheduler->progress_ns = now_ns;
 }
 
@@ -173,13 +173,15 @@ void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t 
     elk_flow *flow = ticket->flow;
     if (measured) {
         /* Time spent behind another active ticket is not this one's. */
-        const int64_t own_ns = now_ns - scheduler->progress_ns;
+        const int64_t own_ns = now_ns - scheduler->progress_ns - upload_ns;
         elk_estimate_observe_upload(&flow->estimate, &scheduler->rates, upload_ns);
-        elk_estimate_observe_run(&flow->estimate, &scheduler->rates, ticket->runs,
-                                 own_ns - upload_ns);
+        if (ticket->work.other_runs)
+            elk_estimate_observe_workload(&flow->estimate, &ticket->workload, own_ns);
+        else
+            elk_estimate_observe_run(&flow->estimate, &scheduler->rates, ticket->work.runs, own_ns);
     }
     elk_list_remove(&ticket->link);
-    flow->active_runs -= ticket->runs;
+    flow->active = elk_work_subtract(flow->active, ticket->work);
     scheduler->active--;
     scheduler->progress_ns = now_ns;
 }

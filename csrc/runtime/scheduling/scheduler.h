@@ -8,7 +8,7 @@
 #include "base/list.h"
 #include "base/os/clock.h"
 #include "runtime/scheduling/estimate.h"
-#include "runtime/scheduling/ticket_tree.h"
+#include "runtime/scheduling/ticket.h"
 
 /* The most that may overtake a request to save a parameter upload. */
 #define ELK_MAX_OVERTAKING_NS (100 * ELK_MILLISECOND)
@@ -24,6 +24,9 @@ typedef struct elk_turns {
     } levels[ELK_TURN_LEVELS];
 } elk_turns;
 
+/* A flow's `held_from` while nothing holds its tickets back. */
+#define ELK_NOT_HELD UINT64_MAX
+
 /* The requests of one package. */
 typedef struct elk_flow {
     uint64_t cache_token;
@@ -37,22 +40,8 @@ typedef struct elk_flow {
     elk_link ready_link; /* in the scheduler's `ready`, while anything is queued */
     elk_link queue;      /* tickets, as submitted */
     elk_ticket *ranked;  /* the same, as a tree */
-    uint64_t active_runs;
+    elk_work active;
 } elk_flow;
-
-/* One request. The caller sets the first group of fields. */
-struct elk_ticket {
-    elk_flow *flow;
-    elk_turns *turns; /* NULL for the client that stands for everybody else */
-    int32_t priority;
-    uint32_t runs;       /* hardware requests */
-    bool impatient;      /* is never overtaken */
-    int64_t forecast_ns; /* its time with the active tickets', if the backend knows better; or 0 */
-
-    uint64_t sequence, round;
-    elk_link link;
-    elk_ticket_node node;
-};
 
 typedef struct elk_scheduler {
     elk_rates rates;
@@ -71,12 +60,16 @@ typedef struct elk_scheduler {
 void elk_scheduler_init(elk_scheduler *scheduler);
 
 /* Initialises `flow`. Remove it only once it has no tickets. */
-void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_cost *cost,
+void elk_scheduler_add_flow(elk_scheduler *scheduler, elk_flow *flow, const elk_estimate *estimate,
                             uint64_t cache_token, bool in_order);
 void elk_scheduler_remove_flow(elk_flow *flow);
 
 /* Makes the ticket of `job` as a request of `flow`'s package, for no client. */
-void elk_ticket_init(elk_ticket *ticket, elk_flow *flow, const elk_job *job);
+void elk_ticket_init(elk_ticket *ticket, const elk_scheduler *scheduler, elk_flow *flow,
+                     const elk_job *job);
+
+/* The ticket's own time, if its parameters are resident. */
+int64_t elk_ticket_run_time(const elk_scheduler *scheduler, const elk_ticket *ticket);
 
 void elk_scheduler_enqueue(elk_scheduler *scheduler, elk_ticket *ticket);
 

@@ -7,7 +7,7 @@ static elk_flow a, b;
 
 static bool admits(elk_flow *flow, int32_t priority, bool realtime)
 {
-    const elk_ticket ticket = {.flow = flow, .priority = priority, .runs = 1};
+    const elk_ticket ticket = {.flow = flow, .priority = priority, .work.runs = 1};
     return elk_admit(&device.scheduler, &ticket, realtime, device.now_ns) == ELK_OK;
 }
 

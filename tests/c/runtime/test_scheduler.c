@@ -28,7 +28,7 @@ static void check_runs_from(const elk_flow *flow, int32_t priority, const bool *
     for (size_t i = 0; i < device.count; i++)
         runs +=
             queued[i] && device.tickets[i].flow == flow && device.tickets[i].priority >= priority;
-    CHECK_EQUAL(elk_tree_runs_from(flow->ranked, priority), runs);
+    CHECK_EQUAL(elk_tree_work_from(flow->ranked, priority).runs, runs);
 }
 
 static void test_priority_then_arrival_decides_through_any_submits_and_cancels(void)
@@ -74,7 +74,7 @@ static void test_grouping_saves_uploads_and_delays_nobody_beyond_the_bound(void)
     for (int i = 0; i < BURST; i++) CHECK(done[i] && overtaken[i] * 10 * MS <= 100 * MS);
 }
 
-static void test_grouping_yields_to_priority_and_to_the_impatient(void)
+static void test_grouping_yields_to_priority_and_to_a_request_that_keeps_its_turn(void)
 {
     set_up();
     enqueue(&device, &a, 0);
@@ -82,7 +82,7 @@ static void test_grouping_yields_to_priority_and_to_the_impatient(void)
     elk_ticket *hurried = enqueue(&device, &b, 0);
     elk_ticket *cached = enqueue(&device, &a, 0);
     CHECK(elk_scheduler_next(&device.scheduler) == cached);
-    hurried->impatient = true;
+    hurried->keeps_turn = true;
     CHECK(elk_scheduler_next(&device.scheduler) == hurried);
     const elk_ticket *urgent = enqueue(&device, &b, 1);
     CHECK(elk_scheduler_next(&device.scheduler) == urgent);
@@ -130,7 +130,7 @@ int main(void)
 {
     RUN(test_priority_then_arrival_decides_through_any_submits_and_cancels);
     RUN(test_grouping_saves_uploads_and_delays_nobody_beyond_the_bound);
-    RUN(test_grouping_yields_to_priority_and_to_the_impatient);
+    RUN(test_grouping_yields_to_priority_and_to_a_request_that_keeps_its_turn);
     RUN(test_a_stateful_flow_keeps_its_order_and_inherits_its_best_priority);
     RUN(test_a_light_client_waits_for_one_request_of_a_flood);
     RUN(test_cancelled_work_does_not_set_a_client_back);

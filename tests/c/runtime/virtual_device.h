@@ -31,7 +31,8 @@ static inline void add_flow(virtual_device *device, elk_flow *flow, int64_t run_
 {
     const elk_cost cost = {.cycles = (uint64_t)(run_ns - ELK_MICROSECOND),
                            .upload_bytes = upload_ns ? (uint64_t)(upload_ns - ELK_MICROSECOND) : 0};
-    elk_scheduler_add_flow(&device->scheduler, flow, &cost, token, false);
+    elk_scheduler_add_flow(&device->scheduler, flow,
+                           &(elk_estimate){.cost = cost, .native_batch = 1}, token, false);
 }
 
 static inline elk_ticket *enqueue_for(virtual_device *device, elk_flow *flow, int32_t priority,
@@ -39,7 +40,7 @@ static inline elk_ticket *enqueue_for(virtual_device *device, elk_flow *flow, in
 {
     CHECK(device->count < MAX_TICKETS);
     elk_ticket *ticket = &device->tickets[device->count++];
-    *ticket = (elk_ticket){.flow = flow, .turns = client, .priority = priority, .runs = 1};
+    *ticket = (elk_ticket){.flow = flow, .turns = client, .priority = priority, .work.runs = 1};
     elk_scheduler_enqueue(&device->scheduler, ticket);
     return ticket;
 }

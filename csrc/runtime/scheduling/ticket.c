@@ -1,5 +1,6 @@
-/* A treap: a search tree that stays shallow because it is also a heap of random weights. */
-#include "runtime/scheduling/scheduler.h"
+/* The tree of tickets is a treap: a search tree that stays shallow because it is also a heap of
+ * random weights. */
+#include "runtime/scheduling/ticket.h"
 
 bool elk_ticket_precedes(const elk_ticket *a, const elk_ticket *b)
 {
@@ -16,15 +17,16 @@ static uint64_t weight_of(const elk_ticket *ticket)
     return (mixed ^ mixed >> 32) * golden_ratio;
 }
 
-uint64_t elk_tree_runs(const elk_ticket *tree)
+elk_work elk_tree_work(const elk_ticket *tree)
 {
-    return tree ? tree->node.runs : 0;
+    return tree ? tree->node.work : (elk_work){0};
 }
 
 static elk_ticket *recount(elk_ticket *root)
 {
-    root->node.runs =
-        elk_tree_runs(root->node.before) + root->runs + elk_tree_runs(root->node.after);
+    const elk_work below =
+        elk_work_add(elk_tree_work(root->node.before), elk_tree_work(root->node.after));
+    root->node.work = elk_work_add(below, root->work);
     return root;
 }
 
@@ -83,13 +85,14 @@ elk_ticket *elk_tree_first(elk_ticket *tree)
     return tree;
 }
 
-uint64_t elk_tree_runs_from(const elk_ticket *tree, int32_t priority)
+elk_work elk_tree_work_from(const elk_ticket *tree, int32_t priority)
 {
-    uint64_t runs = 0;
+    elk_work work = {0};
     while (tree) {
         const bool counts = tree->priority >= priority;
-        if (counts) runs += elk_tree_runs(tree->node.before) + tree->runs;
+        if (counts)
+            work = elk_work_add(work, elk_work_add(elk_tree_work(tree->node.before), tree->work));
         tree = counts ? tree->node.after : tree->node.before;
     }
-    return runs;
+    return work;
 }
