@@ -40,6 +40,9 @@ typedef struct elk_program {
     const char *file_id;
 } elk_program;
 
+/* The most that is read of a model's .minisig file. Far above minisign's own limits on comments. */
+enum { ELK_MAX_SIGNATURE_BYTES = 1 << 16 };
+
 typedef struct elk_model_source {
     const uint8_t *data; /* aligned, and unchanged until `unload` returns */
     size_t size;

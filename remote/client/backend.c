@@ -1,5 +1,5 @@
-/* Each job in flight has a thread that waits for it. Two more threads watch the servers' health
- * and the overdue calls. */
+/* The remote device's backend. Its loop waits for all the jobs in flight, and two more threads
+ * watch the servers' health and the overdue calls. */
 #include "client/backend.h"
 
 #include "client/host.h"
@@ -31,12 +31,12 @@ typedef struct remote_backend {
     elk_backend base;
     elk_engine *engine;
     elk_channel channel;
-    elk_thread threads[MAX_CAPACITY + 2];
-    int thread_count;
+    elk_loop *loop;
+    elk_thread watchers[2];
+    int watcher_count;
 
     elk_mutex lock;
-    elk_condition has_work, is_closing;
-    elk_link sent;       /* jobs that have no thread yet; guarded by lock */
+    elk_condition is_closing;
     atomic_bool closing; /* set under lock */
 
     elk_mutex health_lock; /* orders the reports to the engine */
@@ -47,11 +47,6 @@ typedef struct remote_backend {
 static remote_backend *remote_of(elk_backend *backend)
 {
     return ELK_CONTAINER(backend, remote_backend, base);
-}
-
-static elk_remote_model *model_of(elk_program *program)
-{
-    return ELK_CONTAINER(program, elk_remote_model, base);
 }
 
 static void report_health(remote_backend *remote, elk_status status)
@@ -80,7 +75,7 @@ static bool await_next_check(remote_backend *remote)
     const int64_t due_ns = elk_deadline_in(HEALTH_INTERVAL_NS);
     elk_mutex_lock(&remote->lock);
     while (!remote->closing &&
-           elk_host->condition_wait_until(&remote->is_closing, &remote->lock, due_ns)) {
+           elk_condition_wait_until(&remote->is_closing, &remote->lock, due_ns)) {
     }
     elk_mutex_unlock(&remote->lock);
     return !remote->closing;
@@ -105,33 +100,14 @@ static void *watch_overdue_calls(void *argument)
     return NULL;
 }
 
-/* NULL once the backend is closing. */
-static elk_job *await_job(remote_backend *remote)
+static void complete_job(elk_job *job, elk_outcome outcome)
 {
-    elk_job *job = NULL;
-    elk_mutex_lock(&remote->lock);
-    while (elk_list_empty(&remote->sent) && !remote->closing)
-        elk_condition_wait(&remote->has_work, &remote->lock);
-    if (!elk_list_empty(&remote->sent)) {
-        job = ELK_CONTAINER(remote->sent.next, elk_job, link);
-        elk_list_remove(&job->link);
-    }
-    elk_mutex_unlock(&remote->lock);
-    return job;
-}
-
-static void *finish_jobs(void *argument)
-{
-    remote_backend *remote = argument;
-    for (elk_job *job; (job = await_job(remote));) {
-        const elk_outcome outcome = elk_inference_finish(job->context);
-        const bool unreachable =
-            outcome.remedy == ELK_REMEDY_RECONNECT || outcome.remedy == ELK_REMEDY_GIVE_UP;
-        if (unreachable || outcome.status == ELK_OK) report_health(remote, outcome.status);
-        if (unreachable) remote->outage_until_ns = elk_deadline_in(OUTAGE_MEMORY_NS);
-        elk_host->job_complete(job, outcome.status);
-    }
-    return NULL;
+    remote_backend *remote = job->context;
+    const bool unreachable =
+        outcome.remedy == ELK_REMEDY_RECONNECT || outcome.remedy == ELK_REMEDY_GIVE_UP;
+    if (unreachable || outcome.status == ELK_OK) report_health(remote, outcome.status);
+    if (unreachable) remote->outage_until_ns = elk_deadline_in(OUTAGE_MEMORY_NS);
+    elk_host->job_complete(job, outcome.status);
 }
 
 static elk_status remote_start(elk_backend *backend, elk_job *job)
@@ -139,14 +115,8 @@ static elk_status remote_start(elk_backend *backend, elk_job *job)
     remote_backend *remote = remote_of(backend);
     if (elk_now_ns() < remote->outage_until_ns)
         return elk_fail(ELK_DEVICE_LOST, "cannot reach %s", remote->channel.uri);
-    elk_inference *inference;
-    ELK_TRY(elk_inference_begin(job, &inference));
-    job->context = inference;
-    elk_mutex_lock(&remote->lock);
-    elk_list_insert_before(&remote->sent, &job->link);
-    elk_mutex_unlock(&remote->lock);
-    elk_condition_signal(&remote->has_work);
-    return ELK_OK;
+    job->context = remote;
+    return elk_inference_start(remote->loop, job, complete_job);
 }
 
 static void remote_close(elk_backend *backend)
@@ -155,13 +125,12 @@ static void remote_close(elk_backend *backend)
     elk_mutex_lock(&remote->lock);
     remote->closing = true;
     elk_mutex_unlock(&remote->lock);
-    elk_condition_broadcast(&remote->has_work);
     elk_condition_broadcast(&remote->is_closing);
     elk_overdue_stop(remote->channel.overdue);
-    for (int i = 0; i < remote->thread_count; i++) elk_thread_join(remote->threads[i]);
+    for (int i = 0; i < remote->watcher_count; i++) elk_thread_join(remote->watchers[i]);
+    elk_loop_destroy(remote->loop);
     elk_mutex_destroy(&remote->health_lock);
     elk_condition_destroy(&remote->is_closing);
-    elk_condition_destroy(&remote->has_work);
     elk_mutex_destroy(&remote->lock);
     elk_channel_close(&remote->channel);
     free(remote);
@@ -176,16 +145,35 @@ static elk_status remote_load(elk_backend *backend, const elk_model_source *sour
     return ELK_OK;
 }
 
+static elk_status remote_instantiate(elk_backend *backend, elk_program *program,
+                                     elk_program **out_program)
+{
+    (void)backend;
+    elk_remote_model *model;
+    ELK_TRY(elk_remote_model_instantiate(elk_remote_model_of(program), &model));
+    *out_program = &model->base;
+    return ELK_OK;
+}
+
+static elk_status remote_describe(elk_backend *backend, elk_program *program,
+                                  const elk_description *entry, const elk_shape *input_shapes,
+                                  elk_description **out_description)
+{
+    (void)backend;
+    return elk_served_file_describe(elk_remote_model_of(program)->file, entry, input_shapes,
+                                    out_description);
+}
+
 static void remote_unload(elk_backend *backend, elk_program *program)
 {
     (void)backend;
-    elk_remote_model_destroy(model_of(program));
+    elk_remote_model_destroy(elk_remote_model_of(program));
 }
 
 static elk_status remote_reset_state(elk_backend *backend, elk_program *program)
 {
     (void)backend;
-    model_of(program)->state = ELK_STATE_INITIAL;
+    elk_remote_model_of(program)->state = ELK_STATE_INITIAL;
     return ELK_OK;
 }
 
@@ -214,6 +202,8 @@ static elk_status remote_list_names(elk_backend *backend, elk_name_visitor visit
 static const elk_backend_ops remote_ops = {
     .close = remote_close,
     .load = remote_load,
+    .instantiate = remote_instantiate,
+    .describe = remote_describe,
     .unload = remote_unload,
     .start = remote_start,
     .reset_state = remote_reset_state,
@@ -224,7 +214,7 @@ static const elk_backend_ops remote_ops = {
 };
 
 /* Few jobs are sent ahead, because those that stay here can still be cancelled and overtaken. */
-static void size_up(remote_backend *remote, const elk_survey *survey)
+static void set_capacity(remote_backend *remote, const elk_survey *survey)
 {
     uint32_t capabilities = SERVER_CAPABILITIES;
     size_t jobs_a_server = 1;
@@ -240,10 +230,10 @@ static void size_up(remote_backend *remote, const elk_survey *survey)
     remote->base.capacity = (int)elk_min_size(servers * jobs_a_server, MAX_CAPACITY);
 }
 
-static elk_status add_thread(remote_backend *remote, const char *name, void *(*body)(void *))
+static elk_status add_watcher(remote_backend *remote, const char *name, void *(*body)(void *))
 {
-    ELK_TRY(elk_host->thread_start(name, body, remote, &remote->threads[remote->thread_count]));
-    remote->thread_count++;
+    ELK_TRY(elk_thread_start(name, body, remote, &remote->watchers[remote->watcher_count]));
+    remote->watcher_count++;
     return ELK_OK;
 }
 
@@ -251,13 +241,12 @@ static elk_status connect_and_start(remote_backend *remote)
 {
     elk_survey survey = {0};
     const elk_status status = elk_servers_meet(&remote->channel, &survey);
-    if (status == ELK_OK) size_up(remote, &survey);
+    if (status == ELK_OK) set_capacity(remote, &survey);
     elk_arena_free(&survey.arena);
     ELK_TRY(status);
-    for (int i = 0; i < remote->base.capacity; i++)
-        ELK_TRY(add_thread(remote, "elk-remote", finish_jobs));
-    ELK_TRY(add_thread(remote, "elk-overdue", watch_overdue_calls));
-    return add_thread(remote, "elk-health", watch_health);
+    ELK_TRY(elk_loop_create(&remote->loop));
+    ELK_TRY(add_watcher(remote, "elk-overdue", watch_overdue_calls));
+    return add_watcher(remote, "elk-health", watch_health);
 }
 
 elk_status elk_remote_open(const elk_device_info *info, const elk_open_options *options,
@@ -274,10 +263,8 @@ elk_status elk_remote_open(const elk_device_info *info, const elk_open_options *
                                .engine = engine,
                                .channel = channel};
     elk_mutex_init(&remote->lock);
-    elk_host->condition_init(&remote->has_work);
-    elk_host->condition_init(&remote->is_closing);
+    elk_condition_init(&remote->is_closing);
     elk_mutex_init(&remote->health_lock);
-    elk_list_init(&remote->sent);
 
     const elk_status status = connect_and_start(remote);
     if (status == ELK_OK)

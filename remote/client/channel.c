@@ -2,9 +2,8 @@
 #include "client/channel.h"
 
 #include <grpc/support/log.h>
-#include <signal.h>
-#include <unistd.h>
 
+#include "base/os/process.h"
 #include "client/credentials.h"
 #include "client/host.h"
 #include "client/target.h"
@@ -33,7 +32,7 @@ static void forward_log(gpr_log_func_args *entry)
 }
 #endif
 
-static pid_t grpc_owner; /* written once */
+static long grpc_owner; /* written once */
 
 static void start_grpc(void)
 {
@@ -41,19 +40,15 @@ static void start_grpc(void)
     gpr_set_log_function(forward_log);
 #endif
     /* Its threads inherit the mask, which leaves signals to the host program's own. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    grpc_init();
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    grpc_owner = getpid();
+    elk_call_with_signals_blocked(grpc_init);
+    grpc_owner = elk_process_id();
 }
 
 static elk_status require_grpc(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_grpc);
-    if (grpc_owner == getpid()) return ELK_OK;
+    static elk_once once = ELK_ONCE_INITIALIZER;
+    elk_call_once(&once, start_grpc);
+    if (grpc_owner == elk_process_id()) return ELK_OK;
     return elk_fail(ELK_UNSUPPORTED,
                     "this process was forked from one that had opened a remote device, and gRPC "
                     "does not survive a fork: start processes with 'spawn'");

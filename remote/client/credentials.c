@@ -90,7 +90,7 @@ static elk_status read_pem(setting path, const char *label, pem *out_pem)
         return elk_fail(ELK_INVALID_ARGUMENT, "%s takes a file's path, not its content",
                         path.source);
     size_t size;
-    const elk_status status = elk_host->read_file(path.value, MAX_PEM_BYTES, &out_pem->file, &size);
+    const elk_status status = elk_read_file(path.value, MAX_PEM_BYTES, &out_pem->file, &size);
     if (status != ELK_OK) return elk_fail(status, "%s: %s", path.source, elk_last_error());
     out_pem->text = strstr((const char *)out_pem->file, "-----BEGIN");
     if (out_pem->text && strstr(out_pem->text, label)) return ELK_OK;

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "client/call.h"
 #include "client/host.h"
+#include "client/rpc.h"
 #include "wire/descriptions.h"
 
 typedef struct copier {

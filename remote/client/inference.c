@@ -1,26 +1,35 @@
-/* A stateless job is a unary call for each part of its batch, and is pinned only to copy. A
+/* Sends a job's parts one after another, and repeats those that fail while that may help.
+ *
+ * A stateless job is a unary call for each part of its batch, and is pinned only to copy. A
  * stateful one is an exchange on its model's stream, and stays pinned until the reply: that way the
  * caller sees a success exactly if the server has changed the state. */
 #include "client/inference.h"
 
-#include "client/attempts.h"
 #include "client/host.h"
 #include "client/messages.h"
+#include "client/reupload.h"
 
 /* How long an abandoned stateful job waits to hear whether it ran. Ending the wait ends the state.
  * The server knows of a deadline and reports it, but whoever presses Ctrl-C must not be kept. */
 #define GRACE_AFTER_DEADLINE_NS ELK_SECOND
 #define GRACE_AFTER_ABORT_NS (100 * ELK_MILLISECOND)
 
-struct elk_inference {
+/* Belongs to one thread at a time, or to the loop while `task` or `reupload` waits. */
+typedef struct elk_inference {
+    elk_task task;
+    elk_loop *loop;
+    elk_inference_done on_done;
     elk_remote_model *model;
     bool stateful;
+    int64_t abandoned_ns; /* when a stateful job noticed */
+
+    /* The current part. */
     elk_part part;
     elk_rpc *unary;
     int64_t sent_ns;
-    int64_t abandoned_ns; /* when a stateful job noticed */
-    elk_misses misses;
-};
+    elk_attempts attempts;
+    elk_reupload reupload;
+} elk_inference;
 
 static elk_status check_job(void *context)
 {
@@ -46,13 +55,14 @@ static elk_rpc **call_of(elk_inference *inference)
 
 static elk_status ensure_call(elk_inference *inference)
 {
-    const elk_channel *channel = inference->model->channel;
+    const elk_channel *channel = inference->model->file->channel;
+    grpc_completion_queue *queue = elk_loop_queue(inference->loop);
     elk_rpc **call = call_of(inference);
     if (*call) return ELK_OK;
     if (inference->stateful)
-        return elk_rpc_create(channel, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelStreamInfer"), true,
-                              ELK_FOREVER, call);
-    return elk_rpc_create(channel, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelInfer"), false,
+        return elk_rpc_create(channel, queue, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelStreamInfer"),
+                              true, ELK_FOREVER, call);
+    return elk_rpc_create(channel, queue, ELK_METHOD(ELK_INFERENCE_SERVICE, "ModelInfer"), false,
                           inference->part.job->deadline_ns, call);
 }
 
@@ -62,22 +72,40 @@ static void end_call(elk_inference *inference)
     *call_of(inference) = NULL;
 }
 
+static void on_reply(elk_task *task);
+
+/* After a success, `inference` is the loop's and may already have been freed. */
 static elk_status send_part(elk_inference *inference)
 {
     elk_part *part = &inference->part;
-    part->count = (uint32_t)elk_min_size(part->job->batch - part->first, part->model->max_batch);
     grpc_byte_buffer *request;
     ELK_TRY(elk_host->job_pin(part->job));
     ELK_TRY(elk_part_write(part, &request));
     const elk_status status = ensure_call(inference);
-    if (status == ELK_OK) {
-        inference->misses.uploads = inference->model->uploads;
-        inference->sent_ns = elk_now_ns();
-        elk_rpc_send(*call_of(inference), request);
-        if (!inference->stateful) elk_host->job_unpin(part->job);
-    }
+    if (status == ELK_OK) elk_rpc_prepare(*call_of(inference), request);
     grpc_byte_buffer_destroy(request);
-    return status;
+    ELK_TRY(status);
+    if (!inference->stateful) elk_host->job_unpin(part->job);
+
+    inference->reupload.uploads_seen = inference->model->file->uploads;
+    inference->sent_ns = elk_now_ns();
+    inference->task.waiter.check = inference->stateful ? check_job_with_grace : check_job;
+    inference->task.resume = on_reply;
+    elk_loop_exchange(inference->loop, &inference->task, *call_of(inference));
+    return ELK_OK;
+}
+
+/* Moves on to the items after the current part. False if there are none. */
+static bool begin_next_part(elk_inference *inference)
+{
+    elk_part *part = &inference->part;
+    part->first += part->count;
+    part->count =
+        (uint32_t)elk_min_size(part->job->batch - part->first, elk_route_of(part->job)->max_batch);
+    inference->attempts =
+        (elk_attempts){.channel = inference->model->file->channel, .room_deadline_ns = ELK_FOREVER};
+    inference->reupload.misses = 0;
+    return part->count > 0;
 }
 
 static elk_status explain_lost_state(elk_status status, const char *cause)
@@ -88,8 +116,8 @@ static elk_status explain_lost_state(elk_status status, const char *cause)
                     cause);
 }
 
-/* A stream takes its state with it. Only the initial one can be had again. */
-static elk_outcome lose_stream(elk_inference *inference, elk_outcome outcome)
+/* Ending a stream loses its state, which matters unless that was the initial one. */
+static elk_outcome drop_stream(elk_inference *inference, elk_outcome outcome)
 {
     end_call(inference);
     if (inference->model->state == ELK_STATE_INITIAL) return outcome;
@@ -97,21 +125,18 @@ static elk_outcome lose_stream(elk_inference *inference, elk_outcome outcome)
     return elk_final(explain_lost_state(outcome.status, elk_last_error()));
 }
 
-static bool is_last(const elk_part *part)
-{
-    return part->first + part->count == part->job->batch;
-}
-
 static elk_outcome accept_reply(elk_inference *inference, grpc_byte_buffer *reply,
                                 bool *out_refused)
 {
     const elk_part *part = &inference->part;
     elk_arena arena = {0};
-    elk_decoded response;
-    elk_outcome outcome = elk_part_read(part, reply, &arena, &response, out_refused);
+    elk_response response;
+    elk_outcome outcome = elk_part_read(part, reply, &arena, &response);
+    *out_refused = response.is_refusal;
     if (outcome.status == ELK_OK && !inference->stateful)
         outcome.status = elk_host->job_pin(part->job);
-    if (outcome.status == ELK_OK) elk_part_deliver(part, &response, inference->sent_ns);
+    if (outcome.status == ELK_OK)
+        outcome.status = elk_part_deliver(part, &response, inference->sent_ns);
     elk_arena_free(&arena);
     return outcome;
 }
@@ -120,8 +145,7 @@ static elk_outcome receive_unary(elk_inference *inference)
 {
     grpc_byte_buffer *reply = NULL;
     bool refused;
-    elk_outcome outcome =
-        elk_rpc_receive(inference->unary, (elk_waiter){check_job, inference}, &reply);
+    elk_outcome outcome = elk_rpc_result(inference->unary, &reply);
     if (outcome.status == ELK_OK) outcome = accept_reply(inference, reply, &refused);
     end_call(inference);
     return outcome;
@@ -131,20 +155,19 @@ static elk_outcome receive_on_stream(elk_inference *inference)
 {
     elk_remote_model *model = inference->model;
     grpc_byte_buffer *reply = NULL;
-    elk_outcome outcome =
-        elk_rpc_receive(model->stream, (elk_waiter){check_job_with_grace, inference}, &reply);
-    if (outcome.status != ELK_OK) return lose_stream(inference, outcome);
+    elk_outcome outcome = elk_rpc_result(model->stream, &reply);
+    if (outcome.status != ELK_OK) return drop_stream(inference, outcome);
     bool refused;
     outcome = accept_reply(inference, reply, &refused);
     if (outcome.status == ELK_OK) {
         model->state = ELK_STATE_ON_STREAM;
     } else if (!refused) {
-        /* The reply cannot be read, so the request may well have run. */
-        return lose_stream(inference, outcome);
+        /* The reply cannot be read or delivered, and the request may well have run. */
+        return drop_stream(inference, outcome);
     } else if (outcome.remedy == ELK_REMEDY_UPLOAD) {
         /* The server has dropped the model, and the next attempt may go to another. */
         if (model->state != ELK_STATE_INITIAL) outcome.status = ELK_DEVICE_LOST;
-        return lose_stream(inference, outcome);
+        return drop_stream(inference, outcome);
     } else if (outcome.remedy == ELK_REMEDY_RECONNECT) {
         /* The stream is sound, and so is the state: it is the server's device that failed. */
         outcome.remedy = ELK_REMEDY_NONE;
@@ -152,55 +175,72 @@ static elk_outcome receive_on_stream(elk_inference *inference)
     return outcome;
 }
 
-static bool try_again(elk_inference *inference, elk_attempts *attempts, elk_outcome *outcome)
+static void finish(elk_inference *inference, elk_outcome outcome)
 {
-    if (outcome->remedy != ELK_REMEDY_UPLOAD) return elk_attempts_continue(attempts, outcome);
-    *outcome = elk_remote_model_restore(inference->model, &inference->misses, attempts->waiter);
-    return outcome->status == ELK_OK;
+    const elk_inference_done on_done = inference->on_done;
+    elk_job *job = inference->part.job;
+    free(inference);
+    on_done(job, outcome);
 }
 
-/* The part has been sent. */
-static elk_outcome finish_part(elk_inference *inference)
+static void send_or_finish(elk_inference *inference)
 {
-    elk_attempts attempts = {.channel = inference->model->channel,
-                             .waiter = {check_job, inference},
-                             .room_deadline_ns = ELK_FOREVER};
-    inference->misses.count = 0;
-    for (;;) {
-        elk_outcome outcome =
-            inference->stateful ? receive_on_stream(inference) : receive_unary(inference);
-        if (!try_again(inference, &attempts, &outcome)) return outcome;
-        const elk_status status = send_part(inference);
-        if (status != ELK_OK) return elk_final(status);
+    const elk_status status = send_part(inference);
+    if (status != ELK_OK) finish(inference, elk_final(status));
+}
+
+/* If the job has been abandoned meanwhile, it cannot be pinned, and ends here. */
+static void after_pause(elk_task *task)
+{
+    send_or_finish(ELK_CONTAINER(task, elk_inference, task));
+}
+
+static void after_reupload(elk_reupload *reupload, elk_outcome outcome)
+{
+    elk_inference *inference = ELK_CONTAINER(reupload, elk_inference, reupload);
+    if (outcome.status == ELK_OK)
+        send_or_finish(inference);
+    else
+        finish(inference, outcome);
+}
+
+static void on_reply(elk_task *task)
+{
+    elk_inference *inference = ELK_CONTAINER(task, elk_inference, task);
+    const elk_outcome outcome =
+        inference->stateful ? receive_on_stream(inference) : receive_unary(inference);
+    if (outcome.status == ELK_OK && begin_next_part(inference)) {
+        send_or_finish(inference);
+    } else if (outcome.remedy == ELK_REMEDY_UPLOAD) {
+        elk_reupload_start(&inference->reupload);
+    } else if (elk_attempts_continue(&inference->attempts, outcome.remedy)) {
+        task->waiter.check = check_job;
+        task->resume = after_pause;
+        elk_loop_pause(inference->loop, task, inference->attempts.pause_ns);
+    } else {
+        finish(inference, outcome);
     }
 }
 
-elk_status elk_inference_begin(elk_job *job, elk_inference **out_inference)
+elk_status elk_inference_start(elk_loop *loop, elk_job *job, elk_inference_done on_done)
 {
-    elk_remote_model *model = ELK_CONTAINER(job->program, elk_remote_model, base);
+    elk_remote_model *model = elk_remote_model_of(job->program);
     if (model->state == ELK_STATE_LOST)
         return explain_lost_state(ELK_DEVICE_LOST, "an earlier request broke off");
     elk_inference *inference = malloc(sizeof *inference);
     if (!inference) return elk_out_of_memory();
-    *inference = (elk_inference){.model = model,
-                                 .stateful = model->base.description->summary.stateful,
-                                 .part = {.job = job, .model = model}};
+    *inference = (elk_inference){.task.waiter.context = inference,
+                                 .loop = loop,
+                                 .on_done = on_done,
+                                 .model = model,
+                                 .stateful = job->description->summary.stateful,
+                                 .part = {.job = job, .model = model},
+                                 .reupload = {.loop = loop,
+                                              .file = model->file,
+                                              .on_done = after_reupload,
+                                              .task.waiter = {check_job, inference}}};
+    begin_next_part(inference);
     const elk_status status = send_part(inference);
-    if (status == ELK_OK)
-        *out_inference = inference;
-    else
-        free(inference);
+    if (status != ELK_OK) free(inference);
     return status;
-}
-
-elk_outcome elk_inference_finish(elk_inference *inference)
-{
-    elk_outcome outcome = finish_part(inference);
-    while (outcome.status == ELK_OK && !is_last(&inference->part)) {
-        inference->part.first += inference->part.count;
-        outcome.status = send_part(inference);
-        if (outcome.status == ELK_OK) outcome = finish_part(inference);
-    }
-    free(inference);
-    return outcome;
 }

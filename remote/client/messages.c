@@ -1,5 +1,5 @@
-/* Each tensor is copied once on its way out and, unless it comes on a stream, once on its way in.
- */
+/* Writes a part's request, and checks and reads its response. Each tensor is copied once on its way
+ * out and, unless it comes on a stream, once on its way in. */
 #include "client/messages.h"
 
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "wire/descriptions.h"
 #include "wire/tensors.h"
 
-enum { MAX_PARAMETERS = 5 };
+enum { MAX_PARAMETERS = 7 };
 
 typedef struct parameter_list {
     Inference__ModelInferRequest__ParametersEntry entries[MAX_PARAMETERS], *list[MAX_PARAMETERS];
@@ -41,6 +41,24 @@ static void add_switch(parameter_list *parameters, char *key)
     value->bool_param = true;
 }
 
+static void add_text(parameter_list *parameters, char *key, const char *text)
+{
+    Inference__InferParameter *value = add_parameter(parameters, key);
+    value->choice_case = INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM;
+    value->string_param = (char *)text;
+}
+
+/* The shapes have been checked here, and the server must not take them for a batch. */
+static bool forces_shapes(const elk_job *job)
+{
+    return job->input_shapes || elk_route_of(job)->is_resized;
+}
+
+static bool names_entry_point(const elk_job *job)
+{
+    return job->description->entry_index != ELK_MAIN_ENTRY;
+}
+
 static void choose_parameters(const elk_part *part, parameter_list *parameters)
 {
     const elk_job *job = part->job;
@@ -48,7 +66,10 @@ static void choose_parameters(const elk_part *part, parameter_list *parameters)
                job->flags & ELK_REQUEST_PROFILE ? ELK_PARAMETER_PROFILE : ELK_PARAMETER_TIMING);
     if (job->priority) add_integer(parameters, ELK_PARAMETER_PRIORITY, job->priority);
     if (job->flags & ELK_REQUEST_GUARD) add_integer(parameters, ELK_PARAMETER_GUARD, job->prefill);
-    if (!part->model->base.description->summary.stateful) return;
+    if (forces_shapes(job)) add_switch(parameters, ELK_PARAMETER_FORCE_SHAPES);
+    if (names_entry_point(job))
+        add_text(parameters, ELK_PARAMETER_ENTRY_POINT, job->description->summary.entry_point);
+    if (!job->description->summary.stateful) return;
 
     if (part->model->state == ELK_STATE_INITIAL)
         add_switch(parameters, ELK_PARAMETER_SEQUENCE_START);
@@ -59,27 +80,43 @@ static void choose_parameters(const elk_part *part, parameter_list *parameters)
     }
 }
 
+/* The described shape, with the part's items along the first axis. */
+static elk_shape stacked_shape(const elk_part *part, const elk_tensor_info *tensor)
+{
+    elk_shape shape = elk_described_shape(tensor);
+    if (part->count > 1) shape.dims[0] = (int32_t)part->count;
+    return shape;
+}
+
 static bool write_input(const elk_part *part, size_t index, Inference__InferTensor *message,
                         elk_arena *arena, grpc_slice *out_payload)
 {
-    const elk_tensor_info *tensor = &part->model->base.description->inputs[index];
-    const size_t size = part->count * tensor->bytes;
-    if (!elk_wire_set_tensor(message, tensor, part->count, arena) ||
+    const elk_job *job = part->job;
+    const elk_tensor_info *tensor = &job->description->inputs[index];
+    const elk_shape shape =
+        job->input_shapes ? job->input_shapes[index] : stacked_shape(part, tensor);
+    const size_t size = elk_shape_product(&shape, 0, shape.rank) * elk_dtype_size(tensor->dtype);
+    elk_tensor_view view = {.dtype = tensor->dtype, .rank = shape.rank};
+    memcpy(view.shape, shape.dims, sizeof view.shape);
+    if (!elk_wire_set_view(message, tensor->name, &view, arena) ||
         !elk_wire_allocate_slice(size, out_payload))
         return false;
-    const uint8_t *items = part->job->inputs[index];
+    const uint8_t *items = job->inputs[index];
     memcpy(GRPC_SLICE_START_PTR(*out_payload), items + part->first * tensor->bytes, size);
     return true;
 }
 
 elk_status elk_part_write(const elk_part *part, grpc_byte_buffer **out_request)
 {
-    const size_t count = part->model->base.description->summary.input_count;
+    const elk_served_file *file = part->model->file;
+    if (!file->accepts_calls && (forces_shapes(part->job) || names_entry_point(part->job)))
+        return elk_refuse_calls(file->channel);
+    const size_t count = part->job->description->summary.input_count;
     elk_arena arena = {0};
     parameter_list parameters = {0};
     choose_parameters(part, &parameters);
     Inference__ModelInferRequest request = INFERENCE__MODEL_INFER_REQUEST__INIT;
-    request.model_name = (char *)part->model->id;
+    request.model_name = (char *)file->id;
     request.n_parameters = parameters.count;
     request.parameters = parameters.list;
     request.n_inputs = count;
@@ -139,29 +176,68 @@ static const char *open_envelope(grpc_byte_buffer *reply, elk_arena *arena,
                            ELK_FIELD_RAW_OUTPUTS, arena, out_response);
 }
 
-static bool has_outputs(const elk_part *part, const elk_decoded *response)
+/* An older server behind the same balancer ignores these parameters, and does not repeat them. */
+static bool ran_as_asked(const elk_job *job, const elk_decoded *response)
 {
-    const elk_description *description = part->model->base.description;
-    if (response->payload_count != description->summary.output_count) return false;
-    for (size_t i = 0; i < response->payload_count; i++)
-        if (response->payloads[i].size != part->count * description->outputs[i].bytes) return false;
-    return true;
+    if (forces_shapes(job) && !find_parameter(response, ELK_PARAMETER_FORCE_SHAPES,
+                                              INFERENCE__INFER_PARAMETER__CHOICE_BOOL_PARAM))
+        return false;
+    if (!names_entry_point(job)) return true;
+    const Inference__InferParameter *name = find_parameter(
+        response, ELK_PARAMETER_ENTRY_POINT, INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM);
+    return name && !strcmp(name->string_param, job->description->summary.entry_point);
+}
+
+/* False unless the output's name, type and shape are possible, and agree with its bytes. */
+static bool read_output(const elk_part *part, const elk_decoded *response, size_t index,
+                        elk_shape *out_shape)
+{
+    const elk_job *job = part->job;
+    const elk_tensor_info *tensor = &job->description->outputs[index];
+    const Inference__InferTensor *message =
+        ((const Inference__ModelInferResponse *)response->message)->outputs[index];
+    elk_tensor_view view;
+    size_t bytes;
+    if (!elk_wire_read_view(message, &view, &bytes) || view.dtype != tensor->dtype ||
+        bytes != response->payloads[index].size || strcmp(message->name, tensor->name) != 0)
+        return false;
+    out_shape->rank = view.rank;
+    memcpy(out_shape->dims, view.shape, sizeof view.shape);
+    if (job->input_shapes || job->description->summary.has_dynamic_outputs) return true;
+    const elk_shape expected = stacked_shape(part, tensor);
+    return elk_host->shape_equal(out_shape, &expected);
+}
+
+/* Returns what is wrong with them, as elk_wire_read() does. */
+static const char *read_outputs(const elk_part *part, elk_arena *arena, elk_response *response)
+{
+    const size_t count = part->job->description->summary.output_count;
+    const Inference__ModelInferResponse *message = response->decoded.message;
+    response->shapes = elk_arena_allocate(arena, count, sizeof(elk_shape));
+    response->destinations = elk_arena_allocate(arena, count, sizeof(void *));
+    if (!response->shapes || !response->destinations) return elk_wire_out_of_memory;
+    bool valid = message->n_outputs == count && response->decoded.payload_count == count;
+    for (size_t i = 0; valid && i < count; i++)
+        valid = read_output(part, &response->decoded, i, &response->shapes[i]);
+    return valid ? NULL : "does not hold the model's outputs";
 }
 
 elk_outcome elk_part_read(const elk_part *part, grpc_byte_buffer *reply, elk_arena *arena,
-                          elk_decoded *out_response, bool *out_refused)
+                          elk_response *out_response)
 {
-    const elk_channel *channel = part->model->channel;
+    const elk_channel *channel = part->model->file->channel;
+    elk_decoded *decoded = &out_response->decoded;
     const char *refusal = "";
-    const char *problem = part->model->base.description->summary.stateful
-                              ? open_envelope(reply, arena, out_response, &refusal)
+    const char *problem = part->job->description->summary.stateful
+                              ? open_envelope(reply, arena, decoded, &refusal)
                               : elk_wire_read(reply, &inference__model_infer_response__descriptor,
-                                              ELK_FIELD_RAW_OUTPUTS, arena, out_response);
-    *out_refused = !problem && *refusal;
-    if (*out_refused)
-        return elk_rpc_refusal(channel, find_integer(out_response, ELK_PARAMETER_STATUS),
-                               find_integer(out_response, ELK_PARAMETER_CODE), refusal);
-    if (!problem && !has_outputs(part, out_response)) problem = "does not hold the model's outputs";
+                                              ELK_FIELD_RAW_OUTPUTS, arena, decoded);
+    out_response->is_refusal = !problem && *refusal;
+    if (out_response->is_refusal)
+        return elk_rpc_refusal(channel, find_integer(decoded, ELK_PARAMETER_STATUS),
+                               find_integer(decoded, ELK_PARAMETER_CODE), refusal);
+    if (!problem && !ran_as_asked(part->job, decoded)) return elk_final(elk_refuse_calls(channel));
+    if (!problem) problem = read_outputs(part, arena, out_response);
     return elk_final(problem ? elk_rpc_bad_reply(channel, problem) : ELK_OK);
 }
 
@@ -170,7 +246,7 @@ elk_outcome elk_part_read(const elk_part *part, grpc_byte_buffer *reply, elk_are
 static void record_events(const elk_part *part, const char *events, int64_t sent_ns)
 {
     const int64_t trip_ns = elk_now_ns() - sent_ns;
-    const int64_t plan_length = (int64_t)part->model->base.description->summary.plan_length;
+    const int64_t plan_length = (int64_t)part->job->description->summary.plan_length;
     elk_timing_event event;
     int64_t served_ns = 0;
     for (const char *text = events; elk_wire_read_event(&text, &event);)
@@ -184,13 +260,28 @@ static void record_events(const elk_part *part, const char *events, int64_t sent
     }
 }
 
-void elk_part_deliver(const elk_part *part, const elk_decoded *response, int64_t sent_ns)
+static elk_status find_destination(const elk_part *part, size_t index, const elk_shape *shape,
+                                   void **out_data)
 {
+    elk_job *job = part->job;
+    if (!job->outputs) return elk_host->job_output(job, index, shape, out_data);
+    const elk_tensor_info *output = &job->description->outputs[index];
+    /* Such a model's parts have one item. Any other's shapes have been checked. */
+    if (job->description->summary.has_dynamic_outputs)
+        ELK_TRY(elk_host->check_described_output(output, shape));
+    *out_data = (uint8_t *)job->outputs[index] + part->first * output->bytes;
+    return ELK_OK;
+}
+
+elk_status elk_part_deliver(const elk_part *part, const elk_response *response, int64_t sent_ns)
+{
+    const elk_decoded *decoded = &response->decoded;
     const Inference__InferParameter *events = find_parameter(
-        response, ELK_PARAMETER_EVENTS, INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM);
+        decoded, ELK_PARAMETER_EVENTS, INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM);
     if (events) record_events(part, events->string_param, sent_ns);
-    const elk_tensor_info *outputs = part->model->base.description->outputs;
-    for (size_t i = 0; i < response->payload_count; i++)
-        elk_payload_copy(&response->payloads[i],
-                         (uint8_t *)part->job->outputs[i] + part->first * outputs[i].bytes);
+    for (size_t i = 0; i < decoded->payload_count; i++)
+        ELK_TRY(find_destination(part, i, &response->shapes[i], &response->destinations[i]));
+    for (size_t i = 0; i < decoded->payload_count; i++)
+        elk_payload_copy(&decoded->payloads[i], response->destinations[i]);
+    return ELK_OK;
 }

@@ -2,7 +2,7 @@
  * pings are not enough, because gRPC or a proxy answers them for a server that is stuck. */
 #include "client/monitor.h"
 
-#include "client/attempts.h"
+#include "client/question.h"
 #include "wire/protocol.h"
 
 /* As long as a ping may take. One question that goes unanswered leaves time for another. */

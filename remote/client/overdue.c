@@ -1,7 +1,5 @@
-/* Counts each call's silence. */
+/* Counts how long each call has gone without a reply or a confirmation. */
 #include "client/overdue.h"
-
-#include "client/host.h"
 
 #include <sodium.h>
 
@@ -19,8 +17,10 @@ void elk_overdue_init(elk_overdue_list *list)
     randombytes_buf(&first, sizeof first);
     *list = (elk_overdue_list){.last_number = first};
     elk_mutex_init(&list->lock);
-    elk_host->condition_init(&list->changed);
+    elk_condition_init(&list->changed);
+    elk_mutex_lock(&list->lock);
     elk_list_init(&list->waits);
+    elk_mutex_unlock(&list->lock);
 }
 
 void elk_overdue_destroy(elk_overdue_list *list)
@@ -34,7 +34,7 @@ uint64_t elk_overdue_number_call(elk_overdue_list *list)
     return ++list->last_number;
 }
 
-bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
+bool elk_overdue_poll(elk_overdue_list *list, elk_reply_wait *wait)
 {
     const int64_t now_ns = elk_now_ns();
     elk_mutex_lock(&list->lock);
@@ -54,14 +54,14 @@ bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait)
     return may_wait;
 }
 
-static void start_again(elk_wait *wait)
+static void start_again(elk_reply_wait *wait)
 {
     elk_list_remove(&wait->link);
     wait->is_overdue = wait->is_missing = false;
     wait->silent_ns = 0;
 }
 
-void elk_overdue_end(elk_overdue_list *list, elk_wait *wait)
+void elk_overdue_end(elk_overdue_list *list, elk_reply_wait *wait)
 {
     elk_mutex_lock(&list->lock);
     if (wait->is_overdue) elk_list_remove(&wait->link);
@@ -76,7 +76,7 @@ size_t elk_overdue_await(elk_overdue_list *list, uint64_t *out_numbers, size_t r
     size_t count = 0;
     for (elk_link *link = list->waits.next; !list->stopped && link != &list->waits && count < room;
          link = link->next)
-        out_numbers[count++] = ELK_CONTAINER(link, elk_wait, link)->number;
+        out_numbers[count++] = ELK_CONTAINER(link, elk_reply_wait, link)->number;
     elk_mutex_unlock(&list->lock);
     return count;
 }
@@ -93,7 +93,7 @@ void elk_overdue_confirm(elk_overdue_list *list, const uint64_t *numbers, size_t
 {
     elk_mutex_lock(&list->lock);
     for (elk_link *link = list->waits.next; link != &list->waits;) {
-        elk_wait *wait = ELK_CONTAINER(link, elk_wait, link);
+        elk_reply_wait *wait = ELK_CONTAINER(link, elk_reply_wait, link);
         link = link->next;
         wait->is_missing = true;
         for (size_t i = 0; i < count && wait->is_overdue; i++)
@@ -106,7 +106,7 @@ void elk_overdue_confirm_all(elk_overdue_list *list)
 {
     elk_mutex_lock(&list->lock);
     while (!elk_list_empty(&list->waits))
-        start_again(ELK_CONTAINER(list->waits.next, elk_wait, link));
+        start_again(ELK_CONTAINER(list->waits.next, elk_reply_wait, link));
     elk_mutex_unlock(&list->lock);
 }
 

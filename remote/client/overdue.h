@@ -15,21 +15,22 @@
 #define ELK_SILENCE_LIMIT_NS (20 * ELK_SECOND)
 
 /* One call's wait for one reply. Once polled, it is guarded by the list's lock. */
-typedef struct elk_wait {
+typedef struct elk_reply_wait {
     uint64_t number;   /* the call's */
     int64_t silent_ns; /* starts below 0 to allow more time */
     int64_t polled_ns;
     elk_link link;
     bool is_overdue; /* and so in the list */
     bool is_missing; /* a server has answered meanwhile, and did not know it */
-} elk_wait;
+} elk_reply_wait;
 
 typedef struct elk_overdue_list {
     _Atomic uint64_t last_number;
-    elk_mutex lock; /* guards the rest */
+    elk_mutex lock;
     elk_condition changed;
-    elk_link waits;
-    bool unreachable, stopped;
+    elk_link waits ELK_GUARDED_BY(lock);
+    bool unreachable ELK_GUARDED_BY(lock);
+    bool stopped ELK_GUARDED_BY(lock);
 } elk_overdue_list;
 
 void elk_overdue_init(elk_overdue_list *list);
@@ -38,10 +39,10 @@ void elk_overdue_destroy(elk_overdue_list *list);
 /* A number for a new call. They start at random, so that no other client has the same. */
 uint64_t elk_overdue_number_call(elk_overdue_list *list);
 
-/* For the thread that waits. It polls while there is no reply, and gives up when that returns
+/* For whoever waits. It polls while there is no reply, and gives up when that returns
  * false. If it has polled, it must then end the wait, after which `is_missing` may be read. */
-bool elk_overdue_poll(elk_overdue_list *list, elk_wait *wait);
-void elk_overdue_end(elk_overdue_list *list, elk_wait *wait);
+bool elk_overdue_poll(elk_overdue_list *list, elk_reply_wait *wait);
+void elk_overdue_end(elk_overdue_list *list, elk_reply_wait *wait);
 
 /* Blocks until a call is overdue, and gives the numbers of up to `room`, oldest first. Returns how
  * many, which is 0 once elk_overdue_stop() has been called. */

@@ -2,7 +2,7 @@
 #ifndef ELK_CLIENT_SERVERS_H
 #define ELK_CLIENT_SERVERS_H
 
-#include "client/attempts.h"
+#include "client/question.h"
 #include "client/target.h"
 #include "wire/protocol.h"
 

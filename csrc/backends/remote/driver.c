@@ -1,11 +1,8 @@
 /* The "grpc" and "grpcs" schemes, which load the remote device when it is first asked for. */
-#include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "backends/remote/module.h"
+#include "base/os/library.h"
 
 #define HOST_ENTRY(name) .name = elk_##name,
 static const elk_remote_host host = {ELK_HOST_FUNCTIONS(HOST_ENTRY)};
@@ -14,28 +11,19 @@ static const elk_remote_host host = {ELK_HOST_FUNCTIONS(HOST_ENTRY)};
 static const elk_remote_module *module;
 static elk_error failure;
 
-static elk_status locate(char path[PATH_MAX])
-{
-    Dl_info library;
-    const char *slash = dladdr(&host, &library) ? strrchr(library.dli_fname, '/') : NULL;
-    if (slash) {
-        snprintf(path, PATH_MAX, "%.*s/" ELK_REMOTE_FILE, (int)(slash - library.dli_fname),
-                 library.dli_fname);
-        if (access(path, F_OK) == 0) return ELK_OK;
-    }
-    return elk_fail(ELK_UNSUPPORTED,
-                    "this elkhorn was built without gRPC, so it has no remote device: install "
-                    "libgrpc-dev, libprotobuf-c-dev, protobuf-c-compiler, protobuf-compiler and "
-                    "libsodium-dev, and then elkhorn again");
-}
-
 static elk_status load(void)
 {
-    char path[PATH_MAX];
-    ELK_TRY(locate(path));
-    void *file = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const elk_remote_module *found = file ? dlsym(file, ELK_REMOTE_SYMBOL) : NULL;
-    if (!found) return elk_fail(ELK_UNSUPPORTED, "cannot load the remote device: %s", dlerror());
+    char path[ELK_PATH_BYTES];
+    if (!elk_library_find_sibling(ELK_REMOTE_FILE, path))
+        return elk_fail(
+            ELK_UNSUPPORTED,
+            "this elkhorn was built without gRPC, so it has no remote device: install "
+            "libgrpc-dev, libprotobuf-c-dev, protobuf-c-compiler, protobuf-compiler and "
+            "libsodium-dev, and then elkhorn again");
+    const void *symbol;
+    if (elk_library_load_symbol(path, ELK_REMOTE_SYMBOL, &symbol) != ELK_OK)
+        return elk_fail(ELK_UNSUPPORTED, "cannot load the remote device: %s", elk_last_error());
+    const elk_remote_module *found = symbol;
     if (strcmp(found->version, elk_version()) != 0)
         return elk_fail(ELK_UNSUPPORTED, "%s belongs to elkhorn %s, not %s: install elkhorn again",
                         path, found->version, elk_version());
@@ -52,8 +40,8 @@ static void load_and_remember(void)
 static elk_status find(const char *scheme, const char *address, elk_device_visitor visit,
                        void *user_data)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_and_remember);
+    static elk_once once = ELK_ONCE_INITIALIZER;
+    elk_call_once(&once, load_and_remember);
     return module ? module->find(scheme, address, visit, user_data) : elk_error_restore(&failure);
 }
 

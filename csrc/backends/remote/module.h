@@ -14,14 +14,17 @@
 #include "runtime/backend.h"
 
 /* Each entry is the library's function of that name, after "elk_". */
-#define ELK_HOST_FUNCTIONS(entry)                                                                  \
-    entry(set_error) entry(log) entry(read_file) entry(thread_start) entry(condition_init)         \
-        entry(condition_wait_until) entry(sleep_until) entry(description_create)                   \
-            entry(region_allocate) entry(region_string) entry(job_pin) entry(job_unpin)            \
-                entry(job_check) entry(job_record) entry(job_complete) entry(engine_fault)         \
-                    entry(engine_recovered) entry(check_interrupt) entry(sleep_interruptibly)      \
-                        entry(background_start) entry(background_wait) entry(background_finish)    \
-                            entry(background_abandon)
+/* clang-format off */
+#define ELK_HOST_FUNCTIONS(entry) \
+    entry(set_error) entry(error_save) entry(error_restore) entry(log) entry(check_interrupt) \
+    entry(sleep_interruptibly) entry(background_start) entry(background_wait) \
+    entry(background_finish) entry(background_abandon) entry(region_allocate) \
+    entry(region_string) entry(region_move) entry(description_create) entry(description_copy) \
+    entry(shape_equal) entry(tensor_set_shape) entry(has_described_shape) \
+    entry(check_described_output) entry(job_pin) entry(job_unpin) entry(job_check) \
+    entry(job_output) entry(job_record) entry(job_complete) entry(engine_fault) \
+    entry(engine_recovered)
+/* clang-format on */
 
 typedef struct elk_remote_host {
 #define ELK_HOST_FIELD(name) __typeof__(elk_##name) *(name);

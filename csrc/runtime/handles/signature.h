@@ -4,9 +4,6 @@
 
 #include "base/status.h"
 
-/* Far above minisign's own limits on comments. */
-enum { ELK_MAX_SIGNATURE_BYTES = 1 << 16 };
-
 /* `key_text` is the text of a key file or its key line, and `signature_text` that of a .minisig
  * file. ELK_INVALID_ARGUMENT for a malformed key; ELK_INVALID_MODEL for a signature that is
  * missing, malformed or wrong. */

@@ -1,6 +1,6 @@
-/* One gRPC call, unary or a stream, that sends a message and waits for the reply. */
-#ifndef ELK_CLIENT_CALL_H
-#define ELK_CLIENT_CALL_H
+/* One gRPC call, unary or a stream, that exchanges a message for a reply. */
+#ifndef ELK_CLIENT_RPC_H
+#define ELK_CLIENT_RPC_H
 
 #include "client/channel.h"
 
@@ -39,16 +39,35 @@ elk_status elk_waiter_check(elk_waiter waiter);
 
 typedef struct elk_rpc elk_rpc;
 
-/* The server is told of `deadline_ns`. Any thread may use the call, one at a time. */
-elk_status elk_rpc_create(const elk_channel *channel, const char *method, bool is_stream,
-                          int64_t deadline_ns, elk_rpc **out_call);
+/* The server is told of `deadline_ns`. Any thread may use the call, one at a time. `queue` must
+ * outlive it.
+ *
+ * One exchange, of a request for a reply, goes like this: elk_rpc_prepare(); then
+ * elk_rpc_start_batch(), a wait for its tag and elk_rpc_end_batch(), until that returns true; and
+ * then elk_rpc_result(). */
+elk_status elk_rpc_create(const elk_channel *channel, grpc_completion_queue *queue,
+                          const char *method, bool is_stream, int64_t deadline_ns,
+                          elk_rpc **out_call);
 
-/* Does not wait, and leaves `request` as it is. elk_rpc_receive() must follow. */
-void elk_rpc_send(elk_rpc *call, grpc_byte_buffer *request);
+/* Leaves `request` as it is. */
+void elk_rpc_prepare(elk_rpc *call, grpc_byte_buffer *request);
 
-/* The reply lives until the next send. After a failure the call has ended. It fails if the
- * call stays overdue for too long. */
-elk_outcome elk_rpc_receive(elk_rpc *call, elk_waiter waiter, grpc_byte_buffer **out_reply);
+/* Does not wait. True if `tag`, which is not NULL, will come out of the call's queue. */
+bool elk_rpc_start_batch(elk_rpc *call, void *tag);
+
+/* The tag of the next batch to end, or NULL if `until_ns` passes or the queue is shut down. */
+void *elk_rpc_next_tag(grpc_completion_queue *queue, int64_t until_ns);
+
+/* Call it every ELK_POLL_INTERVAL_NS during the wait; it may overlap elk_rpc_start_batch(). If the
+ * waiter fails or the call stays overdue for too long, it cancels the call, and the tag comes at
+ * once. */
+void elk_rpc_poll(elk_rpc *call, elk_waiter waiter);
+
+/* False if the exchange needs another batch. */
+bool elk_rpc_end_batch(elk_rpc *call);
+
+/* The reply lives until the next exchange. After a failure the call has ended. */
+elk_outcome elk_rpc_result(elk_rpc *call, grpc_byte_buffer **out_reply);
 
 /* Ends a stream. NULL is ignored. */
 void elk_rpc_destroy(elk_rpc *call);

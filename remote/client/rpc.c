@@ -1,5 +1,5 @@
-/* Each call has a completion queue of its own, which the waiting thread drives. */
-#include "client/call.h"
+/* Starts a call's batches, gives up on one that stays silent, and explains how a call ended. */
+#include "client/rpc.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,15 +15,24 @@
 #define TRANSIT_NS_PER_BYTE 5000
 #define TRANSIT_WITHIN_LIMIT_NS (ELK_SILENCE_LIMIT_NS / 2)
 
+enum { MAX_OPERATIONS = 6 };
+
 struct elk_rpc {
     const elk_channel *channel;
     grpc_call *grpc;
-    grpc_completion_queue *queue;
     uint64_t number;
     grpc_metadata sent_headers[ELK_CHANNEL_HEADERS + 1]; /* its number, and then the channel's */
-    int64_t transit_ns;                                  /* allowed for the request last sent */
     bool is_stream, has_sent;
-    grpc_call_error batch_error; /* of the batch last started */
+
+    /* The current batch. */
+    grpc_op operations[MAX_OPERATIONS];
+    size_t operation_count;
+    grpc_call_error batch_error;
+    elk_reply_wait wait;
+    bool is_cancelled;
+    elk_error waiters_failure; /* why it was cancelled; ELK_OK for silence */
+
+    bool has_status; /* gRPC has been asked for it */
     grpc_byte_buffer *request, *reply;
     grpc_metadata_array headers, trailers;
     grpc_status_code code;
@@ -37,13 +46,13 @@ static gpr_timespec to_grpc_time(int64_t time_ns)
     return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), left);
 }
 
-elk_status elk_rpc_create(const elk_channel *channel, const char *method, bool is_stream,
-                          int64_t deadline_ns, elk_rpc **out_call)
+elk_status elk_rpc_create(const elk_channel *channel, grpc_completion_queue *queue,
+                          const char *method, bool is_stream, int64_t deadline_ns,
+                          elk_rpc **out_call)
 {
     elk_rpc *call = malloc(sizeof *call);
     if (!call) return elk_out_of_memory();
     *call = (elk_rpc){.channel = channel,
-                      .queue = grpc_completion_queue_create_for_next(NULL),
                       .is_stream = is_stream,
                       .number = elk_overdue_number_call(channel->overdue),
                       .details = grpc_empty_slice()};
@@ -52,7 +61,7 @@ elk_status elk_rpc_create(const elk_channel *channel, const char *method, bool i
     call->sent_headers[0].key = grpc_slice_from_static_string(ELK_METADATA_CALL);
     call->sent_headers[0].value = grpc_slice_from_copied_string(number);
     memcpy(&call->sent_headers[1], channel->headers, sizeof channel->headers);
-    call->grpc = grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, call->queue,
+    call->grpc = grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
                                           grpc_slice_from_static_string(method), NULL,
                                           to_grpc_time(deadline_ns), NULL);
     *out_call = call;
@@ -75,50 +84,71 @@ void elk_rpc_destroy(elk_rpc *call)
     grpc_slice_unref(call->details);
     grpc_call_unref(call->grpc);
     grpc_slice_unref(call->sent_headers[0].value);
-    grpc_completion_queue_destroy(call->queue);
     free(call);
 }
 
-static grpc_op receive_status(elk_rpc *call)
+static void add_operation(elk_rpc *call, grpc_op operation)
 {
-    return (grpc_op){.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
-                     .data.recv_status_on_client = {.trailing_metadata = &call->trailers,
-                                                    .status = &call->code,
-                                                    .status_details = &call->details}};
+    call->operations[call->operation_count++] = operation;
 }
 
-static void start_batch(elk_rpc *call, const grpc_op *operations, size_t count)
+static void ask_for_status(elk_rpc *call)
 {
-    call->batch_error = grpc_call_start_batch(call->grpc, operations, count, call, NULL);
+    call->has_status = true;
+    add_operation(call,
+                  (grpc_op){.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+                            .data.recv_status_on_client = {.trailing_metadata = &call->trailers,
+                                                           .status = &call->code,
+                                                           .status_details = &call->details}});
 }
 
-void elk_rpc_send(elk_rpc *call, grpc_byte_buffer *request)
+static void begin_batch(elk_rpc *call, size_t request_bytes)
+{
+    const int64_t transit_ns = (int64_t)request_bytes * TRANSIT_NS_PER_BYTE;
+    call->operation_count = 0;
+    call->wait = (elk_reply_wait){.number = call->number,
+                                  .silent_ns = -elk_later(transit_ns - TRANSIT_WITHIN_LIMIT_NS, 0)};
+}
+
+void elk_rpc_prepare(elk_rpc *call, grpc_byte_buffer *request)
 {
     drop_messages(call);
     /* gRPC empties what it sends. The copy shares the bytes. */
     call->request = grpc_byte_buffer_copy(request);
-    grpc_op operations[6] = {
-        {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->request},
-        {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->reply},
-    };
-    size_t count = 2;
+    begin_batch(call, grpc_byte_buffer_length(request));
+    add_operation(call, (grpc_op){.op = GRPC_OP_SEND_MESSAGE,
+                                  .data.send_message.send_message = call->request});
+    add_operation(call, (grpc_op){.op = GRPC_OP_RECV_MESSAGE,
+                                  .data.recv_message.recv_message = &call->reply});
     if (!call->has_sent) {
-        operations[count++] =
-            (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
-                      .data.send_initial_metadata = {.count = call->channel->header_count + 1,
-                                                     .metadata = call->sent_headers}};
-        operations[count++] =
-            (grpc_op){.op = GRPC_OP_RECV_INITIAL_METADATA,
-                      .data.recv_initial_metadata.recv_initial_metadata = &call->headers};
+        add_operation(
+            call, (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
+                            .data.send_initial_metadata = {.count = call->channel->header_count + 1,
+                                                           .metadata = call->sent_headers}});
+        add_operation(
+            call, (grpc_op){.op = GRPC_OP_RECV_INITIAL_METADATA,
+                            .data.recv_initial_metadata.recv_initial_metadata = &call->headers});
     }
     if (!call->is_stream) {
-        operations[count++] = (grpc_op){.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT};
-        operations[count++] = receive_status(call);
+        add_operation(call, (grpc_op){.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT});
+        ask_for_status(call);
     }
     call->has_sent = true;
-    const int64_t transit_ns = (int64_t)grpc_byte_buffer_length(request) * TRANSIT_NS_PER_BYTE;
-    call->transit_ns = elk_later(transit_ns - TRANSIT_WITHIN_LIMIT_NS, 0);
-    start_batch(call, operations, count);
+}
+
+bool elk_rpc_start_batch(elk_rpc *call, void *tag)
+{
+    const grpc_call_error error =
+        grpc_call_start_batch(call->grpc, call->operations, call->operation_count, tag, NULL);
+    /* After a success, the call may already belong to the thread that has taken the tag. */
+    if (error != GRPC_CALL_OK) call->batch_error = error;
+    return error == GRPC_CALL_OK;
+}
+
+void *elk_rpc_next_tag(grpc_completion_queue *queue, int64_t until_ns)
+{
+    const grpc_event event = grpc_completion_queue_next(queue, to_grpc_time(until_ns), NULL);
+    return event.type == GRPC_OP_COMPLETE ? event.tag : NULL;
 }
 
 elk_status elk_waiter_check(elk_waiter waiter)
@@ -126,13 +156,29 @@ elk_status elk_waiter_check(elk_waiter waiter)
     return waiter.check ? waiter.check(waiter.context) : elk_host->check_interrupt();
 }
 
-static bool batch_ends_by(elk_rpc *call, int64_t time_ns)
+void elk_rpc_poll(elk_rpc *call, elk_waiter waiter)
 {
-    return grpc_completion_queue_next(call->queue, to_grpc_time(time_ns), NULL).type !=
-           GRPC_QUEUE_TIMEOUT;
+    if (call->is_cancelled) return;
+    const elk_status status = elk_waiter_check(waiter);
+    if (status == ELK_OK && elk_overdue_poll(call->channel->overdue, &call->wait)) return;
+    elk_host->error_save(&call->waiters_failure, status);
+    call->is_cancelled = true;
+    /* This ends the batch at once, whatever the server does. */
+    grpc_call_cancel(call->grpc, NULL);
 }
 
-static elk_outcome explain_silence(const elk_channel *channel, const elk_wait *wait)
+bool elk_rpc_end_batch(elk_rpc *call)
+{
+    if (call->wait.polled_ns) elk_overdue_end(call->channel->overdue, &call->wait);
+    if (call->reply || call->has_status || call->is_cancelled || call->batch_error != GRPC_CALL_OK)
+        return true;
+    /* The stream has ended, and its status says why. */
+    begin_batch(call, 0);
+    ask_for_status(call);
+    return false;
+}
+
+static elk_outcome explain_silence(const elk_channel *channel, const elk_reply_wait *wait)
 {
     const long long seconds = ELK_SILENCE_LIMIT_NS / ELK_SECOND;
     if (!wait->is_missing)
@@ -145,29 +191,6 @@ static elk_outcome explain_silence(const elk_channel *channel, const elk_wait *w
                  "Check the servers, and any proxy on the way",
                  channel->uri, seconds),
         channel->servers > 1 ? ELK_REMEDY_OTHER_SERVER : ELK_REMEDY_NONE};
-}
-
-/* The batch is over when this returns. */
-static elk_outcome await_batch(elk_rpc *call, elk_waiter waiter)
-{
-    if (call->batch_error != GRPC_CALL_OK)
-        return elk_final(elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
-                                  grpc_call_error_to_string(call->batch_error)));
-    elk_overdue_list *overdue = call->channel->overdue;
-    elk_wait wait = {.number = call->number, .silent_ns = -call->transit_ns};
-    elk_status status = ELK_OK;
-    bool waiting = true;
-    while (waiting && !batch_ends_by(call, elk_deadline_in(ELK_POLL_INTERVAL_NS))) {
-        status = elk_waiter_check(waiter);
-        waiting = status == ELK_OK && elk_overdue_poll(overdue, &wait);
-    }
-    if (wait.polled_ns) elk_overdue_end(overdue, &wait);
-    if (waiting) return elk_final(ELK_OK);
-
-    /* This ends the batch at once, whatever the server does. */
-    grpc_call_cancel(call->grpc, NULL);
-    batch_ends_by(call, ELK_FOREVER);
-    return status == ELK_OK ? explain_silence(call->channel, &wait) : elk_final(status);
 }
 
 elk_status elk_rpc_bad_reply(const elk_channel *channel, const char *problem)
@@ -200,7 +223,8 @@ elk_outcome elk_rpc_refusal(const elk_channel *channel, int64_t status, int64_t 
 }
 
 /* For a call that gRPC itself ended, or a proxy, or a server that is not elkhorn's. */
-static elk_outcome breakdown(const elk_channel *channel, grpc_status_code code, const char *details)
+static elk_outcome explain_grpc_code(const elk_channel *channel, grpc_status_code code,
+                                     const char *details)
 {
     const char *uri = channel->uri;
     switch (code) {
@@ -240,18 +264,17 @@ static elk_outcome explain_end(const elk_rpc *call)
         copy_text(trailer->value, number, sizeof number);
         return elk_rpc_refusal(call->channel, strtol(number, NULL, 10), call->code, details);
     }
-    return breakdown(call->channel, call->code, details);
+    return explain_grpc_code(call->channel, call->code, details);
 }
 
-elk_outcome elk_rpc_receive(elk_rpc *call, elk_waiter waiter, grpc_byte_buffer **out_reply)
+elk_outcome elk_rpc_result(elk_rpc *call, grpc_byte_buffer **out_reply)
 {
-    elk_outcome outcome = await_batch(call, waiter);
-    if (outcome.status == ELK_OK && call->is_stream && !call->reply) {
-        const grpc_op last = receive_status(call);
-        start_batch(call, &last, 1);
-        outcome = await_batch(call, waiter);
-    }
-    if (outcome.status != ELK_OK) return outcome;
+    if (call->batch_error != GRPC_CALL_OK)
+        return elk_final(elk_fail(ELK_INTERNAL, "gRPC refused a batch: %s",
+                                  grpc_call_error_to_string(call->batch_error)));
+    if (call->waiters_failure.status != ELK_OK)
+        return elk_final(elk_host->error_restore(&call->waiters_failure));
+    if (call->is_cancelled) return explain_silence(call->channel, &call->wait);
     if (!call->reply || call->code != GRPC_STATUS_OK) return explain_end(call);
     *out_reply = call->reply;
     return elk_final(ELK_OK);
