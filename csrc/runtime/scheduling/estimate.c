@@ -83,12 +83,13 @@ static bool has_time_for_entry(const elk_sample *sample, const elk_workload *wor
 /* Its index, or ELK_WORKLOAD_SAMPLES if there is none. */
 static size_t find_sample(const elk_estimate *estimate, const elk_workload *workload)
 {
-    size_t i = 0;
-    while (i < ELK_WORKLOAD_SAMPLES &&
-           !(has_time_for_entry(&estimate->samples[i], workload) &&
-             estimate->samples[i].workload.input_elements == workload->input_elements))
-        i++;
-    return i;
+    for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++) {
+        const elk_sample *sample = &estimate->samples[i];
+        if (sample->time.measurements && sample->workload.entry_index == workload->entry_index &&
+            sample->workload.input_elements == workload->input_elements)
+            return i;
+    }
+    return ELK_WORKLOAD_SAMPLES;
 }
 
 /* The least that `wanted` can take, if `known` takes `known_ns`. */
@@ -102,7 +103,8 @@ static double workload_time(const elk_estimate *estimate, const elk_rates *rates
                             const elk_job *job, const elk_workload *workload)
 {
     const size_t exact = find_sample(estimate, workload);
-    if (exact < ELK_WORKLOAD_SAMPLES) return estimate->samples[exact].time.recent;
+    if (exact < ELK_WORKLOAD_SAMPLES && estimate->samples[exact].time.recent > 0)
+        return estimate->samples[exact].time.recent;
     double ns = FIXED_COST_NS;
     if (workload->entry_index == ELK_MAIN_ENTRY && !job->description->summary.needs_shapes) {
         const elk_workload described = workload_of(job, NULL);
@@ -169,6 +171,8 @@ void elk_estimate_relax(elk_estimate *estimate)
     relax(&estimate->run);
     relax(&estimate->upload);
     for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++) {
+        /* The first run of a shape also had to make its plan. */
+        forget_if_single(&estimate->samples[i].time);
         relax(&estimate->samples[i].time);
     }
 }
@@ -176,6 +180,5 @@ void elk_estimate_relax(elk_estimate *estimate)
 void elk_estimate_discount(elk_estimate *estimate)
 {
     forget_if_single(&estimate->run);
-    for (size_t i = 0; i < ELK_WORKLOAD_SAMPLES; i++) forget_if_single(&estimate->samples[i].time);
     elk_estimate_relax(estimate);
 }

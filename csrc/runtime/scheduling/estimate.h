@@ -82,12 +82,13 @@ void elk_estimate_observe_workload(elk_estimate *estimate, const elk_workload *w
  */
 bool elk_estimate_is_measured(const elk_estimate *estimate, const elk_workload *workload);
 
-/* Moves towards the best time seen. A refused request measures nothing, so without this one slow
- * run could shut a package out for good. */
+/* Moves towards the best time seen, and forgets another workload that was measured only once. A
+ * refused request measures nothing, so without this one slow run could shut a package out for good.
+ */
 void elk_estimate_relax(elk_estimate *estimate);
 
-/* The same, but it forgets a time that was measured only once. A first run is often slow, as it
- * wakes a chip or faults pages in. */
+/* The same, but it also forgets a single run that the cost model covers. A first run is often slow,
+ * as it wakes a chip or faults pages in. */
 void elk_estimate_discount(elk_estimate *estimate);
 
 #endif
