@@ -18,6 +18,7 @@ typedef struct elk_tensor {
     const char *name; /* valid UTF-8; never NULL */
     elk_dtype dtype;
     elk_shape shape;
+    uint8_t open_axes;   /* bit i: the file's shape signature leaves dimension i open */
     size_t count, bytes; /* of elements, and of all of them */
 
     /* real = scale * (value - zero_point); both 0 if not quantized. The scale may be any float,
@@ -33,10 +34,13 @@ typedef struct elk_tensor {
 
     const void *data; /* a constant's elements, aligned for their type and with slack; else NULL */
 
-    /* Above 0 for a constant. Two constants of one module with the same id have the same bytes. */
+    /* Above 0 for a constant that does not depend on the inputs' shapes. Two constants of one
+     * module with the same id have the same bytes. */
     uint32_t constant_id;
 
     bool is_variable; /* keeps its value from one run to the next; never a constant */
+
+    bool is_resource; /* the handle of a resource variable, held as an int32 scalar */
 
     /* NULL, or why the rest is not to be trusted, such as "has the type string". */
     const char *unsupported;

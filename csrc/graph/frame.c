@@ -1,213 +1,178 @@
-/* Running a graph's steps in one frame of memory, and carrying state from run to run. */
-#include "graph/plan.h"
+/* Passes a caller's buffers to an entry's function, and its results back. */
+#include "graph/frame.h"
 
-struct elk_graph_state {
-    const elk_graph *graph;
-    uint8_t bytes[]; /* as at the start of the arena */
-};
-
-/* An operand that lies in one of the caller's buffers, and so changes with each run. */
-typedef struct binding {
-    void **operand;
-    int32_t tensor_index;
-} binding;
+#include "graph/interpreter.h"
 
 struct elk_frame {
-    const elk_graph *graph;
-    uint8_t *arena;
-    elk_run *runs; /* one for each step */
-    binding *bindings;
-    size_t binding_count;
+    elk_interpreter interpreter;
+    size_t usual_arena_bytes;
 
     /* The current run. */
-    const uint8_t **inputs;
-    uint8_t **outputs;
-    size_t next_step;
-
-    elk_region memory;
+    elk_invocation invocation;
+    const elk_entry *entry;
+    const elk_inferred_shapes *described;
+    const elk_node *external;
+    uint64_t output_bytes;
+    void *outputs[]; /* NULL until an output's shape is known */
 };
 
-/* As TensorFlow Lite starts variables: int8 at its zero point, and every other type at 0. */
-static void write_initial_state(const elk_graph *graph, uint8_t *state)
+static elk_status find_output(elk_frame *frame, size_t index, const elk_shape *shape, size_t bytes)
 {
-    for (size_t i = 0; i < graph->model->tensor_count; i++) {
-        const elk_value *value = &graph->values[i];
-        if (value->origin != ELK_ORIGIN_STATE) continue;
-        const elk_tensor *tensor = &value->tensor;
-        memset(state + value->location.offset, tensor->dtype == ELK_INT8 ? tensor->zero_point : 0,
-               tensor->bytes);
+    static _Alignas(ELK_ALIGNMENT) uint8_t no_elements[1];
+    const elk_invocation *invocation = &frame->invocation;
+    const int32_t tensor = frame->entry->outputs.tensors[index];
+    void **data = &frame->outputs[index];
+    if (invocation->outputs) {
+        const elk_shape *described = elk_inferred_shape(frame->described, tensor);
+        if (!elk_shape_equal(shape, described))
+            return elk_fail(ELK_INVALID_ARGUMENT,
+                            "output '%s' came out with the shape %s, but a batch, a binding or "
+                            "elk_run() needs the described %s: make a single request, and let it "
+                            "size the outputs",
+                            frame->described->function->tensors[tensor].name,
+                            elk_shape_text(shape).text, elk_shape_text(described).text);
+        if (bytes) *data = (uint8_t *)invocation->outputs[index] + invocation->item * bytes;
+    } else {
+        ELK_TRY(elk_expect_boundary_bytes(frame->output_bytes += bytes, "outputs"));
+        ELK_TRY(invocation->allocate_output(invocation->user_data, index, shape, data));
     }
-}
-
-elk_status elk_graph_state_create(const elk_graph *graph, elk_graph_state **out_state)
-{
-    *out_state = NULL;
-    if (graph->state_bytes == 0) return ELK_OK;
-    elk_graph_state *state = calloc(1, sizeof *state + graph->state_bytes);
-    if (!state) return elk_out_of_memory();
-    state->graph = graph;
-    elk_graph_state_reset(state);
-    *out_state = state;
+    if (bytes == 0) *data = no_elements;
     return ELK_OK;
 }
 
-void elk_graph_state_reset(elk_graph_state *state)
+static elk_status place_result(elk_interpreter *interpreter, int32_t slot, const elk_tensor *tensor,
+                               void **out_data)
 {
-    if (state) write_initial_state(state->graph, state->bytes);
-}
-
-void elk_graph_state_destroy(elk_graph_state *state)
-{
-    free(state);
-}
-
-elk_status elk_graph_state_save(const elk_graph_state *state, void **out_snapshot)
-{
-    *out_snapshot = malloc(state->graph->state_bytes);
-    if (!*out_snapshot) return elk_out_of_memory();
-    memcpy(*out_snapshot, state->bytes, state->graph->state_bytes);
+    elk_frame *frame = ELK_CONTAINER(interpreter, elk_frame, interpreter);
+    const int32_t index = frame->entry->output_of_slot[slot];
+    if (index == ELK_NONE) return ELK_OK;
+    ELK_TRY(find_output(frame, (size_t)index, &tensor->shape, tensor->bytes));
+    *out_data = frame->outputs[index];
     return ELK_OK;
 }
 
-void elk_graph_state_restore(elk_graph_state *state, const void *snapshot)
+elk_status elk_frame_create(elk_module *module, elk_frame **out_frame)
 {
-    memcpy(state->bytes, snapshot, state->graph->state_bytes);
-}
-
-void *elk_frame_tensor(elk_frame *frame, int32_t tensor_index)
-{
-    const elk_value *value = &frame->graph->values[tensor_index];
-    const elk_location *location = &value->location;
-    switch (location->space) {
-    case ELK_SPACE_ARENA: return frame->arena + location->offset;
-    case ELK_SPACE_INPUT: return (void *)frame->inputs[location->buffer];
-    case ELK_SPACE_OUTPUT: return frame->outputs[location->buffer] + location->offset;
-    default: return (void *)value->tensor.data;
-    }
-}
-
-static void resolve_operands(elk_frame *frame, const int32_t *indices, size_t count,
-                             void **operands)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (indices[i] == ELK_NO_TENSOR) continue;
-        const elk_space space = frame->graph->values[indices[i]].location.space;
-        if (space == ELK_SPACE_INPUT || space == ELK_SPACE_OUTPUT)
-            frame->bindings[frame->binding_count++] = (binding){&operands[i], indices[i]};
-        else
-            operands[i] = elk_frame_tensor(frame, indices[i]);
-    }
-}
-
-static void create_runs(elk_frame *frame, void **operands)
-{
-    const elk_graph *graph = frame->graph;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        const elk_node *node = &graph->nodes[i];
-        elk_run *run = &frame->runs[i];
-        *run = elk_step_run(&node->step, frame->arena + node->scratch_offset);
-        run->output_table = node->output_table;
-        run->output_stride =
-            node->output_stride ? node->output_stride
-                                : elk_tensor_row_bytes(&graph->values[node->op->outputs[0]].tensor);
-        run->inputs = (const void *const *)operands;
-        resolve_operands(frame, node->inputs, node->step.input_count, operands);
-        operands += elk_node_input_slots(node);
-        run->outputs = operands;
-        resolve_operands(frame, node->op->outputs, node->op->output_count, operands);
-        operands += node->op->output_count;
-    }
-}
-
-elk_status elk_frame_create(const elk_graph *graph, elk_frame **out_frame)
-{
-    size_t operand_count = 0;
-    for (size_t i = 0; i < graph->node_count; i++)
-        operand_count += elk_node_input_slots(&graph->nodes[i]) + graph->nodes[i].op->output_count;
-
-    elk_frame *frame = calloc(1, sizeof *frame);
+    size_t most_outputs = 0;
+    for (size_t i = 0; i < module->entry_count; i++)
+        most_outputs = elk_max_size(most_outputs, module->entries[i].outputs.count);
+    elk_frame *frame = calloc(1, sizeof *frame + most_outputs * sizeof(void *));
     if (!frame) return elk_out_of_memory();
-    elk_region *memory = &frame->memory;
-    frame->graph = graph;
-    frame->arena = elk_region_allocate(memory, graph->arena_bytes, 1);
-    frame->runs = elk_region_allocate(memory, graph->node_count, sizeof *frame->runs);
-    frame->bindings = elk_region_allocate(memory, operand_count, sizeof *frame->bindings);
-    frame->inputs = elk_region_allocate(memory, graph->input_count, sizeof *frame->inputs);
-    frame->outputs = elk_region_allocate(memory, graph->output_count, sizeof *frame->outputs);
-    void **operands = elk_region_allocate(memory, operand_count, sizeof *operands);
-    if (!frame->arena || !frame->runs || !frame->bindings || !frame->inputs || !frame->outputs ||
-        !operands) {
+    frame->interpreter.place_result = place_result;
+    elk_status status = elk_interpreter_init(&frame->interpreter, module);
+    if (status == ELK_OK)
+        status = elk_interpreter_warm_up(&frame->interpreter, &module->graphs[0].described);
+    frame->usual_arena_bytes = frame->interpreter.arena_bytes;
+    if (status == ELK_OK)
+        *out_frame = frame;
+    else
         elk_frame_destroy(frame);
-        return elk_out_of_memory();
-    }
-    create_runs(frame, operands);
-    *out_frame = frame;
-    return ELK_OK;
+    return status;
 }
 
 void elk_frame_destroy(elk_frame *frame)
 {
     if (!frame) return;
-    elk_region_free(&frame->memory);
+    elk_interpreter_free(&frame->interpreter);
     free(frame);
 }
 
-static size_t bytes_of(const elk_graph *graph, int32_t tensor_index)
+static void drop_run(elk_interpreter *interpreter)
 {
-    return graph->values[tensor_index].tensor.bytes;
+    if (interpreter->depth) elk_interpreter_leave(interpreter);
+    if (interpreter->variables.changed_count) elk_variables_discard(&interpreter->variables);
 }
 
-void elk_frame_begin(elk_frame *frame, const void *const *inputs, void *const *outputs, size_t item,
-                     const elk_graph_state *state)
+elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
 {
-    const elk_graph *graph = frame->graph;
-    for (size_t i = 0; i < graph->input_count; i++)
-        frame->inputs[i] = (const uint8_t *)inputs[i] + item * bytes_of(graph, graph->inputs[i]);
-    for (size_t i = 0; i < graph->output_count; i++)
-        frame->outputs[i] = (uint8_t *)outputs[i] + item * bytes_of(graph, graph->outputs[i]);
-    for (size_t i = 0; i < frame->binding_count; i++)
-        *frame->bindings[i].operand = elk_frame_tensor(frame, frame->bindings[i].tensor_index);
-    if (state)
-        memcpy(frame->arena, state->bytes, graph->state_bytes);
-    else if (graph->state_bytes)
-        write_initial_state(graph, frame->arena);
-    frame->next_step = 0;
+    elk_interpreter *interpreter = &frame->interpreter;
+    drop_run(interpreter);
+    const elk_entry *entry = elk_module_entry(interpreter->module, invocation->entry);
+    ELK_TRY(elk_expect_no_refusal(&entry->refusal));
+    frame->invocation = *invocation;
+    frame->entry = entry;
+    frame->described = &interpreter->module->graphs[entry->subgraph].described;
+    frame->output_bytes = 0;
+    for (size_t i = 0; i < entry->outputs.count; i++) frame->outputs[i] = NULL;
+    interpreter->variables.instance = invocation->instance;
+    interpreter->work = interpreter->new_plans = 0;
+
+    const elk_function *function = frame->described->function;
+    ELK_TRY(elk_interpreter_enter(interpreter, function));
+    for (size_t i = 0; i < entry->inputs.count; i++) {
+        const int32_t slot = function->places[entry->inputs.tensors[i]].slot;
+        elk_array *input = &interpreter->calls[0].slots[slot];
+        *input = frame->described->slots[slot];
+        if (invocation->input_shapes)
+            *input = elk_array_borrow(input->dtype, &invocation->input_shapes[i], NULL);
+        if (input->bytes)
+            input->data = (const uint8_t *)invocation->inputs[i] + invocation->item * input->bytes;
+    }
+    return ELK_OK;
 }
 
-static void copy_unless_same(void *to, const void *from, size_t bytes)
+/* For an output that no segment has written in place: a constant, an input, a dynamic operator's
+ * result, or a tensor that is listed twice. */
+static elk_status copy_output(elk_frame *frame, size_t index)
 {
-    if (to != from && bytes) memmove(to, from, bytes);
+    elk_array value = {0};
+    ELK_TRY(
+        elk_interpreter_read(&frame->interpreter, frame->entry->outputs.tensors[index], &value));
+    const elk_status status = find_output(frame, index, &value.shape, value.bytes);
+    if (status == ELK_OK) memmove(frame->outputs[index], value.data, value.bytes);
+    elk_array_release(&frame->interpreter.store, &value);
+    return status;
+}
+
+static elk_status advance(elk_frame *frame)
+{
+    ELK_TRY(elk_interpreter_advance(&frame->interpreter, &frame->external));
+    if (frame->external) return ELK_OK;
+    for (size_t i = 0; i < frame->entry->outputs.count; i++)
+        if (!frame->outputs[i]) ELK_TRY(copy_output(frame, i));
+    elk_interpreter_leave(&frame->interpreter);
+    return ELK_OK;
 }
 
 elk_status elk_frame_advance(elk_frame *frame, const elk_run_context *context,
                              const elk_operator **out_external)
 {
-    const elk_graph *graph = frame->graph;
-    *out_external = NULL;
-    for (size_t i = 0; frame->next_step == 0 && i < graph->input_count; i++)
-        copy_unless_same(elk_frame_tensor(frame, graph->inputs[i]), frame->inputs[i],
-                         bytes_of(graph, graph->inputs[i]));
-
-    while (frame->next_step < graph->node_count) {
-        const size_t step = frame->next_step++;
-        const elk_node *node = &graph->nodes[step];
-        if (node->kind == ELK_NODE_EXTERNAL) {
-            *out_external = node->op;
-            return ELK_OK;
-        }
-        frame->runs[step].pool = context->pool;
-        const elk_status status = node->step.run(&frame->runs[step]);
-        if (status != ELK_OK) return elk_node_fail(graph, node, status);
-        if (context->after_step) ELK_TRY(context->after_step(context->user_data, step));
-    }
-
-    for (size_t i = 0; i < graph->output_count; i++)
-        copy_unless_same(frame->outputs[i], elk_frame_tensor(frame, graph->outputs[i]),
-                         bytes_of(graph, graph->outputs[i]));
-    return ELK_OK;
+    frame->interpreter.context = context;
+    const elk_status status = advance(frame);
+    *out_external =
+        status == ELK_OK && frame->external ? frame->external->operation->in_file : NULL;
+    if (status == ELK_OK) return ELK_OK;
+    /* A run that met a limit may have taken gigabytes. */
+    drop_run(&frame->interpreter);
+    elk_interpreter_trim(&frame->interpreter, frame->usual_arena_bytes);
+    return status;
 }
 
-void elk_frame_commit(const elk_frame *frame, elk_graph_state *state)
+void *elk_frame_operand(elk_frame *frame, int32_t tensor_index)
 {
-    if (state) memcpy(state->bytes, frame->arena, frame->graph->state_bytes);
+    const elk_operator *in_file = frame->external->operation->in_file, *op = frame->external->op;
+    for (size_t i = 0; i < op->input_count; i++)
+        if (in_file->inputs[i] == tensor_index)
+            return elk_plan_runner_address(frame->interpreter.paused, op->inputs[i]);
+    for (size_t i = 0; i < op->output_count; i++)
+        if (in_file->outputs[i] == tensor_index)
+            return elk_plan_runner_address(frame->interpreter.paused, op->outputs[i]);
+    return NULL;
+}
+
+elk_status elk_frame_variable(elk_frame *frame, int32_t tensor_index, void **out_data)
+{
+    const elk_function *function = &frame->interpreter.module->graphs[0].function;
+    const int32_t variable = function->places[tensor_index].variable;
+    *out_data = NULL;
+    if (variable == ELK_NONE) return ELK_OK;
+    return elk_variables_open(&frame->interpreter.variables, variable,
+                              &function->tensors[tensor_index], out_data);
+}
+
+elk_status elk_frame_commit(const elk_frame *frame, elk_instance *instance)
+{
+    const elk_variables *variables = &frame->interpreter.variables;
+    return elk_instance_store(instance, variables->assigned, variables->changed,
+                              variables->changed_count);
 }

@@ -25,6 +25,7 @@
 #include "base/thread_pool.h"
 #include "format/tflite/model.h"
 
+struct elk_dynamic_step; /* graph/dynamic_step.h */
 struct elk_kernels;      /* kernels/kernels.h */
 struct elk_packed_layer; /* kernels/matrix/convolution_chain.h */
 
@@ -32,7 +33,7 @@ struct elk_packed_layer; /* kernels/matrix/convolution_chain.h */
  * the inputs and the outputs. */
 #define ELK_MAX_GRAPH_BYTES ((size_t)INT32_MAX)
 
-/* In one run of a graph, with its steps' other work. */
+/* In one run, with its steps' other work. */
 #define ELK_MAX_MULTIPLY_ADDS (UINT64_C(1) << 42)
 
 enum { ELK_TABLE_ENTRIES = 256 };
@@ -117,7 +118,7 @@ typedef struct elk_step {
     /* `run` only computes this layer from input 0, so the graph may chain it to its neighbours. */
     const struct elk_packed_layer *layer;
 
-    struct elk_step_owner *owner; /* the graph's own */
+    struct elk_step_builder *builder; /* the graph's own */
 } elk_step;
 
 /* Sets of element types. */
@@ -137,6 +138,18 @@ typedef struct elk_operator_definition {
 
     /* `reshape` reads only the shapes of the inputs, as SHAPE does, so the result is a constant. */
     bool reads_only_shapes;
+
+    /* Instead of `reshape`, for a dynamic operator: see dynamic_step.h. It may have no outputs. */
+    elk_status (*perform)(struct elk_dynamic_step *step);
+    uint8_t subgraph_options; /* bit i: option i is the index of a subgraph that it calls */
+
+    /* It does nothing but read or assign the resource variable that input 0 names, so the graph may
+     * move it past other operators. */
+    bool accesses_variable;
+
+    /* Output i usually has the shape of input i. Descriptions assume that, and otherwise the
+     * file's. */
+    bool keeps_shapes;
 
     /* The first `min_inputs` are present. A maximum of 0 means the same as the minimum. */
     uint16_t min_inputs, max_inputs;

@@ -1,21 +1,23 @@
-/* The inside of a graph, and the passes that build it. */
+/* A plan: the steps of one segment for one set of input shapes, with their fusions and the layout
+ * of their memory. It never changes once it is made. */
 #ifndef ELK_GRAPH_PLAN_H
 #define ELK_GRAPH_PLAN_H
 
-#include "graph/graph.h"
-#include "graph/operator.h"
-#include "kernels/kernels.h"
+#include "base/list.h"
+#include "base/refcount.h"
+#include "graph/step_builder.h"
 
 typedef enum elk_space {
     ELK_SPACE_ARENA, /* the frame's own memory */
     ELK_SPACE_CONSTANT,
-    ELK_SPACE_INPUT, /* one of the caller's buffers */
+    ELK_SPACE_INPUT, /* these three are buffers that each run gives */
     ELK_SPACE_OUTPUT,
+    ELK_SPACE_VARIABLE,
 } elk_space;
 
 typedef struct elk_location {
     elk_space space;
-    size_t buffer; /* which of the caller's */
+    size_t buffer; /* which of the segment's ports */
     size_t offset;
 } elk_location;
 
@@ -23,18 +25,18 @@ typedef enum elk_origin {
     ELK_ORIGIN_NONE, /* has no value, or none yet */
     ELK_ORIGIN_CONSTANT,
     ELK_ORIGIN_INPUT,
-    ELK_ORIGIN_STATE,
+    ELK_ORIGIN_VARIABLE,
     ELK_ORIGIN_NODE,
 } elk_origin;
 
-/* A tensor of the model, at the same index, and what the graph knows of it. */
+/* A tensor of the segment, at the same index, and what the plan knows of it. */
 typedef struct elk_value {
     elk_tensor tensor; /* with its final shape */
     elk_origin origin;
     struct elk_node *producer;
 
     /* The value whose bytes it shares, which is itself unless it is an alias. Nodes refer to homes
-     * only, and `readers` counts the nodes' inputs and the graph's outputs that do. */
+     * only, and `readers` counts the nodes' inputs and the segment's outputs that do. */
     int32_t home;
     size_t readers;
 
@@ -43,28 +45,23 @@ typedef struct elk_value {
     const void *table;
     int32_t source;
 
-    /* A constant that was computed at load is freed once only packed copies of it are needed. */
-    elk_region folded;
-    size_t unprepared_readers;
-    bool is_kept;
-
     elk_location location;
 } elk_value;
 
 typedef enum elk_node_kind {
-    ELK_NODE_REMOVED, /* folded, fused or unused; gone from a finished graph */
+    ELK_NODE_REMOVED, /* folded, fused or unused; gone from a finished plan */
     ELK_NODE_HOST,
-    ELK_NODE_TABLE, /* a host step that only looks up each byte; see tables.h */
+    ELK_NODE_TABLE, /* a host step that only looks up each byte; see passes/tables.h */
     ELK_NODE_EXTERNAL,
 } elk_node_kind;
 
-/* One operator of the model, which becomes a step unless it is removed. */
+/* One operator of the segment, which becomes a step unless it is removed. */
 typedef struct elk_node {
     elk_node_kind kind;
-    const elk_operator *op;
-    const elk_operator_definition *definition; /* NULL for an external step */
+    const elk_created_op *operation;
+    const elk_operator *op; /* the operation's */
 
-    /* What `prepare` set. The pointers that it was given are no longer valid. */
+    /* What `reshape` set. The pointers that it was given are no longer valid. */
     elk_step step;
     elk_region memory;
 
@@ -79,95 +76,38 @@ typedef struct elk_node {
     bool works_in_place, writes_into_join;
 } elk_node;
 
-struct elk_graph {
-    const elk_model *model;
-    elk_kernels kernels;
-    int threads;
+typedef struct elk_plan {
+    elk_refcount references;
+    const elk_build_context *context;
+    const elk_segment *segment;
 
-    elk_value *values; /* one for each of the model's tensors */
+    elk_value *values;
+    const elk_tensor **tensors; /* each value's */
+    size_t value_count;
     elk_node *nodes;
     size_t node_count;
-    int32_t *inputs, *outputs;
-    size_t input_count, output_count;
 
-    /* The arena begins with the state. */
-    size_t arena_bytes, state_bytes;
-
-    size_t budget; /* what is left of ELK_MAX_GRAPH_BYTES */
-    uint64_t run_work, folded_work;
+    size_t arena_bytes;
+    uint64_t run_work;    /* its steps' elk_step_work() */
+    uint64_t moved_bytes; /* what it copies in and out, and what its steps write */
+    elk_budget budget;    /* what was left after it */
     elk_region memory;
-};
 
-/* Validates each node and gives its outputs their shapes. Folds constants and resolves aliases. */
-elk_status elk_graph_prepare(elk_graph *graph);
-
-/* Removes the nodes whose results are not needed, and counts each value's readers. */
-void elk_graph_prune(elk_graph *graph);
-
-/* After the tables are fused, makes one step of each depthwise convolution and its neighbours. */
-elk_status elk_graph_chain_layers(elk_graph *graph);
-
-/* Gives each value and each node's scratch memory a place. */
-elk_status elk_graph_place(elk_graph *graph);
+    /* The cache's own, under its lock. */
+    elk_hash_item by_key;
+    elk_link by_age;
+    size_t cached_bytes;
+} elk_plan;
 
 /* The home of a tensor. */
-static inline elk_value *elk_graph_home(const elk_graph *graph, int32_t tensor_index)
+static inline elk_value *elk_plan_home(const elk_plan *plan, int32_t tensor_index)
 {
-    return &graph->values[graph->values[tensor_index].home];
-}
-
-/* Operators may look at optional inputs that the file leaves off the end, but a list of any length
- * is not padded. */
-static inline size_t elk_node_input_slots(const elk_node *node)
-{
-    const size_t most = node->definition ? node->definition->max_inputs : 0;
-    return most < ELK_MAX_OPERANDS ? elk_max_size(most, node->op->input_count)
-                                   : node->op->input_count;
+    return &plan->values[plan->values[tensor_index].home];
 }
 
 static inline bool elk_pads_image(elk_image_padding padding)
 {
     return padding.top || padding.bottom || padding.left || padding.right;
 }
-
-/* For the masks of elk_step, which cover the first 32 inputs. */
-static inline bool elk_has_bit(uint32_t mask, size_t input)
-{
-    return input < 32 && mask >> input & 1;
-}
-
-/* What one scratch area of `bytes` takes of the arena. */
-static inline size_t elk_scratch_span(size_t bytes)
-{
-    return bytes ? elk_round_up(bytes + ELK_TENSOR_SLACK, ELK_ALIGNMENT) : 0;
-}
-
-static inline uint64_t elk_step_scratch_bytes(const elk_step *step)
-{
-    return elk_scratch_span(step->shared_scratch_bytes) +
-           (uint64_t)step->threads * elk_scratch_span(step->worker_scratch_bytes);
-}
-
-/* All of a step's run but its operands and its pool. */
-static inline elk_run elk_step_run(const elk_step *step, uint8_t *scratch)
-{
-    return (elk_run){
-        .parameters = step->parameters,
-        .kernels = step->kernels,
-        .shared_scratch = scratch,
-        .worker_scratch = scratch + elk_scratch_span(step->shared_scratch_bytes),
-        .worker_scratch_stride = elk_scratch_span(step->worker_scratch_bytes),
-    };
-}
-
-/* The bytes of one row of the last dimension. */
-static inline size_t elk_tensor_row_bytes(const elk_tensor *tensor)
-{
-    const elk_shape *shape = &tensor->shape;
-    return elk_dtype_size(tensor->dtype) * (shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1);
-}
-
-/* Puts the node's name and number before the current message. */
-elk_status elk_node_fail(const elk_graph *graph, const elk_node *node, elk_status status);
 
 #endif

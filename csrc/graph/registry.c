@@ -3,11 +3,13 @@
 
 #include <stdio.h>
 
+#include "base/os/thread.h"
 #include "graph/operators/families.h"
 
 static const elk_operator_definition *const *const families[] = {
-    elk_matrix_operators,    elk_elementwise_operators, elk_reduce_operators,  elk_image_operators,
-    elk_recurrent_operators, elk_movement_operators,    elk_decoder_operators,
+    elk_matrix_operators,  elk_elementwise_operators, elk_reduce_operators,
+    elk_image_operators,   elk_recurrent_operators,   elk_movement_operators,
+    elk_decoder_operators, elk_control_operators,     elk_resource_operators,
 };
 
 const elk_operator_definition *elk_registry_entry(size_t index)
@@ -18,13 +20,27 @@ const elk_operator_definition *elk_registry_entry(size_t index)
     return NULL;
 }
 
-const elk_operator_definition *elk_registry_find(const elk_operator *op)
+/* Above every builtin operator's code. */
+enum { CODE_COUNT = 256 };
+
+static const elk_operator_definition *by_code[CODE_COUNT];
+
+static void index_by_code(void)
 {
     for (size_t family = 0; family < ELK_COUNT_OF(families); family++)
         for (const elk_operator_definition *const *entry = families[family]; *entry; entry++)
-            if (op->code == ELK_OP_CUSTOM ? elk_operator_is_custom(op, (*entry)->custom_name)
-                                          : op->code == (*entry)->code)
-                return *entry;
+            by_code[(*entry)->code] = *entry;
+}
+
+const elk_operator_definition *elk_registry_find(const elk_operator *op)
+{
+    static elk_once once = ELK_ONCE_INITIALIZER;
+    elk_call_once(&once, index_by_code);
+    if (op->code != ELK_OP_CUSTOM)
+        return op->code >= 0 && op->code < CODE_COUNT ? by_code[op->code] : NULL;
+    for (size_t family = 0; family < ELK_COUNT_OF(families); family++)
+        for (const elk_operator_definition *const *entry = families[family]; *entry; entry++)
+            if (elk_operator_is_custom(op, (*entry)->custom_name)) return *entry;
     return NULL;
 }
 

@@ -2,7 +2,6 @@
 #ifndef ELK_GRAPH_REGISTRY_H
 #define ELK_GRAPH_REGISTRY_H
 
-#include "graph/graph.h"
 #include "graph/operator.h"
 
 /* Every definition in turn, then NULL. */

@@ -1,27 +1,83 @@
-/* The services that an operator uses while it is prepared. */
-#include "graph/step.h"
-
+/* The services that an operator uses in `create` and `reshape`. */
 #include <math.h>
 #include <stdio.h>
 
-void *elk_step_allocate(elk_step *step, size_t count, size_t size)
+#include "graph/dynamic_step.h"
+#include "graph/step_builder.h"
+
+/* An entry of a table in elk_creation. */
+typedef struct keyed_item {
+    elk_hash_item link;
+    void *memory;
+    int32_t variable;
+    size_t key_bytes;
+    uint8_t key[];
+} keyed_item;
+
+static void *allocate_in(elk_step_builder *builder, elk_region *memory, size_t count, size_t size)
 {
-    struct elk_step_owner *owner = step->owner;
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > *owner->budget) {
-        owner->over_budget = true;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > builder->budget->bytes) {
+        builder->is_over_budget = true;
         return NULL;
     }
-    *owner->budget -= bytes;
-    return elk_region_allocate(owner->memory, bytes + ELK_TENSOR_SLACK, 1);
+    builder->budget->bytes -= bytes;
+    return elk_region_allocate(memory, bytes + ELK_TENSOR_SLACK, 1);
+}
+
+void *elk_step_allocate(elk_step *step, size_t count, size_t size)
+{
+    return allocate_in(step->builder, step->builder->memory, count, size);
+}
+
+/* A new item has no memory and no variable. NULL if one cannot be added. */
+static keyed_item *find_or_add(elk_step_builder *builder, elk_hash_table *table, const void *key,
+                               size_t key_bytes)
+{
+    const uint64_t hash = elk_hash_bytes((uintptr_t)table, key, key_bytes);
+    for (elk_hash_item *link = elk_hash_table_chain(table, hash); link; link = link->next) {
+        keyed_item *item = (keyed_item *)link;
+        if (item->key_bytes == key_bytes && !memcmp(item->key, key, key_bytes)) return item;
+    }
+    keyed_item *item = allocate_in(builder, &builder->creation->keys, 1, sizeof *item + key_bytes);
+    if (!item || elk_hash_table_insert(table, &item->link, hash) != ELK_OK) return NULL;
+    item->variable = ELK_NONE;
+    item->key_bytes = key_bytes;
+    memcpy(item->key, key, key_bytes);
+    return item;
 }
 
 void *elk_step_share(elk_step *step, const void *key, size_t key_bytes, size_t bytes,
                      bool *out_is_new)
 {
-    (void)key, (void)key_bytes;
-    *out_is_new = true;
-    return elk_step_allocate(step, bytes, 1);
+    elk_step_builder *builder = step->builder;
+    keyed_item *item = find_or_add(builder, &builder->creation->shared_memory, key, key_bytes);
+    if (!item) return NULL;
+    *out_is_new = !item->memory;
+    if (!item->memory) item->memory = allocate_in(builder, builder->creation->memory, 1, bytes);
+    return item->memory;
+}
+
+elk_status elk_step_variable(elk_step *step, elk_bytes name, int32_t *out_variable)
+{
+    elk_creation *creation = step->builder->creation;
+    keyed_item *item = find_or_add(step->builder, &creation->variable_names, name.data, name.size);
+    if (!item) return elk_out_of_memory();
+    if (item->variable == ELK_NONE) item->variable = (int32_t)creation->variable_count++;
+    *out_variable = item->variable;
+    return ELK_OK;
+}
+
+elk_status elk_step_callee(elk_step *step, int option, int32_t *out_index,
+                           const elk_subgraph **out_subgraph)
+{
+    const elk_model *model = step->builder->context->model;
+    const int32_t index = elk_table_int32(step->options, option, 0);
+    ELK_REQUIRE(index >= 0 && (size_t)index < model->subgraph_count, "it calls subgraph %d of %zu",
+                index, model->subgraph_count);
+    *out_index = index;
+    *out_subgraph = &model->subgraphs[index];
+    return ELK_OK;
 }
 
 elk_status elk_step_keep(elk_step *step, const void *created, size_t size)
@@ -47,7 +103,7 @@ elk_status elk_step_output(elk_step *step, size_t output, elk_dtype dtype, const
 {
     ELK_REQUIRE(output < step->output_count, "it has %zu outputs, and needs at least %zu",
                 step->output_count, output + 1);
-    elk_tensor *tensor = &step->owner->outputs[output];
+    elk_tensor *tensor = &step->builder->outputs[output];
     ELK_REQUIRE(tensor->dtype == dtype, "output '%s' is %s, and must be %s", tensor->name,
                 elk_dtype_name(tensor->dtype), elk_dtype_name(dtype));
     ELK_REQUIRE(elk_tensor_set_shape(tensor, shape),
@@ -84,7 +140,7 @@ elk_status elk_expect_constant(const elk_tensor *tensor)
 {
     ELK_SUPPORT(tensor->data,
                 "tensor '%s' is known only at run time, and must be a constant; convert the model "
-                "with fixed shapes and weights",
+                "with fixed weights",
                 tensor->name);
     return ELK_OK;
 }

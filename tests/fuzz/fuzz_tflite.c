@@ -1,7 +1,10 @@
 /* A .tflite file is refused or runs, at any kernel level, and each step keeps to its own memory.
  *
- * Tensors share one arena, so all of it that a step has no business with is poisoned meanwhile. */
-#include "graph/plan.h"
+ * Tensors share one arena, so all of it that a step has no business with is poisoned meanwhile.
+ * That needs a model that is one plan. Others run each entry twice, for a bounded number of steps.
+ */
+#include "graph/frame.h"
+#include "graph/interpreter.h"
 #include "operands.h"
 #include "sanitizer.h"
 #include "target.h"
@@ -14,39 +17,30 @@ void on_allocation(const void *memory, size_t size)
     allocations++;
 }
 
+enum { MAX_RUN_STEPS = 256 };
+
 typedef struct fence {
-    const elk_graph *graph;
-    elk_frame *frame;
+    const elk_plan *plan;
     uint8_t *arena;
 } fence;
 
-static uint8_t *find_arena(const elk_graph *graph, elk_frame *frame)
-{
-    for (size_t i = 0; i < graph->model->tensor_count; i++) {
-        const elk_location *location = &graph->values[i].location;
-        if (location->space == ELK_SPACE_ARENA)
-            return (uint8_t *)elk_frame_tensor(frame, (int32_t)i) - location->offset;
-    }
-    return NULL;
-}
-
 static void allow(const fence *around, int32_t tensor_index, size_t bytes)
 {
-    const elk_location *location = &around->graph->values[tensor_index].location;
+    const elk_location *location = &around->plan->values[tensor_index].location;
     if (location->space == ELK_SPACE_ARENA) unpoison(around->arena + location->offset, bytes);
 }
 
 static void allow_only(const fence *around, const elk_node *node)
 {
-    const elk_graph *graph = around->graph;
-    poison(around->arena, graph->arena_bytes);
+    const elk_plan *plan = around->plan;
+    poison(around->arena, plan->arena_bytes);
     unpoison(around->arena + node->scratch_offset, elk_step_scratch_bytes(&node->step));
     for (size_t i = 0; i < node->step.input_count; i++)
         if (node->inputs[i] != ELK_NO_TENSOR)
             allow(around, node->inputs[i],
-                  graph->values[node->inputs[i]].tensor.bytes + ELK_TENSOR_SLACK);
+                  plan->values[node->inputs[i]].tensor.bytes + ELK_TENSOR_SLACK);
     for (size_t i = 0; i < node->op->output_count; i++) {
-        const elk_tensor *tensor = &graph->values[node->op->outputs[i]].tensor;
+        const elk_tensor *tensor = &plan->values[node->op->outputs[i]].tensor;
         const size_t row = elk_tensor_row_bytes(tensor);
         const size_t gaps = i == 0 && node->output_stride
                                 ? (tensor->bytes / row - 1) * (node->output_stride - row)
@@ -56,55 +50,160 @@ static void allow_only(const fence *around, const elk_node *node)
 }
 
 /* The first step cannot be fenced in, as the inputs are copied to the arena just before it. */
-static elk_status after_step(void *user_data, size_t step)
+static elk_status after_step(void *user_data, int32_t step)
 {
     const fence *around = user_data;
-    if (step + 1 < around->graph->node_count)
-        allow_only(around, &around->graph->nodes[step + 1]);
+    if ((size_t)step + 1 < around->plan->node_count)
+        allow_only(around, &around->plan->nodes[step + 1]);
     else
-        unpoison(around->arena, around->graph->arena_bytes);
+        unpoison(around->arena, around->plan->arena_bytes);
     return ELK_OK;
 }
 
-static void run(const elk_graph *graph, const elk_description *description, uint64_t *seed)
+/* A frame begins with its interpreter. */
+static const elk_interpreter *interpreter_of(const elk_frame *frame)
+{
+    return (const elk_interpreter *)frame;
+}
+
+static void run_fenced(elk_frame *frame, const elk_plan *plan, const elk_description *description,
+                       uint64_t *seed)
 {
     operands given = create_operands(description, 1, seed);
-    fence around = {.graph = graph};
-    CHECK_OK(elk_frame_create(graph, &around.frame));
-    elk_frame_begin(around.frame, given.inputs, given.outputs, 0, NULL);
-    around.arena = find_arena(graph, around.frame);
-    const elk_run_context context = {.after_step = poison && around.arena ? after_step : NULL,
+    const elk_invocation invocation = {
+        .entry = ELK_MAIN_ENTRY, .inputs = given.inputs, .outputs = given.outputs};
+    CHECK_OK(elk_frame_begin(frame, &invocation));
+    fence around = {plan, interpreter_of(frame)->arena};
+    const elk_run_context context = {.after_step = poison ? after_step : NULL,
                                      .user_data = &around};
 
     const size_t allocations_before = allocations;
     const elk_operator *external;
-    const elk_status status = elk_frame_advance(around.frame, &context, &external);
+    const elk_status status = elk_frame_advance(frame, &context, &external);
     CHECK(status == ELK_OK || status == ELK_INVALID_ARGUMENT);
-    CHECK_EQUAL(allocations, allocations_before);
+    if (!description->summary.stateful) CHECK_EQUAL(allocations, allocations_before);
     CHECK(!poison || allocations > 0); /* or the hook is not called, and proves nothing */
-    elk_frame_destroy(around.frame);
+    if (poison) unpoison(around.arena, plan->arena_bytes);
     elk_region_free(&given.memory);
+}
+
+typedef struct bounded_run {
+    const elk_interpreter *interpreter;
+    const elk_description *description;
+    size_t steps;
+    elk_region outputs;
+} bounded_run;
+
+static elk_status count_step(void *user_data, int32_t step)
+{
+    (void)step;
+    bounded_run *run = user_data;
+    const bool is_small = run->interpreter->work <= (uint64_t)4 * MAX_RUN_MULTIPLY_ADDS;
+    return is_small && ++run->steps < MAX_RUN_STEPS ? ELK_OK : elk_fail(ELK_CANCELLED, "enough");
+}
+
+static elk_status allocate_output(void *user_data, size_t index, const elk_shape *shape,
+                                  void **out_data)
+{
+    bounded_run *run = user_data;
+    *out_data = elk_region_allocate(&run->outputs, elk_shape_product(shape, 0, shape->rank),
+                                    elk_dtype_size(run->description->outputs[index].dtype));
+    return *out_data ? ELK_OK : elk_out_of_memory();
+}
+
+/* The description of `entry` with its open dimensions changed at random, or NULL. */
+static elk_description *reshape(elk_module *module, const elk_description *entry, elk_shape *shapes,
+                                uint64_t *seed)
+{
+    for (size_t i = 0; i < entry->summary.input_count; i++) {
+        const elk_tensor_info *input = &entry->inputs[i];
+        shapes[i].rank = input->rank;
+        for (int axis = 0; axis < input->rank; axis++)
+            shapes[i].dims[axis] =
+                input->shape_signature[axis] < 0 ? random_between(seed, 0, 6) : input->shape[axis];
+    }
+    elk_description *description = NULL;
+    const elk_status status =
+        elk_module_describe_entry(module, entry->entry_index, shapes, &description);
+    if (status != ELK_OK && status != ELK_INVALID_ARGUMENT) check_refusal(status);
+    return description;
+}
+
+static void run_entry(elk_module *module, elk_frame *frame, elk_instance *instance,
+                      const elk_description *entry, uint64_t *seed)
+{
+    elk_shape *shapes = calloc(entry->summary.input_count + 1, sizeof *shapes);
+    CHECK(shapes);
+    elk_description *description = reshape(module, entry, shapes, seed);
+    if (description && is_quick_to_run(description)) {
+        operands given = create_operands(description, 1, seed);
+        bounded_run run = {.interpreter = interpreter_of(frame), .description = description};
+        const elk_invocation invocation = {.entry = entry->entry_index,
+                                           .inputs = given.inputs,
+                                           .input_shapes = shapes,
+                                           .allocate_output = allocate_output,
+                                           .user_data = &run,
+                                           .instance = instance};
+        const elk_run_context context = {.after_step = count_step, .user_data = &run};
+        const elk_operator *external;
+        elk_status status = elk_frame_begin(frame, &invocation);
+        if (status == ELK_OK) status = elk_frame_advance(frame, &context, &external);
+        if (status == ELK_OK) status = elk_frame_commit(frame, instance);
+        if (status != ELK_OK && status != ELK_INVALID_ARGUMENT && status != ELK_CANCELLED)
+            check_refusal(status);
+        elk_region_free(&run.outputs);
+        elk_region_free(&given.memory);
+    }
+    elk_description_free(description);
+    free(shapes);
+}
+
+static bool is_small(const elk_inferred_shapes *shapes)
+{
+    for (size_t i = 0; i < shapes->function->stage_count; i++) {
+        const elk_plan *plan = shapes->plans[i];
+        if (plan && (plan->arena_bytes > MAX_RUN_BYTES || plan->run_work > MAX_RUN_MULTIPLY_ADDS))
+            return false;
+    }
+    return true;
+}
+
+static void run(elk_module *module, const elk_description *description, uint64_t *seed)
+{
+    const elk_inferred_shapes *shapes = &module->graphs[0].described;
+    if (!is_small(shapes) || !is_quick_to_run(description)) return;
+    elk_frame *frame;
+    elk_instance *instance;
+    CHECK_OK(elk_frame_create(module, &frame));
+    CHECK_OK(elk_instance_create(module->variable_count, &instance));
+    if (shapes->function->stage_count == 1 && shapes->plans[0])
+        run_fenced(frame, shapes->plans[0], description, seed);
+    for (int round = 0; round < 2; round++) {
+        run_entry(module, frame, instance, description, seed);
+        for (size_t i = 0; i < description->summary.entry_point_count; i++)
+            run_entry(module, frame, instance, &description->entry_points[i], seed);
+    }
+    elk_instance_destroy(instance);
+    elk_frame_destroy(frame);
 }
 
 static elk_status load_and_run(const elk_model *model, uint64_t *seed)
 {
     const int level = random_between(seed, 0, ELK_LEVEL_COUNT - 1);
     setenv("ELKHORN_KERNELS", elk_kernels_level_name((elk_kernel_level)level), 1);
-    const elk_graph_options options = {.threads = random_between(seed, 1, 3)};
-    elk_graph *graph = NULL;
+    elk_module_options options = {.threads = random_between(seed, 1, 3)};
+    elk_module *module = NULL;
     elk_description *description = NULL;
-    elk_status status = elk_graph_create(model, &options, &graph);
-    if (status == ELK_OK) {
-        status = elk_graph_describe(graph, &description);
-        if (status == ELK_OK && graph->arena_bytes <= MAX_RUN_BYTES &&
-            graph->run_work <= MAX_RUN_MULTIPLY_ADDS && is_quick_to_run(description))
-            run(graph, description, seed);
-    } else if (status == ELK_UNSUPPORTED) {
+    elk_status status = elk_module_create(model, &options, &module);
+    if (status == ELK_UNSUPPORTED) {
         check_refusal(status);
-        status = elk_graph_describe_unsupported(model, &options, &description);
+        options.is_for_inspection = true;
+        status = elk_module_create(model, &options, &module);
     }
+    if (status == ELK_OK) status = elk_module_describe(module, &description);
+    if (status == ELK_OK && !options.is_for_inspection) run(module, description, seed);
     elk_description_free(description);
-    elk_graph_destroy(graph);
+    elk_module_destroy(module);
     return status;
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/os/file.h"
 #include "check.h"
-#include "graph/graph.h"
+#include "graph/module.h"
 #include "graph/registry.h"
 
 enum { MOST_OPERATORS = 256 };
@@ -13,15 +13,16 @@ static void note_operators(const char *path, bool *is_seeded)
     uint8_t *data;
     size_t size;
     elk_model *model;
-    elk_graph *graph;
+    elk_module *module;
     CHECK_OK(elk_read_file(path, ELK_MAX_MODEL_BYTES, &data, &size));
     CHECK_OK(elk_model_parse(data, size, &model));
-    CHECK_OK(elk_graph_create(model, &(elk_graph_options){0}, &graph));
-    for (size_t i = 0; i < model->operator_count; i++)
+    CHECK_OK(elk_module_create(model, &(elk_module_options){0}, &module));
+    const elk_subgraph *graph = &model->subgraphs[0];
+    for (size_t i = 0; i < graph->operator_count; i++)
         for (size_t entry = 0; entry < MOST_OPERATORS && elk_registry_entry(entry); entry++)
             is_seeded[entry] |=
-                elk_registry_entry(entry) == elk_registry_find(&model->operators[i]);
-    elk_graph_destroy(graph);
+                elk_registry_entry(entry) == elk_registry_find(&graph->operators[i]);
+    elk_module_destroy(module);
     elk_model_destroy(model);
     elk_free_aligned(data);
 }

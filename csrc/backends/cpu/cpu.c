@@ -80,35 +80,29 @@ static void cpu_close(elk_backend *backend)
 static elk_status cpu_load(elk_backend *backend, const elk_model_source *source,
                            elk_program **out_program)
 {
+    const elk_module_options options = {.threads = cpu_of(backend)->threads,
+                                        .shapes = source->options->shapes,
+                                        .shape_count = source->options->shape_count};
     elk_cpu_program *program;
-    ELK_TRY(elk_cpu_program_create(source->data, source->size, cpu_of(backend)->threads, &program));
-    *out_program = &program->base;
+    ELK_TRY(elk_cpu_program_create(source->data, source->size, &options, &program));
+    *out_program = &program->host.base;
+    return ELK_OK;
+}
+
+static elk_status cpu_instantiate(elk_backend *backend, elk_program *origin,
+                                  elk_program **out_program)
+{
+    (void)backend;
+    elk_cpu_program *program;
+    ELK_TRY(elk_cpu_program_instantiate(elk_cpu_program_of(origin)->model, &program));
+    *out_program = &program->host.base;
     return ELK_OK;
 }
 
 static void cpu_unload(elk_backend *backend, elk_program *program)
 {
     (void)backend;
-    elk_cpu_program_destroy(ELK_CONTAINER(program, elk_cpu_program, base));
-}
-
-static elk_status cpu_save_state(elk_backend *backend, elk_program *program, void **out_snapshot)
-{
-    (void)backend;
-    return elk_graph_state_save(ELK_CONTAINER(program, elk_cpu_program, base)->state, out_snapshot);
-}
-
-static void cpu_restore_state(elk_backend *backend, elk_program *program, void *snapshot)
-{
-    (void)backend;
-    elk_graph_state_restore(ELK_CONTAINER(program, elk_cpu_program, base)->state, snapshot);
-}
-
-static elk_status cpu_reset_state(elk_backend *backend, elk_program *program)
-{
-    (void)backend;
-    elk_graph_state_reset(ELK_CONTAINER(program, elk_cpu_program, base)->state);
-    return ELK_OK;
+    elk_cpu_program_destroy(elk_cpu_program_of(program));
 }
 
 /* Nothing is cached, so waiting for the work, which the runtime has done, is all there is to it. */
@@ -140,13 +134,15 @@ static void cpu_read_stats(elk_backend *backend, elk_device_stats *stats)
 static const elk_backend_ops cpu_ops = {
     .close = cpu_close,
     .load = cpu_load,
+    .instantiate = cpu_instantiate,
+    .describe = elk_host_describe,
     .unload = cpu_unload,
     .start = cpu_start,
     .run_inline = cpu_run_inline,
-    .reset_state = cpu_reset_state,
-    .save_state = cpu_save_state,
-    .restore_state = cpu_restore_state,
-    .free_snapshot = free,
+    .reset_state = elk_host_reset_state,
+    .save_state = elk_host_save_state,
+    .restore_state = elk_host_restore_state,
+    .free_snapshot = elk_host_free_snapshot,
     .reset = cpu_reset,
     .selftest = cpu_selftest,
     .prefer = cpu_prefer,

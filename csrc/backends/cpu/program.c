@@ -14,38 +14,53 @@ static uint64_t guess_cycles(const elk_description *description)
     return cycles;
 }
 
-static elk_status prepare(elk_cpu_program *program, const uint8_t *data, size_t size, int threads)
+static void release_model(elk_cpu_model *model)
 {
-    ELK_TRY(elk_model_parse(data, size, &program->model));
-    ELK_TRY(elk_graph_create(program->model, &(elk_graph_options){.threads = threads},
-                             &program->graph));
-    ELK_TRY(elk_frame_create(program->graph, &program->frame));
-    ELK_TRY(elk_graph_state_create(program->graph, &program->state));
-    ELK_TRY(elk_graph_describe(program->graph, &program->base.description));
-    program->base.cost.cycles = guess_cycles(program->base.description);
-    program->base.has_raw_layout = true;
+    if (!elk_refcount_release(&model->references)) return;
+    elk_frame_destroy(model->frame);
+    elk_module_destroy(model->module);
+    elk_model_destroy(model->file);
+    free(model);
+}
+
+elk_status elk_cpu_program_instantiate(elk_cpu_model *model, elk_cpu_program **out_program)
+{
+    elk_cpu_program *program = malloc(sizeof *program);
+    if (!program) return elk_out_of_memory();
+    *program = (elk_cpu_program){.host = {.base.has_raw_layout = true, .module = model->module},
+                                 .model = model};
+    elk_refcount_retain(&model->references);
+    elk_program *base = &program->host.base;
+    elk_status status =
+        elk_instance_create(elk_module_variable_count(model->module), &program->host.instance);
+    if (status == ELK_OK) status = elk_module_describe(model->module, &base->description);
+    if (status != ELK_OK) {
+        elk_cpu_program_destroy(program);
+        return status;
+    }
+    base->cost.cycles = guess_cycles(base->description);
+    *out_program = program;
     return ELK_OK;
 }
 
-elk_status elk_cpu_program_create(const uint8_t *data, size_t size, int threads,
-                                  elk_cpu_program **out_program)
+elk_status elk_cpu_program_create(const uint8_t *data, size_t size,
+                                  const elk_module_options *options, elk_cpu_program **out_program)
 {
-    elk_cpu_program *program = calloc(1, sizeof *program);
-    if (!program) return elk_out_of_memory();
-    const elk_status status = prepare(program, data, size, threads);
-    if (status == ELK_OK)
-        *out_program = program;
-    else
-        elk_cpu_program_destroy(program);
+    elk_cpu_model *model = malloc(sizeof *model);
+    if (!model) return elk_out_of_memory();
+    *model = (elk_cpu_model){.references = 1};
+    elk_status status = elk_model_parse(data, size, &model->file);
+    if (status == ELK_OK) status = elk_module_create(model->file, options, &model->module);
+    if (status == ELK_OK) status = elk_frame_create(model->module, &model->frame);
+    if (status == ELK_OK) status = elk_cpu_program_instantiate(model, out_program);
+    release_model(model);
     return status;
 }
 
 void elk_cpu_program_destroy(elk_cpu_program *program)
 {
-    if (program->state) elk_graph_state_destroy(program->state);
-    if (program->frame) elk_frame_destroy(program->frame);
-    if (program->graph) elk_graph_destroy(program->graph);
-    if (program->model) elk_model_destroy(program->model);
+    elk_instance_destroy(program->host.instance);
+    release_model(program->model);
     free(program);
 }
 
@@ -54,13 +69,13 @@ typedef struct progress {
     int64_t item_start_ns, step_start_ns;
 } progress;
 
-static elk_status after_step(void *user_data, size_t step)
+static elk_status after_step(void *user_data, int32_t step)
 {
     progress *run = user_data;
     elk_job *job = run->job;
-    if (job->flags & ELK_REQUEST_PROFILE) {
-        elk_job_record(job, (elk_timing_event){ELK_TIMING_HOST_STEP, (int32_t)step,
-                                               run->step_start_ns, elk_now_ns()});
+    if (job->flags & ELK_REQUEST_PROFILE && step >= 0) {
+        elk_job_record(
+            job, (elk_timing_event){ELK_TIMING_HOST_STEP, step, run->step_start_ns, elk_now_ns()});
         run->step_start_ns = elk_now_ns();
     }
     if (job->execution_timeout_ns && elk_now_ns() - run->item_start_ns > job->execution_timeout_ns)
@@ -71,17 +86,18 @@ static elk_status after_step(void *user_data, size_t step)
 
 elk_status elk_cpu_run_job(elk_job *job, elk_thread_pool *pool)
 {
-    elk_cpu_program *program = ELK_CONTAINER(job->program, elk_cpu_program, base);
+    elk_cpu_program *program = elk_cpu_program_of(job->program);
+    elk_frame *frame = program->model->frame;
+    elk_invocation invocation = elk_host_invocation(job);
     progress run = {.job = job};
     const elk_run_context context = {.pool = pool, .after_step = after_step, .user_data = &run};
-    for (uint32_t item = 0; item < job->batch; item++) {
+    for (; invocation.item < job->batch; invocation.item++) {
         const elk_operator *external;
         run.item_start_ns = run.step_start_ns = elk_now_ns();
-        elk_frame_begin(program->frame, job->inputs, job->outputs, item, program->state);
-        ELK_TRY(elk_frame_advance(program->frame, &context, &external));
+        ELK_TRY(elk_frame_begin(frame, &invocation));
+        ELK_TRY(elk_frame_advance(frame, &context, &external));
         elk_job_record(
             job, (elk_timing_event){ELK_TIMING_INFERENCE, -1, run.item_start_ns, elk_now_ns()});
     }
-    elk_frame_commit(program->frame, program->state);
-    return ELK_OK;
+    return elk_frame_commit(frame, program->host.instance);
 }

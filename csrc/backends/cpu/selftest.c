@@ -18,14 +18,17 @@ static elk_status compare(const uint8_t *output)
 elk_status elk_cpu_selftest(void)
 {
     elk_cpu_program *program;
-    ELK_TRY(elk_cpu_program_create(selftest_model, sizeof selftest_model, 1, &program));
+    ELK_TRY(elk_cpu_program_create(selftest_model, sizeof selftest_model,
+                                   &(elk_module_options){.threads = 1}, &program));
     uint8_t output[sizeof selftest_output] = {0};
     const void *inputs[] = {selftest_input};
     void *outputs[] = {output};
     const elk_operator *external;
-    elk_frame_begin(program->frame, inputs, outputs, 0, NULL);
-    const elk_status status = elk_frame_advance(program->frame, &(elk_run_context){0}, &external);
-    elk_description_free(program->base.description);
+    elk_frame *frame = program->model->frame;
+    elk_status status = elk_frame_begin(
+        frame, &(elk_invocation){.entry = ELK_MAIN_ENTRY, .inputs = inputs, .outputs = outputs});
+    if (status == ELK_OK) status = elk_frame_advance(frame, &(elk_run_context){0}, &external);
+    elk_description_free(program->host.base.description);
     elk_cpu_program_destroy(program);
     return status == ELK_OK ? compare(output) : status;
 }

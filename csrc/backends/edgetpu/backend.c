@@ -35,7 +35,7 @@ static void join_cache_groups(tpu_backend *tpu, elk_tpu_program *program)
         const elk_dwn1 *package = &program->model->steps[i].package;
         elk_cache_member *member = &program->residencies[i].member;
         elk_cache_groups_join(&tpu->cache_groups, member, package);
-        if (package->caching) program->base.cache_token = member->group;
+        if (package->caching) program->host.base.cache_token = member->group;
     }
 }
 
@@ -49,14 +49,14 @@ static elk_status tpu_load(elk_backend *backend, const elk_model_source *source,
     if (bus->ops->load && program->model->step_count > 0) {
         const elk_status status = bus->ops->load(bus, program->model, source);
         if (status != ELK_OK) {
-            elk_description_free(program->base.description);
+            elk_description_free(program->host.base.description);
             elk_tpu_program_destroy(program);
             return status;
         }
     }
     join_cache_groups(tpu, program);
     if (program->unhinted) tpu->hardware.unhinted_programs++;
-    *out_program = &program->base;
+    *out_program = &program->host.base;
     return ELK_OK;
 }
 
@@ -64,7 +64,7 @@ static void tpu_unload(elk_backend *backend, elk_program *loaded)
 {
     tpu_backend *tpu = tpu_of(backend);
     elk_tpu_bus *bus = tpu->hardware.bus;
-    elk_tpu_program *program = ELK_CONTAINER(loaded, elk_tpu_program, base);
+    elk_tpu_program *program = ELK_CONTAINER(loaded, elk_tpu_program, host.base);
     if (bus->ops->forget && program->model->step_count > 0) {
         elk_tpu_executor_acquire(tpu->executor);
         elk_tpu_program_visit_runs(program, bus, bus->ops->forget);
@@ -98,23 +98,19 @@ static elk_status tpu_run_inline(elk_backend *backend, elk_job *job)
     return elk_tpu_executor_run_inline(tpu_of(backend)->executor, job);
 }
 
-static elk_status tpu_save_state(elk_backend *backend, elk_program *program, void **out_snapshot)
+static elk_status tpu_describe(elk_backend *backend, elk_program *loaded,
+                               const elk_description *entry, const elk_shape *input_shapes,
+                               elk_description **out_description)
 {
-    (void)backend;
-    return elk_graph_state_save(ELK_CONTAINER(program, elk_tpu_program, base)->state, out_snapshot);
-}
-
-static void tpu_restore_state(elk_backend *backend, elk_program *program, void *snapshot)
-{
-    (void)backend;
-    elk_graph_state_restore(ELK_CONTAINER(program, elk_tpu_program, base)->state, snapshot);
-}
-
-static elk_status tpu_reset_state(elk_backend *backend, elk_program *loaded)
-{
-    (void)backend;
-    elk_graph_state_reset(ELK_CONTAINER(loaded, elk_tpu_program, base)->state);
-    return ELK_OK;
+    elk_description *description;
+    ELK_TRY(elk_host_describe(backend, loaded, entry, input_shapes, &description));
+    const elk_status status = elk_tpu_model_describe(
+        ELK_CONTAINER(loaded, elk_tpu_program, host.base)->model, description);
+    if (status == ELK_OK)
+        *out_description = description;
+    else
+        elk_description_free(description);
+    return status;
 }
 
 static elk_status with_hardware(tpu_backend *tpu, elk_status (*action)(elk_tpu_hardware *))
@@ -165,13 +161,14 @@ static void tpu_read_stats(elk_backend *backend, elk_device_stats *stats)
 static const elk_backend_ops tpu_ops = {
     .close = tpu_close,
     .load = tpu_load,
+    .describe = tpu_describe,
     .unload = tpu_unload,
     .start = tpu_start,
     .run_inline = tpu_run_inline,
-    .reset_state = tpu_reset_state,
-    .save_state = tpu_save_state,
-    .restore_state = tpu_restore_state,
-    .free_snapshot = free,
+    .reset_state = elk_host_reset_state,
+    .save_state = elk_host_save_state,
+    .restore_state = elk_host_restore_state,
+    .free_snapshot = elk_host_free_snapshot,
     .reset = tpu_reset,
     .selftest = tpu_selftest,
     .prefer = tpu_prefer,

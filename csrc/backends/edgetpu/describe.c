@@ -102,13 +102,12 @@ static elk_status extend_plan(const elk_tpu_model *model, elk_description *descr
     return ELK_OK;
 }
 
-static void describe_ports(const elk_tpu_port *ports, size_t count, size_t rows,
-                           elk_tensor_info *tensors)
+static void describe_port(const elk_tpu_port *port, size_t rows, elk_tensor_info *tensors,
+                          size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (ports[i].exposed < 0) continue;
-        const elk_dwn1_layer *layer = ports[i].layer;
-        elk_tensor_info *info = &tensors[ports[i].exposed];
+    const elk_dwn1_layer *layer = port->layer;
+    for (elk_tensor_info *info = tensors; port->exposed >= 0 && info < tensors + count; info++) {
+        if (info->tensor_index != port->tensor_index) continue;
         const elk_shape shape = layer->layout == ELK_LAYOUT_SLICED
                                     ? layer->shape
                                     : (elk_shape){3, {layer->y, layer->x, layer->z}};
@@ -119,35 +118,53 @@ static void describe_ports(const elk_tpu_port *ports, size_t count, size_t rows,
     }
 }
 
-elk_status elk_tpu_model_describe(const elk_tpu_model *model, elk_description *description)
+/* Strings and the plan are left to the caller. */
+static void describe_steps(const elk_tpu_model *model, elk_description *description)
 {
-    if (model->step_count == 0) return ELK_OK;
     elk_summary *summary = &description->summary;
     summary->native_batch = (int32_t)model->native_batch;
-    summary->identifier = keep(description, model->steps[0].package.identifier);
-    summary->compiler_version = keep(description, model->steps[0].package.compiler_version);
-    if (!summary->identifier || !summary->compiler_version) return elk_out_of_memory();
-
     for (const elk_tpu_step *step = model->steps; step < model->steps + model->step_count; step++) {
         if (step->package.caching)
             summary->cached_parameter_bytes += step->package.caching->parameters.size;
         summary->streamed_parameter_bytes += step->package.main->parameters.size;
-        describe_ports(step->inputs, step->op->input_count, step->rows, description->inputs);
-        describe_ports(step->outputs, step->op->output_count, step->rows, description->outputs);
+        for (size_t i = 0; i < step->op->input_count; i++)
+            describe_port(&step->inputs[i], step->rows, description->inputs, summary->input_count);
+        for (size_t i = 0; i < step->op->output_count; i++)
+            describe_port(&step->outputs[i], step->rows, description->outputs,
+                          summary->output_count);
     }
-    return extend_plan(model, description);
+}
+
+elk_status elk_tpu_model_describe(const elk_tpu_model *model, elk_description *description)
+{
+    elk_summary *summary = &description->summary;
+    if (model->step_count == 0 || summary->subgraph != 0) return ELK_OK;
+    summary->identifier = keep(description, model->steps[0].package.identifier);
+    summary->compiler_version = keep(description, model->steps[0].package.compiler_version);
+    if (!summary->identifier || !summary->compiler_version) return elk_out_of_memory();
+    describe_steps(model, description);
+    ELK_TRY(extend_plan(model, description));
+
+    for (size_t i = 0; i < summary->entry_point_count; i++) {
+        elk_description *entry = &description->entry_points[i];
+        if (entry->summary.subgraph != 0) continue;
+        describe_steps(model, entry);
+        entry->summary.identifier = summary->identifier;
+        entry->summary.compiler_version = summary->compiler_version;
+        entry->summary.plan_length = summary->plan_length;
+        entry->plan = description->plan;
+    }
+    return ELK_OK;
 }
 
 static elk_status describe_graph(const elk_tpu_model *model, elk_description **out_description)
 {
-    const elk_graph_options options = elk_tpu_graph_options(1);
-    elk_graph *graph;
-    elk_status status = elk_graph_create(model->file, &options, &graph);
-    if (status == ELK_UNSUPPORTED)
-        return elk_graph_describe_unsupported(model->file, &options, out_description);
-    ELK_TRY(status);
-    status = elk_graph_describe(graph, out_description);
-    elk_graph_destroy(graph);
+    elk_module_options options = elk_tpu_module_options(1);
+    options.is_for_inspection = true;
+    elk_module *module;
+    ELK_TRY(elk_module_create(model->file, &options, &module));
+    const elk_status status = elk_module_describe(module, out_description);
+    elk_module_destroy(module);
     return status;
 }
 

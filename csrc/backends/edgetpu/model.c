@@ -51,7 +51,8 @@ static elk_status make_up_model(const elk_executable *executable, elk_model *fil
     int32_t *operands = elk_region_allocate(&file->memory, most, sizeof *operands);
     int32_t *model_inputs = elk_region_allocate(&file->memory, inputs, sizeof *model_inputs);
     elk_operator *op = elk_region_allocate(&file->memory, 1, sizeof *op);
-    if (!tensors || !operands || !model_inputs || !op) return elk_out_of_memory();
+    elk_subgraph *graph = elk_region_allocate(&file->memory, 1, sizeof *graph);
+    if (!graph || !tensors || !operands || !model_inputs || !op) return elk_out_of_memory();
 
     for (size_t i = 0; i < most; i++) {
         const elk_dwn1_layer *layer =
@@ -61,23 +62,25 @@ static elk_status make_up_model(const elk_executable *executable, elk_model *fil
             tensors[state].is_variable = true;
             continue;
         }
-        operands[file->tensor_count] = (int32_t)file->tensor_count;
-        ELK_TRY(tensor_from_layer(layer, &tensors[file->tensor_count++]));
+        operands[graph->tensor_count] = (int32_t)graph->tensor_count;
+        ELK_TRY(tensor_from_layer(layer, &tensors[graph->tensor_count++]));
     }
     for (size_t i = 0; i < inputs; i++)
-        if (!tensors[i].is_variable) model_inputs[file->input_count++] = (int32_t)i;
-    file->tensors = tensors;
-    file->inputs = model_inputs;
-    file->outputs = operands + inputs;
-    file->output_count = file->tensor_count - inputs;
+        if (!tensors[i].is_variable) model_inputs[graph->input_count++] = (int32_t)i;
+    graph->tensors = tensors;
+    graph->inputs = model_inputs;
+    graph->outputs = operands + inputs;
+    graph->output_count = graph->tensor_count - inputs;
     *op = (elk_operator){.code = ELK_OP_CUSTOM,
                          .name = ELK_EDGETPU_OPERATOR,
                          .inputs = operands,
                          .input_count = inputs,
-                         .outputs = file->outputs,
-                         .output_count = file->output_count};
-    file->operators = op;
-    file->operator_count = 1;
+                         .outputs = graph->outputs,
+                         .output_count = graph->output_count};
+    graph->operators = op;
+    graph->operator_count = 1;
+    file->subgraphs = graph;
+    file->subgraph_count = 1;
     return ELK_OK;
 }
 
@@ -90,12 +93,12 @@ static bool narrows_to_uint8(const elk_dwn1_layer *layer, const elk_tensor *tens
 }
 
 /* The first port of a step decides its `rows`. */
-static elk_status tie(const elk_model *file, elk_tpu_step *step, const elk_dwn1_layer *layer,
+static elk_status tie(const elk_subgraph *graph, elk_tpu_step *step, const elk_dwn1_layer *layer,
                       int32_t tensor_index, bool is_output, elk_tpu_port *port)
 {
     if (tensor_index == ELK_NO_TENSOR)
         return elk_fail(ELK_INVALID_MODEL, "the layer '%.200s' has no tensor", layer->name);
-    const elk_tensor *tensor = &file->tensors[tensor_index];
+    const elk_tensor *tensor = &graph->tensors[tensor_index];
     const size_t count = layer->dense_bytes / elk_dtype_size(layer->dtype);
     const size_t rows = tensor->count / count;
     if (step->rows == 0) step->rows = rows;
@@ -144,12 +147,12 @@ static elk_status tie_step(elk_tpu_model *model, elk_tpu_step *step)
     if (!step->inputs || !step->outputs) return elk_out_of_memory();
 
     for (size_t i = 0; i < executable->input_count; i++)
-        ELK_TRY(
-            tie(model->file, step, &executable->inputs[i], op->inputs[i], false, &step->inputs[i]));
+        ELK_TRY(tie(model->file->subgraphs, step, &executable->inputs[i], op->inputs[i], false,
+                    &step->inputs[i]));
     for (size_t i = 0; i < executable->output_count; i++) {
         const elk_dwn1_layer *layer = &executable->outputs[i];
         const int32_t tensor = i < op->output_count ? op->outputs[i] : state_tensor(step, layer);
-        ELK_TRY(tie(model->file, step, layer, tensor, true, &step->outputs[i]));
+        ELK_TRY(tie(model->file->subgraphs, step, layer, tensor, true, &step->outputs[i]));
     }
     if (executable->batch > model->native_batch) model->native_batch = executable->batch;
     return ELK_OK;
@@ -172,19 +175,19 @@ static void expose(elk_tpu_port *ports, size_t port_count, const int32_t *tensor
 
 static elk_status expose_ports(elk_tpu_model *model)
 {
-    const elk_model *file = model->file;
-    uint32_t *uses = calloc(file->tensor_count + 1, sizeof *uses);
+    const elk_subgraph *graph = &model->file->subgraphs[0];
+    uint32_t *uses = calloc(graph->tensor_count + 1, sizeof *uses);
     if (!uses) return elk_out_of_memory();
-    count_uses(uses, file->inputs, file->input_count);
-    count_uses(uses, file->outputs, file->output_count);
-    for (size_t i = 0; i < file->operator_count; i++) {
-        count_uses(uses, file->operators[i].inputs, file->operators[i].input_count);
-        count_uses(uses, file->operators[i].outputs, file->operators[i].output_count);
+    count_uses(uses, graph->inputs, graph->input_count);
+    count_uses(uses, graph->outputs, graph->output_count);
+    for (size_t i = 0; i < graph->operator_count; i++) {
+        count_uses(uses, graph->operators[i].inputs, graph->operators[i].input_count);
+        count_uses(uses, graph->operators[i].outputs, graph->operators[i].output_count);
     }
     for (size_t i = 0; i < model->step_count; i++) {
         elk_tpu_step *step = &model->steps[i];
-        expose(step->inputs, step->op->input_count, file->inputs, file->input_count, uses);
-        expose(step->outputs, step->op->output_count, file->outputs, file->output_count, uses);
+        expose(step->inputs, step->op->input_count, graph->inputs, graph->input_count, uses);
+        expose(step->outputs, step->op->output_count, graph->outputs, graph->output_count, uses);
     }
     free(uses);
     return ELK_OK;
@@ -198,15 +201,15 @@ static elk_status read_bare_package(elk_tpu_model *model, elk_bytes bytes)
     if (!model->file) return elk_out_of_memory();
     model->file->file = bytes;
     ELK_TRY(make_up_model(step->package.main, model->file));
-    step->op = model->file->operators;
+    step->op = model->file->subgraphs[0].operators;
     return tie_step(model, step);
 }
 
 static elk_status read_tflite(elk_tpu_model *model, elk_bytes bytes)
 {
     ELK_TRY(elk_model_parse(bytes.data, bytes.size, &model->file));
-    for (size_t i = 0; i < model->file->operator_count; i++) {
-        const elk_operator *op = &model->file->operators[i];
+    for (size_t i = 0; i < model->file->subgraphs[0].operator_count; i++) {
+        const elk_operator *op = &model->file->subgraphs[0].operators[i];
         if (!elk_operator_is_custom(op, ELK_EDGETPU_OPERATOR)) continue;
         if (model->step_count == ELK_MAX_ACCELERATOR_STEPS)
             return elk_fail(ELK_INVALID_MODEL, "the model has more than %d Edge TPU operators",
@@ -266,8 +269,8 @@ bool elk_model_is_compiled(const void *model, size_t size)
     elk_model *file;
     if (elk_model_parse(model, size, &file) != ELK_OK) return false;
     bool compiled = false;
-    for (size_t i = 0; i < file->operator_count; i++)
-        compiled |= elk_operator_is_custom(&file->operators[i], ELK_EDGETPU_OPERATOR);
+    for (size_t i = 0; i < file->subgraphs[0].operator_count; i++)
+        compiled |= elk_operator_is_custom(&file->subgraphs[0].operators[i], ELK_EDGETPU_OPERATOR);
     elk_model_destroy(file);
     return compiled;
 }

@@ -3,7 +3,7 @@
 #define ELK_EDGETPU_MODEL_H
 
 #include "format/dwn1/package.h"
-#include "graph/graph.h"
+#include "graph/frame.h"
 
 enum { ELK_MAX_ACCELERATOR_STEPS = 32 };
 
@@ -38,17 +38,17 @@ typedef struct elk_tpu_model {
 elk_status elk_tpu_model_parse(const void *data, size_t size, elk_tpu_model **out_model);
 void elk_tpu_model_destroy(elk_tpu_model *model);
 
-/* What to build the model's graph with. */
-static inline elk_graph_options elk_tpu_graph_options(int threads)
+/* What to build the model's module with. */
+static inline elk_module_options elk_tpu_module_options(int threads)
 {
-    return (elk_graph_options){.threads = threads, .external_operator = ELK_EDGETPU_OPERATOR};
+    return (elk_module_options){.threads = threads, .external_operator = ELK_EDGETPU_OPERATOR};
 }
 
 /* The step of `op`, or NULL. */
 const elk_tpu_step *elk_tpu_model_find_step(const elk_tpu_model *model, const elk_operator *op);
 
-/* Adds what the packages say to a description from graph/: device layouts, the summary, and after
- * each accelerator step its chunks and transfers. */
+/* Adds what the packages say to a description from graph/, and to its entry points: device layouts,
+ * the summary, and after each accelerator step its chunks and transfers. */
 elk_status elk_tpu_model_describe(const elk_tpu_model *model, elk_description *description);
 
 /* What the hints of `executable` move over the link. */

@@ -34,7 +34,7 @@ static origin origin_of(const elk_tpu_pass *pass, uint32_t slot)
 
 static uint8_t *dense_row(const elk_tpu_pass *pass, const elk_tpu_port *port, origin from)
 {
-    uint8_t *tensor = elk_frame_tensor(pass->workspace->frames[from.item], port->tensor_index);
+    uint8_t *tensor = elk_frame_operand(pass->workspace->frames[from.item], port->tensor_index);
     return tensor + from.row * port->row_bytes;
 }
 
@@ -96,37 +96,49 @@ static void discard_exposed_outputs(const elk_tpu_model *model, void **outputs, 
             if (step->outputs[i].exposed >= 0) outputs[step->outputs[i].exposed] = discarded;
 }
 
-static elk_status begin_frames(elk_tpu_pass *pass)
+/* A raw job is for the main graph, and its items lie further apart than the frame would assume. */
+static void point_at_raw_item(const elk_tpu_pass *pass, size_t frame, elk_invocation *invocation)
 {
     const elk_job *job = pass->job;
-    elk_tpu_program *program = elk_tpu_program_of(job);
-    elk_tpu_workspace *workspace = pass->workspace;
-    const elk_model *file = program->model->file;
-    const bool raw = wants_raw(pass);
-    ELK_TRY(elk_tpu_workspace_prepare(program, workspace, pass->items, raw));
+    const elk_description *description = job->description;
+    const size_t input_count = description->summary.input_count,
+                 output_count = description->summary.output_count;
+    const void **inputs = pass->workspace->inputs + frame * input_count;
+    void **outputs = pass->workspace->outputs + frame * output_count;
+    for (size_t i = 0; i < input_count; i++)
+        inputs[i] = (const uint8_t *)job->inputs[i] +
+                    invocation->item * description->inputs[i].padded_bytes;
+    for (size_t i = 0; i < output_count; i++)
+        outputs[i] =
+            (uint8_t *)job->outputs[i] + invocation->item * description->outputs[i].padded_bytes;
+    discard_exposed_outputs(elk_tpu_program_of(job)->model, outputs, pass->workspace->discarded);
+    invocation->inputs = inputs;
+    invocation->outputs = outputs;
+    invocation->item = 0;
+}
+
+static elk_status begin_frames(elk_tpu_pass *pass)
+{
+    ELK_TRY(elk_tpu_workspace_prepare(elk_tpu_program_of(pass->job), pass->workspace, pass->items,
+                                      wants_raw(pass)));
     for (size_t frame = 0; frame < pass->items; frame++) {
-        const size_t item = pass->first_item + frame;
-        const void **inputs = workspace->inputs + frame * file->input_count;
-        void **outputs = workspace->outputs + frame * file->output_count;
-        for (size_t i = 0; i < file->input_count; i++)
-            inputs[i] = (const uint8_t *)job->inputs[i] + item * program->input_bytes[raw][i];
-        for (size_t i = 0; i < file->output_count; i++)
-            outputs[i] = (uint8_t *)job->outputs[i] + item * program->output_bytes[raw][i];
-        if (raw) discard_exposed_outputs(program->model, outputs, workspace->discarded);
-        elk_frame_begin(workspace->frames[frame], inputs, outputs, 0, program->state);
+        elk_invocation invocation = elk_host_invocation(pass->job);
+        invocation.item = pass->first_item + frame;
+        if (wants_raw(pass)) point_at_raw_item(pass, frame, &invocation);
+        ELK_TRY(elk_frame_begin(pass->workspace->frames[frame], &invocation));
     }
     return ELK_OK;
 }
 
-static elk_status after_host_step(void *user_data, size_t step)
+static elk_status after_host_step(void *user_data, int32_t step)
 {
     elk_tpu_pass *pass = user_data;
-    if (pass->job->flags & ELK_REQUEST_PROFILE) {
+    if (pass->job->flags & ELK_REQUEST_PROFILE && step >= 0) {
         const int64_t now_ns = elk_now_ns();
-        elk_job_record(pass->job,
-                       (elk_timing_event){ELK_TIMING_HOST_STEP,
-                                          elk_tpu_program_of(pass->job)->plan_indices[step],
-                                          pass->step_started_ns, now_ns});
+        if (pass->job->description->summary.subgraph == 0)
+            step = elk_tpu_program_of(pass->job)->plan_indices[step];
+        elk_job_record(pass->job, (elk_timing_event){ELK_TIMING_HOST_STEP, step,
+                                                     pass->step_started_ns, now_ns});
         pass->step_started_ns = now_ns;
     }
     return elk_job_check(pass->job);
@@ -143,8 +155,8 @@ static elk_status run_host_steps(elk_tpu_pass *pass, elk_thread_pool *pool)
         ELK_TRY(elk_frame_advance(pass->workspace->frames[i], &context, &external));
     pass->step = elk_tpu_model_find_step(program->model, external);
     pass->first_row = 0;
-    if (!pass->step) elk_frame_commit(pass->workspace->frames[0], program->state);
-    if (program->model->step_count == 0)
+    if (!pass->step) ELK_TRY(elk_frame_commit(pass->workspace->frames[0], program->host.instance));
+    if (!pass->job->description->summary.compiled)
         elk_job_record(pass->job,
                        (elk_timing_event){ELK_TIMING_INFERENCE, -1, started_ns, elk_now_ns()});
     return ELK_OK;

@@ -1,19 +1,6 @@
 /* Loading a model for an Edge TPU: all that can be computed before the first request. */
 #include "backends/edgetpu/program.h"
 
-static elk_status copy_sizes(elk_tpu_program *program, const elk_tensor_info *tensors, size_t count,
-                             size_t *sizes[2])
-{
-    sizes[0] = elk_region_allocate(&program->memory, 2 * count, sizeof *sizes[0]);
-    if (!sizes[0]) return elk_out_of_memory();
-    sizes[1] = sizes[0] + count;
-    for (size_t i = 0; i < count; i++) {
-        sizes[0][i] = tensors[i].bytes;
-        sizes[1][i] = tensors[i].padded_bytes;
-    }
-    return ELK_OK;
-}
-
 static elk_status index_plan(elk_tpu_program *program, const elk_description *description)
 {
     const size_t length = description->summary.plan_length;
@@ -27,7 +14,7 @@ static elk_status index_plan(elk_tpu_program *program, const elk_description *de
             program->plan_indices[steps++] = (int32_t)i;
         if (entry->kind == ELK_PLAN_ACCELERATOR_STEP)
             program->accelerator_plan_indices[accelerator_steps++] = (int32_t)i;
-        program->base.cost.multiply_adds += entry->multiply_adds;
+        program->host.base.cost.multiply_adds += entry->multiply_adds;
     }
     return ELK_OK;
 }
@@ -38,7 +25,7 @@ static elk_status prepare_steps(elk_tpu_program *program)
     program->residencies =
         elk_region_allocate(&program->memory, model->step_count, sizeof *program->residencies);
     if (!program->residencies) return elk_out_of_memory();
-    elk_cost *cost = &program->base.cost;
+    elk_cost *cost = &program->host.base.cost;
     for (size_t i = 0; i < model->step_count; i++) {
         const elk_dwn1 *package = &model->steps[i].package;
         const uint64_t runs = elk_divide_up(model->steps[i].rows, package->main->batch);
@@ -50,7 +37,7 @@ static elk_status prepare_steps(elk_tpu_program *program)
         cost->upload_bytes += elk_tpu_link_bytes(package->caching);
         ELK_TRY(elk_tpu_run_init(&program->residencies[i].caching, package->caching));
     }
-    program->base.has_raw_layout = model->step_count > 0;
+    program->host.base.has_raw_layout = model->step_count > 0;
     return ELK_OK;
 }
 
@@ -62,9 +49,9 @@ static elk_status create_workspace(elk_tpu_program *program, elk_tpu_workspace *
     workspace->frames = elk_region_allocate(memory, batch, sizeof(elk_frame *));
     workspace->runs = elk_region_allocate(memory, model->step_count, sizeof *workspace->runs);
     workspace->inputs =
-        elk_region_allocate(memory, batch * model->file->input_count, sizeof(void *));
+        elk_region_allocate(memory, batch * model->file->subgraphs[0].input_count, sizeof(void *));
     workspace->outputs =
-        elk_region_allocate(memory, batch * model->file->output_count, sizeof(void *));
+        elk_region_allocate(memory, batch * model->file->subgraphs[0].output_count, sizeof(void *));
     const bool made =
         workspace->frames && workspace->runs && workspace->inputs && workspace->outputs;
     return made ? ELK_OK : elk_out_of_memory();
@@ -75,34 +62,34 @@ elk_status elk_tpu_workspace_prepare(elk_tpu_program *program, elk_tpu_workspace
 {
     const elk_tpu_model *model = program->model;
     for (size_t i = 0; i < items; i++)
-        if (!workspace->frames[i]) ELK_TRY(elk_frame_create(program->graph, &workspace->frames[i]));
+        if (!workspace->frames[i])
+            ELK_TRY(elk_frame_create(program->host.module, &workspace->frames[i]));
     for (size_t i = 0; i < model->step_count; i++) {
         if (workspace->runs[i].inputs.data) continue;
         elk_tpu_run_release(&workspace->runs[i]);
         ELK_TRY(elk_tpu_run_init(&workspace->runs[i], model->steps[i].package.main));
     }
     if (!raw || workspace->discarded) return ELK_OK;
-    size_t largest = 0;
-    for (size_t i = 0; i < model->file->output_count; i++)
-        largest = elk_max_size(largest, program->output_bytes[0][i]);
-    workspace->discarded = elk_allocate_aligned(largest);
+    workspace->discarded = elk_allocate_aligned(program->largest_output_bytes);
     return workspace->discarded ? ELK_OK : elk_out_of_memory();
 }
 
 static elk_status build(elk_tpu_program *program, const elk_model_source *source, int threads)
 {
-    const elk_graph_options options = elk_tpu_graph_options(threads);
+    elk_module_options options = elk_tpu_module_options(threads);
+    options.shapes = source->options->shapes;
+    options.shape_count = source->options->shape_count;
+    elk_host_program *host = &program->host;
     ELK_TRY(elk_tpu_model_parse(source->data, source->size, &program->model));
-    ELK_TRY(elk_graph_create(program->model->file, &options, &program->graph));
-    ELK_TRY(elk_graph_state_create(program->graph, &program->state));
-    ELK_TRY(elk_graph_describe(program->graph, &program->base.description));
-    elk_description *description = program->base.description;
+    ELK_TRY(elk_module_create(program->model->file, &options, &host->module));
+    ELK_TRY(elk_instance_create(elk_module_variable_count(host->module), &host->instance));
+    ELK_TRY(elk_module_describe(host->module, &host->base.description));
+    elk_description *description = program->host.base.description;
     ELK_TRY(elk_tpu_model_describe(program->model, description));
 
-    const elk_summary *summary = &description->summary;
-    ELK_TRY(copy_sizes(program, description->inputs, summary->input_count, program->input_bytes));
-    ELK_TRY(
-        copy_sizes(program, description->outputs, summary->output_count, program->output_bytes));
+    for (size_t i = 0; i < description->summary.output_count; i++)
+        program->largest_output_bytes =
+            elk_max_size(program->largest_output_bytes, description->outputs[i].bytes);
     ELK_TRY(index_plan(program, description));
     ELK_TRY(prepare_steps(program));
     for (size_t i = 0; i < ELK_TPU_PASSES; i++)
@@ -120,7 +107,7 @@ elk_status elk_tpu_program_create(const elk_model_source *source, int threads,
         *out_program = program;
         return ELK_OK;
     }
-    elk_description_free(program->base.description);
+    elk_description_free(program->host.base.description);
     elk_tpu_program_destroy(program);
     return status;
 }
@@ -153,8 +140,8 @@ void elk_tpu_program_destroy(elk_tpu_program *program)
             elk_frame_destroy(workspace->frames[item]);
         elk_free_aligned(workspace->discarded);
     }
-    elk_graph_state_destroy(program->state);
-    elk_graph_destroy(program->graph);
+    elk_instance_destroy(program->host.instance);
+    elk_module_destroy(program->host.module);
     elk_tpu_model_destroy(program->model);
     elk_region_free(&program->memory);
     free(program);

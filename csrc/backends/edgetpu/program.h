@@ -3,6 +3,7 @@
 #define ELK_EDGETPU_PROGRAM_H
 
 #include "backends/edgetpu/hardware.h"
+#include "backends/host_program.h"
 
 /* One is on the chip while the host works on the other. */
 enum { ELK_TPU_PASSES = 2 };
@@ -11,24 +12,23 @@ enum { ELK_TPU_PASSES = 2 };
 typedef struct elk_tpu_workspace {
     elk_frame **frames;  /* one for each item of a native batch */
     elk_tpu_run *runs;   /* one for each step */
-    const void **inputs; /* for each frame, where its item of each of the job's buffers is */
+    const void **inputs; /* for each frame of a raw job, where its item of each buffer is */
     void **outputs;
     void *discarded; /* takes the dense form of outputs that are wanted raw */
 } elk_tpu_workspace;
 
 typedef struct elk_tpu_program {
-    elk_program base;
+    elk_host_program host;
     elk_tpu_model *model;
-    elk_graph *graph;
-    elk_graph_state *state;
     elk_tpu_residency *residencies; /* one for each step; the hardware's holder uses them */
     elk_tpu_workspace workspaces[ELK_TPU_PASSES];
     bool unhinted; /* an executable has incomplete hints */
 
-    /* Copied from the description, which the runtime takes over. */
-    size_t *input_bytes[2], *output_bytes[2]; /* of one item: dense, and raw */
-    int32_t *plan_indices;                    /* by step of the graph */
-    int32_t *accelerator_plan_indices;        /* by step of the model */
+    size_t largest_output_bytes;
+
+    /* Indices into the description's plan. */
+    int32_t *plan_indices;             /* by step of the main graph */
+    int32_t *accelerator_plan_indices; /* by step of the model */
     elk_region memory;
 } elk_tpu_program;
 
@@ -48,7 +48,7 @@ elk_status elk_tpu_workspace_prepare(elk_tpu_program *program, elk_tpu_workspace
 
 static inline elk_tpu_program *elk_tpu_program_of(const elk_job *job)
 {
-    return ELK_CONTAINER(job->program, elk_tpu_program, base);
+    return ELK_CONTAINER(job->program, elk_tpu_program, host.base);
 }
 
 #endif

@@ -9,21 +9,21 @@ static const char *role_of(const elk_operator *detection, int32_t tensor_index)
     return "";
 }
 
-static elk_status assign_roles(elk_description *description, const elk_model *model)
+elk_status elk_description_assign_roles(elk_description *description, const elk_subgraph *graph)
 {
     const size_t count = description->summary.output_count;
     for (size_t i = 0; i < description->summary.input_count; i++) description->inputs[i].role = "";
 
-    const elk_operator **producers = calloc(model->tensor_count + 1, sizeof *producers);
+    const elk_operator **producers = calloc(graph->tensor_count + 1, sizeof *producers);
     if (!producers) return elk_out_of_memory();
-    for (size_t i = 0; i < model->operator_count; i++) {
-        const elk_operator *op = &model->operators[i];
+    for (size_t i = 0; i < graph->operator_count; i++) {
+        const elk_operator *op = &graph->operators[i];
         if (!elk_operator_is_custom(op, "TFLite_Detection_PostProcess")) continue;
         for (size_t k = 0; k < op->output_count; k++) producers[op->outputs[k]] = op;
     }
     for (size_t i = 0; i < count; i++) {
         const int32_t index = description->outputs[i].tensor_index;
-        const bool in_file = index >= 0 && (size_t)index < model->tensor_count;
+        const bool in_file = index >= 0 && (size_t)index < graph->tensor_count;
         description->outputs[i].role = role_of(in_file ? producers[index] : NULL, index);
     }
     free(producers);
@@ -106,7 +106,7 @@ static void rebase(elk_reader *file, const archive *found, size_t position, uint
     for (size_t i = 0; i < 4; i++) copy[position - found->start + i] = (uint8_t)(offset >> 8 * i);
 }
 
-static elk_status copy_attachment(elk_description *description, elk_bytes bytes)
+elk_status elk_description_attach(elk_description *description, elk_bytes bytes)
 {
     elk_reader file = {.data = bytes.data, .size = bytes.size};
     archive found;
@@ -123,10 +123,4 @@ static elk_status copy_attachment(elk_description *description, elk_bytes bytes)
     description->summary.attachment = copy;
     description->summary.attachment_size = size;
     return ELK_OK;
-}
-
-elk_status elk_description_annotate(elk_description *description, const elk_model *model)
-{
-    ELK_TRY(assign_roles(description, model));
-    return copy_attachment(description, model->file);
 }

@@ -1,4 +1,4 @@
-/* A .tflite file as a validated description of its main subgraph. */
+/* A .tflite file, parsed and validated: its subgraphs and its signatures. */
 #ifndef ELK_FORMAT_TFLITE_MODEL_H
 #define ELK_FORMAT_TFLITE_MODEL_H
 
@@ -9,7 +9,10 @@
 
 enum {
     ELK_MAX_MODEL_BYTES = INT32_MAX,
-    ELK_MAX_TENSORS = 1 << 18,
+    ELK_MAX_SUBGRAPHS = 1 << 14,
+    ELK_MAX_SIGNATURES = 1 << 8,
+    ELK_MAX_BUFFERS = 1 << 19,
+    ELK_MAX_TENSORS = 1 << 18, /* these two count all subgraphs together */
     ELK_MAX_OPERATORS = 1 << 17,
     ELK_MAX_OPERANDS = 1 << 12, /* in one list of inputs, outputs or intermediates */
     ELK_MAX_NAME_BYTES = 1 << 16,
@@ -34,7 +37,7 @@ typedef struct elk_operator {
     int32_t code;     /* ELK_OP_..., or a later one */
     const char *name; /* "CONV_2D", or a custom operator's own name; valid UTF-8, never NULL */
 
-    /* Indices into the model's tensors. Only inputs may be ELK_NO_TENSOR. */
+    /* Indices into the subgraph's tensors. Only inputs may be ELK_NO_TENSOR. */
     const int32_t *inputs, *outputs, *intermediates;
     size_t input_count, output_count, intermediate_count;
 
@@ -45,12 +48,32 @@ typedef struct elk_operator {
 
 /* Every index is in range. Whether the operators make sense together is for graph/ to check. The
  * shapes of tensors that operators compute may be empty or stale. */
-typedef struct elk_model {
-    elk_bytes file;
+typedef struct elk_subgraph {
     const elk_tensor *tensors;
     const elk_operator *operators;
     const int32_t *inputs, *outputs;
     size_t tensor_count, operator_count, input_count, output_count;
+} elk_subgraph;
+
+/* One side of a signature: names for some of a subgraph's tensors. */
+typedef struct elk_tensor_names {
+    const char *const *names;
+    const int32_t *tensors;
+    size_t count;
+} elk_tensor_names;
+
+/* TFLite's SignatureDef: a name for a subgraph, and for its inputs and outputs. */
+typedef struct elk_signature_def {
+    const char *key;
+    int32_t subgraph;
+    elk_tensor_names inputs, outputs;
+} elk_signature_def;
+
+typedef struct elk_model {
+    elk_bytes file;
+    const elk_subgraph *subgraphs; /* at least one; the first is the main graph */
+    const elk_signature_def *signatures;
+    size_t subgraph_count, signature_count;
     elk_region memory;
 } elk_model;
 
@@ -60,7 +83,14 @@ elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
 void elk_model_destroy(elk_model *model);
 
 /* The index of the first tensor of this name, or ELK_NO_TENSOR. */
-int32_t elk_model_find_tensor(const elk_model *model, const char *name);
+int32_t elk_subgraph_find_tensor(const elk_subgraph *subgraph, const char *name);
+
+static inline bool elk_lists_tensor(const int32_t *tensors, size_t count, int32_t tensor)
+{
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i] == tensor) return true;
+    return false;
+}
 
 /* Whether `op` is the custom operator `name`. A NULL name matches nothing. */
 bool elk_operator_is_custom(const elk_operator *op, const char *name);

@@ -14,6 +14,10 @@ typedef struct elk_parser {
 
     elk_bytes *buffers;
     size_t buffer_count;
+    elk_operator *codes; /* only the code and the name of each */
+    size_t code_count;
+    size_t tensor_total, operator_total; /* in the subgraphs so far */
+    bool is_past_main_graph;
 } elk_parser;
 
 static inline elk_status elk_parser_spend(elk_parser *parser, uint64_t bytes)
@@ -23,9 +27,32 @@ static inline elk_status elk_parser_spend(elk_parser *parser, uint64_t bytes)
     return ELK_OK;
 }
 
+static inline elk_status elk_expect_count(size_t count, size_t limit, const char *what)
+{
+    ELK_REQUIRE(count <= limit, "it has a list of %zu %s, and the limit is %zu", count, what,
+                limit);
+    return ELK_OK;
+}
+
+static inline elk_vector elk_tables_of(elk_table table, int field)
+{
+    return elk_table_vector(table, field, ELK_REFERENCE_BYTES);
+}
+
+/* Bytes that lie either in the table or, in a large model, after the FlatBuffer. */
+static inline elk_bytes elk_parse_payload(elk_parser *parser, elk_table table, int inline_field,
+                                          int offset_field, int size_field)
+{
+    const uint64_t offset = elk_table_uint64(table, offset_field, 0);
+    if (offset <= 1) return elk_table_bytes(table, inline_field);
+    return elk_reader_bytes(&parser->reader, offset, elk_table_uint64(table, size_field, 0));
+}
+
 elk_status elk_parse_name(elk_parser *parser, elk_bytes text, const char **out_name);
 
-/* `tensor` starts zeroed. */
+/* The last argument of each of these starts zeroed. */
+elk_status elk_parse_operator_code(elk_parser *parser, elk_table table, elk_operator *op);
+elk_status elk_parse_subgraph(elk_parser *parser, elk_table table, elk_subgraph *graph);
 elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor);
 
 #endif

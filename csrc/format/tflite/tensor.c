@@ -10,6 +10,7 @@ enum {
     TENSOR_QUANTIZATION = 4,
     TENSOR_IS_VARIABLE = 5,
     TENSOR_SPARSITY = 6,
+    TENSOR_SHAPE_SIGNATURE = 7,
     TENSOR_EXTERNAL_BUFFER = 10,
 };
 enum {
@@ -22,6 +23,7 @@ enum {
 /* By the schema's TensorType. */
 static const struct {
     elk_dtype dtype;
+    bool is_resource;
     const char *unsupported;
 } tensor_types[] = {
     {.dtype = ELK_FLOAT32},
@@ -37,7 +39,7 @@ static const struct {
     {.unsupported = "has the type float64"},
     {.unsupported = "has the type complex128"},
     {.unsupported = "has the type uint64"},
-    {.unsupported = "has the type resource"},
+    {.dtype = ELK_INT32, .is_resource = true},
     {.unsupported = "has the type variant"},
     {.unsupported = "has the type uint32"},
     {.unsupported = "has the type uint16"},
@@ -65,14 +67,26 @@ static const char *why_unsupported(elk_table table, uint8_t type, size_t rank)
     return tensor_types[type].unsupported;
 }
 
-static elk_status parse_shape(elk_vector dims, elk_tensor *tensor)
+static elk_status parse_shape(const elk_parser *parser, elk_vector dims, elk_tensor *tensor)
 {
     elk_shape shape = {.rank = (int32_t)dims.count};
     for (size_t i = 0; i < dims.count; i++) shape.dims[i] = (int32_t)elk_vector_integer(dims, i);
-    ELK_REQUIRE(elk_tensor_set_shape(tensor, &shape),
+    if (elk_tensor_set_shape(tensor, &shape)) return ELK_OK;
+    /* A subgraph that may never run must not keep the main graph from loading. */
+    tensor->unsupported = "has a negative or too large shape";
+    ELK_REQUIRE(parser->is_past_main_graph,
                 "tensor '%s' has the shape %s, which is negative or over %d bytes", tensor->name,
                 elk_shape_text(&shape).text, ELK_MAX_TENSOR_BYTES);
     return ELK_OK;
+}
+
+static uint8_t parse_open_axes(elk_table table, int32_t rank)
+{
+    const elk_vector sizes = elk_table_vector(table, TENSOR_SHAPE_SIGNATURE, sizeof(int32_t));
+    uint8_t open_axes = 0;
+    for (size_t i = 0; sizes.count == (size_t)rank && i < sizes.count; i++)
+        if (elk_vector_integer(sizes, i) < 0) open_axes |= 1U << i;
+    return open_axes;
 }
 
 static bool is_valid_zero_point(elk_dtype dtype, int64_t value)
@@ -130,6 +144,7 @@ static elk_status parse_data(elk_parser *parser, uint32_t index, elk_tensor *ten
                 elk_dtype_name(tensor->dtype), elk_shape_text(&tensor->shape).text, tensor->bytes,
                 buffer.size);
 
+    tensor->constant_id = index;
     const size_t available = parser->reader.size - (size_t)(buffer.data - parser->reader.data);
     if ((uintptr_t)buffer.data % elk_dtype_size(tensor->dtype) == 0 &&
         available >= tensor->bytes + ELK_TENSOR_SLACK) {
@@ -152,8 +167,15 @@ elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *ten
     if (tensor->unsupported) return ELK_OK;
 
     tensor->dtype = tensor_types[type].dtype;
+    tensor->is_resource = tensor_types[type].is_resource;
+    if (tensor->is_resource) {
+        elk_tensor_set_shape(tensor, &(elk_shape){0});
+        return ELK_OK;
+    }
     tensor->is_variable = elk_table_bool(table, TENSOR_IS_VARIABLE, false);
-    ELK_TRY(parse_shape(dims, tensor));
+    ELK_TRY(parse_shape(parser, dims, tensor));
+    if (tensor->unsupported) return ELK_OK;
+    tensor->open_axes = parse_open_axes(table, tensor->shape.rank);
     ELK_TRY(parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor));
     return parse_data(parser, elk_table_uint32(table, TENSOR_BUFFER, 0), tensor);
 }

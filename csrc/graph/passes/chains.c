@@ -1,7 +1,7 @@
 /* Making one step of a depthwise convolution and its neighbours: see
  * kernels/matrix/convolution_chain.h.
  */
-#include "graph/plan.h"
+#include "graph/passes/passes.h"
 #include "kernels/matrix/convolution_chain.h"
 
 static void run_strip(void *context, size_t index, int worker)
@@ -25,20 +25,20 @@ static elk_status run_chain(const elk_run *run)
 }
 
 /* The step that is `direction` from this one, or NULL. */
-static elk_node *neighbour(const elk_graph *graph, const elk_node *node, ptrdiff_t direction)
+static elk_node *neighbour(const elk_plan *plan, const elk_node *node, ptrdiff_t direction)
 {
-    for (ptrdiff_t i = node - graph->nodes + direction; i >= 0 && (size_t)i < graph->node_count;
+    for (ptrdiff_t i = node - plan->nodes + direction; i >= 0 && (size_t)i < plan->node_count;
          i += direction)
-        if (graph->nodes[i].kind != ELK_NODE_REMOVED) return &graph->nodes[i];
+        if (plan->nodes[i].kind != ELK_NODE_REMOVED) return &plan->nodes[i];
     return NULL;
 }
 
 /* Whether both are layers, and the first's results go only and unchanged to the second. */
-static bool feeds(const elk_graph *graph, const elk_node *first, const elk_node *second)
+static bool feeds(const elk_plan *plan, const elk_node *first, const elk_node *second)
 {
     if (!first || !second || !first->step.layer || !second->step.layer) return false;
     const int32_t between = first->op->outputs[0];
-    return second->inputs[0] == between && graph->values[between].readers == 1 &&
+    return second->inputs[0] == between && plan->values[between].readers == 1 &&
            !first->output_table;
 }
 
@@ -52,19 +52,19 @@ static void take_over(elk_node *last, elk_node *earlier)
     earlier->kind = ELK_NODE_REMOVED;
 }
 
-static elk_status chain_around(elk_graph *graph, elk_node *middle)
+static elk_status chain_around(elk_plan *plan, elk_node *middle)
 {
-    elk_node *before = neighbour(graph, middle, -1), *after = neighbour(graph, middle, 1);
+    elk_node *before = neighbour(plan, middle, -1), *after = neighbour(plan, middle, 1);
     const elk_packed_layer *const layers[ELK_CHAIN_LINKS] = {
-        feeds(graph, before, middle) ? before->step.layer : NULL,
+        feeds(plan, before, middle) ? before->step.layer : NULL,
         middle->step.layer,
-        feeds(graph, middle, after) ? after->step.layer : NULL,
+        feeds(plan, middle, after) ? after->step.layer : NULL,
     };
     elk_chain planned;
-    if (!elk_chain_plan(layers, graph->threads, &planned)) return ELK_OK;
+    if (!elk_chain_plan(layers, plan->context->threads, &planned)) return ELK_OK;
     const size_t bytes = sizeof planned + planned.offset_count * sizeof(uint32_t);
-    if (bytes > graph->budget) return ELK_OK;
-    graph->budget -= bytes;
+    if (bytes > plan->budget.bytes) return ELK_OK;
+    plan->budget.bytes -= bytes;
 
     elk_node *last = planned.links[ELK_CHAIN_AFTER].packed ? after : middle;
     elk_chain *chain = elk_region_allocate(&last->memory, 1, bytes);
@@ -80,9 +80,9 @@ static elk_status chain_around(elk_graph *graph, elk_node *middle)
     return ELK_OK;
 }
 
-elk_status elk_graph_chain_layers(elk_graph *graph)
+elk_status elk_plan_chain_layers(elk_plan *plan)
 {
-    for (elk_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        if (node->kind == ELK_NODE_HOST && node->step.layer) ELK_TRY(chain_around(graph, node));
+    for (elk_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
+        if (node->kind == ELK_NODE_HOST && node->step.layer) ELK_TRY(chain_around(plan, node));
     return ELK_OK;
 }

@@ -1,11 +1,11 @@
 /* What backends rely on: external steps, state, parts of a model and descriptions. */
-#include "graph/graph.h"
+#include "graph/frame.h"
 #include "model_file.h"
 
 enum { LENGTH = 4, ZERO_POINT = 3 };
 
 static elk_model *model;
-static const elk_graph_options with_outside = {.external_operator = "outside"};
+static const elk_module_options with_outside = {.external_operator = "outside"};
 
 typedef struct results {
     int32_t y[LENGTH];
@@ -13,18 +13,22 @@ typedef struct results {
 } results;
 
 /* Performs the external step as: total += 1; after = before * total. */
-static results run_once(elk_frame *frame, const elk_graph_state *state)
+static results run_once(elk_frame *frame, const elk_instance *state)
 {
     const int32_t x[LENGTH] = {1, 2, 3, 4};
     results out;
     const elk_run_context context = {0};
     const elk_operator *external;
-    elk_frame_begin(frame, (const void *[]){x}, (void *[]){out.y, out.old_total}, 0, state);
+    const elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
+                                       .inputs = (const void *[]){x},
+                                       .outputs = (void *[]){out.y, out.old_total},
+                                       .instance = state};
+    CHECK_OK(elk_frame_begin(frame, &invocation));
     CHECK_OK(elk_frame_advance(frame, &context, &external));
     CHECK(external && elk_operator_is_custom(external, "outside"));
-    const int32_t *before = elk_frame_tensor(frame, external->inputs[0]);
-    int8_t *total = elk_frame_tensor(frame, external->inputs[1]);
-    int32_t *after = elk_frame_tensor(frame, external->outputs[0]);
+    const int32_t *before = elk_frame_operand(frame, external->inputs[0]);
+    int8_t *total = elk_frame_operand(frame, external->inputs[1]);
+    int32_t *after = elk_frame_operand(frame, external->outputs[0]);
     for (int i = 0; i < LENGTH; i++) after[i] = before[i] * ++total[i];
     CHECK_OK(elk_frame_advance(frame, &context, &external));
     CHECK(!external);
@@ -33,79 +37,84 @@ static results run_once(elk_frame *frame, const elk_graph_state *state)
 
 static void test_state_changes_only_when_it_is_committed(void)
 {
-    elk_graph *graph;
+    elk_module *module;
     elk_frame *frame;
-    elk_graph_state *state;
-    CHECK_OK(elk_graph_create(model, &with_outside, &graph));
-    CHECK_OK(elk_frame_create(graph, &frame));
-    CHECK_OK(elk_graph_state_create(graph, &state));
+    elk_instance *state;
+    CHECK_OK(elk_module_create(model, &with_outside, &module));
+    CHECK_OK(elk_frame_create(module, &frame));
+    CHECK_OK(elk_instance_create(elk_module_variable_count(module), &state));
 
     CHECK_EQUAL(run_once(frame, state).y[1], 2 * (ZERO_POINT + 1));
     CHECK_EQUAL(run_once(frame, state).old_total[1], ZERO_POINT);
-    elk_frame_commit(frame, state);
+    CHECK_OK(elk_frame_commit(frame, state));
     CHECK_EQUAL(run_once(frame, state).y[3], 4 * (ZERO_POINT + 2));
     CHECK_EQUAL(run_once(frame, NULL).old_total[0], ZERO_POINT);
-    elk_graph_state_reset(state);
+    elk_instance_reset(state);
     CHECK_EQUAL(run_once(frame, state).old_total[0], ZERO_POINT);
 
-    elk_graph_state_destroy(state);
+    elk_instance_destroy(state);
     elk_frame_destroy(frame);
-    elk_graph_destroy(graph);
+    elk_module_destroy(module);
 }
 
-static elk_status stop(void *user_data, size_t step)
+static elk_status stop(void *user_data, int32_t step)
 {
-    *(size_t *)user_data = step;
+    *(int32_t *)user_data = step;
     return elk_fail(ELK_CANCELLED, "stopped");
 }
 
 static void test_a_part_runs_without_the_operators_around_it(void)
 {
-    const int32_t after = elk_model_find_tensor(model, "after");
-    const int32_t y = elk_model_find_tensor(model, "y");
-    const elk_graph_options part = {
+    const int32_t after = elk_subgraph_find_tensor(model->subgraphs, "after");
+    const int32_t y = elk_subgraph_find_tensor(model->subgraphs, "y");
+    const elk_module_options part = {
         .inputs = &after, .input_count = 1, .outputs = &y, .output_count = 1};
-    elk_graph *graph;
+    elk_module *module;
     elk_frame *frame;
-    elk_graph_state *state;
-    CHECK_OK(elk_graph_create(model, &part, &graph));
-    CHECK_OK(elk_frame_create(graph, &frame));
-    CHECK_OK(elk_graph_state_create(graph, &state));
+    elk_instance *state;
+    CHECK_OK(elk_module_create(model, &part, &module));
+    CHECK_OK(elk_frame_create(module, &frame));
+    CHECK_OK(elk_instance_create(elk_module_variable_count(module), &state));
     CHECK(!state);
 
     const int32_t items[2][LENGTH] = {{1, 2, 3, 4}, {5, 6, 7, 8}};
     int32_t negated[2][LENGTH] = {{0}};
     const elk_operator *external;
-    elk_frame_begin(frame, (const void *[]){items}, (void *[]){negated}, 1, NULL);
+    elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
+                                 .inputs = (const void *[]){items},
+                                 .outputs = (void *[]){negated},
+                                 .item = 1};
+    CHECK_OK(elk_frame_begin(frame, &invocation));
     CHECK_OK(elk_frame_advance(frame, &(elk_run_context){0}, &external));
     CHECK(!external && negated[0][0] == 0 && negated[1][0] == -5 && negated[1][3] == -8);
 
-    size_t last_step = SIZE_MAX;
+    int32_t last_step = -1;
     const elk_run_context stopping = {.after_step = stop, .user_data = &last_step};
-    elk_frame_begin(frame, (const void *[]){items}, (void *[]){negated}, 0, NULL);
+    invocation.item = 0;
+    CHECK_OK(elk_frame_begin(frame, &invocation));
     CHECK_FAILS(elk_frame_advance(frame, &stopping, &external), ELK_CANCELLED, "stopped");
     CHECK_EQUAL(last_step, 0);
 
     elk_frame_destroy(frame);
-    elk_graph_destroy(graph);
+    elk_module_destroy(module);
 }
 
 static void test_a_part_must_be_given_all_that_it_reads(void)
 {
-    const int32_t before = elk_model_find_tensor(model, "before");
-    elk_graph *graph;
-    CHECK_FAILS(elk_graph_create(model, &(elk_graph_options){.outputs = &before, .output_count = 1},
-                                 &graph),
+    const int32_t before = elk_subgraph_find_tensor(model->subgraphs, "before");
+    elk_module *module;
+    CHECK_FAILS(elk_module_create(
+                    model, &(elk_module_options){.outputs = &before, .output_count = 1}, &module),
                 ELK_INVALID_MODEL, "'x' is read before anything computes it");
 }
 
 static void test_a_description_shows_external_steps_and_state(void)
 {
-    elk_graph *graph;
+    elk_module *module;
     elk_description *description;
-    CHECK_OK(elk_graph_create(model, &with_outside, &graph));
-    CHECK_OK(elk_graph_describe(graph, &description));
-    elk_graph_destroy(graph);
+    CHECK_OK(elk_module_create(model, &with_outside, &module));
+    CHECK_OK(elk_module_describe(module, &description));
+    elk_module_destroy(module);
     CHECK(description->summary.stateful);
     CHECK_EQUAL(description->summary.plan_length, 4);
     CHECK_EQUAL(description->plan[1].kind, ELK_PLAN_HOST_STEP);
@@ -116,11 +125,13 @@ static void test_a_description_shows_external_steps_and_state(void)
 
 static void test_a_model_with_a_missing_operator_can_still_be_described(void)
 {
-    elk_graph *graph;
+    elk_module *module;
     elk_description *description;
-    CHECK_FAILS(elk_graph_create(model, &(elk_graph_options){0}, &graph), ELK_UNSUPPORTED,
+    CHECK_FAILS(elk_module_create(model, &(elk_module_options){0}, &module), ELK_UNSUPPORTED,
                 "lacks: outside.");
-    CHECK_OK(elk_graph_describe_unsupported(model, &(elk_graph_options){0}, &description));
+    CHECK_OK(elk_module_create(model, &(elk_module_options){.is_for_inspection = true}, &module));
+    CHECK_OK(elk_module_describe(module, &description));
+    elk_module_destroy(module);
     CHECK(!strcmp(description->summary.unsupported, "outside"));
     CHECK(!strcmp(description->inputs[0].name, "x"));
     elk_description_free(description);

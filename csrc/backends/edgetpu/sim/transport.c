@@ -22,7 +22,7 @@ static elk_sim_device *sim_of(elk_usb_transport *transport)
 
 /* The twin thread. */
 
-static elk_status unless_stopped(void *user_data, size_t step)
+static elk_status unless_stopped(void *user_data, int32_t step)
 {
     (void)step;
     const elk_sim_device *sim = user_data;

@@ -129,7 +129,7 @@ static elk_status allocate_buffers(elk_twin_step *part, const elk_model *model,
 {
     for (size_t i = 0, next = 0; i < port_count(part); i++) {
         const elk_tpu_port *port = port_at(part, i);
-        const elk_tensor *tensor = &model->tensors[part->tensors[i]];
+        const elk_tensor *tensor = &model->subgraphs[0].tensors[part->tensors[i]];
         if (tensor->is_variable) {
             ELK_TRY(check_match(part, port->tensor, port->row_bytes, tensor->dtype, tensor->bytes));
             continue;
@@ -150,23 +150,23 @@ static elk_status create_graph(elk_twin_step *part, const elk_model *model, int3
     size_t count = 0;
     for (size_t i = 0; i < port_count(part); i++) {
         const elk_tensor *wanted = port_at(part, i)->tensor;
-        part->tensors[i] = elk_model_find_tensor(model, wanted->name);
+        part->tensors[i] = elk_subgraph_find_tensor(&model->subgraphs[0], wanted->name);
         if (part->tensors[i] == ELK_NO_TENSOR)
             return elk_fail(
                 ELK_INVALID_ARGUMENT,
                 "the twin does not match: it has no tensor '%.200s'. It must be the very "
                 "file that was compiled",
                 wanted->name);
-        if (model->tensors[part->tensors[i]].is_variable) continue;
+        if (model->subgraphs[0].tensors[part->tensors[i]].is_variable) continue;
         ends[count++] = part->tensors[i];
         part->graph_input_count += i < input_count(part);
     }
-    const elk_graph_options options = {.threads = 1,
-                                       .inputs = ends,
-                                       .input_count = part->graph_input_count,
-                                       .outputs = ends + part->graph_input_count,
-                                       .output_count = count - part->graph_input_count};
-    const elk_status status = elk_graph_create(model, &options, &part->graph);
+    const elk_module_options options = {.threads = 1,
+                                        .inputs = ends,
+                                        .input_count = part->graph_input_count,
+                                        .outputs = ends + part->graph_input_count,
+                                        .output_count = count - part->graph_input_count};
+    const elk_status status = elk_module_create(model, &options, &part->module);
     return status == ELK_OK ? ELK_OK
                             : elk_fail(status, "cannot use the twin: %s", elk_last_error());
 }
@@ -184,30 +184,32 @@ elk_status elk_twin_step_init(elk_twin_step *part, const elk_twin *twin, const e
     ELK_TRY(create_graph(part, twin->model, ends));
 
     elk_description *description;
-    ELK_TRY(elk_graph_describe(part->graph, &description));
+    ELK_TRY(elk_module_describe(part->module, &description));
     const elk_status status = allocate_buffers(part, twin->model, description);
     elk_description_free(description);
-    return status == ELK_OK ? elk_frame_create(part->graph, &part->frame) : status;
+    return status == ELK_OK ? elk_frame_create(part->module, &part->frame) : status;
 }
 
 void elk_twin_step_free(elk_twin_step *part)
 {
     elk_frame_destroy(part->frame);
-    elk_graph_destroy(part->graph);
+    elk_module_destroy(part->module);
     elk_region_free(&part->memory);
 }
 
 /* Between the slots from `first_slot` on and the rows of the twin's tensors. */
-static void convert_ports(elk_twin_step *part, elk_tpu_run *memory, uint32_t first_slot,
-                          elk_dma_buffer_kind kind)
+static elk_status convert_ports(elk_twin_step *part, elk_tpu_run *memory, uint32_t first_slot,
+                                elk_dma_buffer_kind kind)
 {
     const bool inputs = kind == ELK_DMA_INPUT;
     const size_t first = inputs ? 0 : input_count(part);
     const size_t rows = elk_min_size(part->rows, memory->executable->batch - first_slot);
     for (size_t i = first; i < (inputs ? input_count(part) : port_count(part)); i++) {
         const elk_tpu_port *port = port_at(part, i);
-        uint8_t *dense =
-            part->buffers[i] ? part->buffers[i] : elk_frame_tensor(part->frame, part->tensors[i]);
+        void *buffer_or_variable = part->buffers[i];
+        if (!buffer_or_variable)
+            ELK_TRY(elk_frame_variable(part->frame, part->tensors[i], &buffer_or_variable));
+        uint8_t *dense = buffer_or_variable;
         for (uint32_t row = 0; dense && row < rows; row++) {
             const elk_dma_buffer buffer = {kind, (uint32_t)(i - first), first_slot + row};
             uint8_t *raw = elk_tpu_run_buffer(memory, buffer);
@@ -217,6 +219,7 @@ static void convert_ports(elk_twin_step *part, elk_tpu_run *memory, uint32_t fir
                 elk_tpu_encode(port, dense + row * port->row_bytes, raw);
         }
     }
+    return ELK_OK;
 }
 
 elk_status elk_twin_step_compute(elk_twin_step *part, elk_tpu_run *memory,
@@ -224,11 +227,14 @@ elk_status elk_twin_step_compute(elk_twin_step *part, elk_tpu_run *memory,
 {
     for (size_t slot = 0; slot < memory->executable->batch; slot += part->rows) {
         const elk_operator *external;
-        elk_frame_begin(part->frame, (const void *const *)part->graph_buffers,
-                        part->graph_buffers + part->graph_input_count, 0, NULL);
-        convert_ports(part, memory, (uint32_t)slot, ELK_DMA_INPUT);
+        const elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
+                                           .inputs = (const void *const *)part->graph_buffers,
+                                           .outputs =
+                                               part->graph_buffers + part->graph_input_count};
+        ELK_TRY(elk_frame_begin(part->frame, &invocation));
+        ELK_TRY(convert_ports(part, memory, (uint32_t)slot, ELK_DMA_INPUT));
         ELK_TRY(elk_frame_advance(part->frame, context, &external));
-        convert_ports(part, memory, (uint32_t)slot, ELK_DMA_OUTPUT);
+        ELK_TRY(convert_ports(part, memory, (uint32_t)slot, ELK_DMA_OUTPUT));
     }
     return ELK_OK;
 }

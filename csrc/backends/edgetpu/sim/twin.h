@@ -12,7 +12,7 @@ typedef struct elk_twin {
 /* The part of a twin that computes one accelerator step. */
 typedef struct elk_twin_step {
     const elk_tpu_step *step;
-    elk_graph *graph;
+    elk_module *module;
     elk_frame *frame;
     size_t rows;          /* items of the layers in each of the twin's tensors */
     int32_t *tensors;     /* the twin's, for each input layer and then each output layer */

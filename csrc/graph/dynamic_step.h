@@ -1,0 +1,35 @@
+/* What a dynamic operator implements. Such an operator is not planned: it runs between plans, sees
+ * its inputs' shapes and values, and gives its outputs theirs. It may call subgraphs and use
+ * variables. */
+#ifndef ELK_GRAPH_DYNAMIC_STEP_H
+#define ELK_GRAPH_DYNAMIC_STEP_H
+
+#include "graph/operator.h"
+#include "graph/variables.h"
+
+typedef struct elk_dynamic_step {
+    const void *created;     /* what the operator's `create` left */
+    const elk_array *inputs; /* of the declared types, and none is left out */
+    elk_array *outputs;      /* with no value yet; the graph checks their types afterwards */
+    size_t input_count, output_count;
+    elk_array_store *store;
+    elk_variables *variables;
+
+    /* Runs a subgraph that `create` has checked with elk_step_callee(), and replaces `outputs` by
+     * its results. They may be the same arrays as `inputs`. It polls for the request's end, and
+     * bounds the run's work and depth. */
+    elk_status (*call)(struct elk_dynamic_step *step, int32_t subgraph, const elk_array *inputs,
+                       elk_array *outputs);
+} elk_dynamic_step;
+
+/* For `create`: the subgraph that an option in the definition's `subgraph_options` names. */
+elk_status elk_step_callee(elk_step *step, int option, int32_t *out_index,
+                           const elk_subgraph **out_subgraph);
+
+/* For `create`: the number of the module's variable with this name, which is added if it is new. */
+elk_status elk_step_variable(elk_step *step, elk_bytes name, int32_t *out_variable);
+
+/* The first byte of such a name, which keeps the kinds apart. */
+enum { ELK_VARIABLE_RESOURCE = 'r', ELK_VARIABLE_CALL_ONCE = 'c' };
+
+#endif
