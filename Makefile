@@ -41,9 +41,7 @@ $(VENV)/lint.stamp: $(VENV)/test.stamp
 	$(BIN)/python -m pip install --quiet --group lint
 	touch $@
 
-# setuptools never removes a deleted module from its staging directory.
 install: $(VENV)/build.stamp
-	rm -rf build/lib.*
 	ELKHORN_BUILD_DIR=build/release CMAKE_ARGS="-DELKHORN_WERROR=$(WERROR)" \
 	    $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps .
 
@@ -54,7 +52,7 @@ $(VENV)/wheel.stamp: $(VENV)/build.stamp
 # An sdist, and a wheel with every optional part and the libraries that those need, in dist/.
 .PHONY: wheel
 wheel: $(VENV)/wheel.stamp
-	rm -rf build/lib.* build/wheel dist
+	rm -rf build/wheel dist
 	ELKHORN_BUILD_DIR=build/release CMAKE_ARGS="-DELKHORN_WERROR=$(WERROR)" ELKHORN_REQUIRE=all \
 	    $(BIN)/python -m build --quiet --no-isolation --sdist --wheel --outdir build/wheel
 	$(BIN)/python scripts/repair_wheel.py build/wheel/*.whl dist
@@ -116,7 +114,6 @@ build/current-grpc/env.stamp: pyproject.toml
 
 .PHONY: test-current-grpc
 test-current-grpc: build/current-grpc/env.stamp
-	rm -rf build/lib.*
 	$(IN_CONDA) ELKHORN_BUILD_DIR=build/current-grpc/release CMAKE_ARGS=-DELKHORN_WERROR=ON \
 	    ELKHORN_REQUIRE=all python -m pip install --quiet --no-build-isolation --no-deps .
 	$(IN_CONDA) ELKHORN_TEST_INSTALLED_SERVER=1 python -m pytest --numprocesses=2 $(PYTEST_ARGS) \

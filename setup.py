@@ -1,39 +1,52 @@
-"""Builds the C parts of the package by driving CMakeLists.txt."""
+"""Builds the package, with scikit-build-core running CMakeLists.txt. See also pyproject.toml."""
 
 import os
 import shlex
-import subprocess
+import shutil
 import sys
 from pathlib import Path
 
-import numpy
-from setuptools import Extension, setup
-from setuptools.command.build_ext import build_ext
-
-ROOT = Path(__file__).resolve().parent
+from setuptools import setup
+from setuptools.command.build import build
 
 
-class BuildWithCMake(build_ext):
+class CleanBuild(build):
+    """Empties the staging folders first. Otherwise a deleted module would still be installed."""
+
     def run(self) -> None:
-        package = Path(self.get_ext_fullpath("elkhorn._core")).resolve().parent
-        # A directory that outlives this build makes the next one incremental.
-        build = Path(os.environ.get("ELKHORN_BUILD_DIR", self.build_temp)).resolve()
-        options = [
-            "-DELKHORN_PYTHON=ON",
-            f"-DELKHORN_REQUIRE={os.environ.get('ELKHORN_REQUIRE', '')}",
-            f"-DPython_EXECUTABLE={sys.executable}",
-            f"-DELKHORN_NUMPY_INCLUDE={numpy.get_include()}",
-            *shlex.split(os.environ.get("CMAKE_ARGS", "")),
-        ]
-        subprocess.run(["cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *options], check=True)
-        subprocess.run(["cmake", "--build", build], check=True)
-        subprocess.run(["cmake", "--install", build, "--prefix", package], check=True)
+        for pattern in ("lib.*", "bdist.*"):
+            for folder in Path(self.build_base).glob(pattern):
+                shutil.rmtree(folder)
+        super().run()
 
+
+def keep_between_builds(folder: Path) -> dict[str, str]:
+    """The options that make CMake build in `folder`/_skbuild, and only what has changed.
+
+    Under setuptools, scikit-build-core has no such setting: it deletes its folder if the path
+    exists, and then creates it. A path through a missing folder exists only after that second step.
+    """
+    missing = folder / "_missing"
+    shutil.rmtree(missing, ignore_errors=True)
+    return {"build_temp": str(missing / "..")}
+
+
+build_dir = os.environ.get("ELKHORN_BUILD_DIR")
 
 setup(
-    ext_modules=[Extension("elkhorn._core", sources=[], py_limited_api=True)],
-    cmdclass={"build_ext": BuildWithCMake},
-    # A wheel suits the Python that built it, and later ones. Newer headers assume what an older
-    # interpreter lacks, such as an immortal None, whichever limited API is asked of them.
-    options={"bdist_wheel": {"py_limited_api": f"cp3{sys.version_info.minor}"}},
+    cmake_source_dir=".",
+    cmake_install_dir="elkhorn",
+    cmake_args=[
+        "-DELKHORN_PYTHON=ON",
+        f"-DELKHORN_REQUIRE={os.environ.get('ELKHORN_REQUIRE', '')}",
+        # scikit-build-core would read these itself, but drops a build type from them.
+        *shlex.split(os.environ.pop("CMAKE_ARGS", "")),
+    ],
+    cmdclass={"build": CleanBuild},
+    options={
+        "build_cmake": keep_between_builds(Path(build_dir)) if build_dir else {},
+        # A wheel suits the Python that built it, and later ones. Newer headers assume what an older
+        # interpreter lacks, such as an immortal None, whichever limited API is asked of them.
+        "bdist_wheel": {"py_limited_api": f"cp3{sys.version_info.minor}"},
+    },
 )

@@ -158,6 +158,32 @@ def test_a_c_compiler_is_enough_and_what_is_left_out_names_its_package(form, tmp
     assert all(f"install {name}-" in diagnosis for name in ("libusb", "libsodium", "libgrpc"))
 
 
+def test_a_second_build_compiles_only_what_changed_and_drops_what_was_deleted(tmp_path):
+    source = copy_source(tmp_path / "source")
+    variables = os.environ | {"ELKHORN_BUILD_DIR": "build/kept", "CMAKE_ARGS": UNOPTIMISED}
+    pip = (sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps")
+
+    def build(name):
+        run(*pip, "--wheel-dir", tmp_path / name, source, env=variables)
+        [wheel] = (tmp_path / name).glob("*-abi3-*.whl")
+        objects = {path: path.stat().st_mtime_ns for path in source.glob("build/kept/**/*.c.o")}
+        return set(zipfile.ZipFile(wheel).namelist()), objects
+
+    extras = ["python/elkhorn/_extra.py", "csrc/include/elkhorn/extra.h"]
+    for extra in extras:
+        (source / extra).write_text("")
+    first_files, first_objects = build("first")
+    for extra in extras:
+        (source / extra).unlink()
+    (source / "csrc/base/sha256.c").touch()
+    files, objects = build("second")
+
+    assert first_files - files == {"elkhorn/_extra.py", "elkhorn/include/elkhorn/extra.h"}
+    assert [path.name for path in objects if objects[path] != first_objects[path]] == ["sha256.c.o"]
+    [cache] = source.glob("build/kept/**/CMakeCache.txt")
+    assert "CMAKE_BUILD_TYPE:STRING=Debug" in cache.read_text()
+
+
 def test_cmake_installs_what_a_c_program_needs_in_a_form_that_can_be_moved(tmp_path):
     build, prefix = tmp_path / "build", tmp_path / "moved"
     run("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *UNOPTIMISED.split())

@@ -7,7 +7,7 @@ from support.waiting import run_python
 def test_a_wheel_claims_no_python_older_than_the_one_that_built_it():
     source = """
         import runpy, sys, types
-        import numpy, setuptools.command.build_ext
+        import setuptools.command.build
 
         setuptools.setup = lambda options, **_: print(options["bdist_wheel"]["py_limited_api"])
         sys.version_info = types.SimpleNamespace(major=3, minor=13)
