@@ -185,6 +185,7 @@ lint: $(VENV)/lint.stamp
 	ruff format --check
 	mypy
 	clang-format --dry-run --Werror $(call SOURCES,'*.c' '*.h')
+	$(BIN)/python -m pytest --quiet --noconftest tests/surface/test_lock_analysis.py
 	$(MAKE) tidy
 
 # `make tidy FILES=...` checks only those.
