@@ -84,6 +84,12 @@ bool client_has_room(const struct client *client, uint64_t bytes)
                               memory_limit(server));
 }
 
+static void book(struct client *client, size_t bytes)
+{
+    client->held_bytes += bytes;
+    client->server->held_bytes += bytes;
+}
+
 bool client_charge(struct client *client, uint64_t bytes, struct problem *problem)
 {
     struct server *server = client->server;
@@ -103,8 +109,7 @@ bool client_charge(struct client *client, uint64_t bytes, struct problem *proble
                     "clients hold %zu bytes of the server's %d MiB (--max-memory-mib), and %" PRIu64
                     " more for this one would leave the others too little; try again",
                     server->held_bytes, limit_mib, bytes);
-    client->held_bytes += (size_t)bytes;
-    server->held_bytes += (size_t)bytes;
+    book(client, (size_t)bytes);
     return true;
 }
 
@@ -112,4 +117,13 @@ void client_refund(struct client *client, size_t bytes)
 {
     client->held_bytes -= bytes;
     client->server->held_bytes -= bytes;
+}
+
+bool client_recharge(struct client *client, size_t old_bytes, uint64_t new_bytes,
+                     struct problem *problem)
+{
+    client_refund(client, old_bytes);
+    if (client_charge(client, new_bytes, problem)) return true;
+    book(client, old_bytes);
+    return false;
 }

@@ -38,4 +38,9 @@ bool client_has_room(const struct client *client, uint64_t bytes);
 bool client_charge(struct client *client, uint64_t bytes, struct problem *problem);
 void client_refund(struct client *client, size_t bytes);
 
+/* Replaces a charge of `old_bytes`, as if `new_bytes` had been asked for in its place. A refusal
+ * leaves the old one. */
+bool client_recharge(struct client *client, size_t old_bytes, uint64_t new_bytes,
+                     struct problem *problem);
+
 #endif

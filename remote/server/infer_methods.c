@@ -2,8 +2,7 @@
 #include "server/clients.h"
 #include "server/inference.h"
 #include "server/methods.h"
-#include "wire/descriptions.h"
-#include "wire/tensors.h"
+#include "server/replies.h"
 
 /* Requests of one stream that may be pending or unsent: enough to keep a pool of devices busy. */
 enum { READ_AHEAD = 16 };
@@ -14,78 +13,6 @@ enum { READ_AHEAD = 16 };
 /* A reply needs a quarter of its call's time to be sure of beating the deadline, within these. */
 #define LEAST_MARGIN_NS (5 * MILLISECOND)
 #define MOST_MARGIN_NS (250 * MILLISECOND)
-
-/* Gives `response` parameters with these keys, whose values the caller sets. */
-static bool add_parameters(Inference__ModelInferResponse *response, char *const *keys, size_t count,
-                           elk_arena *arena)
-{
-    response->n_parameters = count;
-    response->parameters = elk_arena_messages(
-        arena, &inference__model_infer_response__parameters_entry__descriptor, count);
-    for (size_t i = 0; response->parameters && i < count; i++) {
-        response->parameters[i]->key = keys[i];
-        response->parameters[i]->value =
-            elk_arena_message(arena, &inference__infer_parameter__descriptor);
-    }
-    return !arena->exceeded;
-}
-
-static bool add_events(Inference__ModelInferResponse *response, struct inference *inference)
-{
-    if (!add_parameters(response, (char *[]){ELK_PARAMETER_EVENTS}, 1, &inference->arena))
-        return false;
-    Inference__InferParameter *events = response->parameters[0]->value;
-    events->choice_case = INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM;
-    events->string_param = elk_wire_write_events(inference->request, &inference->arena);
-    return events->string_param != NULL;
-}
-
-static grpc_byte_buffer *write_success(struct inference *inference, uint32_t envelope_field)
-{
-    elk_arena *arena = &inference->arena;
-    const struct operands *operands = &inference->operands;
-    const size_t count = operands->output_count;
-    Inference__ModelInferResponse response = INFERENCE__MODEL_INFER_RESPONSE__INIT;
-    response.model_name = (char *)inference->model_name;
-    response.model_version = MODEL_VERSION;
-    response.id = (char *)inference->id;
-    response.n_outputs = count;
-    response.outputs = elk_arena_messages(arena, &inference__infer_tensor__descriptor, count);
-    grpc_slice *payloads = elk_arena_allocate(arena, count, sizeof *payloads);
-    if (!response.outputs || !payloads) return NULL;
-
-    for (size_t i = 0; i < count; i++) {
-        const size_t index = operands->output_order[i];
-        const elk_tensor_info *output =
-            elk_description_output(inference->model->description, index);
-        if (!elk_wire_set_tensor(response.outputs[i], output, operands->batch, arena)) return NULL;
-        payloads[i] = inference->output_slices[index];
-    }
-    if (inference->parameters.wants_events && inference->request &&
-        !add_events(&response, inference))
-        return NULL;
-    return elk_wire_write(
-        &(elk_outgoing){&response.base, ELK_FIELD_RAW_OUTPUTS, payloads, count, envelope_field});
-}
-
-static grpc_byte_buffer *write_stream_failure(struct inference *inference)
-{
-    char *const keys[] = {ELK_PARAMETER_STATUS, ELK_PARAMETER_CODE};
-    const int64_t values[] = {inference->problem.status, inference->problem.code};
-    Inference__ModelInferResponse response = INFERENCE__MODEL_INFER_RESPONSE__INIT;
-    response.id = (char *)inference->id;
-    if (!add_parameters(&response, keys, COUNT_OF(keys), &inference->arena)) return NULL;
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        Inference__InferParameter *parameter = response.parameters[i]->value;
-        parameter->choice_case = INFERENCE__INFER_PARAMETER__CHOICE_INT64_PARAM;
-        parameter->int64_param = values[i];
-    }
-    Inference__ModelStreamInferResponse reply = INFERENCE__MODEL_STREAM_INFER_RESPONSE__INIT;
-    reply.error_message = inference->problem.message;
-    reply.infer_response = &response;
-    call_log_problem(inference->call, &inference->problem);
-    return elk_wire_write(&(elk_outgoing){.message = &reply.base});
-}
 
 /* A caller that waits for each reply may go on after a failure. One that has sent more has counted
  * on a step that did not happen. A quick failure could leave before those requests arrive. */
@@ -130,7 +57,7 @@ static void send_only_reply(struct call *call, struct inference *inference)
         inference_conclude(inference, true, false);
         return;
     }
-    grpc_byte_buffer *reply = write_success(inference, 0);
+    grpc_byte_buffer *reply = reply_write_success(inference, 0);
     inference->replied = reply != NULL;
     if (inference->state && !beats_deadline(inference)) inference_conclude(inference, false, false);
     call_reply(call, reply);
@@ -146,6 +73,19 @@ void advance_infer(struct call *call)
         send_only_reply(call, inference);
 }
 
+/* What the call's pending requests, and one more like them, may yet be charged for outputs whose
+ * sizes are unknown. */
+static uint64_t possible_output_bytes(const struct call *call)
+{
+    uint64_t bytes = 0;
+    const struct inference *each;
+    TAILQ_FOREACH (each, &call->inferences, call_link)
+        if (!each->done && !each->refused && each->step.has_inputs &&
+            !each->operands.has_known_outputs)
+            bytes += max_tensor_bytes(call->server->options);
+    return bytes ? bytes + max_tensor_bytes(call->server->options) : 0;
+}
+
 /* A lone stream is held back before it would overrun its client's share of the queue or memory. A
  * lone failure takes nothing from the queue, and has to know whether it was followed. */
 static bool may_read_ahead(const struct call *call)
@@ -154,7 +94,7 @@ static bool may_read_ahead(const struct call *call)
     if (!first || (call->inference_count == 1 && first->held_until_ns)) return true;
     return call->inference_count < READ_AHEAD &&
            call->inference_count < call->server->options->max_client_pending &&
-           client_has_room(call->client, first->charged_bytes);
+           client_has_room(call->client, first->charged_bytes + possible_output_bytes(call));
 }
 
 static void send_next_reply(struct call *call)
@@ -168,11 +108,12 @@ static void send_next_reply(struct call *call)
     if (!first || !first->done || is_held_back(first)) return;
     first->replied = true;
     if (first->problem.status == ELK_OK) {
-        call_send(call, write_success(first, ELK_FIELD_STREAM_RESPONSE));
+        call_send(call, reply_write_success(first, ELK_FIELD_STREAM_RESPONSE));
         return;
     }
     inference_conclude(first, true, !call->input_ended && !may_read_ahead(call));
-    call_send(call, write_stream_failure(first));
+    call_log_problem(call, &first->problem);
+    call_send(call, reply_write_stream_failure(first));
 }
 
 void advance_stream_infer(struct call *call)

@@ -1,10 +1,12 @@
 /* Takes a request to the device: directly, or through the queue of its state. */
 #include "server/inference.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "server/clients.h"
+#include "wire/tensors.h"
 
 static void take_turn(struct inference *inference);
 
@@ -24,7 +26,7 @@ static void record(const struct inference *inference)
         add_duration(&statistics->failure, inference->arrived_ns, now_ns);
     } else if (inference->request &&
                elk_request_get_timing(inference->request, &timing) == ELK_OK) {
-        statistics->items += inference->operands.batch;
+        statistics->items += inference->operands.items;
         add_duration(&statistics->success, inference->arrived_ns, now_ns);
         add_duration(&statistics->input, inference->arrived_ns, timing.submitted_ns);
         add_duration(&statistics->queue, timing.submitted_ns, timing.started_ns);
@@ -56,11 +58,55 @@ void inference_conclude(struct inference *inference, bool reached, bool followed
         state_settle(state);
 }
 
+static bool check_reply_size(const struct inference *inference, uint64_t bytes,
+                             struct problem *problem)
+{
+    const struct options *options = inference->call->server->options;
+    return bytes <= max_tensor_bytes(options) ||
+           fail_with_code(problem, ELK_INVALID_ARGUMENT, GRPC_STATUS_RESOURCE_EXHAUSTED,
+                          "the outputs have %" PRIu64 " bytes, and a reply holds at most %zu "
+                          "(--max-message-mib)",
+                          bytes, max_tensor_bytes(options));
+}
+
+/* Applies the limits on messages and memory to outputs whose sizes only the run has decided. */
+static bool charge_for_outputs(struct inference *inference)
+{
+    const struct operands *operands = &inference->operands;
+    uint64_t sent = 0, held = inference->charged_bytes;
+    for (size_t i = 0; i < operands->output_count; i++)
+        sent +=
+            elk_wire_view_bytes(elk_request_output(inference->request, operands->output_order[i]));
+    for (size_t i = 0; i < inference->entry->summary->output_count; i++)
+        held += elk_wire_view_bytes(elk_request_output(inference->request, i));
+    if (!check_reply_size(inference, sent, &inference->problem) ||
+        !client_recharge(inference->call->client, inference->charged_bytes, held,
+                         &inference->problem))
+        return false;
+    inference->charged_bytes = (size_t)held;
+    return true;
+}
+
+/* A request that fails is freed at once, since nobody has been charged for its outputs. */
+static void take_result(struct inference *inference)
+{
+    if (succeeded(elk_request_result(inference->request), &inference->problem)) {
+        if (inference->operands.has_known_outputs || charge_for_outputs(inference)) return;
+        elk_request_retract(inference->request);
+    } else if (inference->ran_too_long) {
+        (void)fail(&inference->problem, ELK_DEADLINE_EXCEEDED,
+                   "the request was stopped after running for %d s (--max-run-seconds)",
+                   inference->call->server->options->max_run_seconds);
+    }
+    elk_request_release(inference->request);
+    inference->request = NULL;
+}
+
 static void on_finished(void *owner, bool success)
 {
     struct inference *inference = owner;
     (void)success;
-    if (inference->request) succeeded(elk_request_result(inference->request), &inference->problem);
+    if (inference->request) take_result(inference);
     inference->done = true;
     if (inference->model) record(inference);
     /* If a stream loses a reply it ends, and its states with it, so they need not wait for that. */
@@ -81,7 +127,6 @@ static bool submit(struct inference *inference, elk_package *package)
     const struct parameters *parameters = &inference->parameters;
     elk_request_options options = {
         .size = sizeof options,
-        .batch = inference->operands.batch,
         .priority = parameters->priority < cap ? parameters->priority : cap,
         .flags = parameters->flags,
         .prefill = parameters->prefill,
@@ -93,9 +138,18 @@ static bool submit(struct inference *inference, elk_package *package)
         const int64_t left_ns = inference->deadline_ns - elk_now_ns();
         options.timeout_ns = left_ns > 0 ? left_ns : 1;
     }
-    return succeeded(
-        elk_submit(package, inference->inputs, inference->outputs, &options, &inference->request),
-        &inference->problem);
+    /* If its outputs turn out too large, it fails, and must then leave the state as it was. */
+    if (inference->state && !inference->operands.has_known_outputs)
+        options.flags |= ELK_REQUEST_UNDOABLE;
+
+    const elk_summary *summary = inference->entry->summary;
+    const elk_call call = {.size = sizeof call,
+                           .entry_point = summary->entry_point,
+                           .inputs = inference->operands.inputs,
+                           .input_count = summary->input_count};
+    const elk_status status = elk_submit_call(package, &call, &options, &inference->request);
+    inference->refused = status == ELK_INVALID_ARGUMENT;
+    return succeeded(status, &inference->problem);
 }
 
 /* `inference->event` has been prepared for on_finished(). */
@@ -124,8 +178,8 @@ static void prepare_state(void *owner)
     if (state->package)
         succeeded(elk_package_reset_state(state->package), &inference->problem);
     else if (!inference->call->over)
-        model_load_again(inference->call->server, state->model, &state->package,
-                         &inference->problem);
+        succeeded(elk_package_create_instance(state->model->package, &state->package),
+                  &inference->problem);
     event_post(&inference->event);
 }
 
@@ -147,53 +201,51 @@ static void take_turn(struct inference *inference)
     }
 }
 
-static bool allocate_tensors(struct inference *inference, struct request *request)
-{
-    const elk_summary *summary = inference->model->summary;
-    elk_arena *arena = &request->arena;
-    inference->inputs = elk_arena_allocate(arena, summary->input_count, sizeof(void *));
-    inference->outputs = elk_arena_allocate(arena, summary->output_count, sizeof(void *));
-    inference->output_slices = elk_arena_allocate(arena, summary->output_count, sizeof(grpc_slice));
-    if (arena->exceeded) return fail_out_of_memory(&inference->problem);
-
-    for (size_t i = 0; i < summary->output_count; i++) {
-        const size_t bytes = elk_description_output(inference->model->description, i)->bytes;
-        if (!elk_wire_allocate_slice(bytes * inference->operands.batch,
-                                     &inference->output_slices[i]))
-            return fail_out_of_memory(&inference->problem);
-        inference->output_slice_count++;
-        inference->outputs[i] = GRPC_SLICE_START_PTR(inference->output_slices[i]);
-    }
-    return operands_copy_inputs(request, inference->model, &inference->operands, inference->inputs,
-                                &inference->problem);
-}
-
 static bool accept_tensors(struct inference *inference, struct request *request)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
-    const struct model *model = inference->model;
+    struct operands *operands = &inference->operands;
     struct problem *problem = &inference->problem;
     const bool has_inputs = inference->step.has_inputs;
+    const bool forces_shapes = inference->parameters.flags & ELK_REQUEST_FORCE_SHAPES;
     if (strlen(message->id) > MAX_REQUEST_ID_BYTES)
         return fail_invalid(problem, "a request's id has at most %d bytes", MAX_REQUEST_ID_BYTES);
-    if (has_inputs && !operands_match(request, model, &inference->operands, problem)) return false;
+    if (has_inputs && !operands_match(request, inference->entry, forces_shapes, operands, problem))
+        return false;
+    if (operands->items > inference->entry->max_batch &&
+        !check_reply_size(inference, operands->output_bytes, problem))
+        return false;
 
-    const uint64_t bytes = request->arena.size + model->item_bytes * inference->operands.batch;
+    const uint64_t bytes = request->arena.size + operands->input_bytes + operands->output_bytes;
     if (!client_charge(inference->call->client, bytes, problem)) return false;
     inference->charged_bytes = (size_t)bytes;
-    return !has_inputs || allocate_tensors(inference, request);
+    return !has_inputs || operands_copy_inputs(request, operands, problem);
+}
+
+/* The parameter and the model's name may both give one, if they agree. */
+static bool choose_entry(struct inference *inference, const char *in_model_name)
+{
+    const char *name = inference->parameters.entry_point;
+    if (!*name) name = in_model_name;
+    if (*in_model_name && strcmp(name, in_model_name) != 0)
+        return fail_invalid(&inference->problem,
+                            "the request names two entry points, '%.200s' and '%.200s'",
+                            in_model_name, name);
+    const struct entry *entry = model_find_entry(inference->model, name, &inference->problem);
+    if (entry) inference->entry = entry;
+    return entry != NULL;
 }
 
 static struct step step_of(const struct inference *inference, size_t input_count)
 {
-    const elk_summary *summary = inference->model->summary;
+    const elk_summary *summary = inference->entry->summary;
+    const bool stateful = inference->model->main.summary->stateful;
     struct step step = {.start = inference->parameters.sequence_start,
                         .end = inference->parameters.sequence_end,
                         .call_number = inference->call->number};
-    step.has_inputs = input_count > 0 || summary->input_count == 0 || !summary->stateful ||
-                      !(step.start || step.end);
-    step.repeated =
-        summary->stateful && call_find_metadata(inference->call, "grpc-previous-rpc-attempts");
+    step.has_inputs =
+        input_count > 0 || summary->input_count == 0 || !stateful || !(step.start || step.end);
+    step.repeated = stateful && call_find_metadata(inference->call, "grpc-previous-rpc-attempts");
     return step;
 }
 
@@ -215,30 +267,30 @@ static bool accept_request(struct inference *inference, struct request *request)
     const Inference__ModelInferRequest *message = request->decoded.message;
     struct call *call = inference->call;
     struct problem *problem = &inference->problem;
-    struct model *model =
-        models_find(call->server, message->model_name, message->model_version, problem);
-    if (!model) return false;
+    struct reference found;
+    if (!models_resolve(call->server, message->model_name, message->model_version, &found, problem))
+        return false;
+    struct model *model = found.model;
     inference->model = model;
+    inference->entry = &model->main;
     model->users++;
 
     struct parameters *parameters = &inference->parameters;
-    const bool readable = parameters_read(message, &request->arena, parameters, problem);
+    const bool readable = parameters_read(message, &request->arena, parameters, problem) &&
+                          choose_entry(inference, found.entry_point);
     if (parameters->timeout_ns &&
         inference->arrived_ns + parameters->timeout_ns < inference->deadline_ns)
         inference->deadline_ns = inference->arrived_ns + parameters->timeout_ns;
     inference->step = step_of(inference, message->n_inputs);
-    const struct state_key key = {model, message->model_name, parameters->sequence_id};
+    const struct state_key key = {model, found.name, parameters->sequence_id};
     if (!states_check_name(call, &key, &inference->step, problem)) return false;
 
     const bool accepted = readable && accept_tensors(inference, request);
-    return model->summary->stateful ? join_state(inference, &key, accepted) : accepted;
+    return model->main.summary->stateful ? join_state(inference, &key, accepted) : accepted;
 }
 
-/* And the client's charge. The list of outputs is in the request's arena, so this comes first. */
-static void release_outputs(struct inference *inference)
+static void refund(struct inference *inference)
 {
-    while (inference->output_slice_count > 0)
-        grpc_slice_unref(inference->output_slices[--inference->output_slice_count]);
     client_refund(inference->call->client, inference->charged_bytes);
     inference->charged_bytes = 0;
 }
@@ -251,7 +303,7 @@ static void refuse(struct inference *inference, const struct request *request)
     const bool fits = strlen(message->id) <= MAX_REQUEST_ID_BYTES;
     const char *id = fits ? elk_arena_format(&inference->arena, "%s", message->id) : NULL;
     inference->id = id ? id : "";
-    release_outputs(inference);
+    refund(inference);
     inference->refused = true;
 }
 
@@ -294,6 +346,18 @@ void inference_abort(struct inference *inference)
     elk_request_abort(inference->request);
 }
 
+void inference_review(struct inference *inference, int64_t now_ns)
+{
+    const int64_t earliest_ns = now_ns - inference->call->server->options->max_run_seconds * SECOND;
+    elk_timing timing = {.size = sizeof timing};
+    if (inference->done || !inference->request || inference->arrived_ns > earliest_ns ||
+        elk_request_get_timing(inference->request, &timing) != ELK_OK || !timing.started_ns ||
+        timing.started_ns > earliest_ns)
+        return;
+    inference->ran_too_long = true;
+    inference_abort(inference);
+}
+
 void inference_destroy(struct inference *inference)
 {
     struct call *call = inference->call;
@@ -301,7 +365,7 @@ void inference_destroy(struct inference *inference)
     call->inference_count--;
     elk_request_release(inference->request);
     if (inference->model) inference->model->users--;
-    release_outputs(inference);
+    refund(inference);
     elk_arena_free(&inference->arena);
     free(inference);
 }

@@ -24,14 +24,11 @@ struct inference {
     struct parameters parameters;
     struct operands operands;
     struct model *model;
-    grpc_slice *output_slices; /* in the model's order */
-    elk_request *request;      /* NULL if it only started or ended a sequence */
+    const struct entry *entry;
+    elk_request *request; /* has the outputs; NULL if it only started or ended a sequence */
 
     /* For inference.c. */
-    size_t output_slice_count;
-    const void **inputs;
-    void **outputs;
-    bool refused, aborted;
+    bool refused, aborted, ran_too_long;
     struct step step;
     struct state *state; /* until it leaves that state's queue */
     size_t charged_bytes;
@@ -55,6 +52,9 @@ void inference_conclude(struct inference *inference, bool reached, bool followed
 
 /* For one that is not done when its call is over. It will be done soon. */
 void inference_abort(struct inference *inference);
+
+/* Aborts it if it has been running for longer than --max-run-seconds at `now_ns`. */
+void inference_review(struct inference *inference, int64_t now_ns);
 
 /* Only for one that has been concluded. */
 void inference_destroy(struct inference *inference);

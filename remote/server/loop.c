@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "server/inference.h"
 #include "server/intake.h"
 #include "server/states.h"
 
@@ -63,7 +64,11 @@ static void tick(struct loop *loop, int64_t now_ns)
     log_health(loop);
     intake_review(loop->server, now_ns);
     struct call *call;
-    LIST_FOREACH (call, &loop->server->calls, link) call_review(call, now_ns);
+    LIST_FOREACH (call, &loop->server->calls, link) {
+        struct inference *inference;
+        TAILQ_FOREACH (inference, &call->inferences, call_link) inference_review(inference, now_ns);
+        call_review(call, now_ns);
+    }
     states_expire(loop->server, now_ns);
 }
 

@@ -29,6 +29,7 @@ const struct method methods[] = {
     {REMOTE("DescribeServer", describe_server_request), .receive = describe_server},
     {REMOTE("GetStatistics", get_statistics_request), .receive = get_statistics},
     {REMOTE("DescribeModel", describe_model_request), .receive = describe_model},
+    {REMOTE("DescribeCall", describe_call_request), .receive = describe_call},
     {REMOTE("ListPendingCalls", list_pending_calls_request), .receive = list_pending_calls},
     {REMOTE("Upload", upload_request), upload, .traits = METHOD_LARGE},
 

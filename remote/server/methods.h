@@ -16,8 +16,10 @@ receiver health_check, health_watch;
 void advance_health_watch(struct call *call);
 
 /* model_methods.c */
-receiver model_ready, model_metadata, model_config, model_statistics, describe_model;
-receiver repository_index;
+receiver model_ready, model_metadata, model_config, model_statistics, repository_index;
+
+/* description_methods.c */
+receiver describe_model, describe_call;
 
 /* pending_methods.c */
 receiver list_pending_calls;

@@ -8,12 +8,18 @@
 #include "wire/names.h"
 #include "wire/transport.h"
 
+void unload_package(elk_package *package)
+{
+    if (package) (void)elk_package_close(package, false);
+    elk_package_release(package);
+}
+
 static void destroy(void *owner)
 {
     struct model *model = owner;
-    elk_package_release(model->package);
+    unload_package(model->package);
     grpc_byte_buffer_destroy(model->described);
-    elk_arena_free(&model->memory);
+    free(model->entry_points);
     free(model);
 }
 
@@ -32,23 +38,12 @@ static bool load(const struct server *server, const struct model_source *source,
         .pattern_outputs = source->pattern_outputs,
         .public_key = source->public_key,
         .signature = source->signature,
+        .shapes = source->shapes,
+        .shape_count = source->shape_count,
     };
     return succeeded(elk_package_load(server->device, source->file.data, source->file.len, &options,
                                       out_package),
                      problem);
-}
-
-bool model_load_again(const struct server *server, const struct model *model,
-                      elk_package **out_package, struct problem *problem)
-{
-    return load(server, &model->source, out_package, problem);
-}
-
-static ProtobufCBinaryData copy_bytes(ProtobufCBinaryData bytes, elk_arena *arena)
-{
-    uint8_t *copy = elk_arena_allocate(arena, bytes.len, 1);
-    if (copy && bytes.len) memcpy(copy, bytes.data, bytes.len);
-    return (ProtobufCBinaryData){.len = bytes.len, .data = copy};
 }
 
 /* The bytes of one item of these tensors. */
@@ -61,35 +56,71 @@ static uint64_t measure(const elk_description *description,
     return bytes;
 }
 
-/* A full batch fits in a message each way, with room for the fields around the tensors. */
-static void size_batches(struct model *model, const struct options *options)
+/* A full batch fits in a message each way. */
+static struct entry make_entry(const elk_description *description, const struct options *options)
 {
-    model->batchable = !model->summary->stateful && model->summary->input_count > 0 &&
-                       elk_description_is_batchable(model->description);
-    const uint64_t in = measure(model->description, elk_description_input);
-    const uint64_t out = measure(model->description, elk_description_output);
-    const uint64_t room = MEBIBYTES(options->max_message_mib) / 16 * 15;
-    const uint64_t fitting = room / ((in > out ? in : out) + 1);
-    model->item_bytes = in + out;
-    model->max_batch = (uint32_t)options->max_batch;
-    if (fitting < model->max_batch) model->max_batch = (uint32_t)fitting;
-    if (!model->batchable || model->max_batch == 0) model->max_batch = 1;
+    const elk_summary *summary = elk_description_summary(description);
+    const bool batchable =
+        !summary->stateful && summary->input_count > 0 && elk_description_is_batchable(description);
+    const uint64_t in = measure(description, elk_description_input);
+    const uint64_t out = measure(description, elk_description_output);
+    const uint64_t fitting = max_tensor_bytes(options) / ((in > out ? in : out) + 1);
+    uint32_t max_batch = (uint32_t)options->max_batch;
+    if (fitting < max_batch) max_batch = (uint32_t)fitting;
+    if (!batchable || max_batch == 0) max_batch = 1;
+    return (struct entry){description, summary, batchable, max_batch, out};
 }
 
-static grpc_byte_buffer *describe(struct model *model)
+const struct entry *model_find_entry(const struct model *model, const char *name,
+                                     struct problem *problem)
+{
+    if (!*name) return &model->main;
+    const size_t count = model->main.summary->entry_point_count;
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(model->entry_points[i].summary->entry_point, name))
+            return &model->entry_points[i];
+
+    struct name_list names = {""};
+    for (size_t i = 0; i < count; i++)
+        name_list_add(&names, model->entry_points[i].summary->entry_point);
+    (void)fail_invalid(problem, "the model has no entry point '%.200s'; it has %s", name,
+                       count ? names.text : "none");
+    return NULL;
+}
+
+grpc_byte_buffer *model_describe(const struct server *server, const struct model *model,
+                                 const elk_description *description)
 {
     elk_arena arena = {0};
     Elkhorn__V1__ModelDescription message = ELKHORN__V1__MODEL_DESCRIPTION__INIT;
-    message.id = model->id;
-    message.max_batch = model->max_batch;
-    elk_wire_write_model(model->description, &arena, &message);
+    message.id = (char *)model->id;
+    message.accepts_calls = true;
+    message.max_batch = make_entry(description, server->options).max_batch;
+    elk_wire_write_model(description, &arena, &message);
+    for (size_t i = 0; !arena.exceeded && i < message.n_entry_points; i++)
+        message.entry_points[i]->max_batch =
+            make_entry(elk_description_entry_point(description, i), server->options).max_batch;
     grpc_byte_buffer *described =
         arena.exceeded ? NULL : elk_wire_write(&(elk_outgoing){.message = &message.base});
     elk_arena_free(&arena);
     return described;
 }
 
-/* The operator's twin is the truth about a file, whereas an uploader's is only its own. */
+/* With fixed shapes a file is another model, which clients must not find by the file's hash. */
+static void mix_in_shapes(const struct model_source *source, char id[ELK_MODEL_ID_BYTES])
+{
+    for (size_t i = 0; i < source->shape_count; i++) {
+        const elk_input_shape *input = &source->shapes[i];
+        char parts[3][ELK_MODEL_ID_BYTES];
+        memcpy(parts[0], id, sizeof parts[0]);
+        elk_wire_model_id(input->name, strlen(input->name), parts[1]);
+        elk_wire_model_id(input->shape, (size_t)input->rank * sizeof *input->shape, parts[2]);
+        elk_wire_model_id(parts, sizeof parts, id);
+    }
+}
+
+/* An uploader's twin is part of the id, so that it cannot change what other clients get. The
+ * operator's twin is trusted, and is not. */
 static void identify(const struct model_source *source, struct model *model)
 {
     elk_wire_upload_id(source->file, source->twin, source->pattern_outputs, model->id_with_twin);
@@ -97,6 +128,7 @@ static void identify(const struct model_source *source, struct model *model)
         memcpy(model->id, model->id_with_twin, sizeof model->id);
     else
         elk_wire_model_id(source->file.data, source->file.len, model->id);
+    mix_in_shapes(source, model->id);
 }
 
 static bool prepare(const struct server *server, const struct model_source *source,
@@ -105,15 +137,17 @@ static bool prepare(const struct server *server, const struct model_source *sour
     if (!load(server, source, &model->package, problem)) return false;
     identify(source, model);
     model->uploaded = source->uploaded;
-    model->description = elk_package_description(model->package);
-    model->summary = elk_description_summary(model->description);
-    size_batches(model, server->options);
-    if (model->summary->stateful)
-        model->source = (struct model_source){.file = copy_bytes(source->file, &model->memory),
-                                              .twin = copy_bytes(source->twin, &model->memory),
-                                              .pattern_outputs = source->pattern_outputs};
-    model->described = describe(model);
-    return (model->described && !model->memory.exceeded) || fail_out_of_memory(problem);
+    const elk_description *description = elk_package_description(model->package);
+    model->main = make_entry(description, server->options);
+
+    const size_t count = model->main.summary->entry_point_count;
+    model->entry_points = calloc(count + 1, sizeof *model->entry_points);
+    model->described = model_describe(server, model, description);
+    if (!model->entry_points || !model->described) return fail_out_of_memory(problem);
+    for (size_t i = 0; i < count; i++)
+        model->entry_points[i] =
+            make_entry(elk_description_entry_point(description, i), server->options);
+    return true;
 }
 
 struct model *model_create(const struct server *server, const struct model_source *source,

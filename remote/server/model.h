@@ -13,6 +13,8 @@ struct model_source {
     bool pattern_outputs;
     bool uploaded;
     const char *public_key, *signature; /* NULL unless the signature must be checked */
+    const elk_input_shape *shapes;      /* from --shape */
+    size_t shape_count;
 };
 
 struct duration_total {
@@ -25,18 +27,21 @@ struct model_statistics {
     int64_t last_request_ns; /* 0 before the first */
 };
 
-struct model {
-    char id[ELK_MODEL_ID_BYTES];
-    char id_with_twin[ELK_MODEL_ID_BYTES];
-    elk_package *package; /* never run if the model is stateful: each state has its own */
+/* What a request can run: a model's main graph, or one of its entry points. */
+struct entry {
     const elk_description *description;
     const elk_summary *summary;
     bool batchable;
     uint32_t max_batch;
-    uint64_t item_bytes;         /* of all inputs and outputs */
+    uint64_t output_bytes; /* of one item, at the described shapes */
+};
+
+struct model {
+    char id[ELK_MODEL_ID_BYTES];
+    char id_with_twin[ELK_MODEL_ID_BYTES];
+    elk_package *package;        /* never run if it is stateful: each state has an instance of it */
     grpc_byte_buffer *described; /* its ModelDescription, whose bytes every reply shares */
-    struct model_source source;  /* kept only if it is stateful */
-    elk_arena memory;            /* holds that */
+    struct entry main, *entry_points;
 
     bool uploaded;
     int users; /* names, requests and states; an upload with none may be evicted */
@@ -50,9 +55,17 @@ struct model {
 struct model *model_create(const struct server *server, const struct model_source *source,
                            struct problem *problem);
 
-/* Another package of a stateful model. Likewise. */
-bool model_load_again(const struct server *server, const struct model *model,
-                      elk_package **out_package, struct problem *problem);
+/* The main graph if `name` is "". */
+const struct entry *model_find_entry(const struct model *model, const char *name,
+                                     struct problem *problem);
+
+/* The ModelDescription of `description`, which is the model's own or was derived from it. NULL if
+ * there is no memory. */
+grpc_byte_buffer *model_describe(const struct server *server, const struct model *model,
+                                 const elk_description *description);
+
+/* Unloads a package now, even though replies that gRPC holds may still refer to it. Blocks. */
+void unload_package(elk_package *package);
 
 /* Hands a model that is in no list to the worker, to be unloaded. */
 void model_discard(struct server *server, struct model *model);

@@ -8,11 +8,18 @@
 
 #define PLATFORM "tflite"
 
-static struct model *find_requested(const struct call *call, const struct request *request,
-                                    struct problem *problem)
+/* The entry point that the request names, or else the main graph. `out_model` may be NULL. */
+static const struct entry *find_requested(const struct call *call, const struct request *request,
+                                          struct model **out_model, struct problem *problem)
 {
-    const Inference__ModelReference *reference = request->decoded.message;
-    return models_find(call->server, reference->name, reference->version, problem);
+    const Inference__ModelReference *message = request->decoded.message;
+    struct reference found;
+    if (!models_resolve(call->server, message->name, message->version, &found, problem))
+        return NULL;
+    const struct entry *entry = model_find_entry(found.model, found.entry_point, problem);
+    if (!entry) problem->code = GRPC_STATUS_NOT_FOUND;
+    if (out_model) *out_model = found.model;
+    return entry;
 }
 
 static char *requested_name(const struct request *request)
@@ -23,16 +30,8 @@ static char *requested_name(const struct request *request)
 bool model_ready(struct call *call, struct request *request, struct problem *problem)
 {
     Inference__ModelReadyResponse reply = INFERENCE__MODEL_READY_RESPONSE__INIT;
-    reply.ready = find_requested(call, request, problem) && server_is_ready(call->server);
+    reply.ready = find_requested(call, request, NULL, problem) && server_is_ready(call->server);
     return call_reply_message(call, &reply.base, &request->arena);
-}
-
-bool describe_model(struct call *call, struct request *request, struct problem *problem)
-{
-    const Elkhorn__V1__DescribeModelRequest *message = request->decoded.message;
-    const struct model *model = models_find(call->server, message->model, "", problem);
-    if (model) call_reply(call, grpc_byte_buffer_copy(model->described));
-    return model != NULL;
 }
 
 /* What the protocol has no field for, as text. */
@@ -59,56 +58,74 @@ static void add_tensor_properties(struct properties *properties, const char *kin
             elk_arena_format(arena, "%s.%zu.role", kind, index), (char *)tensor->role};
 }
 
-static struct properties properties_of(struct model *model, elk_arena *arena)
+static struct properties properties_of(struct model *model, const struct entry *entry,
+                                       elk_arena *arena)
 {
-    const elk_summary *summary = model->summary;
-    const size_t most = 2 + 3 * (summary->input_count + summary->output_count);
+    const elk_summary *summary = entry->summary;
+    const size_t most =
+        2 + 3 * (summary->input_count + summary->output_count) + summary->entry_point_count;
     struct properties made = {.items = elk_arena_allocate(arena, most, sizeof *made.items)};
     if (!made.items) return made;
     made.items[made.count++] = (struct property){"id", model->id};
-    made.items[made.count++] = (struct property){"stateful", summary->stateful ? "true" : "false"};
+    made.items[made.count++] =
+        (struct property){"stateful", model->main.summary->stateful ? "true" : "false"};
     for (size_t i = 0; i < summary->input_count; i++)
-        add_tensor_properties(&made, "input", i, elk_description_input(model->description, i),
+        add_tensor_properties(&made, "input", i, elk_description_input(entry->description, i),
                               arena);
     for (size_t i = 0; i < summary->output_count; i++)
-        add_tensor_properties(&made, "output", i, elk_description_output(model->description, i),
+        add_tensor_properties(&made, "output", i, elk_description_output(entry->description, i),
                               arena);
+    for (size_t i = 0; i < summary->entry_point_count; i++)
+        made.items[made.count++] =
+            (struct property){elk_arena_format(arena, "entry_point.%zu", i),
+                              (char *)model->entry_points[i].summary->entry_point};
     return made;
 }
 
+/* The tensor's shape, with -1 for each open dimension and for the batch. NULL without memory. */
+static int64_t *open_shape(const struct entry *entry, const elk_tensor_info *tensor,
+                           elk_arena *arena)
+{
+    int64_t *shape = elk_arena_allocate(arena, (size_t)tensor->rank, sizeof *shape);
+    for (int32_t axis = 0; shape && axis < tensor->rank; axis++)
+        shape[axis] = axis == 0 && entry->batchable ? -1 : tensor->shape_signature[axis];
+    return shape;
+}
+
 static Inference__TensorMetadata **
-tensor_metadata(const struct model *model,
+tensor_metadata(const struct entry *entry,
                 const elk_tensor_info *(*get)(const elk_description *, size_t), size_t count,
                 elk_arena *arena)
 {
     Inference__TensorMetadata **messages =
         elk_arena_messages(arena, &inference__tensor_metadata__descriptor, count);
     for (size_t i = 0; messages && i < count; i++) {
-        const elk_tensor_info *tensor = get(model->description, i);
+        const elk_tensor_info *tensor = get(entry->description, i);
         messages[i]->name = (char *)tensor->name;
         messages[i]->datatype = elk_wire_datatype(tensor->dtype);
         messages[i]->n_shape = (size_t)tensor->rank;
-        messages[i]->shape = elk_wire_shape(tensor, model->batchable ? -1 : 1, arena);
+        messages[i]->shape = open_shape(entry, tensor, arena);
     }
     return messages;
 }
 
 bool model_metadata(struct call *call, struct request *request, struct problem *problem)
 {
-    struct model *model = find_requested(call, request, problem);
-    if (!model) return false;
+    struct model *model;
+    const struct entry *entry = find_requested(call, request, &model, problem);
+    if (!entry) return false;
     elk_arena *arena = &request->arena;
     Inference__ModelMetadataResponse reply = INFERENCE__MODEL_METADATA_RESPONSE__INIT;
     reply.name = requested_name(request);
     reply.n_versions = 1;
     reply.versions = (char *[]){MODEL_VERSION};
     reply.platform = PLATFORM;
-    reply.n_inputs = model->summary->input_count;
-    reply.inputs = tensor_metadata(model, elk_description_input, reply.n_inputs, arena);
-    reply.n_outputs = model->summary->output_count;
-    reply.outputs = tensor_metadata(model, elk_description_output, reply.n_outputs, arena);
+    reply.n_inputs = entry->summary->input_count;
+    reply.inputs = tensor_metadata(entry, elk_description_input, reply.n_inputs, arena);
+    reply.n_outputs = entry->summary->output_count;
+    reply.outputs = tensor_metadata(entry, elk_description_output, reply.n_outputs, arena);
 
-    const struct properties properties = properties_of(model, arena);
+    const struct properties properties = properties_of(model, entry, arena);
     reply.n_properties = properties.count;
     reply.properties = elk_arena_messages(
         arena, &inference__model_metadata_response__properties_entry__descriptor, properties.count);
@@ -120,42 +137,41 @@ bool model_metadata(struct call *call, struct request *request, struct problem *
 }
 
 /* A configuration's dimensions leave out the batch axis. */
-static int64_t *configured_dims(const struct model *model, const elk_tensor_info *tensor,
+static int64_t *configured_dims(const struct entry *entry, const elk_tensor_info *tensor,
                                 size_t *out_count, elk_arena *arena)
 {
-    int64_t *shape = elk_wire_shape(tensor, 1, arena);
-    *out_count = (size_t)tensor->rank - model->batchable;
-    return shape ? shape + model->batchable : NULL;
+    int64_t *shape = open_shape(entry, tensor, arena);
+    *out_count = (size_t)tensor->rank - entry->batchable;
+    return shape ? shape + entry->batchable : NULL;
 }
 
-static void configure_tensors(const struct model *model, Inference__ModelConfiguration *config,
+static void configure_tensors(const struct entry *entry, Inference__ModelConfiguration *config,
                               elk_arena *arena)
 {
-    config->n_input = model->summary->input_count;
+    config->n_input = entry->summary->input_count;
     config->input = elk_arena_messages(arena, &inference__model_input__descriptor, config->n_input);
     for (size_t i = 0; config->input && i < config->n_input; i++) {
-        const elk_tensor_info *tensor = elk_description_input(model->description, i);
+        const elk_tensor_info *tensor = elk_description_input(entry->description, i);
         Inference__ModelInput *input = config->input[i];
         input->name = (char *)tensor->name;
         input->data_type = elk_wire_data_type(tensor->dtype);
-        input->dims = configured_dims(model, tensor, &input->n_dims, arena);
+        input->dims = configured_dims(entry, tensor, &input->n_dims, arena);
     }
-    config->n_output = model->summary->output_count;
+    config->n_output = entry->summary->output_count;
     config->output =
         elk_arena_messages(arena, &inference__model_output__descriptor, config->n_output);
     for (size_t i = 0; config->output && i < config->n_output; i++) {
-        const elk_tensor_info *tensor = elk_description_output(model->description, i);
+        const elk_tensor_info *tensor = elk_description_output(entry->description, i);
         Inference__ModelOutput *output = config->output[i];
         output->name = (char *)tensor->name;
         output->data_type = elk_wire_data_type(tensor->dtype);
-        output->dims = configured_dims(model, tensor, &output->n_dims, arena);
+        output->dims = configured_dims(entry, tensor, &output->n_dims, arena);
     }
 }
 
-static void configure_parameters(struct model *model, Inference__ModelConfiguration *config,
-                                 elk_arena *arena)
+static void configure_parameters(struct properties properties,
+                                 Inference__ModelConfiguration *config, elk_arena *arena)
 {
-    const struct properties properties = properties_of(model, arena);
     Inference__ModelParameter **values =
         elk_arena_messages(arena, &inference__model_parameter__descriptor, properties.count);
     config->n_parameters = properties.count;
@@ -170,8 +186,9 @@ static void configure_parameters(struct model *model, Inference__ModelConfigurat
 
 bool model_config(struct call *call, struct request *request, struct problem *problem)
 {
-    struct model *model = find_requested(call, request, problem);
-    if (!model) return false;
+    struct model *model;
+    const struct entry *entry = find_requested(call, request, &model, problem);
+    if (!entry) return false;
     Inference__ModelSequenceBatching sequences = INFERENCE__MODEL_SEQUENCE_BATCHING__INIT;
     sequences.max_sequence_idle_microseconds =
         (uint64_t)(call->server->options->idle_seconds * SECOND / MICROSECOND);
@@ -180,10 +197,10 @@ bool model_config(struct call *call, struct request *request, struct problem *pr
     config.name = requested_name(request);
     config.platform = PLATFORM;
     config.backend = "elkhorn";
-    config.max_batch_size = model->batchable ? (int32_t)model->max_batch : 0;
-    if (model->summary->stateful) config.sequence_batching = &sequences;
-    configure_tensors(model, &config, &request->arena);
-    configure_parameters(model, &config, &request->arena);
+    config.max_batch_size = entry->batchable ? (int32_t)entry->max_batch : 0;
+    if (model->main.summary->stateful) config.sequence_batching = &sequences;
+    configure_tensors(entry, &config, &request->arena);
+    configure_parameters(properties_of(model, entry, &request->arena), &config, &request->arena);
 
     Inference__ModelConfigResponse reply = INFERENCE__MODEL_CONFIG_RESPONSE__INIT;
     reply.config = &config;
@@ -243,8 +260,8 @@ static size_t count_names(const struct server *server)
 bool model_statistics(struct call *call, struct request *request, struct problem *problem)
 {
     const bool wants_all = !*requested_name(request);
-    const struct model *model = wants_all ? NULL : find_requested(call, request, problem);
-    if (!wants_all && !model) return false;
+    struct model *model = NULL;
+    if (!wants_all && !find_requested(call, request, &model, problem)) return false;
 
     elk_arena *arena = &request->arena;
     Inference__ModelStatisticsResponse reply = INFERENCE__MODEL_STATISTICS_RESPONSE__INIT;

@@ -1,6 +1,7 @@
 /* Keeps the lists of models and of names, with the uploads within their bound. */
 #include "server/models.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,11 +27,16 @@ struct served_name *models_find_name(const struct server *server, const char *te
     return name;
 }
 
+static struct model *find_name_or_id(const struct server *server, const char *text)
+{
+    const struct served_name *named = models_find_name(server, text);
+    return named ? named->model : find_id(server, text);
+}
+
 struct model *models_find(const struct server *server, const char *name, const char *version,
                           struct problem *problem)
 {
-    const struct served_name *named = models_find_name(server, name);
-    struct model *model = named ? named->model : find_id(server, name);
+    struct model *model = find_name_or_id(server, name);
     if (!model) {
         problem_set(problem, ELK_INVALID_ARGUMENT, GRPC_STATUS_NOT_FOUND,
                     "this server has no model '%.300s'", name);
@@ -43,6 +49,32 @@ struct model *models_find(const struct server *server, const char *name, const c
     }
     model->used_ns = elk_now_ns();
     return model;
+}
+
+/* Finds the longest start of `text` that is a model, and that ends at a slash or the end. Returns
+ * the rest, or NULL. */
+static const char *split_reference(const struct server *server, const char *text,
+                                   char out_name[MAX_MODEL_NAME_BYTES + 1])
+{
+    const size_t whole = strlen(text);
+    for (size_t length = whole < MAX_MODEL_NAME_BYTES ? whole : MAX_MODEL_NAME_BYTES; length > 0;
+         length--) {
+        if (length < whole && (text[length] != '/' || !text[length + 1])) continue;
+        memcpy(out_name, text, length);
+        out_name[length] = '\0';
+        if (find_name_or_id(server, out_name)) return text + length + (length < whole);
+    }
+    return NULL;
+}
+
+bool models_resolve(const struct server *server, const char *text, const char *version,
+                    struct reference *out_reference, struct problem *problem)
+{
+    const char *entry_point = split_reference(server, text, out_reference->name);
+    out_reference->model =
+        models_find(server, entry_point ? out_reference->name : text, version, problem);
+    out_reference->entry_point = entry_point;
+    return entry_point && out_reference->model;
 }
 
 static bool make_room_for_upload(struct server *server, struct problem *problem)
@@ -130,6 +162,42 @@ static const char *find_path(const struct text_list *list, const char *pair)
     return NULL;
 }
 
+/* Reads "INPUT:1,8". An input's name may have colons too, and a scalar has no numbers. */
+static bool read_shape(const char *text, elk_arena *arena, elk_input_shape *out_shape)
+{
+    const char *colon = strrchr(text, ':');
+    if (!colon) return false;
+    *out_shape =
+        (elk_input_shape){.name = elk_arena_format(arena, "%.*s", (int)(colon - text), text)};
+    if (!colon[1]) return true;
+    for (const char *separator = colon; *separator;) {
+        if (out_shape->rank == ELK_MAX_RANK || !isdigit((unsigned char)separator[1])) return false;
+        char *end;
+        const long long size = strtoll(separator + 1, &end, 10);
+        if (size > INT32_MAX || (*end && *end != ',')) return false;
+        out_shape->shape[out_shape->rank++] = (int32_t)size;
+        separator = end;
+    }
+    return true;
+}
+
+/* Gives `source` each --shape with the NAME of `pair`. */
+static bool find_shapes(const struct text_list *list, const char *pair, elk_arena *arena,
+                        struct model_source *source, struct problem *problem)
+{
+    elk_input_shape *shapes = elk_arena_allocate(arena, list->count, sizeof *shapes);
+    for (size_t i = 0; shapes && i < list->count; i++) {
+        const char *text = find_path(&(struct text_list){&list->items[i], 1}, pair);
+        if (text && !read_shape(text, arena, &shapes[source->shape_count++]))
+            return fail_invalid(problem,
+                                "--shape wants NAME=INPUT: and up to %d sizes, such as "
+                                "speech=audio:1,16000; got '%s'",
+                                ELK_MAX_RANK, list->items[i]);
+    }
+    source->shapes = shapes;
+    return !arena->exceeded || fail_out_of_memory(problem);
+}
+
 static bool load_configured(struct server *server, const char *pair, elk_arena *arena,
                             struct problem *problem)
 {
@@ -140,6 +208,7 @@ static bool load_configured(struct server *server, const char *pair, elk_arena *
     const char *twin = find_path(&server->options->twins, pair);
     struct model_source source = {0};
     if (!models_check_name(name, problem) ||
+        !find_shapes(&server->options->shapes, pair, arena, &source, problem) ||
         !read_file(equals + 1, MAX_FILE_BYTES, arena, &source.file, problem) ||
         (twin && !read_file(twin, MAX_FILE_BYTES, arena, &source.twin, problem)))
         return false;
@@ -167,6 +236,10 @@ bool models_load_configured(struct server *server, struct problem *problem)
         if (find_path(&(struct text_list){options->twins.items, i}, pair))
             return fail_invalid(problem, "a model has one --twin, and '%s' is its second", pair);
     }
+    for (size_t i = 0; i < options->shapes.count; i++)
+        if (!find_path(&options->models, options->shapes.items[i]))
+            return fail_invalid(problem, "--shape must start with a --model's NAME=, got '%s'",
+                                options->shapes.items[i]);
     for (size_t i = 0; i < options->models.count; i++) {
         elk_arena arena = {0};
         const bool loaded = load_configured(server, options->models.items[i], &arena, problem);

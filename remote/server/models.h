@@ -20,9 +20,20 @@ bool models_load_configured(struct server *server, struct problem *problem);
 struct model *models_add_upload(struct server *server, struct model *model,
                                 struct problem *problem);
 
+/* What a client's text refers to. */
+struct reference {
+    struct model *model;
+    const char *entry_point;             /* in that text; "" if it has none. It may not exist. */
+    char name[MAX_MODEL_NAME_BYTES + 1]; /* the model's name or id, without the entry point */
+};
+
 /* By name or by id. */
 struct model *models_find(const struct server *server, const char *name, const char *version,
                           struct problem *problem);
+
+/* The same, but "MODEL/ENTRY_POINT" works too, unless that is itself the name of a model. */
+bool models_resolve(const struct server *server, const char *text, const char *version,
+                    struct reference *out_reference, struct problem *problem);
 
 /* NULL if there is no such name. */
 struct served_name *models_find_name(const struct server *server, const char *text);

@@ -29,16 +29,15 @@ static bool begin_choosing(struct choices *choices, elk_arena *arena, size_t **o
 
 static bool refuse_name(const struct choices *choices, const char *name, struct problem *problem)
 {
-    char names[MESSAGE_BYTES / 2] = "";
+    struct name_list names = {""};
     for (size_t i = 0; i < choices->count; i++) {
         const char *known = choices->get(choices->description, i)->name;
         if (!strcmp(known, name))
             return fail_invalid(problem, "%s '%.200s' is named twice", choices->kind, name);
-        const size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s'%s'", i ? ", " : "", known);
+        name_list_add(&names, known);
     }
     return fail_invalid(problem, "the model has no %s '%.200s'; it has %s", choices->kind, name,
-                        choices->count ? names : "none");
+                        choices->count ? names.text : "none");
 }
 
 static bool choose(struct choices *choices, const char *name, size_t *out_index,
@@ -65,34 +64,16 @@ static bool check_parameter(const char *key, struct problem *problem)
     return true;
 }
 
-enum { SHAPE_TEXT_BYTES = 200 };
-
-static void format_shape(const int64_t *shape, size_t rank, char text[SHAPE_TEXT_BYTES])
+static bool refuse_form(const Inference__InferTensor *given, struct problem *problem)
 {
-    size_t used = 0;
-    *text = '\0';
-    for (size_t axis = 0; axis < rank && used < SHAPE_TEXT_BYTES; axis++)
-        used += (size_t)snprintf(text + used, SHAPE_TEXT_BYTES - used, "%s%" PRId64,
-                                 axis ? ", " : "", shape[axis]);
-}
-
-static bool check_form(const Inference__InferTensor *given, const elk_tensor_info *wanted,
-                       uint32_t batch, struct problem *problem)
-{
-    int64_t shape[ELK_MAX_RANK];
-    const size_t rank = (size_t)wanted->rank;
-    const char *datatype = elk_wire_datatype(wanted->dtype);
-    bool same = given->n_shape == rank && !strcmp(given->datatype, datatype);
-    for (size_t axis = 0; axis < rank; axis++) {
-        shape[axis] = wanted->shape[axis] * (int64_t)(axis == 0 ? batch : 1);
-        same = same && given->shape[axis] == shape[axis];
-    }
-    if (same) return true;
-    char wanted_text[SHAPE_TEXT_BYTES], given_text[SHAPE_TEXT_BYTES];
-    format_shape(shape, rank, wanted_text);
-    format_shape(given->shape, given->n_shape, given_text);
-    return fail_invalid(problem, "input '%.200s' wants %s [%s], got %.20s [%s]", wanted->name,
-                        datatype, wanted_text, given->datatype, given_text);
+    char shape[200] = "";
+    for (size_t axis = 0, used = 0; axis < given->n_shape && used < sizeof shape; axis++)
+        used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%" PRId64, axis ? ", " : "",
+                                 given->shape[axis]);
+    return fail_invalid(problem,
+                        "input '%.200s' must have a type that models can have, at most %d "
+                        "dimensions, none negative, and under 2 GiB; got %.20s [%s]",
+                        given->name, ELK_MAX_RANK, given->datatype, shape);
 }
 
 /* The list of typed contents that holds elements of `dtype`. */
@@ -118,30 +99,19 @@ static struct numbers numbers_of(const Inference__InferTensorContents *contents,
 }
 
 /* `raw` is NULL if the request has typed contents. */
-static bool check_size(const Inference__InferTensor *given, const elk_payload *raw,
-                       const elk_tensor_info *wanted, uint32_t batch, struct problem *problem)
+static bool read_input(const Inference__InferTensor *given, const elk_payload *raw,
+                       elk_tensor_view *out_view, struct problem *problem)
 {
-    const size_t count = numbers_of(given->contents, wanted->dtype).count;
+    size_t bytes;
+    if (!elk_wire_read_view(given, out_view, &bytes)) return refuse_form(given, problem);
+    const size_t count = numbers_of(given->contents, out_view->dtype).count;
     if (raw && count)
-        return fail_invalid(problem, "input '%.200s' has both raw and typed contents",
-                            wanted->name);
-    const uint64_t needed = (uint64_t)(raw ? wanted->bytes : wanted->element_count) * batch;
+        return fail_invalid(problem, "input '%.200s' has both raw and typed contents", given->name);
+    const size_t needed = raw ? bytes : bytes / elk_dtype_size(out_view->dtype);
     const size_t got = raw ? raw->size : count;
     return got == needed ||
-           fail_invalid(problem, "input '%.200s' wants %" PRIu64 " %s, got %zu", wanted->name,
-                        needed, raw ? "bytes" : "values of its type, or raw contents", got);
-}
-
-/* The first input decides. A shape of another rank is left for check_form() to refuse. */
-static bool find_batch(const Inference__InferTensor *given, const elk_tensor_info *wanted,
-                       const struct model *model, uint32_t *out_batch, struct problem *problem)
-{
-    if (!model->batchable || given->n_shape != (size_t)wanted->rank) return true;
-    if (given->shape[0] < 1 || given->shape[0] > model->max_batch)
-        return fail_invalid(problem, "a batch has 1 to %" PRIu32 " items, got %" PRId64,
-                            model->max_batch, given->shape[0]);
-    *out_batch = (uint32_t)given->shape[0];
-    return true;
+           fail_invalid(problem, "input '%.200s' wants %zu %s, got %zu", given->name, needed,
+                        raw ? "bytes" : "values of its type, or raw contents", got);
 }
 
 static const elk_payload *payload_of(const struct request *request, size_t index)
@@ -149,12 +119,12 @@ static const elk_payload *payload_of(const struct request *request, size_t index
     return request->decoded.payload_count ? &request->decoded.payloads[index] : NULL;
 }
 
-static bool match_inputs(struct request *request, const struct model *model,
+static bool match_inputs(struct request *request, const struct entry *entry,
                          struct operands *operands, struct problem *problem)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
-    struct choices choices = {"input", elk_description_input, model->description,
-                              .count = model->summary->input_count};
+    struct choices choices = {"input", elk_description_input, entry->description,
+                              .count = entry->summary->input_count};
     const size_t raw_count = request->decoded.payload_count;
     if (message->n_inputs != choices.count)
         return fail_invalid(problem, "the model has %zu inputs, got %zu", choices.count,
@@ -168,24 +138,24 @@ static bool match_inputs(struct request *request, const struct model *model,
         return fail_invalid(problem, "the request has %zu inputs but %zu raw contents",
                             choices.count, raw_count);
 
+    operands->inputs = elk_arena_allocate(&request->arena, choices.count, sizeof(elk_tensor_view));
+    if (!operands->inputs) return fail_out_of_memory(problem);
     for (size_t i = 0; i < message->n_inputs; i++) {
         const Inference__InferTensor *given = message->inputs[i];
         if (!choose(&choices, given->name, &operands->input_order[i], problem)) return false;
-        const elk_tensor_info *wanted = choices.get(model->description, operands->input_order[i]);
-        if ((i == 0 && !find_batch(given, wanted, model, &operands->batch, problem)) ||
-            !check_form(given, wanted, operands->batch, problem) ||
-            !check_size(given, payload_of(request, i), wanted, operands->batch, problem))
-            return false;
+        elk_tensor_view *view = &operands->inputs[operands->input_order[i]];
+        if (!read_input(given, payload_of(request, i), view, problem)) return false;
+        operands->input_bytes += elk_wire_view_bytes(view);
     }
     return true;
 }
 
-static bool match_outputs(struct request *request, const struct model *model,
+static bool match_outputs(struct request *request, const struct entry *entry,
                           struct operands *operands, struct problem *problem)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
-    struct choices choices = {"output", elk_description_output, model->description,
-                              .count = model->summary->output_count};
+    struct choices choices = {"output", elk_description_output, entry->description,
+                              .count = entry->summary->output_count};
     if (!begin_choosing(&choices, &request->arena, &operands->output_order, problem)) return false;
     for (size_t i = 0; i < choices.count; i++) operands->output_order[i] = i;
     operands->output_count = message->n_outputs ? message->n_outputs : choices.count;
@@ -201,12 +171,54 @@ static bool match_outputs(struct request *request, const struct model *model,
     return true;
 }
 
-bool operands_match(struct request *request, const struct model *model, struct operands *operands,
-                    struct problem *problem)
+/* --max-batch does not apply where the signature itself lets the first dimension be that large. */
+static bool check_batch_size(const struct entry *entry, const struct operands *operands,
+                             struct problem *problem)
 {
-    *operands = (struct operands){.batch = 1};
-    return match_inputs(request, model, operands, problem) &&
-           match_outputs(request, model, operands, problem);
+    for (size_t i = 0; i < entry->summary->input_count; i++) {
+        const elk_tensor_info *input = elk_description_input(entry->description, i);
+        const elk_tensor_view *view = &operands->inputs[i];
+        if (view->rank == input->rank && input->shape_signature[0] >= 0 &&
+            (view->shape[0] < 1 || (uint32_t)view->shape[0] > entry->max_batch))
+            return fail_invalid(problem, "a batch has 1 to %" PRIu32 " items, got %" PRId32,
+                                entry->max_batch, view->shape[0]);
+    }
+    return true;
+}
+
+/* Whether every input has its described shape, with the first dimension multiplied by `items`. */
+static bool holds_items(const struct entry *entry, const struct operands *operands, int64_t items)
+{
+    for (size_t i = 0; i < entry->summary->input_count; i++) {
+        const elk_tensor_info *input = elk_description_input(entry->description, i);
+        const elk_tensor_view *view = &operands->inputs[i];
+        if (view->rank != input->rank) return false;
+        for (int32_t axis = 0; axis < view->rank; axis++)
+            if (view->shape[axis] != input->shape[axis] * (axis == 0 ? items : 1)) return false;
+    }
+    return true;
+}
+
+static void predict_outputs(const struct entry *entry, bool may_be_batch, struct operands *operands)
+{
+    const int32_t items = may_be_batch ? operands->inputs[0].shape[0] : 1;
+    if (items < 1 || items > ELK_MAX_BATCH || !holds_items(entry, operands, items)) return;
+    operands->items = (uint32_t)items;
+    operands->has_known_outputs = !entry->summary->has_dynamic_outputs;
+    if (operands->has_known_outputs) operands->output_bytes = operands->items * entry->output_bytes;
+}
+
+bool operands_match(struct request *request, const struct entry *entry, bool forces_shapes,
+                    struct operands *operands, struct problem *problem)
+{
+    const bool may_be_batch = entry->batchable && !forces_shapes;
+    *operands = (struct operands){.items = 1};
+    if (!match_inputs(request, entry, operands, problem) ||
+        !match_outputs(request, entry, operands, problem) ||
+        (may_be_batch && !check_batch_size(entry, operands, problem)))
+        return false;
+    predict_outputs(entry, may_be_batch, operands);
+    return true;
 }
 
 /* Stores element `i` of 32-bit `values` in a narrower type. False if it does not fit. */
@@ -220,37 +232,34 @@ static bool narrow(const int32_t *values, size_t i, elk_dtype dtype, void *data)
     }
 }
 
-static bool copy_numbers(const Inference__InferTensor *given, const elk_tensor_info *wanted,
-                         void *data, struct problem *problem)
+static bool copy_numbers(const Inference__InferTensor *given, const elk_tensor_view *view,
+                         struct problem *problem)
 {
-    const struct numbers numbers = numbers_of(given->contents, wanted->dtype);
-    const size_t element_size = elk_dtype_size(wanted->dtype);
+    const struct numbers numbers = numbers_of(given->contents, view->dtype);
+    const size_t element_size = elk_dtype_size(view->dtype);
     if (element_size >= sizeof(int32_t)) {
-        if (numbers.count) memcpy(data, numbers.values, numbers.count * element_size);
+        if (numbers.count) memcpy(view->data, numbers.values, numbers.count * element_size);
         return true;
     }
     for (size_t i = 0; i < numbers.count; i++)
-        if (!narrow(numbers.values, i, wanted->dtype, data))
+        if (!narrow(numbers.values, i, view->dtype, view->data))
             return fail_invalid(problem, "value %zu of input '%.200s' is out of range for %s", i,
-                                wanted->name, given->datatype);
+                                given->name, given->datatype);
     return true;
 }
 
-bool operands_copy_inputs(struct request *request, const struct model *model,
-                          const struct operands *operands, const void **inputs,
+bool operands_copy_inputs(struct request *request, struct operands *operands,
                           struct problem *problem)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
     for (size_t i = 0; i < message->n_inputs; i++) {
-        const size_t index = operands->input_order[i];
-        const elk_tensor_info *wanted = elk_description_input(model->description, index);
-        void *data = elk_arena_allocate(&request->arena, operands->batch, wanted->bytes);
-        if (!data) return fail_out_of_memory(problem);
-        inputs[index] = data;
+        elk_tensor_view *view = &operands->inputs[operands->input_order[i]];
+        view->data = elk_arena_allocate(&request->arena, 1, elk_wire_view_bytes(view));
+        if (!view->data) return fail_out_of_memory(problem);
         const elk_payload *raw = payload_of(request, i);
         if (raw)
-            elk_payload_copy(raw, data);
-        else if (!copy_numbers(message->inputs[i], wanted, data, problem))
+            elk_payload_copy(raw, view->data);
+        else if (!copy_numbers(message->inputs[i], view, problem))
             return false;
     }
     return true;

@@ -1,25 +1,30 @@
-/* The tensors of a ModelInferRequest, checked against a model's. */
+/* The tensors of a ModelInferRequest, matched by name to a model's. The runtime checks their types
+ * and shapes, when the request is submitted. */
 #ifndef ELK_SERVER_OPERANDS_H
 #define ELK_SERVER_OPERANDS_H
 
 #include "server/call.h"
-#include "server/models.h"
+#include "server/model.h"
 
 /* The arrays are in the request's arena. */
 struct operands {
-    uint32_t batch;
-    size_t *input_order;  /* for each of the request's inputs, its index in the model */
-    size_t *output_order; /* likewise for the reply's outputs */
+    elk_tensor_view *inputs; /* in the model's order */
+    size_t *input_order;     /* for each of the request's inputs, its index in the model */
+    size_t *output_order;    /* likewise for the reply's outputs */
     size_t output_count;
+
+    uint32_t items; /* 1 unless it is a batch */
+    uint64_t input_bytes;
+    bool has_known_outputs; /* their sizes are known before the run */
+    uint64_t output_bytes;  /* of all the model's outputs, if so; else 0 */
 };
 
-/* Checks names, types, shapes and sizes. Touches no tensor's data. */
-bool operands_match(struct request *request, const struct model *model, struct operands *operands,
-                    struct problem *problem);
+/* Checks names, and that each input has as many elements as its shape says. Touches no data. */
+bool operands_match(struct request *request, const struct entry *entry, bool forces_shapes,
+                    struct operands *operands, struct problem *problem);
 
-/* Copies the inputs into the request's arena. `inputs` gets them in the model's order. */
-bool operands_copy_inputs(struct request *request, const struct model *model,
-                          const struct operands *operands, const void **inputs,
+/* Copies the inputs into the request's arena, and points the views at them. */
+bool operands_copy_inputs(struct request *request, struct operands *operands,
                           struct problem *problem);
 
 #endif

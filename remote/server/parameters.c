@@ -53,6 +53,16 @@ static int64_t read_integer(struct reader *reader, const char *key, int64_t leas
     return fallback;
 }
 
+static const char *read_text(struct reader *reader, const char *key)
+{
+    const Inference__InferParameter *value = find(reader, key);
+    if (!value) return "";
+    if (value->choice_case == INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM)
+        return value->string_param;
+    reader->good = fail_invalid(reader->problem, "the parameter '%s' must be a string", key);
+    return "";
+}
+
 static int32_t read_priority(struct reader *reader)
 {
     const int64_t level = read_integer(reader, "priority", 0, INT64_MAX, 0);
@@ -90,6 +100,9 @@ bool parameters_read(const Inference__ModelInferRequest *request, elk_arena *are
     parameters->timeout_ns =
         timeout_us < INT64_MAX / 2 / MICROSECOND ? timeout_us * MICROSECOND : 0;
     parameters->flags = (profile ? ELK_REQUEST_PROFILE : 0) | (prefill < 0 ? 0 : ELK_REQUEST_GUARD);
+    if (read_bool(&reader, ELK_PARAMETER_FORCE_SHAPES))
+        parameters->flags |= ELK_REQUEST_FORCE_SHAPES;
+    parameters->entry_point = read_text(&reader, ELK_PARAMETER_ENTRY_POINT);
     parameters->prefill = prefill < 0 ? 0 : (uint8_t)prefill;
     parameters->wants_events = read_bool(&reader, ELK_PARAMETER_TIMING) || profile;
     const char *sequence_id = read_sequence_id(&reader, arena);

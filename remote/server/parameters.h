@@ -12,6 +12,7 @@ struct parameters {
     uint32_t flags;     /* elk_request_flags */
     uint8_t prefill;
     bool wants_events;
+    const char *entry_point; /* "" if it gave none */
     const char *sequence_id; /* "" if it gave none */
     bool sequence_start, sequence_end;
 };

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 /* The length of the character at `text`, or 0 if it is malformed or not printable. */
 static size_t printable_length(const char *text)
@@ -58,6 +59,12 @@ void problem_set(struct problem *problem, elk_status status, grpc_status_code co
 bool succeeded(elk_status status, struct problem *problem)
 {
     return status == ELK_OK || fail(problem, status, "%s", elk_last_error());
+}
+
+void name_list_add(struct name_list *list, const char *name)
+{
+    const size_t used = strlen(list->text);
+    snprintf(list->text + used, sizeof list->text - used, "%s'%s'", used ? ", " : "", name);
 }
 
 void log_line(const char *format, ...)

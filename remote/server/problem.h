@@ -34,6 +34,13 @@ void problem_set(struct problem *problem, elk_status status, grpc_status_code co
 /* Whether a call of the library succeeded. If not, `problem` gets its status and message. */
 bool succeeded(elk_status status, struct problem *problem);
 
+/* For a message: "'a', 'b'", cut short if there are many. Starts as {""}. */
+struct name_list {
+    char text[MESSAGE_BYTES / 2];
+};
+
+void name_list_add(struct name_list *list, const char *name);
+
 /* Whether `text` is UTF-8 with no control character or line separator. */
 bool is_printable(const char *text);
 

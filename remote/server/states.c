@@ -7,12 +7,6 @@
 
 #include "server/clients.h"
 
-/* A package copies its file, which is the part of its memory that can be known from outside. */
-static size_t charge_of(const struct model *model)
-{
-    return model->source.file.len + model->source.twin.len;
-}
-
 static bool check_room(const struct client *client, struct problem *problem)
 {
     const int limit = client->server->options->max_states;
@@ -53,14 +47,10 @@ struct state *state_create(const struct call *call, const struct state_key *key,
                            const struct step *step, struct problem *problem)
 {
     struct client *client = call->client;
-    if (!may_create(call, key->sequence_id, step, problem) || !check_room(client, problem) ||
-        !client_charge(client, charge_of(key->model), problem))
+    if (!may_create(call, key->sequence_id, step, problem) || !check_room(client, problem))
         return NULL;
     struct state *state = malloc(sizeof *state);
-    if (!state) {
-        client_refund(client, charge_of(key->model));
-        return (void)fail_out_of_memory(problem), NULL;
-    }
+    if (!state) return (void)fail_out_of_memory(problem), NULL;
     *state = (struct state){.model = key->model,
                             .client = client,
                             .stream = stream_of(call),
@@ -107,7 +97,7 @@ struct state *state_find(const struct call *call, const struct state_key *key)
 static void destroy(void *owner)
 {
     struct state *state = owner;
-    elk_package_release(state->package);
+    unload_package(state->package);
     free(state);
 }
 
@@ -121,7 +111,6 @@ void state_settle(struct state *state)
     server->state_count--;
     state->model->users--;
     state->client->state_count--;
-    client_refund(state->client, charge_of(state->model));
     client_release(state->client);
     grpc_auth_context_release(state->connection);
     worker_add(&server->worker, &state->chore, destroy, state);

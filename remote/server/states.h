@@ -1,4 +1,5 @@
-/* The states of stateful models. Each is a package of its own, and belongs to one client. */
+/* The states of stateful models. Each is an instance of its model, which shares the weights, and
+ * belongs to one client. */
 #ifndef ELK_SERVER_STATES_H
 #define ELK_SERVER_STATES_H
 
@@ -26,7 +27,7 @@ struct state {
 
     /* Only the first request is under way, and only it touches the package. */
     TAILQ_HEAD(, inference) inferences;
-    elk_package *package; /* NULL until the first has loaded it */
+    elk_package *package; /* NULL until the first has created it */
 
     struct chore chore;
     LIST_ENTRY(state) link;

@@ -65,6 +65,13 @@ bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
     return message->shape != NULL;
 }
 
+size_t elk_wire_view_bytes(const elk_tensor_view *view)
+{
+    size_t bytes = elk_dtype_size(view->dtype);
+    for (int32_t axis = 0; axis < view->rank; axis++) bytes *= (size_t)view->shape[axis];
+    return bytes;
+}
+
 static bool read_dtype(const char *name, elk_dtype *out_dtype)
 {
     for (size_t i = 0; i < sizeof datatypes / sizeof *datatypes; i++) {
@@ -81,15 +88,13 @@ bool elk_wire_read_view(const Inference__InferTensor *message, elk_tensor_view *
     if (message->n_shape > ELK_MAX_RANK || !read_dtype(message->datatype, &view.dtype))
         return false;
     int64_t bytes = (int64_t)elk_dtype_size(view.dtype);
-    bool empty = false;
     for (int32_t axis = 0; axis < view.rank; axis++) {
         const int64_t size = message->shape[axis];
         if (size < 0 || size > INT32_MAX / bytes) return false;
         view.shape[axis] = (int32_t)size;
-        empty |= size == 0;
         if (size) bytes *= size;
     }
     *out_view = view;
-    *out_bytes = empty ? 0 : (size_t)bytes;
+    *out_bytes = elk_wire_view_bytes(&view);
     return true;
 }

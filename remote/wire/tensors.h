@@ -26,6 +26,9 @@ bool elk_wire_set_tensor(Inference__InferTensor *message, const elk_tensor_info 
 bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
                        const elk_tensor_view *view, elk_arena *arena);
 
+/* The size of the elements of a view whose shape is valid. */
+size_t elk_wire_view_bytes(const elk_tensor_view *view);
+
 /* Reads a tensor's type and shape, and gives the size of its elements together. The view's `data`
  * is NULL. False for an unknown type, more than ELK_MAX_RANK axes, a negative dimension, or a
  * size above INT32_MAX bytes even with each dimension of 0 counted as 1. */

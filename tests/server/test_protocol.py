@@ -101,7 +101,7 @@ BAD_REQUESTS = {
     ),
     "2 inputs but 3 raw": lambda: changed(lambda r: r.raw_input_contents.append(b"")),
     "wants 4 values": lambda: changed(lambda r: r.ClearField("raw_input_contents")),
-    "input 'b' wants INT32 [2, 4], got INT32 [3, 4]": lambda: batch(2, 3),
+    "got int32 (2, 4): in a batch, every input has the same number": lambda: batch(2, 3),
     "1 to 64 items, got 65": lambda: batch(65, 65),
     "1 to 64 items, got 0": lambda: batch(0, 0),
     "got INT32 [1, 4, 9, 9": lambda: changed(lambda r: r.inputs[0].shape.extend([9] * 500)),
