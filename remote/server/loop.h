@@ -4,10 +4,8 @@
 
 #include "server/server.h"
 
-/* From now on, SIGTERM and SIGINT make loop_run() drain and return. A second one ends the drain. */
-void loop_catch_signals(void);
-
-/* Serves until a signal, and returns when gRPC has shut down and every call has gone. */
+/* Serves until SIGTERM or SIGINT, and then drains; a second signal ends that. Returns when gRPC has
+ * shut down and every call has gone. */
 void loop_run(struct server *server);
 
 #endif

@@ -1,23 +1,16 @@
 /* elkhorn-server: acquires what a server needs, runs it, and releases it all in reverse. */
-#include <malloc.h>
 #include <stdlib.h>
 
-#include "server/listener.h"
+#include "server/linux/output.h"
+#include "server/linux/process.h"
 #include "server/loop.h"
-#include "server/models.h"
-#include "server/output.h"
+#include "server/methods/methods.h"
+#include "server/models/catalog.h"
+#include "server/models/configured.h"
+#include "server/transport/settings.h"
+#include "server/transport/tls.h"
 
 enum { EXIT_USAGE = 2 };
-
-/* By default glibc gives each large buffer back to the kernel, and faulting it in again for the
- * next request costs several times as much as everything else. */
-static void keep_freed_memory(void)
-{
-#ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, (int)MEBIBYTES(32));
-    mallopt(M_TRIM_THRESHOLD, (int)MEBIBYTES(64));
-#endif
-}
 
 static void log_library_message(void *user_data, elk_log_level level, const char *message)
 {
@@ -50,23 +43,57 @@ static void destroy_queue(grpc_completion_queue *queue)
     grpc_completion_queue_destroy(queue);
 }
 
+/* gRPC aborts if a server that has started is destroyed without a shutdown. */
+static void abandon_start(struct server *server)
+{
+    if (server->connections) connections_stop_accepting(server->connections);
+    grpc_server_shutdown_and_notify(server->grpc, server->queue, NULL);
+    grpc_server_cancel_all_calls(server->grpc);
+    (void)grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+}
+
+static bool listen_and_serve(struct server *server, struct problem *problem)
+{
+    const struct options *options = server->options;
+    SSL_CTX *tls;
+    struct listeners listeners = {0};
+    bool started =
+        tls_create_context(options, &tls, problem) && listeners_open(options, &listeners, problem);
+    if (started) {
+        server->grpc = create_grpc_server(options);
+        grpc_server_register_completion_queue(server->grpc, server->queue, NULL);
+        grpc_server_start(server->grpc);
+        started = connections_start(&listeners, tls, options->max_connections, server->grpc,
+                                    &server->connections, problem) &&
+                  listeners_announce(options, &listeners, problem);
+        if (started)
+            loop_run(server);
+        else
+            abandon_start(server);
+    }
+    connections_destroy(server->connections);
+    listeners_close(&listeners);
+    SSL_CTX_free(tls);
+    return started;
+}
+
 static bool serve(const struct options *options, struct problem *problem)
 {
-    struct server server = {.options = options};
+    struct server server = {.options = options, .methods = methods};
     elk_wire_random_name(server.instance);
-    TAILQ_INIT(&server.models);
-    TAILQ_INIT(&server.names);
+    elk_link *lists[] = {&server.calls, &server.clients, &server.models, &server.names,
+                         &server.states};
+    for (size_t i = 0; i < ELK_COUNT_OF(lists); i++) elk_list_init(lists[i]);
     if (!worker_start(&server.worker, problem)) return false;
     grpc_init();
     server.queue = grpc_completion_queue_create_for_next(NULL);
 
     const bool started = open_device(&server, problem) &&
-                         models_load_configured(&server, problem) &&
-                         listener_start(options, server.queue, &server.grpc, problem);
-    if (started) loop_run(&server);
+                         load_configured_models(&server, problem) &&
+                         listen_and_serve(&server, problem);
 
     /* The worker and the device's threads call gRPC, so they end before it does. */
-    models_clear(&server);
+    catalog_clear(&server);
     worker_stop(&server.worker);
     elk_device_release(server.device);
     if (server.grpc) grpc_server_destroy(server.grpc);
@@ -82,15 +109,12 @@ static int run(int argc, char **argv, struct options *options, struct problem *p
         options_print_help();
         return EXIT_SUCCESS;
     }
-    if (!listener_check(options, problem)) return EXIT_USAGE;
+    if (!listeners_check(options, problem)) return EXIT_USAGE;
 
-    loop_catch_signals();
+    process_set_up();
     if (!output_start(problem)) return EXIT_FAILURE;
-    keep_freed_memory();
     elk_set_log_sink(log_library_message, NULL);
     if (options->verbose) elk_set_verbosity(ELK_LOG_INFO);
-    /* gRPC would log each failed handshake, and quote what clients send. */
-    setenv("GRPC_VERBOSITY", "NONE", false);
     return serve(options, problem) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/files.h"
+#include "server/support/text_files.h"
 #include "wire/protocol.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8001"
@@ -82,7 +82,7 @@ void options_print_help(void)
 {
     puts("usage: elkhorn serve [OPTION]... --model NAME=PATH...\n\n"
          "Serves models over gRPC, with the Open Inference Protocol. Defaults are in brackets.\n");
-    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+    for (const struct flag *flag = flags; flag < flags + ELK_COUNT_OF(flags); flag++) {
         char usage[32];
         snprintf(usage, sizeof usage, "--%s %s", flag->name, flag->value ? flag->value : "");
         printf("  %-24s%s", usage, flag->help);
@@ -123,7 +123,7 @@ static bool read_performance(struct options *options, struct problem *problem)
 {
     static const char *const names[] = {"low", "medium", "high", "max"};
     if (!options->performance_name) return true;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
+    for (size_t i = 0; i < ELK_COUNT_OF(names); i++)
         if (!strcmp(options->performance_name, names[i]))
             options->performance = (elk_performance)(ELK_PERFORMANCE_LOW + i);
     return options->performance != ELK_PERFORMANCE_DEFAULT ||
@@ -198,9 +198,9 @@ static void set_initial(struct options *options, const struct flag *flag, size_t
 bool options_parse(int argc, char **argv, struct options *options, struct problem *problem)
 {
     enum { FIRST_FLAG = 256 }; /* above what getopt_long() returns for itself */
-    struct option known[COUNT_OF(flags) + 1] = {{0}};
+    struct option known[ELK_COUNT_OF(flags) + 1] = {{0}};
     *options = (struct options){0};
-    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+    for (size_t i = 0; i < ELK_COUNT_OF(flags); i++) {
         const int argument = flags[i].value ? required_argument : no_argument;
         known[i] = (struct option){flags[i].name, argument, NULL, FIRST_FLAG + (int)i};
         set_initial(options, &flags[i], (size_t)argc);

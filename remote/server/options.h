@@ -2,7 +2,7 @@
 #ifndef ELK_SERVER_OPTIONS_H
 #define ELK_SERVER_OPTIONS_H
 
-#include "server/problem.h"
+#include "server/support/problem.h"
 #include "wire/arena.h"
 
 #define MEBIBYTES(count) ((size_t)(count) << 20)

@@ -34,25 +34,6 @@ bool elk_wire_is_open(const elk_tensor_info *tensor)
     return false;
 }
 
-int64_t *elk_wire_shape(const elk_tensor_info *tensor, int64_t batch, elk_arena *arena)
-{
-    int64_t *shape = elk_arena_allocate(arena, (size_t)tensor->rank, sizeof *shape);
-    if (!shape) return NULL;
-    for (int32_t axis = 0; axis < tensor->rank; axis++)
-        shape[axis] = axis == 0 && batch != 1 ? batch : tensor->shape[axis];
-    return shape;
-}
-
-bool elk_wire_set_tensor(Inference__InferTensor *message, const elk_tensor_info *tensor,
-                         uint32_t batch, elk_arena *arena)
-{
-    message->name = (char *)tensor->name;
-    message->datatype = elk_wire_datatype(tensor->dtype);
-    message->n_shape = (size_t)tensor->rank;
-    message->shape = elk_wire_shape(tensor, batch, arena);
-    return message->shape != NULL;
-}
-
 bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
                        const elk_tensor_view *view, elk_arena *arena)
 {

@@ -14,15 +14,7 @@ char *elk_wire_datatype(elk_dtype dtype);
 /* Whether a dimension of `tensor` is open. */
 bool elk_wire_is_open(const elk_tensor_info *tensor);
 
-/* The shape of `tensor`, leading with `batch` instead of 1 unless that is 1. NULL if there is no
- * memory. */
-int64_t *elk_wire_shape(const elk_tensor_info *tensor, int64_t batch, elk_arena *arena);
-
 /* Sets the name, which is borrowed, the datatype and the shape. False if there is no memory. */
-bool elk_wire_set_tensor(Inference__InferTensor *message, const elk_tensor_info *tensor,
-                         uint32_t batch, elk_arena *arena);
-
-/* The same for a tensor of any shape. */
 bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
                        const elk_tensor_view *view, elk_arena *arena);
 

@@ -5,6 +5,7 @@
 #include "target.h"
 #include "wire/decode.h"
 #include "wire/descriptions.h"
+#include "wire/tensors.h"
 
 static const struct {
     const ProtobufCMessageDescriptor *type;
@@ -16,21 +17,60 @@ static const struct {
     {&elkhorn__v1__upload_request__descriptor, 0},
     {&elkhorn__v1__model_description__descriptor, 0},
     {&elkhorn__v1__server_description__descriptor, 0},
+    {&elkhorn__v1__describe_call_request__descriptor, 0},
 };
 
-static void read_model(const Elkhorn__V1__ModelDescription *model)
+static void read_tensors(Elkhorn__V1__Tensor **messages, size_t count)
+{
+    elk_tensor_info tensor;
+    for (size_t i = 0; i < count; i++) {
+        if (!elk_wire_read_tensor(messages[i], &tensor)) continue;
+        CHECK(tensor.bytes <= INT32_MAX && tensor.tensor_name);
+        for (int32_t axis = 0; axis < tensor.rank; axis++)
+            CHECK(tensor.shape_signature[axis] == -1 ||
+                  tensor.shape_signature[axis] == tensor.shape[axis]);
+    }
+}
+
+static void read_graph(const Elkhorn__V1__ModelDescription *model)
 {
     elk_summary summary;
-    elk_tensor_info tensor;
     elk_plan_entry entry;
     elk_wire_read_summary(model, &summary);
-    for (size_t i = 0; i < model->n_inputs; i++)
-        if (elk_wire_read_tensor(model->inputs[i], &tensor)) CHECK(tensor.bytes <= INT32_MAX);
+    read_tensors(model->inputs, model->n_inputs);
+    read_tensors(model->outputs, model->n_outputs);
     for (size_t i = 0; i < model->n_plan; i++) elk_wire_read_plan_entry(model->plan[i], &entry);
 }
 
-static void read_events(const Inference__ModelInferResponse *response)
+static void read_model(const Elkhorn__V1__ModelDescription *model)
 {
+    read_graph(model);
+    for (size_t i = 0; i < model->n_entry_points; i++) {
+        const Elkhorn__V1__ModelDescription entry = elk_wire_entry_point(model, i);
+        read_graph(&entry);
+    }
+}
+
+static void read_views(Inference__InferTensor **messages, size_t count)
+{
+    elk_tensor_view view;
+    size_t bytes;
+    for (size_t i = 0; i < count; i++) {
+        if (!elk_wire_read_view(messages[i], &view, &bytes)) continue;
+        CHECK(bytes <= INT32_MAX && (size_t)view.rank == messages[i]->n_shape);
+        for (int32_t axis = 0; axis < view.rank; axis++)
+            CHECK(view.shape[axis] >= 0 && view.shape[axis] == messages[i]->shape[axis]);
+    }
+}
+
+static void read_request(const Inference__ModelInferRequest *request)
+{
+    read_views(request->inputs, request->n_inputs);
+}
+
+static void read_response(const Inference__ModelInferResponse *response)
+{
+    read_views(response->outputs, response->n_outputs);
     for (size_t i = 0; i < response->n_parameters; i++) {
         const Inference__InferParameter *value = response->parameters[i]->value;
         if (!value || value->choice_case != INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM)
@@ -52,7 +92,8 @@ static uint64_t digest(const elk_decoded *decoded)
 {
     const ProtobufCMessageDescriptor *type = ((ProtobufCMessage *)decoded->message)->descriptor;
     if (type == &elkhorn__v1__model_description__descriptor) read_model(decoded->message);
-    if (type == &inference__model_infer_response__descriptor) read_events(decoded->message);
+    if (type == &inference__model_infer_response__descriptor) read_response(decoded->message);
+    if (type == &inference__model_infer_request__descriptor) read_request(decoded->message);
     if (type == &elkhorn__v1__server_description__descriptor) read_devices(decoded->message);
     uint64_t hash = 0;
     for (size_t i = 0; i < decoded->payload_count; i++) {

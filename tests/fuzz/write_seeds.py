@@ -59,7 +59,7 @@ def _fill(message):
 def wire():
     """In the order of the types in fuzz_wire.c."""
     kinds = [("ModelInfer", 1), ("ModelInfer", 2), ("RepositoryModelLoad", 1), ("Upload", 1)]
-    kinds += [("DescribeModel", 2), ("DescribeServer", 2)]
+    kinds += [("DescribeModel", 2), ("DescribeServer", 2), ("DescribeCall", 1)]
     for number, (method, side) in enumerate(kinds):
         message = _fill(protocol.methods()[method][side]())
         yield bytes([number, 6]) + message.SerializeToString(deterministic=True)

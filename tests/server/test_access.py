@@ -106,6 +106,21 @@ def test_a_mistake_on_the_command_line_is_named(fails_to_start, absent_model):
     assert "--twin" in fails_to_start(*absent_model, "--twin", "other=a.tflite", status=1)
 
 
+def test_a_wrong_shape_on_the_command_line_is_named(fails_to_start, model_options):
+    for shape, text in [
+        ("other=x:1", "a --model's NAME="),
+        ("echo=x", "--shape wants"),
+        ("echo=x:1,", "--shape wants"),
+        ("echo=x:1x4", "--shape wants"),
+        ("echo=x:1,-4", "--shape wants"),
+        ("echo=x:1,4294967300", "--shape wants"),
+        ("echo=x:" + ",".join("1" * 9), "up to 8 sizes"),
+        ("echo=absent:0:1,4", "'absent:0'"),
+    ]:
+        arguments = ("--listen=127.0.0.1:0", f"--shape={shape}")
+        assert text in fails_to_start(*model_options, *arguments, status=1)
+
+
 def test_a_name_or_an_id_stands_for_one_model(fails_to_start, model_options):
     first, second = (pair.partition("=")[2] for pair in model_options[1::2])
     for arguments, text in [

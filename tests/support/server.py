@@ -79,14 +79,20 @@ class Server:
                 self.kill()
 
 
-def self_signed(directory, name):
-    """The paths of a new certificate for loopback, which is its own authority, and of its key."""
+def self_signed(directory, name, issuer=None):
+    """The paths of a new certificate for loopback, and of its key.
+
+    It is its own authority, unless `issuer` is such a pair.
+    """
     certificate, key = directory / f"{name}.pem", directory / f"{name}.key"
     command = (
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "
         f"-subj /CN={name} -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
     )
+    signer = ("-CA", issuer[0], "-CAkey", issuer[1]) if issuer else ()
     subprocess.run(
-        [*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True
+        [*command.split(), *signer, "-out", certificate, "-keyout", key],
+        check=True,
+        capture_output=True,
     )
     return certificate, key

@@ -32,13 +32,13 @@ LINUX_FILES = {
     "csrc/backends/edgetpu/pci/node.c",  # their ioctls, mappings and events
     "csrc/backends/edgetpu/usb/holder.c",  # finds a stick's holder in /proc
     "csrc/backends/edgetpu/usb/linux.c",  # finds sticks in sysfs, and opens their nodes
-    "remote/server/connections.c",
-    "remote/server/connections.h",
-    "remote/server/listener.c",
-    "remote/server/loop.c",
-    "remote/server/main.c",
-    "remote/server/options.c",
-    "remote/server/output.c",
+    "remote/server/linux/connections.c",  # accepts and watches sockets
+    "remote/server/linux/handover.c",  # prepares them for gRPC
+    "remote/server/linux/listeners.c",  # binds them
+    "remote/server/linux/output.c",  # passes the log through pipes
+    "remote/server/linux/process.c",  # signals and the allocator
+    "remote/server/linux/relay.c",  # copies between sockets
+    "remote/server/options.c",  # getopt_long()
 }
 
 # C11's headers without <signal.h> and <threads.h>, the compiler's, and those of the dependencies.
