@@ -203,6 +203,7 @@ elk_status elk_expect_type(const elk_tensor *tensor, uint32_t types);
 elk_status elk_expect_rank(const elk_tensor *tensor, int lowest, int highest);
 elk_status elk_expect_constant(const elk_tensor *tensor);
 elk_status elk_expect_scale(const elk_tensor *tensor);
+elk_status elk_expect_scale_for_each_channel(const elk_tensor *tensor); /* if it has several */
 
 /* The values of a constant int32 or int64 tensor with at most `capacity` elements. Those of int64
  * saturate. */

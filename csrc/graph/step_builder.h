@@ -75,8 +75,6 @@ bool elk_builder_can_fold(elk_step_builder *builder);
  * from `regions[i]`, or from the builder's `memory` if `regions` is NULL. */
 elk_status elk_builder_evaluate(elk_step_builder *builder, elk_region *const *regions);
 
-elk_status elk_expect_scale_for_each_channel(const elk_tensor *tensor);
-
 /* Packing or folding a large model's weights takes seconds, so ask this before each operator. */
 static inline elk_status elk_poll_interrupt(int64_t *next_poll_ns)
 {

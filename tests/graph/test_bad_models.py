@@ -174,7 +174,12 @@ def test_bad_quantization_is_invalid(scale, zero_point, message):
 def test_an_image_with_no_pixels_is_refused_by_an_operator_that_needs_some():
     model = Model()
     x, y = model.input((1, 0, 4, 2), "float32"), model.tensor((), "float32")
-    model.operator("CONV_2D", [x, model.constant(np.ones((1, 1, 1, 2), np.float32))], [y])
+    model.custom(
+        "PosenetDecoderOp",
+        [x, x, x],
+        [y, *(model.tensor((), "float32") for _ in "abc")],
+        {"max_detections": 1, "stride": 1, "score_threshold": 0.5, "nms_radius": 1.0},
+    )
     with pytest.raises(elkhorn.UnsupportedError, match=r"\(1, 0, 4, 2\), with no elements"):
         load(model.build([y]))
 

@@ -98,7 +98,6 @@ HUGE_WINDOW = WINDOW | {"filter_height": 2**31 - 1, "filter_width": 2**31 - 1, "
     [
         ("ADD", [ones(3), ones(3, "int32")], REAL, {}, "is int32"),
         ("ADD", [ones(3), ones(3)], REAL, {"fused_activation_function": "TANH"}, "activation"),
-        ("MEAN", [IMAGE, ones(1, "int32")], REAL, {}, "must be a constant"),
         ("SUM", [ones(2**23 + 1, "int8", 1), constant([0])], result("int8", 1), {}, "the limit is"),
         (
             "MAX_POOL_2D",

@@ -62,6 +62,9 @@ elk_integer_range elk_range_in(const elk_tensor *tensor, elk_real_range reals)
 elk_status elk_expect_one_scale(const elk_tensor *tensor)
 {
     ELK_TRY(elk_expect_scale(tensor));
+    /* Scales that contradict a stated shape are damage, which is the better message. */
+    if (tensor->shape.rank > 0 && !tensor->open_axes)
+        ELK_TRY(elk_expect_scale_for_each_channel(tensor));
     ELK_SUPPORT(tensor->scale_count == 1, "tensor '%s' has %zu scales, where only one is supported",
                 tensor->name, tensor->scale_count);
     return ELK_OK;

@@ -1,6 +1,8 @@
 /* Checking an operator's operands, and reading the shapes and axes among them. */
 #include "graph/operators/operands.h"
 
+#include "graph/operators/numbers.h"
+
 elk_status elk_expect_output(const elk_step *step, size_t output, elk_dtype dtype)
 {
     ELK_REQUIRE(output < step->output_count, "it has %zu outputs, and needs at least %zu",
@@ -26,16 +28,6 @@ elk_status elk_create_type_kept(elk_step *step)
     return elk_expect_type_kept(step, 0);
 }
 
-elk_status elk_expect_channel_scales(const elk_tensor *tensor, const elk_shape *shape)
-{
-    const int axis = tensor->quantized_dimension;
-    ELK_REQUIRE(tensor->scale_count <= 1 || (axis >= 0 && axis < shape->rank &&
-                                             (size_t)shape->dims[axis] == tensor->scale_count),
-                "tensor '%s' has %zu scales for dimension %d of the shape %s", tensor->name,
-                tensor->scale_count, axis, elk_shape_text(shape).text);
-    return ELK_OK;
-}
-
 elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape)
 {
     *out_shape = (elk_shape){.rank = (int32_t)tensor->count};
@@ -49,11 +41,24 @@ elk_status elk_constant_axis(const elk_tensor *tensor, int rank, int *out_axis)
     return elk_resolve_axis(axis, rank, out_axis);
 }
 
+elk_status elk_expect_count(const elk_tensor *tensor, uint64_t count)
+{
+    ELK_REQUIRE(tensor->count == count, "tensor '%s' has %zu values, and must have %llu",
+                tensor->name, tensor->count, (unsigned long long)count);
+    return ELK_OK;
+}
+
 elk_status elk_constant_list(const elk_tensor *tensor, size_t count, int32_t *out_values)
 {
-    ELK_REQUIRE(tensor->count == count, "tensor '%s' has %zu values, and must have %zu",
-                tensor->name, tensor->count, count);
+    ELK_TRY(elk_expect_count(tensor, count));
     return elk_constant_integers(tensor, count, out_values);
+}
+
+elk_status elk_run_axis(const void *axes, elk_dtype dtype, size_t index, int rank, int *out_axis)
+{
+    const int64_t axis = elk_clamp_to(elk_integer_at(axes, dtype, index), elk_range_of(ELK_INT32));
+    return elk_resolve_axis((int32_t)axis, rank, out_axis) == ELK_OK ? ELK_OK
+                                                                     : ELK_INVALID_ARGUMENT;
 }
 
 elk_status elk_insert_dimension(elk_shape *shape, int axis, int32_t size)

@@ -30,17 +30,21 @@ elk_status elk_expect_type_kept(const elk_step *step, size_t source);
 /* The whole `create` of an operator that has only that to check, for input 0. */
 elk_status elk_create_type_kept(elk_step *step);
 
-/* Fails unless `tensor`'s scales are one, none, or one for each index of their axis in `shape`. */
-elk_status elk_expect_channel_scales(const elk_tensor *tensor, const elk_shape *shape);
-
 /* The shape whose dimensions are the values of a constant vector. They may be negative. */
 elk_status elk_constant_shape(const elk_tensor *tensor, elk_shape *out_shape);
+
+/* Fails unless `tensor` has exactly `count` values. */
+elk_status elk_expect_count(const elk_tensor *tensor, uint64_t count);
 
 /* The values of a constant that must have exactly `count`. */
 elk_status elk_constant_list(const elk_tensor *tensor, size_t count, int32_t *out_values);
 
 /* A constant with one value, as an axis among `rank`. */
 elk_status elk_constant_axis(const elk_tensor *tensor, int rank, int *out_axis);
+
+/* For `run`: as elk_resolve_axis(), for element `index` of an int32 or int64 input. Fails with
+ * ELK_INVALID_ARGUMENT. */
+elk_status elk_run_axis(const void *axes, elk_dtype dtype, size_t index, int rank, int *out_axis);
 
 /* `shape` with one more dimension, of `size`, at `axis`. */
 elk_status elk_insert_dimension(elk_shape *shape, int axis, int32_t size);

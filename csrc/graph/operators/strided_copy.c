@@ -1,4 +1,4 @@
-/* Simplifying strided copies at load, and the loops that perform them. */
+/* Simplifying strided copies, and the loops that perform them. */
 #include "graph/operators/strided_copy.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))

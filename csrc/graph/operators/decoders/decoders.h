@@ -46,7 +46,10 @@ elk_status elk_count_option(elk_custom_options *options, const char *key, double
 /* Bounds the time of a decoder, which may compare each candidate with each result. */
 elk_status elk_count_comparisons(elk_step *step, size_t candidates, size_t results);
 
-/* Gives the step exactly these float32 outputs. */
-elk_status elk_real_outputs(elk_step *step, const elk_shape *shapes, size_t count);
+/* For `create`. Fails unless the step has exactly `count` outputs, all float32. */
+elk_status elk_expect_real_outputs(const elk_step *step, size_t count);
+
+/* For `reshape`: gives them their shapes. */
+elk_status elk_real_outputs(elk_step *step, const elk_shape *shapes);
 
 #endif

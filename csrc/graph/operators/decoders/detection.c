@@ -202,10 +202,8 @@ static elk_status read_options(const elk_operator *op, detector *plan)
     return ELK_OK;
 }
 
-static elk_status read_inputs(const elk_step *step, detector *plan)
+static elk_status read_shapes(const elk_step *step, detector *plan)
 {
-    for (int i = 0; i < INPUT_COUNT; i++)
-        ELK_TRY(elk_real_format_of(step->inputs[i], &plan->formats[i]));
     const elk_shape *codes = &step->inputs[IN_CODES]->shape;
     const elk_shape *scores = &step->inputs[IN_SCORES]->shape;
     const elk_shape *anchors = &step->inputs[IN_ANCHORS]->shape;
@@ -225,16 +223,25 @@ static elk_status read_inputs(const elk_step *step, detector *plan)
     return ELK_OK;
 }
 
-static elk_status reshape_detection(elk_step *step)
+static elk_status create_detection(elk_step *step)
 {
     detector plan = {0};
     ELK_TRY(read_options(step->op, &plan));
-    ELK_TRY(read_inputs(step, &plan));
+    for (int i = 0; i < INPUT_COUNT; i++)
+        ELK_TRY(elk_real_format_of(step->inputs[i], &plan.formats[i]));
+    ELK_TRY(elk_expect_real_outputs(step, OUTPUT_COUNT));
+    return elk_step_keep(step, &plan, sizeof plan);
+}
+
+static elk_status reshape_detection(elk_step *step)
+{
+    detector plan = *(const detector *)step->created;
+    ELK_TRY(read_shapes(step, &plan));
     const int32_t rows =
         elk_dimension((int64_t)plan.max_detections * (int64_t)plan.classes_per_detection);
     const elk_shape shapes[OUTPUT_COUNT] = {
         {3, {1, rows, CODE_VALUES}}, {2, {1, rows}}, {2, {1, rows}}, {1, {1}}};
-    ELK_TRY(elk_real_outputs(step, shapes, OUTPUT_COUNT));
+    ELK_TRY(elk_real_outputs(step, shapes));
     ELK_TRY(elk_count_comparisons(step, plan.anchors * (plan.is_regular ? plan.classes : 1),
                                   plan.max_detections));
     plan.ranking_bytes = elk_ranking_bytes(elk_max_size(plan.anchors, plan.classes));
@@ -245,9 +252,11 @@ static elk_status reshape_detection(elk_step *step)
 const elk_operator_definition elk_detection_operator = {
     .code = ELK_OP_CUSTOM,
     .custom_name = "TFLite_Detection_PostProcess",
+    .create = create_detection,
     .reshape = reshape_detection,
     .min_inputs = INPUT_COUNT,
     .max_outputs = OUTPUT_COUNT,
     .types = ELK_TYPES_REAL,
     .note = "fast and regular suppression; float32 outputs, whose unused rows are 0",
+    .accepts_empty = true,
 };

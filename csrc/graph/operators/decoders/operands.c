@@ -62,10 +62,17 @@ elk_status elk_count_comparisons(elk_step *step, size_t candidates, size_t resul
     return ELK_OK;
 }
 
-elk_status elk_real_outputs(elk_step *step, const elk_shape *shapes, size_t count)
+elk_status elk_expect_real_outputs(const elk_step *step, size_t count)
 {
     ELK_REQUIRE(step->output_count == count, "it has %zu outputs, and gives %zu",
                 step->output_count, count);
-    for (size_t i = 0; i < count; i++) ELK_TRY(elk_step_output(step, i, ELK_FLOAT32, &shapes[i]));
+    for (size_t i = 0; i < count; i++) ELK_TRY(elk_expect_output(step, i, ELK_FLOAT32));
+    return ELK_OK;
+}
+
+elk_status elk_real_outputs(elk_step *step, const elk_shape *shapes)
+{
+    for (size_t i = 0; i < step->output_count; i++)
+        ELK_TRY(elk_step_output(step, i, ELK_FLOAT32, &shapes[i]));
     return ELK_OK;
 }

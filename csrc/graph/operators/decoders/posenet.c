@@ -230,16 +230,24 @@ static elk_status read_options(const elk_operator *op, decoder *plan)
     return ELK_OK;
 }
 
-static elk_status reshape_posenet(elk_step *step)
+static elk_status create_posenet(elk_step *step)
 {
     ELK_SUPPORT(step->input_count == INPUT_COUNT, "it has BodyPix's input for masks");
     decoder plan = {0};
     ELK_TRY(read_options(step->op, &plan));
+    for (int i = 0; i < INPUT_COUNT; i++)
+        ELK_TRY(elk_real_format_of(step->inputs[i], &plan.formats[i]));
+    ELK_TRY(elk_expect_real_outputs(step, OUTPUT_COUNT));
+    return elk_step_keep(step, &plan, sizeof plan);
+}
+
+static elk_status reshape_posenet(elk_step *step)
+{
+    decoder plan = *(const decoder *)step->created;
     const elk_tensor *heat = step->inputs[IN_HEAT];
     for (int i = 0; i < INPUT_COUNT; i++) {
         const elk_tensor *input = step->inputs[i];
         const elk_shape wanted = {4, {1, heat->shape.dims[1], heat->shape.dims[2], channels[i]}};
-        ELK_TRY(elk_real_format_of(input, &plan.formats[i]));
         ELK_REQUIRE(elk_shape_equal(&input->shape, &wanted), "input '%s' is %s, and must be %s",
                     input->name, elk_shape_text(&input->shape).text, elk_shape_text(&wanted).text);
     }
@@ -249,7 +257,7 @@ static elk_status reshape_posenet(elk_step *step)
     const int32_t rows = (int32_t)plan.max_poses;
     const elk_shape shapes[OUTPUT_COUNT] = {
         {4, {1, rows, KEYPOINTS, 2}}, {3, {1, rows, KEYPOINTS}}, {2, {1, rows}}, {1, {1}}};
-    ELK_TRY(elk_real_outputs(step, shapes, OUTPUT_COUNT));
+    ELK_TRY(elk_real_outputs(step, shapes));
     ELK_TRY(elk_count_comparisons(step, heat->count, plan.max_poses));
     step->other_work += (uint64_t)heat->count * READS_FOR_A_POSE;
     plan.ranking_bytes = elk_ranking_bytes(heat->count);
@@ -261,6 +269,7 @@ static elk_status reshape_posenet(elk_step *step)
 const elk_operator_definition elk_posenet_operator = {
     .code = ELK_OP_CUSTOM,
     .custom_name = "PosenetDecoderOp",
+    .create = create_posenet,
     .reshape = reshape_posenet,
     .min_inputs = INPUT_COUNT,
     .max_inputs = INPUT_COUNT + 1,

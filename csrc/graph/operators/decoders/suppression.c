@@ -78,23 +78,32 @@ static elk_status run_suppression(const elk_run *run)
     return ELK_OK;
 }
 
-static elk_status check_inputs(const elk_step *step)
+static elk_status create_suppression(elk_step *step)
+{
+    const bool is_soft = step->op->code == ELK_OP_NON_MAX_SUPPRESSION_V5;
+    for (size_t i = IN_SCORES; i < step->input_count; i++)
+        ELK_TRY(elk_expect_type(step->inputs[i],
+                                i == IN_LIMIT ? ELK_TYPES_INDEX : ELK_TYPE(ELK_FLOAT32)));
+    ELK_TRY(elk_expect_output(step, OUT_INDICES, ELK_INT32));
+    if (is_soft) ELK_TRY(elk_expect_output(step, OUT_SCORES, ELK_FLOAT32));
+    return elk_expect_output(step, OUT_SCORES + is_soft, ELK_INT32);
+}
+
+static elk_status check_shapes(const elk_step *step)
 {
     const elk_tensor *boxes = step->inputs[IN_BOXES], *scores = step->inputs[IN_SCORES];
-    ELK_TRY(elk_expect_type(scores, ELK_TYPE(ELK_FLOAT32)));
     ELK_REQUIRE(scores->shape.rank == 1 &&
                     elk_shape_equal(&boxes->shape, &(elk_shape){2, {scores->shape.dims[0], 4}}),
                 "its boxes are %s and its scores %s, and must be (N, 4) and (N,)",
                 elk_shape_text(&boxes->shape).text, elk_shape_text(&scores->shape).text);
-    for (size_t i = IN_OVERLAP_THRESHOLD; i < step->input_count; i++)
-        ELK_REQUIRE(step->inputs[i]->dtype == ELK_FLOAT32 && step->inputs[i]->count == 1,
-                    "tensor '%s' must be one float32", step->inputs[i]->name);
+    for (size_t i = IN_LIMIT; i < step->input_count; i++)
+        ELK_TRY(elk_expect_count(step->inputs[i], 1));
     return ELK_OK;
 }
 
 static elk_status reshape_suppression(elk_step *step)
 {
-    ELK_TRY(check_inputs(step));
+    ELK_TRY(check_shapes(step));
     elk_shape rows = {.rank = 1};
     ELK_TRY(elk_constant_integers(step->inputs[IN_LIMIT], 1, rows.dims));
     ELK_TRY(elk_step_output(step, OUT_INDICES, ELK_INT32, &rows));
@@ -109,20 +118,24 @@ static elk_status reshape_suppression(elk_step *step)
 
 const elk_operator_definition elk_suppression_operator = {
     .code = ELK_OP_NON_MAX_SUPPRESSION_V4,
+    .create = create_suppression,
     .reshape = reshape_suppression,
     .shape_operands = ELK_INPUT(IN_LIMIT),
     .min_inputs = IN_SIGMA,
     .max_outputs = 2,
     .types = ELK_TYPE(ELK_FLOAT32),
-    .note = "constant output size; unused rows are 0",
+    .note = "shape operand: the output size; unused rows are 0",
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_soft_suppression_operator = {
     .code = ELK_OP_NON_MAX_SUPPRESSION_V5,
+    .create = create_suppression,
     .reshape = reshape_suppression,
     .shape_operands = ELK_INPUT(IN_LIMIT),
     .min_inputs = IN_SIGMA + 1,
     .max_outputs = 3,
     .types = ELK_TYPE(ELK_FLOAT32),
-    .note = "constant output size; unused rows are 0",
+    .note = "shape operand: the output size; unused rows are 0",
+    .accepts_empty = true,
 };

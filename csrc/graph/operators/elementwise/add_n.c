@@ -1,6 +1,7 @@
 /* ADD_N: the sum of several tensors, added in order. Integers wrap around. */
 #include "graph/operators/elementwise/elementwise.h"
 #include "graph/operators/numbers.h"
+#include "graph/operators/operands.h"
 #include "graph/operators/parallel.h"
 
 typedef struct total {
@@ -26,13 +27,20 @@ static elk_status run_total(const elk_run *run)
     return elk_parallel_for(run, plan->count, plan->terms, add_terms);
 }
 
+elk_status elk_create_add_n(elk_step *step)
+{
+    for (size_t i = 1; i < step->input_count; i++) {
+        ELK_REQUIRE(step->inputs[i], "input %zu is left out", i);
+        ELK_TRY(elk_expect_type(step->inputs[i], ELK_TYPE(step->inputs[0]->dtype)));
+    }
+    return elk_expect_type_kept(step, 0);
+}
+
 elk_status elk_reshape_add_n(elk_step *step)
 {
     const elk_tensor *first = step->inputs[0];
     for (size_t i = 1; i < step->input_count; i++) {
         const elk_tensor *term = step->inputs[i];
-        ELK_REQUIRE(term, "input %zu is left out", i);
-        ELK_TRY(elk_expect_type(term, ELK_TYPE(first->dtype)));
         ELK_REQUIRE(elk_shape_equal(&term->shape, &first->shape),
                     "it adds the shapes %s and %s, which must be equal",
                     elk_shape_text(&first->shape).text, elk_shape_text(&term->shape).text);

@@ -54,7 +54,7 @@ static const char *combine_floats_singly(const elk_block *block)
     return NULL;
 }
 
-static elk_status reshape_floats(elk_step *step, elk_real_range range)
+static elk_status create_floats(elk_step *step, elk_real_range range)
 {
     elk_float_combination how = {.low = range.low, .high = range.high};
     if (find_operation(step->op->code, &how.operation))
@@ -208,7 +208,7 @@ static void choose_factors(const elk_step *step, elk_quantized_combination *how)
     }
 }
 
-static elk_status reshape_quantized(elk_step *step, elk_quantized_combination *how)
+static elk_status create_quantized(elk_step *step, elk_quantized_combination *how)
 {
     const elk_tensor *tensors[] = {step->inputs[0], step->inputs[1], step->outputs[0]};
     const elk_dtype dtype = tensors[0]->dtype;
@@ -226,7 +226,7 @@ static elk_status reshape_quantized(elk_step *step, elk_quantized_combination *h
                    sizeof *how);
 }
 
-elk_status elk_reshape_binary(elk_step *step)
+elk_status elk_create_binary(elk_step *step)
 {
     const int32_t code = step->op->code;
     const elk_dtype dtype = step->inputs[0]->dtype;
@@ -238,7 +238,7 @@ elk_status elk_reshape_binary(elk_step *step)
     elk_real_range reals;
     ELK_TRY(elk_activation_reals(
         fuses ? elk_table_int8(step->options, FIELD_ACTIVATION, 0) : ELK_ACTIVATION_NONE, &reals));
-    if (dtype == ELK_FLOAT32) return reshape_floats(step, reals);
+    if (dtype == ELK_FLOAT32) return create_floats(step, reals);
 
     const elk_integer_range range = elk_range_in(step->outputs[0], reals);
     elk_quantized_combination how = {.low = (int32_t)range.low, .high = (int32_t)range.high};
@@ -248,7 +248,7 @@ elk_status elk_reshape_binary(elk_step *step)
         if (is_raw && elk_is_8_bit(dtype))
             return elk_map(step, dtype, combine_bytes, &how, sizeof how);
         if (!is_raw && (elk_is_8_bit(dtype) || elk_is_quantized(step->inputs[0])))
-            return reshape_quantized(step, &how);
+            return create_quantized(step, &how);
     }
     const integer_combination integers = {code, range};
     return elk_map(step, dtype, combine_integers, &integers, sizeof integers);

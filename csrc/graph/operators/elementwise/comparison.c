@@ -75,7 +75,7 @@ static elk_status tabulate_reals(elk_step *step, const elk_tensor *input, const 
     return ELK_OK;
 }
 
-elk_status elk_reshape_comparison(elk_step *step)
+elk_status elk_create_comparison(elk_step *step)
 {
     const elk_tensor *a = step->inputs[0], *b = step->inputs[1];
     ELK_TRY(elk_expect_type(b, ELK_TYPE(a->dtype)));
@@ -127,13 +127,17 @@ static elk_status align_condition(elk_shape *condition, const elk_shape *yes, co
     return ELK_OK;
 }
 
-elk_status elk_reshape_select(elk_step *step)
+elk_status elk_create_select(elk_step *step)
 {
     const elk_tensor *const *inputs = step->inputs;
     ELK_TRY(elk_expect_type(inputs[0], ELK_TYPE(ELK_BOOL)));
     ELK_TRY(elk_expect_type(inputs[2], ELK_TYPE(inputs[1]->dtype)));
-    elk_shape shapes[] = {inputs[0]->shape, inputs[1]->shape, inputs[2]->shape};
-    if (step->op->code == ELK_OP_SELECT)
-        ELK_TRY(align_condition(&shapes[0], &shapes[1], &shapes[2]));
-    return elk_map_as(step, shapes, inputs[1]->dtype, select_block, NULL, 0);
+    return elk_map(step, inputs[1]->dtype, select_block, NULL, 0);
+}
+
+elk_status elk_reshape_select(elk_step *step)
+{
+    elk_shape shapes[] = {step->inputs[0]->shape, step->inputs[1]->shape, step->inputs[2]->shape};
+    ELK_TRY(align_condition(&shapes[0], &shapes[1], &shapes[2]));
+    return elk_reshape_mapping_as(step, shapes);
 }

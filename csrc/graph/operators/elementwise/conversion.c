@@ -10,21 +10,35 @@ typedef struct channels {
     size_t outer, count, inner;
 } channels;
 
-static elk_status find_channels(const elk_tensor *tensor, const elk_shape *shape, channels *out)
+static channels channels_of(const elk_tensor *tensor)
 {
-    ELK_TRY(elk_expect_scale(tensor));
-    *out = (channels){.dtype = tensor->dtype,
+    return (channels){.dtype = tensor->dtype,
                       .scales = tensor->scales,
                       .zero_points = tensor->zero_points,
                       .count = tensor->scale_count};
-    if (out->count == 1) return ELK_OK;
-    const int axis = tensor->quantized_dimension;
-    ELK_REQUIRE(axis >= 0 && axis < shape->rank && (size_t)shape->dims[axis] == out->count,
-                "tensor '%s' has %zu scales along axis %d, but the shape %s", tensor->name,
-                out->count, axis, elk_shape_text(shape).text);
-    out->outer = elk_shape_product(shape, 0, axis);
-    out->inner = elk_shape_product(shape, axis + 1, shape->rank);
-    return ELK_OK;
+}
+
+/* Leaves nothing in `created` if the `quantized` tensor has several scales. */
+static elk_status create_conversion(elk_step *step, const elk_tensor *quantized, elk_dtype dtype,
+                                    elk_block_function function)
+{
+    ELK_TRY(elk_expect_scale(quantized));
+    const channels scales = channels_of(quantized);
+    return scales.count == 1 ? elk_map(step, dtype, function, &scales, sizeof scales)
+                             : elk_expect_output(step, 0, dtype);
+}
+
+static elk_status reshape_conversion(elk_step *step, const elk_tensor *quantized,
+                                     elk_run_function run_channels)
+{
+    if (step->created) return elk_reshape_mapping(step);
+    const elk_shape *shape = &step->inputs[0]->shape;
+    ELK_TRY(elk_step_output(step, 0, step->outputs[0]->dtype, shape));
+    ELK_TRY(elk_expect_scale_for_each_channel(quantized));
+    channels scales = channels_of(quantized);
+    scales.outer = elk_shape_product(shape, 0, quantized->quantized_dimension);
+    scales.inner = elk_shape_product(shape, quantized->quantized_dimension + 1, shape->rank);
+    return elk_step_finish(step, run_channels, &scales, sizeof scales);
 }
 
 static elk_byte_coding byte_coding(elk_dtype dtype, float scale, int32_t zero_point)
@@ -115,7 +129,7 @@ static const char *requantize_block(const elk_block *block)
     return NULL;
 }
 
-static elk_status reshape_requantize(elk_step *step)
+static elk_status create_requantize(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
     ELK_TRY(elk_expect_type(output, ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_INT32)));
@@ -123,20 +137,21 @@ static elk_status reshape_requantize(elk_step *step)
     ELK_TRY(elk_expect_one_scale(output));
     const requantization how = {input->zero_point, output->zero_point,
                                 elk_multiplier_from_real((double)input->scale / output->scale)};
-    if (elk_is_8_bit(input->dtype)) return elk_map_by_table(step, output->dtype, requantize, &how);
+    if (elk_is_8_bit(input->dtype)) return elk_map_by_table(step, 0, requantize, &how);
     return elk_map(step, output->dtype, requantize_block, &how, sizeof how);
+}
+
+elk_status elk_create_quantize(elk_step *step)
+{
+    const elk_tensor *output = step->outputs[0];
+    if (step->inputs[0]->dtype != ELK_FLOAT32) return create_requantize(step);
+    ELK_TRY(elk_expect_type(output, ELK_TYPES_QUANTIZED));
+    return create_conversion(step, output, output->dtype, quantize_block);
 }
 
 elk_status elk_reshape_quantize(elk_step *step)
 {
-    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
-    if (input->dtype != ELK_FLOAT32) return reshape_requantize(step);
-    channels to;
-    ELK_TRY(elk_expect_type(output, ELK_TYPES_QUANTIZED));
-    ELK_TRY(find_channels(output, &input->shape, &to));
-    if (to.count == 1) return elk_map(step, to.dtype, quantize_block, &to, sizeof to);
-    ELK_TRY(elk_step_output(step, 0, to.dtype, &input->shape));
-    return elk_step_finish(step, quantize_channels, &to, sizeof to);
+    return reshape_conversion(step, step->outputs[0], quantize_channels);
 }
 
 static const char *widen_halves(const elk_block *block)
@@ -147,15 +162,16 @@ static const char *widen_halves(const elk_block *block)
     return NULL;
 }
 
-elk_status elk_reshape_dequantize(elk_step *step)
+elk_status elk_create_dequantize(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     if (input->dtype == ELK_FLOAT16) return elk_map(step, ELK_FLOAT32, widen_halves, NULL, 0);
-    channels from;
-    ELK_TRY(find_channels(input, &input->shape, &from));
-    if (from.count == 1) return elk_map(step, ELK_FLOAT32, dequantize_block, &from, sizeof from);
-    ELK_TRY(elk_step_output(step, 0, ELK_FLOAT32, &input->shape));
-    return elk_step_finish(step, dequantize_channels, &from, sizeof from);
+    return create_conversion(step, input, ELK_FLOAT32, dequantize_block);
+}
+
+elk_status elk_reshape_dequantize(elk_step *step)
+{
+    return reshape_conversion(step, step->inputs[0], dequantize_channels);
 }
 
 static bool is_real(elk_dtype dtype)
@@ -190,7 +206,7 @@ static const char *cast_block(const elk_block *block)
     return NULL;
 }
 
-elk_status elk_reshape_cast(elk_step *step)
+elk_status elk_create_cast(elk_step *step)
 {
     const elk_dtype from = step->inputs[0]->dtype, to = step->outputs[0]->dtype;
     if (!elk_is_8_bit(from) || to != ELK_FLOAT32) return elk_map(step, to, cast_block, NULL, 0);

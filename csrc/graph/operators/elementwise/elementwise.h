@@ -4,13 +4,19 @@
 
 #include "graph/operator.h"
 
+elk_status elk_create_add_n(elk_step *step);
+elk_status elk_create_binary(elk_step *step);
+elk_status elk_create_cast(elk_step *step);
+elk_status elk_create_comparison(elk_step *step);
+elk_status elk_create_dequantize(elk_step *step);
+elk_status elk_create_quantize(elk_step *step);
+elk_status elk_create_select(elk_step *step);
+elk_status elk_create_unary(elk_step *step);
+
+/* The others have elk_reshape_mapping(). */
 elk_status elk_reshape_add_n(elk_step *step);
-elk_status elk_reshape_binary(elk_step *step);
-elk_status elk_reshape_cast(elk_step *step);
-elk_status elk_reshape_comparison(elk_step *step);
 elk_status elk_reshape_dequantize(elk_step *step);
 elk_status elk_reshape_quantize(elk_step *step);
 elk_status elk_reshape_select(elk_step *step);
-elk_status elk_reshape_unary(elk_step *step);
 
 #endif

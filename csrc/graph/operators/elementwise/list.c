@@ -1,7 +1,7 @@
 /* The list of element-wise operators. */
 #include "graph/operators/elementwise/elementwise.h"
+#include "graph/operators/elementwise/mapping.h"
 #include "graph/operators/families.h"
-#include "graph/operators/numbers.h"
 
 #define FLOAT ELK_TYPE(ELK_FLOAT32)
 #define BOOLEAN ELK_TYPE(ELK_BOOL)
@@ -11,15 +11,18 @@
 #define NUMBER ELK_TYPES_NUMBER
 
 /* What follows the number of inputs is the set of types, and then any other fields. */
-#define OPERATOR(name, function, inputs, ...)                                                      \
+#define OPERATOR(name, create_function, reshape_function, inputs, ...)                             \
     &(const elk_operator_definition){.code = ELK_OP_##name,                                        \
-                                     .reshape = (function),                                        \
+                                     .create = (create_function),                                  \
+                                     .reshape = (reshape_function),                                \
                                      .min_inputs = (inputs),                                       \
+                                     .accepts_empty = true,                                        \
                                      .types = __VA_ARGS__}
-#define ELEMENTWISE(...) OPERATOR(__VA_ARGS__, .is_elementwise = true, .accepts_empty = true)
-#define UNARY(name, ...) ELEMENTWISE(name, elk_reshape_unary, 1, __VA_ARGS__)
-#define BINARY(name, ...) ELEMENTWISE(name, elk_reshape_binary, 2, __VA_ARGS__)
-#define COMPARISON(name, types) ELEMENTWISE(name, elk_reshape_comparison, 2, types)
+#define ELEMENTWISE(...) OPERATOR(__VA_ARGS__, .is_elementwise = true)
+#define MAPPING(name, create, ...) ELEMENTWISE(name, create, elk_reshape_mapping, __VA_ARGS__)
+#define UNARY(name, ...) MAPPING(name, elk_create_unary, 1, __VA_ARGS__)
+#define BINARY(name, ...) MAPPING(name, elk_create_binary, 2, __VA_ARGS__)
+#define COMPARISON(name, types) MAPPING(name, elk_create_comparison, 2, types)
 
 const elk_operator_definition *const elk_elementwise_operators[] = {
     BINARY(ADD, NUMBER),
@@ -62,10 +65,10 @@ const elk_operator_definition *const elk_elementwise_operators[] = {
     UNARY(SQUARE, FLOAT),
     UNARY(TANH, FLOAT_OR_QUANTIZED),
 
-    ELEMENTWISE(CAST, elk_reshape_cast, 1, ELK_TYPES_ALL, .note = "to any type; reals saturate"),
-    ELEMENTWISE(DEQUANTIZE, elk_reshape_dequantize, 1, ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_FLOAT16),
-                .note = "per-channel scales too"),
-    ELEMENTWISE(QUANTIZE, elk_reshape_quantize, 1, FLOAT_OR_QUANTIZED | INT32,
+    MAPPING(CAST, elk_create_cast, 1, ELK_TYPES_ALL, .note = "to any type; reals saturate"),
+    ELEMENTWISE(DEQUANTIZE, elk_create_dequantize, elk_reshape_dequantize, 1,
+                ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_FLOAT16), .note = "per-channel scales too"),
+    ELEMENTWISE(QUANTIZE, elk_create_quantize, elk_reshape_quantize, 1, FLOAT_OR_QUANTIZED | INT32,
                 .note = "per-channel scales too, from float32"),
 
     COMPARISON(EQUAL, NUMBER | BOOLEAN),
@@ -74,9 +77,10 @@ const elk_operator_definition *const elk_elementwise_operators[] = {
     COMPARISON(LESS_EQUAL, NUMBER),
     COMPARISON(GREATER, NUMBER),
     COMPARISON(GREATER_EQUAL, NUMBER),
-    OPERATOR(SELECT, elk_reshape_select, 3, ELK_TYPES_ALL, .typed_input = 1, .accepts_empty = true),
-    ELEMENTWISE(SELECT_V2, elk_reshape_select, 3, ELK_TYPES_ALL, .typed_input = 1),
+    OPERATOR(SELECT, elk_create_select, elk_reshape_select, 3, ELK_TYPES_ALL, .typed_input = 1),
+    MAPPING(SELECT_V2, elk_create_select, 3, ELK_TYPES_ALL, .typed_input = 1),
 
-    OPERATOR(ADD_N, elk_reshape_add_n, 2, FLOAT | INT32, .max_inputs = ELK_MAX_OPERANDS),
+    OPERATOR(ADD_N, elk_create_add_n, elk_reshape_add_n, 2, FLOAT | INT32,
+             .max_inputs = ELK_MAX_OPERANDS),
     NULL,
 };

@@ -8,6 +8,13 @@
 /* The most of one operand that a block has, so that all stay in the first-level cache. */
 enum { BLOCK_BYTES = 4096, BUFFER_BYTES = BLOCK_BYTES + ELK_TENSOR_SLACK };
 
+/* What `create` leaves. */
+typedef struct element_function {
+    elk_block_function function;
+    const void *parameters;
+    const uint8_t *table; /* instead, from 8 bits to 8 bits */
+} element_function;
+
 typedef struct operand {
     size_t width;
     bool is_broadcast;
@@ -17,7 +24,7 @@ typedef struct operand {
 /* A block has one index on each axis before `axis`, up to `span` on it, and all of the rest. */
 typedef struct mapping {
     elk_block_function function;
-    elk_block blank; /* what every block has in common */
+    elk_block common; /* what every block has in common */
     operand inputs[ELK_MAX_MAPPED_INPUTS];
     size_t input_count, output_width;
     elk_shape shape; /* of the output, with at least one axis */
@@ -41,7 +48,7 @@ static size_t offset_in(const mapping *map, const operand *input, place at)
 }
 
 /* Writes out a block of a broadcast input in full. */
-static void spread(const mapping *map, const operand *input, const uint8_t *from, size_t span,
+static void expand(const mapping *map, const operand *input, const uint8_t *from, size_t span,
                    uint8_t *buffer)
 {
     elk_copy copy = {.unit = input->width};
@@ -76,8 +83,8 @@ static const char *map_blocks(const elk_run *run, size_t first, size_t end, int 
     const size_t row_bytes = (size_t)map->shape.dims[map->shape.rank - 1] * map->output_width;
     const bool is_dense = run->output_stride == row_bytes;
     uint8_t *buffers = elk_run_scratch(run, worker);
-    const uint8_t *spread_from[ELK_MAX_MAPPED_INPUTS] = {NULL}; /* for a whole span */
-    elk_block block = map->blank;
+    const uint8_t *expanded_from[ELK_MAX_MAPPED_INPUTS] = {NULL}; /* for a whole span */
+    elk_block block = map->common;
     for (size_t index = first; index < end; index++) {
         place at = {index / map->blocks_along_axis, index % map->blocks_along_axis * map->span, 0};
         at.span = elk_min_size(map->span, size - at.first);
@@ -88,9 +95,9 @@ static const char *map_blocks(const elk_run *run, size_t first, size_t end, int 
             const uint8_t *from = (const uint8_t *)run->inputs[i] + offset_in(map, input, at);
             uint8_t *buffer = buffers + (i + 1) * BUFFER_BYTES;
             block.inputs[i] = input->is_broadcast ? buffer : from;
-            if (!input->is_broadcast || from == spread_from[i]) continue;
-            spread(map, input, from, at.span, buffer);
-            spread_from[i] = at.span == map->span ? from : NULL;
+            if (!input->is_broadcast || from == expanded_from[i]) continue;
+            expand(map, input, from, at.span, buffer);
+            expanded_from[i] = at.span == map->span ? from : NULL;
         }
         block.output = is_dense ? (uint8_t *)run->outputs[0] + start * map->output_width : buffers;
         const char *problem = map->function(&block);
@@ -135,21 +142,22 @@ static void cut_into_blocks(mapping *map)
     map->block_count = elk_shape_product(shape, 0, map->axis) * map->blocks_along_axis;
 }
 
-elk_status elk_map_as(elk_step *step, const elk_shape *shapes, elk_dtype dtype,
-                      elk_block_function function, const void *parameters, size_t size)
+elk_status elk_reshape_mapping_as(elk_step *step, const elk_shape *shapes)
 {
+    const element_function *created = step->created;
+    const elk_dtype dtype = step->outputs[0]->dtype;
     elk_shape shape = shapes[0];
     for (size_t i = 1; i < step->input_count; i++)
         ELK_TRY(elk_broadcast_shapes(&shape, &shapes[i], &shape));
     ELK_TRY(elk_step_output(step, 0, dtype, &shape));
+    step->table = created->table;
+    if (step->table) return ELK_OK;
 
-    /* The first call only copies the blocks' parameters. */
-    ELK_TRY(elk_step_finish(step, run_mapping, parameters, size));
-    mapping map = {.function = function,
-                   .blank = {.parameters = step->parameters,
-                             .kernels = &step->kernels->elementwise,
-                             .input_type = step->inputs[step->input_count - 1]->dtype,
-                             .output_type = dtype},
+    mapping map = {.function = created->function,
+                   .common = {.parameters = created->parameters,
+                              .kernels = &step->kernels->elementwise,
+                              .input_type = step->inputs[step->input_count - 1]->dtype,
+                              .output_type = dtype},
                    .input_count = step->input_count,
                    .output_width = elk_dtype_size(dtype),
                    .shape = shape.rank ? shape : (elk_shape){1, {1}}};
@@ -165,12 +173,23 @@ elk_status elk_map_as(elk_step *step, const elk_shape *shapes, elk_dtype dtype,
     return elk_step_finish(step, run_mapping, &map, sizeof map);
 }
 
-elk_status elk_map(elk_step *step, elk_dtype dtype, elk_block_function function,
-                   const void *parameters, size_t size)
+elk_status elk_reshape_mapping(elk_step *step)
 {
     elk_shape shapes[ELK_MAX_MAPPED_INPUTS] = {0};
     for (size_t i = 0; i < step->input_count; i++) shapes[i] = step->inputs[i]->shape;
-    return elk_map_as(step, shapes, dtype, function, parameters, size);
+    return elk_reshape_mapping_as(step, shapes);
+}
+
+elk_status elk_map(elk_step *step, elk_dtype dtype, elk_block_function function,
+                   const void *parameters, size_t size)
+{
+    ELK_TRY(elk_expect_output(step, 0, dtype));
+    element_function *created = elk_step_allocate(step, 1, sizeof *created + size);
+    if (!created) return elk_out_of_memory();
+    created->function = function;
+    if (size) created->parameters = memcpy(created + 1, parameters, size);
+    step->created = created;
+    return ELK_OK;
 }
 
 /* The table has the output's type, and is indexed by the input's bits. */
@@ -186,19 +205,30 @@ static const char *look_up(const elk_block *block)
     return NULL;
 }
 
-elk_status elk_map_by_table(elk_step *step, elk_dtype dtype, elk_value_function function,
+elk_status elk_map_by_table(elk_step *step, uint32_t option, elk_value_function function,
                             const void *context)
 {
-    const elk_tensor *input = step->inputs[0];
+    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    const elk_dtype dtype = output->dtype;
     const elk_integer_range values = elk_range_of(input->dtype), results = elk_range_of(dtype);
     const size_t mask = (size_t)(values.high - values.low);
-    void *table = elk_step_allocate(step, mask + 1, elk_dtype_size(dtype));
+    const uint32_t key[] = {ELK_SHARED_TABLE,
+                            (uint32_t)step->op->code,
+                            option,
+                            input->dtype,
+                            elk_float_bits(input->scale),
+                            (uint32_t)input->zero_point,
+                            dtype,
+                            elk_float_bits(output->scale),
+                            (uint32_t)output->zero_point};
+    bool is_new;
+    void *table =
+        elk_step_share(step, key, sizeof key, (mask + 1) * elk_dtype_size(dtype), &is_new);
     if (!table) return elk_out_of_memory();
-    for (int64_t value = values.low; value <= values.high; value++)
+    for (int64_t value = values.low; is_new && value <= values.high; value++)
         elk_set_integer(table, dtype, (size_t)value & mask,
                         elk_clamp_to(function(context, (int32_t)value), results));
     if (!elk_is_8_bit(input->dtype) || !elk_is_8_bit(dtype))
         return elk_map(step, dtype, look_up, &table, sizeof table);
-    step->table = table;
-    return elk_step_output(step, 0, dtype, &input->shape);
+    return elk_step_keep(step, &(element_function){.table = table}, sizeof(element_function));
 }

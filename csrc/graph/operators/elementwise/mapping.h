@@ -4,6 +4,7 @@
 #define ELK_GRAPH_OPERATORS_ELEMENTWISE_MAPPING_H
 
 #include "graph/operators/numbers.h"
+#include "graph/operators/operands.h"
 
 enum { ELK_MAX_MAPPED_INPUTS = 3 };
 
@@ -20,20 +21,23 @@ typedef struct elk_block {
 /* Returns NULL, or a constant string that says what is wrong with the inputs' values. */
 typedef const char *(*elk_block_function)(const elk_block *block);
 
-/* Finishes `step`, whose one output has type `dtype` and the broadcast shape of its inputs. The
- * blocks' parameters are a copy of these bytes. */
+/* Ends `create` for an operator whose one output has type `dtype`. The blocks' parameters are a
+ * copy of these bytes. */
 elk_status elk_map(elk_step *step, elk_dtype dtype, elk_block_function function,
                    const void *parameters, size_t size);
-
-/* The same, as if the inputs had these shapes, with as many elements as their own. */
-elk_status elk_map_as(elk_step *step, const elk_shape *shapes, elk_dtype dtype,
-                      elk_block_function function, const void *parameters, size_t size);
 
 /* What one value of an 8-bit or 16-bit input becomes. The output's type saturates it. */
 typedef int64_t (*elk_value_function)(const void *context, int32_t value);
 
-/* Finishes `step`, which has one such input, by calling `function` now on every possible value. */
-elk_status elk_map_by_table(elk_step *step, elk_dtype dtype, elk_value_function function,
+/* The same for an operator with one such input, by calling `function` now on every possible value.
+ * Operators share the table if they have the same code, types, scales, zero points and `option`. */
+elk_status elk_map_by_table(elk_step *step, uint32_t option, elk_value_function function,
                             const void *context);
+
+/* The `reshape` that follows either. The output has the broadcast shape of the inputs. */
+elk_status elk_reshape_mapping(elk_step *step);
+
+/* The same, as if the inputs had these shapes, with as many elements as their own. */
+elk_status elk_reshape_mapping_as(elk_step *step, const elk_shape *shapes);
 
 #endif

@@ -39,7 +39,7 @@ static int64_t through_reals(const void *data, int32_t value)
                               c->output->dtype);
 }
 
-/* Alone among these, the reference truncates it. */
+/* The reference truncates this result, where it rounds the others. */
 static int64_t square_root(const void *data, int32_t value)
 {
     const context *c = data;
@@ -131,7 +131,7 @@ static elk_status tabulate_curve(elk_step *step, const context *c)
     elk_curve curve;
     elk_curve_fit(&(elk_curve_source){curve_height, c, c->input->scale, c->output->scale, 0, true},
                   &curve);
-    return elk_map_by_table(step, ELK_INT16, along_curve, &curve);
+    return elk_map_by_table(step, 0, along_curve, &curve);
 }
 
 static int64_t logistic_of_word(const void *curve, int32_t value)
@@ -149,8 +149,8 @@ static elk_status tabulate_sigmoid(elk_step *step, const context *c)
     ELK_TRY(elk_expect_coding(c->output, INT16_MAX + 1, 0));
     elk_sigmoid_curve curve;
     elk_sigmoid_curve_fit(c->input->scale, &curve);
-    return elk_map_by_table(step, ELK_INT16,
-                            c->code == ELK_OP_TANH ? tanh_of_word : logistic_of_word, &curve);
+    return elk_map_by_table(step, 0, c->code == ELK_OP_TANH ? tanh_of_word : logistic_of_word,
+                            &curve);
 }
 
 static elk_value_function form_of(int32_t code, const elk_unary *function)
@@ -167,7 +167,7 @@ static elk_value_function form_of(int32_t code, const elk_unary *function)
     }
 }
 
-elk_status elk_reshape_quantized_unary(elk_step *step, const elk_unary *function)
+elk_status elk_create_quantized_unary(elk_step *step, const elk_unary *function)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
     const int32_t code = step->op->code;
@@ -192,5 +192,8 @@ elk_status elk_reshape_quantized_unary(elk_step *step, const elk_unary *function
     if (input->dtype == ELK_INT16 &&
         (code == ELK_OP_EXP || code == ELK_OP_LOG || code == ELK_OP_RSQRT))
         return tabulate_curve(step, &c);
-    return elk_map_by_table(step, output->dtype, form_of(code, function), &c);
+    /* Only LEAKY_RELU's slope and GELU's choice of function come from the options. */
+    const uint32_t option =
+        code == ELK_OP_LEAKY_RELU ? elk_float_bits(kernel->slope) : kernel->function;
+    return elk_map_by_table(step, option, form_of(code, function), &c);
 }

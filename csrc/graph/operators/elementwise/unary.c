@@ -92,7 +92,7 @@ static const char *map_integers(const elk_block *block)
     return NULL;
 }
 
-elk_status elk_reshape_unary(elk_step *step)
+elk_status elk_create_unary(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     const int32_t code = step->op->code;
@@ -102,6 +102,6 @@ elk_status elk_reshape_unary(elk_step *step)
     if (takes_integers && input->dtype != ELK_FLOAT32 && !elk_is_quantized(input))
         return elk_map(step, input->dtype, map_integers, &code, sizeof code);
     const elk_unary function = function_of(step);
-    if (input->dtype != ELK_FLOAT32) return elk_reshape_quantized_unary(step, &function);
+    if (input->dtype != ELK_FLOAT32) return elk_create_quantized_unary(step, &function);
     return elk_map(step, ELK_FLOAT32, map_floats, &function, sizeof function);
 }

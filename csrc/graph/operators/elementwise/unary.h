@@ -1,4 +1,4 @@
-/* A function of one value, as its real and its quantized forms both see it. */
+/* The description of a function of one value, which its float and quantized forms share. */
 #ifndef ELK_GRAPH_OPERATORS_ELEMENTWISE_UNARY_H
 #define ELK_GRAPH_OPERATORS_ELEMENTWISE_UNARY_H
 
@@ -9,7 +9,7 @@ typedef struct elk_unary {
     float (*real)(float); /* instead, unless it is NULL */
 } elk_unary;
 
-/* Finishes a step whose input is quantized, with a table of all its results. */
-elk_status elk_reshape_quantized_unary(elk_step *step, const elk_unary *function);
+/* Ends `create` for a step whose input is quantized, with a table of all its results. */
+elk_status elk_create_quantized_unary(elk_step *step, const elk_unary *function);
 
 #endif

@@ -163,6 +163,8 @@ static elk_status shape_output(elk_step *step)
     ELK_TRY(elk_constant_integers(size, 2, &shape.dims[1]));
     ELK_REQUIRE(shape.dims[1] > 0 && shape.dims[2] > 0,
                 "the new size is %d by %d, and must be positive", shape.dims[1], shape.dims[2]);
+    ELK_REQUIRE(elk_shape_product(&input->shape, 1, 3) > 0, "the image %s has no pixels to resize",
+                elk_shape_text(&input->shape).text);
     return elk_step_output(step, 0, input->dtype, &shape);
 }
 
@@ -185,7 +187,8 @@ static elk_status finish(elk_step *step, stretch flags, sampler sample,
                          .rows = make_samples(step, sample, flags, 1),
                          .batches = (size_t)from[0],
                          .height = (size_t)to[1],
-                         .image_bytes = input->bytes / (size_t)from[0],
+                         .image_bytes =
+                             elk_shape_product(&input->shape, 1, 4) * elk_dtype_size(input->dtype),
                          .pixel_bytes = (size_t)from[3] * elk_dtype_size(input->dtype),
                          .write_rows = write_rows};
     if (!plan.rows || !plan.row_shape.columns) return elk_out_of_memory();
@@ -193,12 +196,18 @@ static elk_status finish(elk_step *step, stretch flags, sampler sample,
     return elk_step_finish(step, run_resize, &plan, sizeof plan);
 }
 
+static elk_status create_resize_bilinear(elk_step *step)
+{
+    const stretch flags = read_flags(step, BILINEAR_FIELD_ALIGN_CORNERS);
+    ELK_REQUIRE(!flags.aligns_corners || !flags.has_half_pixel_centres,
+                "align_corners and half_pixel_centers are both set, and at most one may be");
+    return elk_expect_type_kept(step, 0);
+}
+
 static elk_status reshape_resize_bilinear(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     const stretch flags = read_flags(step, BILINEAR_FIELD_ALIGN_CORNERS);
-    ELK_REQUIRE(!flags.aligns_corners || !flags.has_half_pixel_centres,
-                "align_corners and half_pixel_centers are both set, and at most one may be");
     ELK_TRY(shape_output(step));
     step->worker_scratch_bytes = 2 * elk_shape_product(&input->shape, 2, 4) * sizeof(float);
     const bool is_fixed = input->dtype == ELK_INT8 || input->dtype == ELK_INT16;
@@ -218,20 +227,24 @@ static elk_status reshape_resize_nearest(elk_step *step)
 
 static const elk_operator_definition resize_bilinear_operator = {
     .code = ELK_OP_RESIZE_BILINEAR,
+    .create = create_resize_bilinear,
     .reshape = reshape_resize_bilinear,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
-    .note = "constant size",
+    .note = "shape operand: the size",
+    .accepts_empty = true,
 };
 
 static const elk_operator_definition resize_nearest_neighbor_operator = {
     .code = ELK_OP_RESIZE_NEAREST_NEIGHBOR,
+    .create = elk_create_type_kept,
     .reshape = reshape_resize_nearest,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_NUMBER,
-    .note = "constant size",
+    .note = "shape operand: the size",
+    .accepts_empty = true,
 };
 
 const elk_operator_definition *const elk_image_operators[] = {

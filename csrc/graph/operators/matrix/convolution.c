@@ -129,6 +129,7 @@ static size_t stated_width(const elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
     if (input->shape.rank != IMAGE_RANK || output->shape.rank != IMAGE_RANK) return 0;
+    if ((input->open_axes | output->open_axes) >> WIDTH & 1) return 0;
     if (elk_shape_product(&input->shape, HEIGHT, CHANNELS) == 1) return 0;
     return (size_t)output->shape.dims[WIDTH];
 }

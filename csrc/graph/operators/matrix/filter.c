@@ -67,7 +67,6 @@ elk_status elk_filter_check(const elk_step *step, const elk_linear_kind *kind, b
         ELK_TRY(elk_expect_one_scale(input));
         ELK_TRY(elk_expect_one_scale(step->outputs[0]));
     }
-    if (weights->data) ELK_TRY(elk_expect_channel_scales(weights, &weights->shape));
     if (weights->dtype != ELK_FLOAT32)
         ELK_TRY(check_weight_scales(weights,
                                     is_real ? weights->quantized_dimension : kind->channel_axis));

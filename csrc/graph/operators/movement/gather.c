@@ -59,12 +59,11 @@ static elk_status append_dimensions(elk_shape *shape, const elk_shape *from, int
 
 /* Indexes the source's axes from `first` up to `end`, with the first `pick_rank` axes of the
  * indices. Those of both before `batch_rank` go together. */
-static elk_status prepare_picks(elk_step *step, size_t source_input, int batch_rank, int first,
-                                int end, int pick_rank)
+static elk_status plan_picks(elk_step *step, size_t source_input, int batch_rank, int first,
+                             int end, int pick_rank)
 {
     const size_t index_input = 1 - source_input;
     const elk_tensor *source = step->inputs[source_input], *indices = step->inputs[index_input];
-    ELK_TRY(elk_expect_type(indices, INDEX_TYPES));
     elk_shape shape = {0};
     ELK_TRY(append_dimensions(&shape, &source->shape, 0, first));
     ELK_TRY(append_dimensions(&shape, &indices->shape, batch_rank, pick_rank));
@@ -85,6 +84,12 @@ static elk_status prepare_picks(elk_step *step, size_t source_input, int batch_r
     return elk_step_finish(step, run_gather, &plan, sizeof plan);
 }
 
+static elk_status create_gather(elk_step *step)
+{
+    ELK_TRY(elk_expect_type(step->inputs[1], INDEX_TYPES));
+    return elk_expect_type_kept(step, 0);
+}
+
 static elk_status reshape_gather(elk_step *step)
 {
     const elk_shape *source = &step->inputs[0]->shape, *indices = &step->inputs[1]->shape;
@@ -96,7 +101,7 @@ static elk_status reshape_gather(elk_step *step)
                     !memcmp(source->dims, indices->dims, (size_t)batch_rank * sizeof(int32_t)),
                 "%s and %s do not share %d batch dimensions before axis %d",
                 elk_shape_text(source).text, elk_shape_text(indices).text, given, axis);
-    return prepare_picks(step, 0, batch_rank, axis, axis + 1, indices->rank);
+    return plan_picks(step, 0, batch_rank, axis, axis + 1, indices->rank);
 }
 
 static elk_status reshape_gather_nd(elk_step *step)
@@ -106,18 +111,23 @@ static elk_status reshape_gather_nd(elk_step *step)
     const int32_t depth = indices->dims[indices->rank - 1];
     ELK_REQUIRE(depth <= source->rank, "it has indices for %d dimensions of %s", depth,
                 elk_shape_text(source).text);
-    return prepare_picks(step, 0, 0, 0, depth, indices->rank - 1);
+    return plan_picks(step, 0, 0, 0, depth, indices->rank - 1);
+}
+
+static elk_status create_embedding_lookup(elk_step *step)
+{
+    ELK_SUPPORT(step->inputs[1]->dtype == step->outputs[0]->dtype,
+                "its table is %s and its output %s; convert the model without dynamic-range "
+                "quantization",
+                elk_dtype_name(step->inputs[1]->dtype), elk_dtype_name(step->outputs[0]->dtype));
+    return elk_expect_type(step->inputs[0], INDEX_TYPES);
 }
 
 static elk_status reshape_embedding_lookup(elk_step *step)
 {
     ELK_TRY(elk_expect_rank(step->inputs[0], 1, 1));
     ELK_TRY(elk_expect_rank(step->inputs[1], 2, ELK_MAX_RANK));
-    ELK_SUPPORT(step->inputs[1]->dtype == step->outputs[0]->dtype,
-                "its table is %s and its output %s; convert the model without dynamic-range "
-                "quantization",
-                elk_dtype_name(step->inputs[1]->dtype), elk_dtype_name(step->outputs[0]->dtype));
-    return prepare_picks(step, 1, 0, 0, 1, 1);
+    return plan_picks(step, 1, 0, 0, 1, 1);
 }
 
 /* The indices are (outer, inner), and the output is (outer, depth, inner). */
@@ -146,13 +156,19 @@ static elk_status run_one_hot(const elk_run *run)
     return ELK_OK;
 }
 
+static elk_status create_one_hot(elk_step *step)
+{
+    ELK_TRY(elk_expect_type(step->inputs[0], INDEX_TYPES));
+    ELK_REQUIRE(step->inputs[ONE_HOT_ON]->dtype == step->inputs[ONE_HOT_OFF]->dtype,
+                "its on and off values must have one type");
+    return elk_expect_type_kept(step, ONE_HOT_ON);
+}
+
 static elk_status reshape_one_hot(elk_step *step)
 {
     const elk_tensor *indices = step->inputs[0];
     const elk_tensor *on = step->inputs[ONE_HOT_ON], *off = step->inputs[ONE_HOT_OFF];
-    ELK_TRY(elk_expect_type(indices, INDEX_TYPES));
-    ELK_REQUIRE(on->count == 1 && off->count == 1 && on->dtype == off->dtype,
-                "its on and off values must be scalars of one type");
+    ELK_REQUIRE(on->count == 1 && off->count == 1, "its on and off values must be scalars");
     elk_shape shape = indices->shape;
     int axis;
     ELK_TRY(
@@ -171,6 +187,7 @@ static elk_status reshape_one_hot(elk_step *step)
 
 const elk_operator_definition elk_gather_operator = {
     .code = ELK_OP_GATHER,
+    .create = create_gather,
     .reshape = reshape_gather,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
@@ -180,6 +197,7 @@ const elk_operator_definition elk_gather_operator = {
 
 const elk_operator_definition elk_gather_nd_operator = {
     .code = ELK_OP_GATHER_ND,
+    .create = create_gather,
     .reshape = reshape_gather_nd,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
@@ -189,19 +207,23 @@ const elk_operator_definition elk_gather_nd_operator = {
 
 const elk_operator_definition elk_embedding_lookup_operator = {
     .code = ELK_OP_EMBEDDING_LOOKUP,
+    .create = create_embedding_lookup,
     .reshape = reshape_embedding_lookup,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
     .note = "the output has the table's type",
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_one_hot_operator = {
     .code = ELK_OP_ONE_HOT,
+    .create = create_one_hot,
     .reshape = reshape_one_hot,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 4,
     .types = ELK_TYPES_ALL,
     .typed_input = ONE_HOT_ON,
-    .note = "constant depth",
+    .note = "shape operand: the depth",
+    .accepts_empty = true,
 };

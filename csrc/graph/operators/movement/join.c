@@ -34,11 +34,33 @@ static elk_status rescaling_table(elk_step *step, const elk_tensor *input,
     return ELK_OK;
 }
 
+/* Leaves in `created` a table or NULL for each input, if any input needs one. One that the file
+ * states to be empty may have no scale, so it is left to `reshape`. */
+static elk_status create_join(elk_step *step)
+{
+    const elk_tensor *first = step->inputs[0];
+    ELK_TRY(elk_expect_type_kept(step, 0));
+    const uint8_t **tables = NULL;
+    for (size_t i = 0; i < step->input_count; i++) {
+        const elk_tensor *input = step->inputs[i];
+        ELK_REQUIRE(input, "input %zu is left out", i);
+        ELK_REQUIRE(input->dtype == first->dtype, "input '%s' is %s, which cannot be joined to %s",
+                    input->name, elk_dtype_name(input->dtype), elk_dtype_name(first->dtype));
+        if (input->count == 0 || !needs_rescaling(input, step->outputs[0])) continue;
+        if (!tables) tables = elk_step_allocate(step, step->input_count, sizeof *tables);
+        if (!tables) return elk_out_of_memory();
+        ELK_TRY(rescaling_table(step, input, &tables[i]));
+    }
+    step->created = tables;
+    return ELK_OK;
+}
+
 /* The output has `shape`, in which the inputs follow each other along `axis`. */
 static elk_status join(elk_step *step, const elk_shape *shape, int axis)
 {
     ELK_TRY(elk_step_output(step, 0, step->inputs[0]->dtype, shape));
     const elk_tensor *output = step->outputs[0];
+    const uint8_t *const *tables = step->created;
     const size_t rows = elk_shape_product(shape, 0, axis);
     elk_moves *moves;
     ELK_TRY(elk_moves_begin(step, step->input_count, &moves));
@@ -51,8 +73,8 @@ static elk_status join(elk_step *step, const elk_shape *shape, int axis)
                           (int64_t)(output->bytes / rows));
         offset += (ptrdiff_t)copy.unit;
         if (input->count && needs_rescaling(input, output)) {
-            const uint8_t *table;
-            ELK_TRY(rescaling_table(step, input, &table));
+            const uint8_t *table = tables ? tables[i] : NULL;
+            if (!table) ELK_TRY(rescaling_table(step, input, &table));
             elk_moves_add_lookup(moves, (int)i, copy, table);
             step->joined_rows = 0;
         } else {
@@ -69,21 +91,24 @@ static elk_status expect_alike(const elk_step *step, int free_axis)
     const elk_tensor *first = step->inputs[0];
     for (size_t i = 1; i < step->input_count; i++) {
         const elk_tensor *input = step->inputs[i];
-        ELK_REQUIRE(input, "input %zu is left out", i);
         elk_shape shape = input->shape;
         if (free_axis >= 0) shape.dims[free_axis] = first->shape.dims[free_axis];
-        ELK_REQUIRE(input->dtype == first->dtype && elk_shape_equal(&shape, &first->shape),
-                    "input '%s' is %s %s, which cannot be joined to %s %s", input->name,
-                    elk_dtype_name(input->dtype), elk_shape_text(&input->shape).text,
-                    elk_dtype_name(first->dtype), elk_shape_text(&first->shape).text);
+        ELK_REQUIRE(elk_shape_equal(&shape, &first->shape),
+                    "input '%s' is %s, which cannot be joined to %s", input->name,
+                    elk_shape_text(&input->shape).text, elk_shape_text(&first->shape).text);
     }
     return ELK_OK;
 }
 
-static elk_status reshape_concatenation(elk_step *step)
+static elk_status create_concatenation(elk_step *step)
 {
     ELK_SUPPORT(elk_table_int8(step->options, CONCATENATION_ACTIVATION, 0) == ELK_ACTIVATION_NONE,
                 "it has a fused activation");
+    return create_join(step);
+}
+
+static elk_status reshape_concatenation(elk_step *step)
+{
     elk_shape shape = step->inputs[0]->shape;
     /* Scalars join into a vector. */
     const bool joins_scalars = shape.rank == 0;
@@ -111,6 +136,7 @@ static elk_status reshape_pack(elk_step *step)
 
 const elk_operator_definition elk_concatenation_operator = {
     .code = ELK_OP_CONCATENATION,
+    .create = create_concatenation,
     .reshape = reshape_concatenation,
     .min_inputs = 1,
     .max_inputs = ELK_MAX_OPERANDS,
@@ -121,6 +147,7 @@ const elk_operator_definition elk_concatenation_operator = {
 
 const elk_operator_definition elk_pack_operator = {
     .code = ELK_OP_PACK,
+    .create = create_join,
     .reshape = reshape_pack,
     .min_inputs = 1,
     .max_inputs = ELK_MAX_OPERANDS,

@@ -59,11 +59,18 @@ static bool pads_image_with_zeros(const elk_step *step, const border *borders)
            (!value || (value->data && !memcmp(value->data, &zero, value->bytes)));
 }
 
+static elk_status create_pad(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0], *value = step->inputs[VALUE_INPUT];
+    ELK_REQUIRE(!value || value->dtype == input->dtype, "the value to pad with must be one %s",
+                elk_dtype_name(input->dtype));
+    return elk_expect_type_kept(step, 0);
+}
+
 static elk_status reshape_pad(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *value = step->inputs[VALUE_INPUT];
-    ELK_REQUIRE(!value || (value->dtype == input->dtype && value->count == 1),
-                "the value to pad with must be one %s", elk_dtype_name(input->dtype));
+    if (value) ELK_TRY(elk_expect_count(value, 1));
     border borders[ELK_MAX_RANK] = {{0}};
     elk_moves *moves;
     ELK_TRY(begin_padding(step, borders, &moves));
@@ -90,19 +97,25 @@ static elk_copy reflect(elk_copy box, int axis, int32_t distance)
     return box;
 }
 
+static elk_status create_mirror_pad(elk_step *step)
+{
+    const int8_t mode = elk_table_int8(step->options, MIRROR_PAD_MODE, MODE_REFLECT);
+    ELK_REQUIRE(mode == MODE_REFLECT || mode == MODE_SYMMETRIC, "it has the unknown mode %d", mode);
+    return elk_expect_type_kept(step, 0);
+}
+
 static elk_status reshape_mirror_pad(elk_step *step)
 {
     const elk_shape *shape = &step->inputs[0]->shape;
-    const int8_t mode = elk_table_int8(step->options, MIRROR_PAD_MODE, MODE_REFLECT);
-    ELK_REQUIRE(mode == MODE_REFLECT || mode == MODE_SYMMETRIC, "it has the unknown mode %d", mode);
-    const int32_t skipped_edge = mode == MODE_REFLECT;
+    const int32_t skipped_edge =
+        elk_table_int8(step->options, MIRROR_PAD_MODE, MODE_REFLECT) == MODE_REFLECT;
     border borders[ELK_MAX_RANK] = {{0}};
     elk_moves *moves;
     ELK_TRY(begin_padding(step, borders, &moves));
     /* Last axis first, since each border mirrors those of the later axes. */
     for (int axis = shape->rank; axis-- > 0;) {
         const border added = borders[axis];
-        const int32_t size = shape->dims[axis], widest = size - skipped_edge;
+        const int32_t size = shape->dims[axis], widest = size > 0 ? size - skipped_edge : 0;
         ELK_REQUIRE(added.before <= widest && added.after <= widest,
                     "the padding (%d, %d) is too wide to mirror a dimension of %d", added.before,
                     added.after, size);
@@ -118,31 +131,35 @@ static elk_status reshape_mirror_pad(elk_step *step)
 
 const elk_operator_definition elk_pad_operator = {
     .code = ELK_OP_PAD,
+    .create = create_pad,
     .reshape = reshape_pad,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_ALL,
-    .note = "constant padding",
+    .note = "shape operand: the padding",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_pad_v2_operator = {
     .code = ELK_OP_PADV2,
+    .create = create_pad,
     .reshape = reshape_pad,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .max_inputs = 3,
     .types = ELK_TYPES_ALL,
-    .note = "constant padding",
+    .note = "shape operand: the padding",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_mirror_pad_operator = {
     .code = ELK_OP_MIRROR_PAD,
+    .create = create_mirror_pad,
     .reshape = reshape_mirror_pad,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
-    .note = "constant padding",
+    .note = "shape operand: the padding",
+    .accepts_empty = true,
 };

@@ -41,6 +41,11 @@ static elk_status reshape_broadcast_to(elk_step *step)
     return elk_single_move(step, 0, copy);
 }
 
+static elk_status create_fill(elk_step *step)
+{
+    return elk_expect_type_kept(step, 1);
+}
+
 static elk_status reshape_fill(elk_step *step)
 {
     const elk_tensor *value = step->inputs[1];
@@ -55,43 +60,47 @@ static elk_status reshape_zeros_like(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     ELK_TRY(elk_step_output(step, 0, input->dtype, &input->shape));
-    step->packed_inputs = 1;
-    return elk_single_move(step, ELK_FROM_ZERO, elk_box_fill(step->outputs[0], &input->shape));
+    step->packed_inputs = ELK_INPUT(0);
+    return elk_fill_output(step, elk_real_zero(step->outputs[0]));
 }
 
 const elk_operator_definition elk_tile_operator = {
     .code = ELK_OP_TILE,
+    .create = elk_create_type_kept,
     .reshape = reshape_tile,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
-    .note = "constant multiples",
+    .note = "shape operand: the multiples",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_broadcast_to_operator = {
     .code = ELK_OP_BROADCAST_TO,
+    .create = elk_create_type_kept,
     .reshape = reshape_broadcast_to,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
-    .note = "constant shape",
+    .note = "shape operand: the shape",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_fill_operator = {
     .code = ELK_OP_FILL,
+    .create = create_fill,
     .reshape = reshape_fill,
     .shape_operands = ELK_INPUT(0),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
-    .note = "constant shape",
+    .note = "shape operand: the shape",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_zeros_like_operator = {
     .code = ELK_OP_ZEROS_LIKE,
+    .create = elk_create_type_kept,
     .reshape = reshape_zeros_like,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,

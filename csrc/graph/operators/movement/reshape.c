@@ -38,6 +38,13 @@ static int64_t product_of_positive(const elk_shape *shape)
     return product;
 }
 
+/* Input 1 may be left out, or be no vector. The options then have the shape. */
+static elk_status create_reshape(elk_step *step)
+{
+    if (!step->inputs[1]) step->shape_operands = 0;
+    return elk_expect_output(step, 0, step->inputs[0]->dtype);
+}
+
 static elk_status reshape_reshape(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
@@ -87,17 +94,19 @@ static elk_status reshape_expand_dims(elk_step *step)
 
 const elk_operator_definition elk_reshape_operator = {
     .code = ELK_OP_RESHAPE,
+    .create = create_reshape,
     .reshape = reshape_reshape,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 1,
     .max_inputs = 2,
     .types = ELK_TYPES_ALL,
-    .note = "constant shape",
+    .note = "shape operand: the shape",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_squeeze_operator = {
     .code = ELK_OP_SQUEEZE,
+    .create = elk_create_type_kept,
     .reshape = reshape_squeeze,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
@@ -106,10 +115,11 @@ const elk_operator_definition elk_squeeze_operator = {
 
 const elk_operator_definition elk_expand_dims_operator = {
     .code = ELK_OP_EXPAND_DIMS,
+    .create = elk_create_type_kept,
     .reshape = reshape_expand_dims,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
-    .note = "constant axis",
+    .note = "shape operand: the axis",
     .accepts_empty = true,
 };

@@ -1,4 +1,4 @@
-/* SHAPE, RANK, BROADCAST_ARGS and RANGE, whose results are known at load and become constants. */
+/* SHAPE, RANK, BROADCAST_ARGS and RANGE, whose results are known once the shapes are. */
 #include <math.h>
 
 #include "graph/operators/movement/movement.h"
@@ -17,12 +17,16 @@ static elk_status run_list(const elk_run *run)
     return ELK_OK;
 }
 
+static elk_status create_list(elk_step *step)
+{
+    return elk_expect_type(step->outputs[0], ELK_TYPES_INDEX);
+}
+
 static elk_status give_list(elk_step *step, const elk_shape *shape, const elk_shape *values)
 {
     const integer_list list = {step->outputs[0]->dtype, *values};
-    ELK_TRY(elk_expect_type(step->outputs[0], ELK_TYPES_INDEX));
     ELK_TRY(elk_step_output(step, 0, list.dtype, shape));
-    step->packed_inputs = 1;
+    step->packed_inputs = ELK_INPUT(0) | step->shape_operands;
     return elk_step_finish(step, run_list, &list, sizeof list);
 }
 
@@ -35,6 +39,12 @@ static elk_status reshape_shape(elk_step *step)
 static elk_status reshape_rank(elk_step *step)
 {
     return give_list(step, &(elk_shape){0}, &(elk_shape){1, {step->inputs[0]->shape.rank}});
+}
+
+static elk_status create_broadcast_args(elk_step *step)
+{
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
+    return create_list(step);
 }
 
 static elk_status reshape_broadcast_args(elk_step *step)
@@ -72,8 +82,7 @@ static elk_status run_range(const elk_run *run)
 static elk_status read_scalar(const elk_tensor *tensor, elk_dtype dtype, double *out_value)
 {
     ELK_TRY(elk_expect_constant(tensor));
-    ELK_REQUIRE(tensor->dtype == dtype && tensor->count == 1, "tensor '%s' must be one %s",
-                tensor->name, elk_dtype_name(dtype));
+    ELK_TRY(elk_expect_count(tensor, 1));
     if (dtype == ELK_FLOAT32) {
         *out_value = *(const float *)tensor->data;
         return ELK_OK;
@@ -83,6 +92,15 @@ static elk_status read_scalar(const elk_tensor *tensor, elk_dtype dtype, double 
                 tensor->name);
     *out_value = (double)value;
     return ELK_OK;
+}
+
+static elk_status create_range(elk_step *step)
+{
+    const elk_dtype dtype = step->inputs[0]->dtype;
+    for (size_t i = 1; i < step->input_count; i++)
+        ELK_REQUIRE(step->inputs[i]->dtype == dtype, "tensor '%s' must be one %s",
+                    step->inputs[i]->name, elk_dtype_name(dtype));
+    return elk_expect_output(step, 0, dtype);
 }
 
 static elk_status reshape_range(elk_step *step)
@@ -104,39 +122,43 @@ static elk_status reshape_range(elk_step *step)
 
 const elk_operator_definition elk_shape_operator = {
     .code = ELK_OP_SHAPE,
+    .create = create_list,
     .reshape = reshape_shape,
     .reads_only_shapes = true,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
-    .note = "the result is a constant",
+    .note = "costs nothing in a run",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_rank_operator = {
     .code = ELK_OP_RANK,
+    .create = create_list,
     .reshape = reshape_rank,
     .reads_only_shapes = true,
     .min_inputs = 1,
     .types = ELK_TYPES_ALL,
-    .note = "the result is a constant",
+    .note = "costs nothing in a run",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_broadcast_args_operator = {
     .code = ELK_OP_BROADCAST_ARGS,
+    .create = create_broadcast_args,
     .reshape = reshape_broadcast_args,
     .shape_operands = ELK_INPUT(0) | ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_INDEX,
-    .note = "constant inputs",
+    .note = "shape operands: both inputs",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_range_operator = {
     .code = ELK_OP_RANGE,
+    .create = create_range,
     .reshape = reshape_range,
     .shape_operands = ELK_INPUT(0) | ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_INDEX | ELK_TYPE(ELK_FLOAT32),
-    .note = "constant inputs",
+    .note = "shape operands: all inputs",
 };

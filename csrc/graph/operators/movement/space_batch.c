@@ -117,18 +117,22 @@ static elk_status reshape_batch_to_space(elk_step *step)
 
 const elk_operator_definition elk_space_to_batch_operator = {
     .code = ELK_OP_SPACE_TO_BATCH_ND,
+    .create = elk_create_type_kept,
     .reshape = reshape_space_to_batch,
     .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
-    .note = "constant block and padding",
+    .note = "shape operands: the block and the padding",
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_batch_to_space_operator = {
     .code = ELK_OP_BATCH_TO_SPACE_ND,
+    .create = elk_create_type_kept,
     .reshape = reshape_batch_to_space,
     .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .types = ELK_TYPES_ALL,
-    .note = "constant block and crops",
+    .note = "shape operands: the block and the crops",
+    .accepts_empty = true,
 };

@@ -22,6 +22,11 @@ static elk_status split(elk_step *step, int source, int axis)
     return ELK_OK;
 }
 
+static elk_status create_split(elk_step *step)
+{
+    return elk_expect_type_kept(step, 1);
+}
+
 static elk_status reshape_split(elk_step *step)
 {
     const elk_tensor *input = step->inputs[1];
@@ -84,29 +89,32 @@ static elk_status reshape_unpack(elk_step *step)
 
 const elk_operator_definition elk_split_operator = {
     .code = ELK_OP_SPLIT,
+    .create = create_split,
     .reshape = reshape_split,
     .shape_operands = ELK_INPUT(0),
     .min_inputs = 2,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
     .typed_input = 1,
-    .note = "constant axis",
+    .note = "shape operand: the axis",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_split_v_operator = {
     .code = ELK_OP_SPLIT_V,
+    .create = elk_create_type_kept,
     .reshape = reshape_split_v,
     .shape_operands = ELK_INPUT(1) | ELK_INPUT(2),
     .min_inputs = 3,
     .max_outputs = ELK_MAX_OPERANDS,
     .types = ELK_TYPES_ALL,
-    .note = "constant sizes and axis",
+    .note = "shape operands: the sizes and the axis",
     .accepts_empty = true,
 };
 
 const elk_operator_definition elk_unpack_operator = {
     .code = ELK_OP_UNPACK,
+    .create = elk_create_type_kept,
     .reshape = reshape_unpack,
     .min_inputs = 1,
     .max_outputs = ELK_MAX_OPERANDS,

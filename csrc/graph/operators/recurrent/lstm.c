@@ -143,7 +143,6 @@ static elk_status widen_constant(elk_step *step, int index, widened *out)
     const elk_tensor *tensor = step->inputs[index];
     ELK_TRY(elk_expect_scale(tensor));
     if (!tensor->data) return ELK_OK;
-    ELK_TRY(elk_expect_channel_scales(tensor, &tensor->shape));
     const elk_widening widening = elk_widening_of(tensor);
     const uint64_t key[] = {ELK_SHARED_REALS, tensor->constant_id, widening.count,
                             widening.run_length};
@@ -231,13 +230,6 @@ static elk_status widen_later(elk_step *step, int index, widened *out)
     return ELK_OK;
 }
 
-static elk_status expect_count(const elk_tensor *state, uint64_t count)
-{
-    ELK_REQUIRE(state->count == count, "tensor '%s' has %zu values, and must have %llu",
-                state->name, state->count, (unsigned long long)count);
-    return ELK_OK;
-}
-
 static elk_status measure_sequences(elk_step *step, lstm *plan)
 {
     const elk_tensor *input = step->inputs[0];
@@ -254,9 +246,10 @@ static elk_status measure_sequences(elk_step *step, lstm *plan)
     plan->time_stride = time_major ? plan->batches : 1;
     plan->value_bytes = elk_dtype_size(input->dtype);
     plan->cell_bytes = is_real(step) ? sizeof(float) : sizeof(int16_t);
+    ELK_TRY(elk_expect_count(step->inputs[ELK_LSTM_HIDDEN_STATE],
+                             (uint64_t)plan->batches * cell->outputs));
     ELK_TRY(
-        expect_count(step->inputs[ELK_LSTM_HIDDEN_STATE], (uint64_t)plan->batches * cell->outputs));
-    ELK_TRY(expect_count(step->inputs[ELK_LSTM_CELL_STATE], (uint64_t)plan->batches * cell->cells));
+        elk_expect_count(step->inputs[ELK_LSTM_CELL_STATE], (uint64_t)plan->batches * cell->cells));
     shape.dims[2] = (int32_t)cell->outputs;
     return elk_step_output(step, 0, input->dtype, &shape);
 }

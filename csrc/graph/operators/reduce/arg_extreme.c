@@ -89,19 +89,28 @@ static elk_status run_search(const elk_run *run)
     return elk_parallel_for(run, plan->count, cost, find_all);
 }
 
+static elk_status create_arg_extreme(elk_step *step)
+{
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
+    return elk_expect_type(step->outputs[0], ELK_TYPES_INDEX);
+}
+
 static elk_status reshape_arg_extreme(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
     int32_t listed;
     int axis;
     ELK_TRY(elk_constant_integers(step->inputs[1], 1, &listed));
+    ELK_TRY(elk_expect_count(step->inputs[1], 1));
     ELK_TRY(elk_resolve_axis(listed, input->shape.rank, &axis));
-    ELK_TRY(elk_expect_type(output, ELK_TYPES_INDEX));
 
     elk_shape shape = {0};
     for (int i = 0; i < input->shape.rank; i++)
         if (i != axis) shape.dims[shape.rank++] = input->shape.dims[i];
     ELK_TRY(elk_step_output(step, 0, output->dtype, &shape));
+    ELK_REQUIRE(input->count > 0 || output->count == 0,
+                "dimension %d of %s has no values to search", axis,
+                elk_shape_text(&input->shape).text);
     const search plan = {.dtype = input->dtype,
                          .position_type = output->dtype,
                          .largest = step->op->code == ELK_OP_ARG_MAX,
@@ -113,18 +122,22 @@ static elk_status reshape_arg_extreme(elk_step *step)
 
 const elk_operator_definition elk_arg_max_operator = {
     .code = ELK_OP_ARG_MAX,
+    .create = create_arg_extreme,
     .reshape = reshape_arg_extreme,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_NUMBER | ELK_TYPE(ELK_BOOL),
-    .note = "constant axis",
+    .note = "shape operand: the axis",
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_arg_min_operator = {
     .code = ELK_OP_ARG_MIN,
+    .create = create_arg_extreme,
     .reshape = reshape_arg_extreme,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .types = ELK_TYPES_NUMBER | ELK_TYPE(ELK_BOOL),
-    .note = "constant axis",
+    .note = "shape operand: the axis",
+    .accepts_empty = true,
 };

@@ -64,17 +64,24 @@ static elk_status run_normalization(const elk_run *run)
     return elk_parallel_for(run, plan->rows, plan->length, normalize_rows);
 }
 
-static elk_status reshape_l2_normalization(elk_step *step)
+static elk_status create_l2_normalization(elk_step *step)
 {
-    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
-    const elk_shape *shape = &input->shape;
+    const elk_dtype dtype = step->inputs[0]->dtype;
     const int activation = elk_table_int8(step->options, FIELD_ACTIVATION, ELK_ACTIVATION_NONE);
     ELK_SUPPORT(activation == ELK_ACTIVATION_NONE,
                 "the fused activation is number %d, and must be NONE", activation);
+    ELK_TRY(elk_expect_type_kept(step, 0));
+    if (dtype == ELK_FLOAT32) return ELK_OK;
+    return elk_expect_coding(step->outputs[0], 1 << OUTPUT_BITS,
+                             (1 << OUTPUT_BITS) - elk_flip(dtype));
+}
+
+static elk_status reshape_l2_normalization(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    const elk_shape *shape = &input->shape;
     ELK_TRY(elk_expect_rank(input, 1, ELK_MAX_RANK));
     ELK_TRY(elk_step_output(step, 0, input->dtype, shape));
-    const int32_t middle = (1 << OUTPUT_BITS) - elk_flip(input->dtype);
-    if (input->dtype != ELK_FLOAT32) ELK_TRY(elk_expect_coding(output, 1 << OUTPUT_BITS, middle));
     const normalization plan = {.dtype = input->dtype,
                                 .zero_point = input->zero_point,
                                 .rows = elk_shape_product(shape, 0, shape->rank - 1),
@@ -85,7 +92,9 @@ static elk_status reshape_l2_normalization(elk_step *step)
 
 const elk_operator_definition elk_l2_normalization_operator = {
     .code = ELK_OP_L2_NORMALIZATION,
+    .create = create_l2_normalization,
     .reshape = reshape_l2_normalization,
     .min_inputs = 1,
     .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_8_BIT,
+    .accepts_empty = true,
 };

@@ -24,7 +24,7 @@ typedef struct pooling {
     elk_reducer reducer;
     sweep down, across;
     size_t batches, channels;
-    bool clamps;
+    bool pads, clamps;
     elk_float_map real_clamp;
     elk_integer_range integer_clamp;
 } pooling;
@@ -48,7 +48,7 @@ static void activate(const pooling *plan, const elk_elementwise_kernels *kernels
                             elk_clamp_to(elk_integer_at(pixel, dtype, c), plan->integer_clamp));
 }
 
-static const char *pool_rows(const elk_run *run, size_t first, size_t end, int worker)
+static const char *reduce_rows(const elk_run *run, size_t first, size_t end, int worker)
 {
     const pooling *plan = run->parameters;
     const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
@@ -88,26 +88,27 @@ static elk_status run_pooling(const elk_run *run)
     const pooling *plan = run->parameters;
     const size_t row_cost = (size_t)plan->across.output * plan->channels * largest_window(plan);
     return elk_parallel_for(run, plan->batches * (size_t)plan->down.output, row_cost / 4,
-                            pool_rows);
+                            reduce_rows);
 }
 
-static elk_status read_sweep(const elk_step *step, int dimension, int stride_field,
-                             int filter_field, sweep *axis)
+static elk_status read_sweep(const elk_step *step, int stride_field, int filter_field, sweep *axis)
 {
-    const int padding = elk_table_int8(step->options, FIELD_PADDING, ELK_PADDING_SAME);
-    *axis = (sweep){.input = step->inputs[0]->shape.dims[dimension],
-                    .filter = elk_table_int32(step->options, filter_field, 0),
+    *axis = (sweep){.filter = elk_table_int32(step->options, filter_field, 0),
                     .stride = elk_table_int32(step->options, stride_field, 0)};
     ELK_REQUIRE(axis->stride > 0 && axis->filter > 0,
                 "the stride is %d and the filter's size %d, and both must be positive",
                 axis->stride, axis->filter);
-    ELK_REQUIRE(padding == ELK_PADDING_SAME || padding == ELK_PADDING_VALID,
-                "the padding is number %d, and must be SAME or VALID", padding);
-    const int32_t covered = padding == ELK_PADDING_SAME ? 1 : axis->filter;
-    ELK_REQUIRE(covered <= axis->input, "the filter's size is %d, but the image's only %d",
-                axis->filter, axis->input);
-    axis->output = (axis->input - covered) / axis->stride + 1;
-    const int64_t excess = (int64_t)(axis->output - 1) * axis->stride + axis->filter - axis->input;
+    return ELK_OK;
+}
+
+static elk_status fit_sweep(sweep *axis, int32_t input, bool pads)
+{
+    ELK_REQUIRE(pads || axis->filter <= input, "the filter's size is %d, but the image's only %d",
+                axis->filter, input);
+    axis->input = input;
+    axis->output =
+        (int32_t)(((int64_t)input - (pads ? 1 : axis->filter) + axis->stride) / axis->stride);
+    const int64_t excess = (int64_t)(axis->output - 1) * axis->stride + axis->filter - input;
     axis->padding = excess > 0 ? (int32_t)(excess / 2) : 0;
     return ELK_OK;
 }
@@ -128,23 +129,37 @@ static elk_status read_activation(const elk_step *step, pooling *plan)
     return ELK_OK;
 }
 
-static elk_status reshape_pooling(elk_step *step)
+static elk_status create_pooling(elk_step *step)
 {
-    const elk_tensor *input = step->inputs[0];
-    ELK_TRY(elk_expect_rank(input, 4, 4));
-    const int32_t code = step->op->code, *dims = input->shape.dims;
+    const int32_t code = step->op->code;
+    const int padding = elk_table_int8(step->options, FIELD_PADDING, ELK_PADDING_SAME);
+    ELK_REQUIRE(padding == ELK_PADDING_SAME || padding == ELK_PADDING_VALID,
+                "the padding is number %d, and must be SAME or VALID", padding);
     pooling plan = {.reducer.statistic = code == ELK_OP_MAX_POOL_2D ? ELK_STATISTIC_MAX
                                          : code == ELK_OP_L2_POOL_2D
                                              ? ELK_STATISTIC_ROOT_MEAN_SQUARE
                                              : ELK_STATISTIC_ROUNDED_MEAN,
-                    .reducer.dtype = input->dtype,
-                    .batches = (size_t)dims[0],
-                    .channels = (size_t)dims[3]};
-    ELK_TRY(read_sweep(step, 1, FIELD_STRIDE_HEIGHT, FIELD_FILTER_HEIGHT, &plan.down));
-    ELK_TRY(read_sweep(step, 2, FIELD_STRIDE_WIDTH, FIELD_FILTER_WIDTH, &plan.across));
+                    .reducer.dtype = step->inputs[0]->dtype,
+                    .pads = padding == ELK_PADDING_SAME};
+    ELK_TRY(read_sweep(step, FIELD_STRIDE_HEIGHT, FIELD_FILTER_HEIGHT, &plan.down));
+    ELK_TRY(read_sweep(step, FIELD_STRIDE_WIDTH, FIELD_FILTER_WIDTH, &plan.across));
+    ELK_TRY(elk_expect_type_kept(step, 0));
+    ELK_TRY(read_activation(step, &plan));
+    return elk_step_keep(step, &plan, sizeof plan);
+}
+
+static elk_status reshape_pooling(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    ELK_TRY(elk_expect_rank(input, 4, 4));
+    const int32_t *dims = input->shape.dims;
+    pooling plan = *(const pooling *)step->created;
+    plan.batches = (size_t)dims[0];
+    plan.channels = (size_t)dims[3];
+    ELK_TRY(fit_sweep(&plan.down, dims[1], plan.pads));
+    ELK_TRY(fit_sweep(&plan.across, dims[2], plan.pads));
     const elk_shape shape = {4, {dims[0], plan.down.output, plan.across.output, dims[3]}};
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
-    ELK_TRY(read_activation(step, &plan));
     ELK_TRY(elk_reducer_check(&plan.reducer, largest_window(&plan)));
     step->other_work = (uint64_t)largest_window(&plan) * step->outputs[0]->count;
     if (plan.clamps) step->worker_scratch_bytes = plan.channels * elk_dtype_size(input->dtype);
@@ -154,21 +169,27 @@ static elk_status reshape_pooling(elk_step *step)
 
 const elk_operator_definition elk_average_pool_2d_operator = {
     .code = ELK_OP_AVERAGE_POOL_2D,
+    .create = create_pooling,
     .reshape = reshape_pooling,
     .min_inputs = 1,
     .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_max_pool_2d_operator = {
     .code = ELK_OP_MAX_POOL_2D,
+    .create = create_pooling,
     .reshape = reshape_pooling,
     .min_inputs = 1,
     .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_l2_pool_2d_operator = {
     .code = ELK_OP_L2_POOL_2D,
+    .create = create_pooling,
     .reshape = reshape_pooling,
     .min_inputs = 1,
     .types = ELK_TYPE(ELK_FLOAT32),
+    .accepts_empty = true,
 };

@@ -1,4 +1,4 @@
-/* Reduces a rectangle of pixels to one, in any type: what pools and reductions have in common. */
+/* Reduces a rectangle of pixels to one, in any type: the work of pooling and of reductions. */
 #ifndef ELK_GRAPH_OPERATORS_REDUCE_REDUCER_H
 #define ELK_GRAPH_OPERATORS_REDUCE_REDUCER_H
 

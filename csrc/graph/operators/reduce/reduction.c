@@ -1,8 +1,10 @@
 /* MEAN, SUM and the REDUCE operators, over any set of axes. */
+#include <float.h>
+
+#include "graph/operators/moves.h"
 #include "graph/operators/parallel.h"
 #include "graph/operators/reduce/reduce.h"
 #include "graph/operators/reduce/reducer.h"
-#include "graph/operators/strided_copy.h"
 #include "kernels/kernels.h"
 
 enum { FIELD_KEEP_DIMS = 0 };
@@ -110,28 +112,40 @@ static elk_statistic statistic_of(int32_t code)
     }
 }
 
-static elk_status choose_reducer(const elk_step *step, size_t length, elk_reducer *reducer)
+static elk_status create_reduction(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
-    *reducer = (elk_reducer){.statistic = statistic_of(step->op->code), .dtype = input->dtype};
-    const bool is_mean = reducer->statistic == ELK_STATISTIC_MEAN;
-    if (!elk_is_quantized(input) || (!is_mean && reducer->statistic != ELK_STATISTIC_SUM))
-        return ELK_OK;
-    ELK_TRY(elk_expect_one_scale(input));
-    ELK_TRY(elk_expect_one_scale(output));
-    const elk_multiplier factor = elk_multiplier_from_real((double)input->scale / output->scale);
-    reducer->statistic = ELK_STATISTIC_RESCALED_SUM;
-    reducer->input_zero_point = input->zero_point;
-    reducer->output_zero_point = output->zero_point;
-    reducer->factor = is_mean ? divide_multiplier(factor, length) : factor;
-    return ELK_OK;
+    ELK_TRY(elk_expect_type_kept(step, 0));
+    elk_reducer reducer = {.statistic = statistic_of(step->op->code), .dtype = input->dtype};
+    if (elk_is_quantized(input) &&
+        (reducer.statistic == ELK_STATISTIC_MEAN || reducer.statistic == ELK_STATISTIC_SUM)) {
+        ELK_TRY(elk_expect_one_scale(input));
+        ELK_TRY(elk_expect_one_scale(output));
+        reducer.statistic = ELK_STATISTIC_RESCALED_SUM;
+        reducer.input_zero_point = input->zero_point;
+        reducer.output_zero_point = output->zero_point;
+        reducer.factor = elk_multiplier_from_real((double)input->scale / output->scale);
+    }
+    return elk_step_keep(step, &reducer, sizeof reducer);
+}
+
+/* The reference's result for no values, as an element's bits. It ignores the zero point. */
+static int64_t empty_result(const elk_reducer *reducer)
+{
+    const bool is_real = reducer->dtype == ELK_FLOAT32;
+    const elk_integer_range range = elk_range_of(reducer->dtype);
+    switch (reducer->statistic) {
+    case ELK_STATISTIC_MAX: return is_real ? elk_float_bits(-FLT_MAX) : range.low;
+    case ELK_STATISTIC_MIN: return is_real ? elk_float_bits(FLT_MAX) : range.high;
+    case ELK_STATISTIC_PRODUCT: return is_real ? elk_float_bits(1) : 1;
+    case ELK_STATISTIC_MEAN: return is_real ? elk_float_bits(NAN) : 0;
+    default: return 0;
+    }
 }
 
 static elk_status reshape_reduction(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
-    ELK_SUPPORT(input->count > 0, "tensor '%s' has the shape %s, with no elements to reduce",
-                input->name, elk_shape_text(&input->shape).text);
     bool reduced[ELK_MAX_RANK] = {false};
     ELK_TRY(read_axes(step, reduced));
 
@@ -142,80 +156,31 @@ static elk_status reshape_reduction(elk_step *step)
             shape.dims[shape.rank++] = reduced[axis] ? 1 : input->shape.dims[axis];
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
 
-    reduction plan = {0};
+    reduction plan = {.reducer = *(const elk_reducer *)step->created};
+    if (input->count == 0) return elk_fill_output(step, empty_result(&plan.reducer));
     arrange(&plan, input, reduced);
-    ELK_TRY(choose_reducer(step, plan.length, &plan.reducer));
+    if (step->op->code == ELK_OP_MEAN && plan.reducer.statistic == ELK_STATISTIC_RESCALED_SUM)
+        plan.reducer.factor = divide_multiplier(plan.reducer.factor, plan.length);
     ELK_TRY(elk_reducer_check(&plan.reducer, plan.length));
     if (plan.gathering.rank) step->shared_scratch_bytes = input->bytes;
     return elk_step_finish(step, run_reduction, &plan, sizeof plan);
 }
 
-const elk_operator_definition elk_mean_operator = {
-    .code = ELK_OP_MEAN,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPES_NUMBER,
-    .accepts_empty = true,
-    .note = "constant axes",
-};
+#define REDUCTION(name, input_types)                                                               \
+    {.code = ELK_OP_##name,                                                                        \
+     .create = create_reduction,                                                                   \
+     .reshape = reshape_reduction,                                                                 \
+     .shape_operands = ELK_INPUT(1),                                                               \
+     .min_inputs = 2,                                                                              \
+     .types = (input_types),                                                                       \
+     .note = "shape operand: the axes",                                                            \
+     .accepts_empty = true}
 
-const elk_operator_definition elk_sum_operator = {
-    .code = ELK_OP_SUM,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPES_NUMBER,
-    .accepts_empty = true,
-    .note = "constant axes",
-};
-
-const elk_operator_definition elk_reduce_max_operator = {
-    .code = ELK_OP_REDUCE_MAX,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPES_NUMBER,
-    .accepts_empty = true,
-    .note = "constant axes",
-};
-
-const elk_operator_definition elk_reduce_min_operator = {
-    .code = ELK_OP_REDUCE_MIN,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPES_NUMBER,
-    .accepts_empty = true,
-    .note = "constant axes",
-};
-
-const elk_operator_definition elk_reduce_prod_operator = {
-    .code = ELK_OP_REDUCE_PROD,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_INDEX,
-    .accepts_empty = true,
-    .note = "constant axes",
-};
-
-const elk_operator_definition elk_reduce_all_operator = {
-    .code = ELK_OP_REDUCE_ALL,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPE(ELK_BOOL),
-    .accepts_empty = true,
-    .note = "constant axes",
-};
-
-const elk_operator_definition elk_reduce_any_operator = {
-    .code = ELK_OP_REDUCE_ANY,
-    .reshape = reshape_reduction,
-    .shape_operands = ELK_INPUT(1),
-    .min_inputs = 2,
-    .types = ELK_TYPE(ELK_BOOL),
-    .accepts_empty = true,
-    .note = "constant axes",
-};
+const elk_operator_definition elk_mean_operator = REDUCTION(MEAN, ELK_TYPES_NUMBER);
+const elk_operator_definition elk_sum_operator = REDUCTION(SUM, ELK_TYPES_NUMBER);
+const elk_operator_definition elk_reduce_max_operator = REDUCTION(REDUCE_MAX, ELK_TYPES_NUMBER);
+const elk_operator_definition elk_reduce_min_operator = REDUCTION(REDUCE_MIN, ELK_TYPES_NUMBER);
+const elk_operator_definition elk_reduce_prod_operator =
+    REDUCTION(REDUCE_PROD, ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_INDEX);
+const elk_operator_definition elk_reduce_all_operator = REDUCTION(REDUCE_ALL, ELK_TYPE(ELK_BOOL));
+const elk_operator_definition elk_reduce_any_operator = REDUCTION(REDUCE_ANY, ELK_TYPE(ELK_BOOL));

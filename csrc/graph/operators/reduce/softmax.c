@@ -27,9 +27,9 @@ typedef struct softmax {
     elk_dtype input_type, output_type;
     size_t rows, length;
     float beta;
-    const elk_byte_softmax *bytes;
-    elk_multiplier byte_factor; /* from a distance below a row's largest to the argument */
-    int reach;                  /* the largest distance whose argument fits */
+    const elk_byte_softmax *bytes; /* its `length` is set by `reshape`, in a copy */
+    elk_multiplier byte_factor;    /* from a distance below a row's largest to the argument */
+    int reach;                     /* the largest distance whose argument fits */
     const word_softmax *words;
 } softmax;
 
@@ -96,7 +96,7 @@ static elk_status run_softmax(const elk_run *run)
     return elk_parallel_for(run, plan->rows, plan->length * RELATIVE_COST, softmax_rows);
 }
 
-static elk_status reshape_bytes(elk_step *step, softmax *plan)
+static elk_status create_bytes(elk_step *step, softmax *plan)
 {
     elk_byte_softmax *bytes = elk_step_allocate(step, 1, sizeof *bytes);
     if (!bytes) return elk_out_of_memory();
@@ -107,11 +107,9 @@ static elk_status reshape_bytes(elk_step *step, softmax *plan)
     for (int distance = 0; distance <= UINT8_MAX && distance <= plan->reach; distance++)
         bytes->exponentials[distance] =
             elk_fixed_exp(elk_rescale(-distance, plan->byte_factor), INTEGER_BITS, 31);
-    bytes->length = plan->length;
     bytes->input_flip = elk_flip(plan->input_type);
     bytes->output_flip = elk_flip(plan->output_type);
     plan->bytes = bytes;
-    step->worker_scratch_bytes = elk_softmax_scratch_bytes(plan->length);
     return ELK_OK;
 }
 
@@ -127,7 +125,7 @@ static double one_over_one_plus(const void *context, double x)
     return 1 / (1 + x);
 }
 
-static elk_status reshape_words(elk_step *step, softmax *plan)
+static elk_status create_words(elk_step *step, softmax *plan)
 {
     word_softmax *words = elk_step_allocate(step, 1, sizeof *words);
     if (!words) return elk_out_of_memory();
@@ -157,29 +155,43 @@ static elk_status check_quantization(const elk_step *step, float beta)
     return elk_expect_coding(output, (int32_t)range.high + 1 - zero, zero);
 }
 
-static elk_status measure(elk_step *step, elk_dtype output_type, softmax *plan)
+static elk_status reshape_rows(elk_step *step, elk_run_function run)
 {
     const elk_shape *shape = &step->inputs[0]->shape;
     ELK_TRY(elk_expect_rank(step->inputs[0], 1, ELK_MAX_RANK));
-    plan->input_type = step->inputs[0]->dtype;
-    plan->output_type = output_type;
-    plan->rows = elk_shape_product(shape, 0, shape->rank - 1);
-    plan->length = (size_t)shape->dims[shape->rank - 1];
-    return elk_step_output(step, 0, output_type, shape);
+    softmax plan = *(const softmax *)step->created;
+    ELK_TRY(elk_step_output(step, 0, plan.output_type, shape));
+    plan.rows = elk_shape_product(shape, 0, shape->rank - 1);
+    plan.length = (size_t)shape->dims[shape->rank - 1];
+    if (plan.bytes) {
+        elk_byte_softmax *bytes = elk_step_allocate(step, 1, sizeof *bytes);
+        if (!bytes) return elk_out_of_memory();
+        *bytes = *plan.bytes;
+        bytes->length = plan.length;
+        plan.bytes = bytes;
+        step->worker_scratch_bytes = elk_softmax_scratch_bytes(plan.length);
+    }
+    return elk_step_finish(step, run, &plan, sizeof plan);
+}
+
+static elk_status create_softmax(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    const bool widens = elk_is_8_bit(input->dtype) && step->outputs[0]->dtype == ELK_INT16;
+    softmax plan = {.input_type = input->dtype,
+                    .output_type = widens ? ELK_INT16 : input->dtype,
+                    .beta = elk_table_float(step->options, FIELD_BETA, 0)};
+    ELK_TRY(elk_expect_output(step, 0, plan.output_type));
+    if (input->dtype != ELK_FLOAT32) {
+        ELK_TRY(check_quantization(step, plan.beta));
+        ELK_TRY(input->dtype == ELK_INT16 ? create_words(step, &plan) : create_bytes(step, &plan));
+    }
+    return elk_step_keep(step, &plan, sizeof plan);
 }
 
 static elk_status reshape_softmax(elk_step *step)
 {
-    const elk_tensor *input = step->inputs[0];
-    const bool widens = elk_is_8_bit(input->dtype) && step->outputs[0]->dtype == ELK_INT16;
-    softmax plan = {.beta = elk_table_float(step->options, FIELD_BETA, 0)};
-    ELK_TRY(measure(step, widens ? ELK_INT16 : input->dtype, &plan));
-    if (input->dtype != ELK_FLOAT32) {
-        ELK_TRY(check_quantization(step, plan.beta));
-        ELK_TRY(input->dtype == ELK_INT16 ? reshape_words(step, &plan)
-                                          : reshape_bytes(step, &plan));
-    }
-    return elk_step_finish(step, run_softmax, &plan, sizeof plan);
+    return reshape_rows(step, run_softmax);
 }
 
 static void log_softmax_floats(const float *input, float *output, size_t length)
@@ -230,31 +242,40 @@ static elk_status run_log_softmax(const elk_run *run)
     return elk_parallel_for(run, plan->rows, plan->length * RELATIVE_COST, log_softmax_rows);
 }
 
-static elk_status reshape_log_softmax(elk_step *step)
+static elk_status create_log_softmax(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
-    softmax plan = {.beta = 1};
-    ELK_TRY(measure(step, input->dtype, &plan));
+    softmax plan = {.input_type = input->dtype, .output_type = input->dtype, .beta = 1};
+    ELK_TRY(elk_expect_type_kept(step, 0));
     if (input->dtype != ELK_FLOAT32) {
         ELK_TRY(elk_expect_one_scale(input));
         ELK_TRY(elk_expect_coding(step->outputs[0], 1 << LOG_OUTPUT_BITS,
                                   UINT8_MAX - elk_flip(input->dtype)));
-        ELK_TRY(reshape_bytes(step, &plan));
+        ELK_TRY(create_bytes(step, &plan));
     }
-    return elk_step_finish(step, run_log_softmax, &plan, sizeof plan);
+    return elk_step_keep(step, &plan, sizeof plan);
+}
+
+static elk_status reshape_log_softmax(elk_step *step)
+{
+    return reshape_rows(step, run_log_softmax);
 }
 
 const elk_operator_definition elk_log_softmax_operator = {
     .code = ELK_OP_LOG_SOFTMAX,
+    .create = create_log_softmax,
     .reshape = reshape_log_softmax,
     .min_inputs = 1,
     .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_8_BIT,
+    .accepts_empty = true,
 };
 
 const elk_operator_definition elk_softmax_operator = {
     .code = ELK_OP_SOFTMAX,
+    .create = create_softmax,
     .reshape = reshape_softmax,
     .min_inputs = 1,
     .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
     .note = "8 bits may give int16",
+    .accepts_empty = true,
 };

@@ -1,4 +1,4 @@
-/* TOPK_V2: the largest values of each row, and their indices, the first of equals first. */
+/* TOPK_V2: the largest values of each row, and their indices. Ties go to the lower index. */
 #include "graph/operators/numbers.h"
 #include "graph/operators/ranking.h"
 #include "graph/operators/reduce/reduce.h"
@@ -33,19 +33,25 @@ static elk_status run_top_k(const elk_run *run)
     return ELK_OK;
 }
 
+static elk_status create_top_k(elk_step *step)
+{
+    ELK_REQUIRE(step->output_count == 2, "it has 1 output, and needs 2");
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
+    ELK_TRY(elk_expect_output(step, 0, step->inputs[0]->dtype));
+    return elk_expect_type(step->outputs[1], ELK_TYPE(ELK_INT32) | ELK_TYPE(ELK_INT16));
+}
+
 static elk_status reshape_top_k(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     ELK_TRY(elk_expect_rank(input, 1, ELK_MAX_RANK));
-    ELK_REQUIRE(step->output_count == 2, "it has 1 output, and needs 2");
-    ELK_TRY(elk_expect_type(step->outputs[1], ELK_TYPE(ELK_INT32) | ELK_TYPE(ELK_INT16)));
     int32_t k;
     ELK_TRY(elk_constant_list(step->inputs[1], 1, &k));
     elk_shape shape = input->shape;
     const int32_t length = shape.dims[shape.rank - 1];
     ELK_REQUIRE(k >= 0 && k <= length, "it takes the best %d of %d values", k, length);
-    const top_k plan = {input->dtype, step->outputs[1]->dtype, input->count / (size_t)length,
-                        (size_t)length, (size_t)k};
+    const top_k plan = {input->dtype, step->outputs[1]->dtype,
+                        elk_shape_product(&shape, 0, shape.rank - 1), (size_t)length, (size_t)k};
     shape.dims[shape.rank - 1] = k;
     ELK_TRY(elk_step_output(step, 0, plan.dtype, &shape));
     ELK_TRY(elk_step_output(step, 1, plan.index_type, &shape));
@@ -55,10 +61,12 @@ static elk_status reshape_top_k(elk_step *step)
 
 const elk_operator_definition elk_top_k_operator = {
     .code = ELK_OP_TOPK_V2,
+    .create = create_top_k,
     .reshape = reshape_top_k,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
     .max_outputs = 2,
     .types = ELK_TYPES_NUMBER,
-    .note = "constant k",
+    .note = "shape operand: k",
+    .accepts_empty = true,
 };
