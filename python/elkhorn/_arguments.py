@@ -1,4 +1,4 @@
-"""Checks on what users pass, and its conversion to what the binding takes."""
+"""Validates users' arguments, and converts them to what the extension takes."""
 
 import itertools
 import math

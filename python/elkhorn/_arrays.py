@@ -1,4 +1,4 @@
-"""Converts the arrays that users pass to what the binding takes, and explains those that cannot be.
+"""Converts users' arrays for the extension, and explains a wrong type or shape.
 
 The library decides what a call's shapes mean, and sizes its outputs.
 """
@@ -167,8 +167,7 @@ def _input(given: Any, tensor: TensorInfo, convert: bool, nchw: bool, copy: bool
     exact_type = array.dtype == tensor.dtype
     if not (exact_type or (convert and _can_quantize(array, tensor))):
         raise _mismatch(array, tensor, nchw)
-    if shape != tensor.shape:
-        shape = _with_leading_one(shape, tensor)
+    if shape != tensor.shape and (shape := _with_leading_one(shape, tensor)) != tensor.shape:
         if not _is_usable(shape, tensor):
             raise _mismatch(array, tensor, nchw)
         items = _checked_items(shape, tensor)

@@ -1,4 +1,4 @@
-"""Staged use of a package, through arrays that never move."""
+"""`Binding`: runs a package in stages, on fixed input and output arrays."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What this build lacks."""
+"""Lists the optional parts that were left out of this build."""
 
 from pathlib import Path
 

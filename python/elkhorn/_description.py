@@ -1,11 +1,11 @@
-"""What a model takes, returns and does."""
+"""Descriptions of a model: its tensors, its steps and its entry points."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Any, Literal, Self, SupportsIndex, TypeAlias, TypeVar, overload
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -23,18 +23,16 @@ Shape: TypeAlias = tuple[int, ...]
 class Named(tuple[_Item, ...]):
     """A tuple with one item for each tensor, which can also be indexed by the tensor's name."""
 
+    # As with namedtuple, each list of names has a subclass, so an instance costs no more to make
+    # than a tuple does.
     names: tuple[str, ...]
 
-    @classmethod
-    def _of(cls, items: Any, names: tuple[str, ...]) -> Self:
-        named = cls(items)
-        named.names = names
-        return named
+    @staticmethod
+    def _of(items: Iterable[Any], names: tuple[str, ...]) -> Named[Any]:
+        return named_type(names)(items)
 
-    @cached_property
-    def _indices(self) -> dict[str, int]:
-        """Of two tensors with one name, the first."""
-        return {name: index for index, name in reversed(list(enumerate(self.names)))}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Named._of, (tuple(self), self.names)
 
     @overload
     def __getitem__(self, key: SupportsIndex | str) -> _Item: ...
@@ -42,9 +40,9 @@ class Named(tuple[_Item, ...]):
     def __getitem__(self, key: slice) -> tuple[_Item, ...]: ...
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            if key not in self._indices:
+            if key not in self.names:
                 raise KeyError(f"no tensor is named {key!r}: there are {list(self.names)}")
-            key = self._indices[key]
+            key = self.names.index(key)
         return tuple.__getitem__(self, key)
 
     def __contains__(self, key: object) -> bool:
@@ -55,6 +53,11 @@ class Named(tuple[_Item, ...]):
 
         described = [item for item in self if isinstance(item, TensorInfo)]
         return _views.tensors(described) if described else None
+
+
+@lru_cache(256)
+def named_type(names: tuple[str, ...]) -> type[Named[Any]]:
+    return type("Named", (Named,), {"names": names})
 
 
 class TensorInfo(
@@ -100,7 +103,7 @@ class TensorInfo(
     @property
     def _shown_shape(self) -> Shape:
         """For messages: the signature, but a leading 1 stays, since any batch could replace it."""
-        is_one_item = self.shape == (1, *self.shape_signature[1:])
+        is_one_item = len(self.shape) > 1 and self.shape == (1, *self.shape_signature[1:])
         return self.shape if is_one_item else self.shape_signature
 
     def _repr_html_(self) -> str:

@@ -1,4 +1,4 @@
-"""What devices and packages share: they are open until closed, and belong to one process."""
+"""The base class of `Device` and `Package`: closing, `with` blocks, and no pickling."""
 
 from types import TracebackType
 from typing import NoReturn, Self

@@ -1,4 +1,4 @@
-"""Running a graph on arrays: what a package and its entry points have in common."""
+"""The base class of `Package` and `EntryPoint`: `run`, `submit`, `map` and `profile`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from . import _core
 from ._arguments import iterate
 from ._arrays import Arrays, Inputs, Outputs
 from ._call import Call, Flags, Layout
-from ._description import ModelInfo, Named, PlanEntry, TensorInfo
+from ._description import ModelInfo, Named, PlanEntry, TensorInfo, named_type
 from ._errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -41,7 +41,8 @@ def as_runnable(name: str, value: object) -> Runnable:
 class Runnable:
     def __init__(self, device: Device, native: _core.Package, model: ModelInfo) -> None:
         self._native = native
-        self._output_names = model.outputs.names
+        self._outputs_type = named_type(model.outputs.names)
+        native.set_outputs_type(self._outputs_type)
         self.device: Device = device
         self.info: ModelInfo = model
         """The whole description. The attributes that follow repeat some of its fields."""
@@ -79,12 +80,11 @@ class Runnable:
             and type(priority) is int
             and not priority
         ):
-            if arrays := self._native.run_direct(inputs):
-                outputs = Named(arrays)
-                outputs.names = self._output_names
+            outputs: Outputs | None = self._native.run_direct(inputs)
+            if outputs is not None:
                 return outputs
             if self.stateful and (request := self._native.prepare_direct(inputs)):
-                return run_undoably(request, self._named)
+                return run_undoably(request, self._outputs_type)
         call = Call(
             self.info,
             priority=priority,
@@ -95,11 +95,6 @@ class Runnable:
             flags=Flags.UNDOABLE,
         )
         return self._run(call, inputs, out)
-
-    def _named(self, arrays: Arrays) -> Outputs:
-        outputs = Named(arrays)
-        outputs.names = self._output_names
-        return outputs
 
     def _run(self, call: Call, inputs: Inputs, out: Inputs | None = None) -> Outputs:
         arguments = call.arguments(inputs, out)

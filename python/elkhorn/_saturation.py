@@ -1,4 +1,4 @@
-"""Tells real values that were scaled for another input from the outliers that any input meets."""
+"""Refuses to quantize values that lie far outside an input's range, but allows a few outliers."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Writes the files that users name, so that a failure or a clash of names loses nothing."""
+"""Writes files atomically, and refuses to overwrite unrelated ones."""
 
 import errno
 import itertools

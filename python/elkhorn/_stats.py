@@ -1,4 +1,4 @@
-"""What a device has done."""
+"""A device's statistics: request counts, latencies and hardware readings."""
 
 import math
 from dataclasses import dataclass

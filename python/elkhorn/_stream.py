@@ -1,4 +1,4 @@
-"""Runs a package over an iterable: in order, bounded, and with the device kept busy."""
+"""`Package.map`: runs frames in order, with a bounded number in flight."""
 
 from collections import deque
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Where a request's time went."""
+"""The timestamps of a request, and of its hardware runs and host steps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Waiting for other threads in a way that Ctrl-C cannot leave half done.
+"""A condition variable and an event that are safe against Ctrl-C.
 
 `threading.Condition` and `threading.Event` take their locks in Python code. A KeyboardInterrupt at
 the wrong moment leaves one held, and the thread that would notify then blocks for ever.

@@ -8,6 +8,9 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+/* NumPy lets other threads run during a longer copy. */
+enum { LARGEST_COPY_WITH_GIL = 1 << 16 };
+
 int import_numpy(void)
 {
     return PyArray_ImportNumPyAPI();
@@ -116,11 +119,19 @@ static PyObject *make_array(elk_dtype dtype, int32_t rank, const int32_t *shape,
                 : PyArray_SimpleNew(rank, sizes, type_number(dtype));
 }
 
+/* A tuple to fill with one array for each output. */
+static PyObject *new_output_tuple(const package_object *target)
+{
+    const Py_ssize_t count = (Py_ssize_t)target->summary->output_count;
+    return target->outputs_type ? PyType_GenericAlloc(target->outputs_type, count)
+                                : PyTuple_New(count);
+}
+
 static PyObject *new_outputs(array_call *self)
 {
     const size_t count = self->target->summary->output_count;
     elk_tensor_view *views = self->views + self->call.input_count;
-    PyObject *outputs = PyTuple_New((Py_ssize_t)count);
+    PyObject *outputs = new_output_tuple(self->target);
     for (size_t i = 0; outputs && i < count; i++) {
         const elk_tensor_info *tensor = elk_description_output(self->target->description, i);
         PyObject *array = make_array(tensor->dtype, tensor->rank, tensor->shape, NULL);
@@ -169,12 +180,13 @@ static PyObject *result_array(const elk_tensor_view *view, PyObject *owner, bool
     return own;
 }
 
-PyObject *result_arrays(elk_request *request, const elk_summary *summary)
+PyObject *result_arrays(elk_request *request, const package_object *target)
 {
+    const elk_summary *summary = target->summary;
     PyObject *owner = PyCapsule_New(request, NULL, release_request);
     if (!owner) return NULL;
     elk_request_retain(request);
-    PyObject *outputs = PyTuple_New((Py_ssize_t)summary->output_count);
+    PyObject *outputs = new_output_tuple(target);
     for (size_t i = 0; outputs && i < summary->output_count; i++) {
         /* A stateful request holds a copy of the whole state, which no result should keep alive. */
         PyObject *array = result_array(elk_request_output(request, i), owner, summary->stateful);
@@ -189,3 +201,22 @@ PyObject *byte_view(void *data, size_t bytes, PyObject *owner)
     npy_intp length = (npy_intp)bytes;
     return keep_alive(PyArray_SimpleNewFromData(1, &length, NPY_UINT8, data), owner);
 }
+
+/* Copies one array to another if both are contiguous, with the same type and shape. For small ones
+ * that is several times quicker than checking and assigning in Python. */
+static PyObject *copy_if_alike(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2 || !PyArray_Check(args[0]) || !PyArray_Check(args[1])) Py_RETURN_FALSE;
+    PyArrayObject *source = (PyArrayObject *)args[0], *target = (PyArrayObject *)args[1];
+    if (!PyArray_ISCARRAY_RO(source) || !PyArray_ISCARRAY(target) || !PyArray_ISNUMBER(source) ||
+        PyArray_TYPE(source) != PyArray_TYPE(target) || !PyArray_SAMESHAPE(source, target) ||
+        PyArray_NBYTES(source) > LARGEST_COPY_WITH_GIL)
+        Py_RETURN_FALSE;
+    memmove(PyArray_DATA(target), PyArray_DATA(source), (size_t)PyArray_NBYTES(source));
+    Py_RETURN_TRUE;
+}
+
+PyMethodDef array_functions[] = {
+    {"copy_if_alike", AS_METHOD(copy_if_alike), METH_FASTCALL, NULL},
+    {0},
+};

@@ -1,4 +1,4 @@
-/* _core.Buffer. */
+/* _core.Buffer: page-aligned memory that other processes can map. */
 #include "core.h"
 
 typedef struct buffer_object {

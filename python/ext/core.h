@@ -1,4 +1,4 @@
-/* What the files of elkhorn._core share. The binding converts and checks; it holds no policy. */
+/* Declarations that the files of elkhorn._core share. The extension holds no policy. */
 #ifndef ELK_PYTHON_CORE_H
 #define ELK_PYTHON_CORE_H
 
@@ -40,15 +40,17 @@ typedef struct package_object {
     PyObject_HEAD elk_package *package;
     const elk_description *description; /* of what this object runs */
     const elk_summary *summary;         /* the description's */
+    PyTypeObject *outputs_type; /* a subclass of tuple for its results; or NULL, for tuple itself */
 } package_object;
 
 /* module.c creates each type from its specification, and adds each list of functions. */
 extern PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type,
-    *mailbox_type;
-extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec, mailbox_spec;
+    *mailbox_type, *model_file_type;
+extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding_spec, mailbox_spec,
+    model_file_spec;
 extern PyMethodDef error_functions[], signal_functions[], device_functions[],
     description_functions[], package_functions[], buffer_functions[], notice_functions[],
-    image_functions[], sim_functions[];
+    image_functions[], sim_functions[], model_file_functions[], array_functions[];
 
 /* objects.c */
 
@@ -70,8 +72,8 @@ PyObject *to_text(void *text);
 /* Appends `item`, whose reference it takes over, to `*list`. Any failure leaves `*list` NULL. */
 void append_or_clear(PyObject **list, PyObject *item);
 
-/* A shape as a tuple, and back. */
-PyObject *to_shape(const int32_t *shape, int32_t rank);
+/* A tuple, such as a shape, and back. */
+PyObject *to_integers(const int32_t *values, int32_t count);
 bool parse_shape(PyObject *tuple, int32_t *out_rank, int32_t out_shape[ELK_MAX_RANK]);
 
 /* signals.c */
@@ -127,7 +129,7 @@ bool array_call_try_inputs(array_call *self, PyObject *inputs);
 PyObject *array_call_set_outputs(array_call *self, PyObject *outputs);
 
 /* A tuple of the outputs that the library allocated for `request`, which has succeeded. */
-PyObject *result_arrays(elk_request *request, const elk_summary *summary);
+PyObject *result_arrays(elk_request *request, const package_object *target);
 
 /* A writable uint8 array over `data` that keeps `owner` alive. */
 PyObject *byte_view(void *data, size_t bytes, PyObject *owner);

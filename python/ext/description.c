@@ -8,16 +8,16 @@ static PyObject *tensor_to_dict(const elk_tensor_info *tensor)
         "name", to_text, tensor->name,
         "role", to_text, tensor->role ? tensor->role : "",
         "tensor_index", tensor->tensor_index,
-        "shape", to_shape(tensor->shape, tensor->rank),
+        "shape", to_integers(tensor->shape, tensor->rank),
         "dtype", elk_dtype_name(tensor->dtype),
         "scale", (double)tensor->scale,
         "zero_point", tensor->zero_point,
         "size", (Py_ssize_t)tensor->element_count,
         "nbytes", (Py_ssize_t)tensor->bytes,
-        "device_shape", to_shape(tensor->device_shape, tensor->device_rank),
+        "device_shape", to_integers(tensor->device_shape, tensor->device_rank),
         "padded_nbytes", (Py_ssize_t)tensor->padded_bytes,
         "device_layout", (int)tensor->device_layout,
-        "shape_signature", to_shape(tensor->shape_signature, tensor->rank),
+        "shape_signature", to_integers(tensor->shape_signature, tensor->rank),
         "tensor_name", to_text, tensor->tensor_name ? tensor->tensor_name : tensor->name);
     // clang-format on
 }

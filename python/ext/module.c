@@ -1,7 +1,8 @@
 /* The module elkhorn._core. _core.pyi lists what it offers. */
 #include "core.h"
 
-PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type, *mailbox_type;
+PyTypeObject *device_type, *package_type, *request_type, *buffer_type, *binding_type, *mailbox_type,
+    *model_file_type;
 
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_type)
 {
@@ -13,7 +14,8 @@ static bool fill(PyObject *module)
 {
     PyMethodDef *functions[] = {error_functions,       signal_functions,  device_functions,
                                 description_functions, package_functions, buffer_functions,
-                                notice_functions,      image_functions,   sim_functions};
+                                notice_functions,      image_functions,   sim_functions,
+                                model_file_functions,  array_functions};
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
     return add_type(module, &device_spec, &device_type) &&
@@ -22,6 +24,7 @@ static bool fill(PyObject *module)
            add_type(module, &buffer_spec, &buffer_type) &&
            add_type(module, &binding_spec, &binding_type) &&
            add_type(module, &mailbox_spec, &mailbox_type) &&
+           add_type(module, &model_file_spec, &model_file_type) &&
            PyModule_AddStringConstant(module, "version", elk_version()) == 0 &&
            PyModule_AddIntConstant(module, "runtime_version", ELK_RUNTIME_VERSION) == 0 &&
            PyModule_AddIntConstant(module, "max_batch", ELK_MAX_BATCH) == 0 &&

@@ -53,12 +53,12 @@ void append_or_clear(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
-PyObject *to_shape(const int32_t *shape, int32_t rank)
+PyObject *to_integers(const int32_t *values, int32_t count)
 {
-    PyObject *tuple = PyTuple_New(rank);
-    for (int32_t axis = 0; tuple && axis < rank; axis++) {
-        PyObject *size = PyLong_FromLong(shape[axis]);
-        if (!size || PyTuple_SetItem(tuple, axis, size) < 0) Py_CLEAR(tuple);
+    PyObject *tuple = PyTuple_New(count);
+    for (int32_t i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) < 0) Py_CLEAR(tuple);
     }
     return tuple;
 }

@@ -115,6 +115,7 @@ static void release_package(void *package)
 static void package_dealloc(PyObject *self)
 {
     drop_handle(release_package, package_of(self));
+    Py_XDECREF((PyObject *)((package_object *)self)->outputs_type);
     free_object(self);
 }
 
@@ -131,6 +132,17 @@ static PyObject *package_entry_point(PyObject *self, PyObject *args)
     entry->package = package_of(self);
     elk_package_retain(entry->package);
     return select_description(entry, description);
+}
+
+static PyObject *package_set_outputs_type(PyObject *object, PyObject *type)
+{
+    package_object *self = (package_object *)object;
+    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
+        return PyErr_Format(PyExc_TypeError, "the outputs' type must derive from tuple");
+    PyObject *earlier = (PyObject *)self->outputs_type;
+    self->outputs_type = (PyTypeObject *)Py_NewRef(type);
+    Py_XDECREF(earlier);
+    Py_RETURN_NONE;
 }
 
 /* Runs a call that has its inputs, and returns the outputs. With `may_decline`, a call that the
@@ -151,7 +163,7 @@ static PyObject *run(array_call *arrays, PyObject *given_outputs, elk_request_op
     if (status != ELK_OK || PyErr_Occurred() || outputs == Py_None) {
         Py_DECREF(outputs);
         if (status == ELK_OK && !PyErr_Occurred())
-            outputs = result_arrays(request, arrays->target->summary);
+            outputs = result_arrays(request, arrays->target);
         else
             outputs = none_or_raise(declines ? ELK_OK : status);
     }
@@ -205,7 +217,7 @@ static PyObject *describe_outputs(elk_package *package, const elk_call *call)
     PyObject *shapes = PyErr_Occurred() ? NULL : PyList_New(0);
     for (size_t i = 0; shapes && elk_description_output(description, i); i++) {
         const elk_tensor_info *output = elk_description_output(description, i);
-        append_or_clear(&shapes, to_shape(output->shape, output->rank));
+        append_or_clear(&shapes, to_integers(output->shape, output->rank));
     }
     const bool are_dynamic = elk_description_summary(description)->has_dynamic_outputs;
     elk_description_free(description);
@@ -352,6 +364,7 @@ static PyMethodDef methods[] = {
     {"device", package_device, METH_NOARGS, NULL},
     {"description", package_description, METH_NOARGS, NULL},
     {"entry_point", package_entry_point, METH_VARARGS, NULL},
+    {"set_outputs_type", package_set_outputs_type, METH_O, NULL},
     {"output_shapes", package_output_shapes, METH_O, NULL},
     {"is_open", package_is_open, METH_NOARGS, NULL},
     {"run", package_run, METH_VARARGS, NULL},

@@ -135,7 +135,7 @@ static PyObject *outputs_or_raise(const request_object *self)
 {
     const elk_status status = elk_request_result(self->request);
     if (status != ELK_OK) return raise_status(status);
-    return self->outputs == Py_None ? result_arrays(self->request, self->package->summary)
+    return self->outputs == Py_None ? result_arrays(self->request, self->package)
                                     : Py_NewRef(self->outputs);
 }
 

@@ -11,6 +11,7 @@ from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
 from elkhorn import compat
+from support import open_models
 from support.data import shared_file
 from support.edgetpu import compiled, plain
 from support.oracle import random_array
@@ -263,6 +264,130 @@ def test_signatures():
     Both(doubler()).refuse(ValueError, "", lambda each: each.get_signature_runner())
 
 
+def resize(both, *shapes, strict=True):
+    for detail, shape in zip(both.get_input_details(), shapes, strict=False):
+        both.resize_tensor_input(detail["index"], shape, strict=strict)
+
+
+def invoke(both, *values):
+    for detail, value in zip(both.get_input_details(), values, strict=True):
+        both.set_tensor(detail["index"], np.array(value, detail["dtype"]))
+    both.invoke()
+    return both.get_tensor(both.get_output_details()[0]["index"]).tolist()
+
+
+def test_details_follow_each_resize_and_allocation():
+    both = Both(open_models.doubler())
+    both.allocate_tensors()
+    for width in (7, 2, 7, 4):
+        resize(both, [1, width])
+        both.get_input_details(), both.get_output_details()
+        both.refuse(ValueError, "", lambda each: each.get_tensor(0))
+        both.allocate_tensors()
+        assert both.get_output_details()[0]["shape"].tolist() == [1, width]
+        both.do(lambda each: each.tensor(0)().fill(3))
+        both.invoke()
+        assert both.do(lambda each: each.tensor(1)().tolist()) == [[6] * width]
+    for shape in ([2, 4], [1, 4, 1]):
+        both.refuse(RuntimeError, "", lambda e, s=shape: e.resize_tensor_input(0, s, strict=True))
+
+
+def test_a_resized_leading_one_is_no_batch():
+    model = Model()
+    x = model.input((1, 2), "float32")
+    total = open_models.apply(model, "SUM", [x, model.constant([0])], (1, 2), keep_dims=True)
+    both = Both(model.build([total]))
+    resize(both, [3, 2], strict=False)
+    both.allocate_tensors()
+    assert invoke(both, [[1, 2], [3, 4], [5, 6]]) == [[9, 12]]
+
+
+def test_a_placeholder_shape_fails_at_allocation_and_a_real_one_runs():
+    both = Both(open_models.pair_sums())
+    both.get_input_details()
+    both.refuse(RuntimeError, "", lambda each: each.allocate_tensors())
+    resize(both, [1, 6])
+    both.allocate_tensors()
+    assert invoke(both, [range(6)]) == [[1, 5, 9]]
+
+
+def test_an_output_that_values_size_has_its_real_shape_after_each_invoke():
+    both = Both(open_models.counter())
+    both.allocate_tensors()
+    [output] = both.get_output_details()
+    for count in (5, 2, 2, 9):
+        assert invoke(both, [count]) == list(range(count))
+        assert both.do(lambda each: each.tensor(output["index"])().shape) == (count,)
+
+
+def test_loops_follow_a_resize():
+    both = Both(open_models.grower())
+    resize(both, [2])
+    both.allocate_tensors()
+    assert invoke(both, [1, 2], [2]) == [1, 2] * 4
+    both = Both(open_models.incrementer())
+    resize(both, [1, 3])
+    both.allocate_tensors()
+    assert invoke(both, [[1, 2, 3]], [4]) == [[5, 6, 7]]
+
+
+def test_runners_resize_by_themselves_and_show_it_in_their_details():
+    both = Both(open_models.calculator())
+    both._get_full_signature_list()
+    for size in (3, 1, 3):
+        x = np.arange(size, dtype=np.float32)
+        for key, inputs in {"combine": {"right": x, "left": 3 * x}, "negate": {"x": x}}.items():
+            both.do(lambda each, k=key, given=inputs: each.get_signature_runner(k)(**given))
+            both.do(lambda each, k=key: each.get_signature_runner(k).get_input_details())
+            both.do(lambda each, k=key: each.get_signature_runner(k).get_output_details())
+        both.get_output_details(), both.get_tensor_details(1)
+        assert both.get_tensor(1, 1).tolist() == (-x).tolist()
+    wrong = np.zeros(3, np.float64)
+    both.refuse(ValueError, "FLOAT64", lambda each: each.get_signature_runner("negate")(x=wrong))
+
+
+def test_resource_variables_are_shared_and_survive_resizes_and_reset_all_variables():
+    both, one = Both(open_models.accumulator()), np.ones(1, np.float32)
+    both.get_tensor_details()
+    both.allocate_tensors()
+    assert invoke(both, [1, 2]) == [101, 102]
+    resize(both, [1], strict=False)
+    both.allocate_tensors()
+    assert invoke(both, [10]) == [111, 112]
+    both.reset_all_variables()
+    both.do(lambda each: each.get_signature_runner("add")(x=np.ones(2, np.float32)))
+    peeked = both.do(lambda each: each.get_signature_runner("peek")(scale=one))
+    assert peeked["scaled"].tolist() == [112, 113]
+
+
+def test_allocating_after_a_resize_resets_variable_tensors():
+    both = Both(plain("keras_lstm_mnist_ptq"))
+    both.allocate_tensors()
+    first = [both.run(seed) for seed in range(6)]
+    for seed in range(6):
+        resize(both, [1, 1, 28], strict=False)
+        resize(both, [1, 28, 28], strict=False)
+        both.allocate_tensors()
+        first[seed] = np.array_equal(first[seed], both.run(seed))
+    assert first[0] and not all(first)
+
+
+def test_a_tensor_of_a_type_that_elkhorn_lacks_has_details():
+    model = Model()
+    x = model.input((2, 3), "float64", signature=[-1, 3])
+    assert Both(
+        model.build([open_models.apply(model, "NEG", [x], (2, 3), "float64")])
+    ).get_tensor_details()
+
+
+def test_preserved_tensors_follow_a_resize_and_leave_out_variables_handles():
+    both = Both(open_models.accumulator(), experimental_preserve_all_tensors=True)
+    resize(both, [1], strict=False)
+    both.allocate_tensors()
+    assert invoke(both, [5]) == [105, 105]
+    assert both.get_tensor(2).tolist() == [100, 100]
+
+
 # The rest is where elkhorn differs on purpose.
 
 
@@ -325,9 +450,8 @@ def test_a_small_file_cannot_describe_a_huge_one():
 
     model.subgraphs[1].tensors = [Repeated()] * 1000
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    interpreter = compat.Interpreter(model_content=builder.Output())
     with pytest.raises(ValueError, match="same data too many times"):
-        interpreter.get_tensor_details(1)
+        compat.Interpreter(model_content=builder.Output())
 
 
 def test_a_forked_child_makes_its_own_interpreters():

@@ -12,6 +12,7 @@ from elkhorn.compat import Interpreter
 from elkhorn.compat.pipeline.pipelined_model_runner import PipelinedModelRunner
 from elkhorn.compat.utils.edgetpu import make_interpreter
 from elkhorn.sim import Simulator
+from support import open_models
 from support.dwn1_writer import compile_twin
 from support.edgetpu import compiled
 from support.server import Server
@@ -168,3 +169,12 @@ def test_the_compilers_own_segments_join(monkeypatch):
     runner.push({given["name"]: np.zeros(given["shape"][1:], np.uint8)})
     shapes = {name: array.shape for name, array in runner.pop().items()}
     assert shapes == {each["name"]: tuple(each["shape"]) for each in last.get_output_details()}
+
+
+def test_resized_interpreters_keep_their_sizes_in_a_pipeline():
+    interpreters = [Interpreter(model_content=open_models.doubler(*pair)) for pair in ("ab", "bc")]
+    for interpreter in interpreters:
+        interpreter.resize_tensor_input(0, [2, 3])
+    runner = PipelinedModelRunner(allocated(interpreters))
+    runner.push({"a": np.ones(6, np.float32)})
+    assert runner.pop()["c"].tolist() == [[4] * 3] * 2

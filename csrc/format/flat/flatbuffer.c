@@ -14,7 +14,7 @@ static size_t follow(elk_reader *reader, size_t position)
     return elk_reader_bytes(reader, position, offset).data ? position + (size_t)offset : 0;
 }
 
-static size_t field_position(elk_table table, int field)
+size_t elk_table_field_position(elk_table table, int field)
 {
     const size_t entry = VTABLE_HEADER_BYTES + (size_t)field * VTABLE_ENTRY_BYTES;
     if (!table.reader || entry + VTABLE_ENTRY_BYTES > table.vtable_bytes) return 0;
@@ -25,7 +25,7 @@ static size_t field_position(elk_table table, int field)
 
 static size_t field_target(elk_table table, int field)
 {
-    const size_t position = field_position(table, field);
+    const size_t position = elk_table_field_position(table, field);
     return position ? follow(table.reader, position) : 0;
 }
 
@@ -79,12 +79,12 @@ elk_table elk_flatbuffer_table_at(elk_reader *reader, size_t position)
 
 bool elk_table_has(elk_table table, int field)
 {
-    return field_position(table, field) != 0;
+    return elk_table_field_position(table, field) != 0;
 }
 
 static int64_t integer_field(elk_table table, int field, size_t width, int64_t fallback)
 {
-    const size_t position = field_position(table, field);
+    const size_t position = elk_table_field_position(table, field);
     return position ? elk_reader_signed(table.reader, position, width) : fallback;
 }
 
@@ -130,7 +130,7 @@ uint64_t elk_table_uint64(elk_table table, int field, uint64_t fallback)
 
 float elk_table_float(elk_table table, int field, float fallback)
 {
-    const size_t position = field_position(table, field);
+    const size_t position = elk_table_field_position(table, field);
     return position ? elk_reader_float(table.reader, position) : fallback;
 }
 
@@ -151,7 +151,7 @@ elk_bytes elk_table_bytes(elk_table table, int field)
 
 int64_t elk_table_struct_member(elk_table table, int field, size_t offset, size_t width)
 {
-    const size_t position = field_position(table, field);
+    const size_t position = elk_table_field_position(table, field);
     return position ? elk_reader_signed(table.reader, position + offset, width) : 0;
 }
 

@@ -31,6 +31,9 @@ elk_table elk_flatbuffer_table_at(elk_reader *reader, size_t position);
 
 bool elk_table_has(elk_table table, int field);
 
+/* Where the field is stored among the reader's bytes, or 0 if it is absent. */
+size_t elk_table_field_position(elk_table table, int field);
+
 /* `fallback` is the schema's default. A union is two fields: a uint8 type, then a table. */
 bool elk_table_bool(elk_table table, int field, bool fallback);
 int8_t elk_table_int8(elk_table table, int field, int8_t fallback);

@@ -6,17 +6,6 @@
 
 enum { SCHEMA_VERSION = 3 };
 
-/* What the parser may copy: a multiple of the file's size, and a little more for tiny files. */
-enum { COPY_FACTOR = 4, COPY_ALLOWANCE = 1 << 20 };
-
-enum {
-    MODEL_VERSION = 0,
-    MODEL_OPERATOR_CODES = 1,
-    MODEL_SUBGRAPHS = 2,
-    MODEL_DESCRIPTION = 3,
-    MODEL_BUFFERS = 4,
-    MODEL_SIGNATURES = 7,
-};
 enum { BUFFER_DATA = 0, BUFFER_OFFSET = 1, BUFFER_SIZE = 2 };
 enum { SIGNATURE_INPUTS = 0, SIGNATURE_OUTPUTS = 1, SIGNATURE_KEY = 2, SIGNATURE_SUBGRAPH = 4 };
 enum { TENSOR_MAP_NAME = 0, TENSOR_MAP_INDEX = 1 };
@@ -158,11 +147,7 @@ elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
     elk_model *model = calloc(1, sizeof *model);
     if (!model) return elk_out_of_memory();
     model->file = file;
-    elk_parser parser = {
-        .reader = {.data = data, .size = size},
-        .memory = &model->memory,
-        .budget = (uint64_t)size * COPY_FACTOR + COPY_ALLOWANCE,
-    };
+    elk_parser parser = elk_parser_for(model);
     const elk_status status = explain(&parser.reader, parse_model(&parser, model));
     if (status == ELK_OK)
         *out_model = model;

@@ -4,6 +4,19 @@
 
 #include "format/tflite/model.h"
 
+/* What the parser may copy: a multiple of the file's size, and a little more for tiny files. */
+enum { COPY_FACTOR = 4, COPY_ALLOWANCE = 1 << 20 };
+
+enum {
+    MODEL_VERSION = 0,
+    MODEL_OPERATOR_CODES = 1,
+    MODEL_SUBGRAPHS = 2,
+    MODEL_DESCRIPTION = 3,
+    MODEL_BUFFERS = 4,
+    MODEL_SIGNATURES = 7,
+};
+enum { SUBGRAPH_TENSORS = 0, SUBGRAPH_INPUTS = 1, SUBGRAPH_OUTPUTS = 2, SUBGRAPH_OPERATORS = 3 };
+
 typedef struct elk_parser {
     elk_reader reader;
     elk_region *memory;
@@ -19,6 +32,16 @@ typedef struct elk_parser {
     size_t tensor_total, operator_total; /* in the subgraphs so far */
     bool is_past_main_graph;
 } elk_parser;
+
+/* Reads the model's file, and allocates from its memory. */
+static inline elk_parser elk_parser_for(elk_model *model)
+{
+    return (elk_parser){
+        .reader = {.data = model->file.data, .size = model->file.size},
+        .memory = &model->memory,
+        .budget = (uint64_t)model->file.size * COPY_FACTOR + COPY_ALLOWANCE,
+    };
+}
 
 static inline elk_status elk_parser_spend(elk_parser *parser, uint64_t bytes)
 {
@@ -54,5 +77,10 @@ elk_status elk_parse_name(elk_parser *parser, elk_bytes text, const char **out_n
 elk_status elk_parse_operator_code(elk_parser *parser, elk_table table, elk_operator *op);
 elk_status elk_parse_subgraph(elk_parser *parser, elk_table table, elk_subgraph *graph);
 elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor);
+
+/* Adds to a copy of a parsed tensor what only people want to know: the schema's type, and the shape
+ * and quantization of one that is `unsupported`. The shape is not checked. */
+elk_status elk_parse_declaration(elk_parser *parser, elk_table table, elk_tensor *tensor,
+                                 int32_t *out_type);
 
 #endif

@@ -179,3 +179,19 @@ elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *ten
     ELK_TRY(parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor));
     return parse_data(parser, elk_table_uint32(table, TENSOR_BUFFER, 0), tensor);
 }
+
+elk_status elk_parse_declaration(elk_parser *parser, elk_table table, elk_tensor *tensor,
+                                 int32_t *out_type)
+{
+    *out_type = elk_table_uint8(table, TENSOR_TYPE, 0);
+    const elk_vector dims = elk_table_vector(table, TENSOR_SHAPE, sizeof(int32_t));
+    if (!(tensor->unsupported || tensor->is_resource) || dims.count > ELK_MAX_RANK) return ELK_OK;
+    tensor->shape.rank = (int32_t)dims.count;
+    for (size_t i = 0; i < dims.count; i++)
+        tensor->shape.dims[i] = (int32_t)elk_vector_integer(dims, i);
+    tensor->open_axes = parse_open_axes(table, tensor->shape.rank);
+    /* Quantization that makes no sense is left out, since the tensor may never be used. */
+    const elk_status status =
+        parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor);
+    return status == ELK_INVALID_MODEL ? ELK_OK : status;
+}

@@ -10,6 +10,7 @@
 #include "elkhorn/description.h"
 #include "elkhorn/device.h"
 #include "elkhorn/image.h"
+#include "elkhorn/model_file.h"
 #include "elkhorn/package.h"
 #include "elkhorn/request.h"
 #include "elkhorn/sim.h"

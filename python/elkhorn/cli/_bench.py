@@ -19,7 +19,7 @@ from elkhorn._arguments import PERFORMANCE_LEVELS
 from elkhorn._arrays import Array
 
 from . import _conventions
-from ._selftest_trial import make_inputs
+from ._selftest_setup import make_inputs
 from ._terminal import plain, say, say_json, table
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}

@@ -1,4 +1,4 @@
-"""What the commands have in common: exit codes, options and the end of their help."""
+"""Exit codes, options and help text that the commands share."""
 
 import argparse
 import itertools

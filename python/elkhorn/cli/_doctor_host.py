@@ -1,4 +1,4 @@
-"""What Linux says of its Corals, including those that no driver can reach."""
+"""Finds Corals in /sys and /dev, including those that no driver can open."""
 
 import os
 import re

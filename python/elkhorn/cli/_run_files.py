@@ -118,8 +118,8 @@ class Runner:
             )
         self.task = self._model.task if self._model else None
 
-    def _see(self, model: vision.Model, path: Path, saving: bool) -> Outcome:
-        result = model._answer_array(_load_array(path)) if _is_array(path) else model(path)
+    def _decode(self, model: vision.Model, path: Path, saving: bool) -> Outcome:
+        result = model._run_array(_load_array(path)) if _is_array(path) else model(path)
         width, height = result.size
         fields = {"width": width, "height": height, "findings": result.to_list()}
         outcome = Outcome(path, text=str(result), fields=fields)
@@ -150,7 +150,7 @@ class Runner:
                 os.listdir(path)
                 raise elkhorn.InvalidArgumentError("the folder has no pictures and no .npy files")
             if self._model:
-                return self._see(self._model, path, saving)
+                return self._decode(self._model, path, saving)
             return self._compute(path, saving)
         except (elkhorn.DevicePermissionError, elkhorn.DeadlineExceededError):
             raise

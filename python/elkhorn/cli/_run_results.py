@@ -1,4 +1,4 @@
-"""The folder of `elkhorn run --save`, which finds each result a name that costs no file."""
+"""Names and writes the files of `elkhorn run --save`, without overwriting others."""
 
 import os
 from collections.abc import Iterator

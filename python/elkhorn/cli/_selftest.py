@@ -24,7 +24,7 @@ from elkhorn._arrays import Array
 
 from . import _conventions
 from ._selftest_guesses import GUESSES
-from ._selftest_trial import Failed, NotTried, Trial, make_inputs
+from ._selftest_setup import Failed, NotTried, Setup, make_inputs
 from ._terminal import say, say_json
 
 _TIMED_RUNS = 50
@@ -116,16 +116,16 @@ def _describe_file(name: str, path: str) -> str:
     return f"{name}: {len(data)} bytes, SHA-256 {hashlib.sha256(data).hexdigest()[:16]}"
 
 
-def _test_opening(trial: Trial) -> str:
-    if not trial.uri:
+def _test_opening(setup: Setup) -> str:
+    if not setup.uri:
         raise Failed("no Edge TPU is attached. See `elkhorn devices`, or try --device sim")
     started = time.perf_counter()
-    device = trial.open()
+    device = setup.open()
     return f"{device.info.name}, in {time.perf_counter() - started:.2f} s"
 
 
-def _test_registers(trial: Trial) -> str:
-    trial.device.selftest()
+def _test_registers(setup: Setup) -> str:
+    setup.device.selftest()
     return "the device passes its own test"
 
 
@@ -136,11 +136,11 @@ def _differences(got: Array, wanted: Array, is_quantized: bool) -> Array:
     return np.asarray(np.nan_to_num(np.abs(got - wanted) / span, nan=1))
 
 
-def _compare_with_twin(trial: Trial, tolerance: float) -> str:
-    if not trial.model or not trial.twin:
+def _compare_with_twin(setup: Setup, tolerance: float) -> str:
+    if not setup.model or not setup.twin:
         raise NotTried("needs MODEL and --twin")
-    with trial.load() as package, elkhorn.open("cpu") as cpu:
-        twin = cpu.load(trial.twin)
+    with setup.load() as package, elkhorn.open("cpu") as cpu:
+        twin = cpu.load(setup.twin)
         if [t.shape for t in package.outputs] != [t.shape for t in twin.outputs]:
             raise Failed("the outputs of MODEL and PLAIN have different shapes")
         inputs = make_inputs(package)
@@ -161,8 +161,8 @@ def _compare_with_twin(trial: Trial, tolerance: float) -> str:
     return "; ".join(findings)
 
 
-def _time_model(trial: Trial) -> str:
-    with trial.load() as package:
+def _time_model(setup: Setup) -> str:
+    with setup.load() as package:
         inputs, times = make_inputs(package), list[float]()
         while len(times) < 2 or (len(times) <= _TIMED_RUNS and sum(times) < _TIMED_SECONDS):
             started = time.perf_counter()
@@ -175,26 +175,26 @@ def _time_model(trial: Trial) -> str:
     )
 
 
-def _describe_state(trial: Trial) -> str:
-    stats = trial.device.stats
+def _describe_state(setup: Setup) -> str:
+    stats = setup.device.stats
     link = "unknown" if stats.link_speed is None else f"{stats.link_speed / 1e6:g} Mbit/s"
     heat = "unknown" if stats.temperature is None else f"{stats.temperature:.1f} C"
     clock = stats.clock_level or "unknown"
     return f"link {link}, clock {clock}, temperature {heat}, {stats.resets} resets"
 
 
-def _run_checks(report: _Report, trial: Trial, arguments: argparse.Namespace) -> None:
-    if not report.check("open", lambda: _test_opening(trial)):
+def _run_checks(report: _Report, setup: Setup, arguments: argparse.Namespace) -> None:
+    if not report.check("open", lambda: _test_opening(setup)):
         return
-    with trial.device as device:
-        report.check("registers", lambda: _test_registers(trial))
-        report.check("results", lambda: _compare_with_twin(trial, arguments.tolerance))
-        report.check("speed", lambda: _time_model(trial))
-        report.check("state", lambda: _describe_state(trial))
+    with setup.device as device:
+        report.check("registers", lambda: _test_registers(setup))
+        report.check("results", lambda: _compare_with_twin(setup, arguments.tolerance))
+        report.check("speed", lambda: _time_model(setup))
+        report.check("state", lambda: _describe_state(setup))
     if arguments.guesses:
         report.add(f"Guesses about the protocol of {device.kind} devices:")
         for title, guess in GUESSES.get(device.kind, {}).items():
-            report.check(title, partial(guess, trial), is_guess=True)
+            report.check(title, partial(guess, setup), is_guess=True)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -212,21 +212,21 @@ def execute(arguments: argparse.Namespace) -> int:
         remedy = "Choose another name, or pass --overwrite"
         _saving.refuse_other_data(arguments.output, _EARLIER_REPORT, "a report", remedy)
     descriptions = [_describe_file(name, path) for name, path in files.items() if path]
-    trial = Trial(_choose_device(arguments.device), arguments.model, arguments.twin)
+    setup = Setup(_choose_device(arguments.device), arguments.model, arguments.twin)
 
     private = {path: name for name, path in files.items() if path}
-    if "://" in trial.uri:
-        private |= {trial.uri: "URI", trial.uri.partition("://")[2]: "HOST"}
+    if "://" in setup.uri:
+        private |= {setup.uri: "URI", setup.uri.partition("://")[2]: "HOST"}
     report = _Report(private, quiet=arguments.json)
     # A kernel that its owner built may have any name after its version.
     kernel = platform.release().partition("-")[0]
     report.add(
-        f"elkhorn {elkhorn.__version__} selftest of {trial.uri or 'no device'}: "
+        f"elkhorn {elkhorn.__version__} selftest of {setup.uri or 'no device'}: "
         f"Python {platform.python_version()}, {platform.system()} {kernel}, {platform.machine()}"
     )
     for description in descriptions:
         report.add(description)
-    _run_checks(report, trial, arguments)
+    _run_checks(report, setup, arguments)
     report.add("Result: FAILED" if report.failed else "Result: passed")
     if arguments.output:
         _saving.write_file(arguments.output, "\n".join([*report.lines, ""]).encode())

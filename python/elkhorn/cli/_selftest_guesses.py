@@ -9,7 +9,7 @@ from functools import partial
 
 import elkhorn
 
-from ._selftest_trial import Failed, NotTried, Trial, make_inputs, overheard
+from ._selftest_setup import Failed, NotTried, Setup, captured_log, make_inputs
 
 _PACKET_BYTES = 1024
 _BOOTLOADER_BYTES = 128 * 256
@@ -19,30 +19,30 @@ def _numbers(messages: list[str], pattern: str) -> list[int]:
     return [int(found[1]) for message in messages if (found := re.search(pattern, message))]
 
 
-def _is_recurrent(trial: Trial) -> bool:
-    return any(entry.name == "unhinted" for entry in trial.transfers)
+def _is_recurrent(setup: Setup) -> bool:
+    return any(entry.name == "unhinted" for entry in setup.transfers)
 
 
-def _run_experiment(trial: Trial, name: str) -> str:
-    if _is_recurrent(trial):
+def _run_experiment(setup: Setup, name: str) -> str:
+    if _is_recurrent(setup):
         raise NotTried("needs a MODEL that is not recurrent")
-    if trial.usual_outputs != trial.run_twice(name):
+    if setup.usual_outputs != setup.run_twice(name):
         raise Failed("the outputs changed")
     return "the outputs are the same as usual"
 
 
-def _read_temperature(trial: Trial) -> str:
-    with trial.open() as device:
+def _read_temperature(setup: Setup) -> str:
+    with setup.open() as device:
         celsius = device.stats.temperature
     if celsius is None:
         raise Failed("there is no reading, or an impossible one")
     return f"{celsius:.1f} C"
 
 
-def _look_for_empty_packets(trial: Trial) -> str:
-    outputs = [entry.nbytes for entry in trial.transfers if entry.name == "output"]
-    with overheard() as messages:
-        trial.run_twice()
+def _look_for_empty_packets(setup: Setup) -> str:
+    outputs = [entry.nbytes for entry in setup.transfers if entry.name == "output"]
+    with captured_log() as messages:
+        setup.run_twice()
     if any("zero-length packet" in message for message in messages):
         raise Failed("the chip sent one")
     if all(size % _PACKET_BYTES for size in outputs):
@@ -50,16 +50,16 @@ def _look_for_empty_packets(trial: Trial) -> str:
     return "none came"
 
 
-def _follow_descriptors(trial: Trial) -> str:
-    if not _is_recurrent(trial):
+def _follow_descriptors(setup: Setup) -> str:
+    if not _is_recurrent(setup):
         raise NotTried("needs a recurrent MODEL")
-    trial.run_twice()
+    setup.run_twice()
     return "every transfer that the chip asked for made sense"
 
 
-def _recover(trial: Trial) -> str:
-    usual = trial.usual_outputs
-    with overheard(), trial.open() as device, trial.load() as package:
+def _recover(setup: Setup) -> str:
+    usual = setup.usual_outputs
+    with captured_log(), setup.open() as device, setup.load() as package:
         inputs = make_inputs(package)
         # This watchdog runs only while no message is on its way, so none is cut off.
         package.execution_timeout = 0
@@ -76,9 +76,9 @@ def _recover(trial: Trial) -> str:
     return f"the outputs are the same as usual after {resets} reset"
 
 
-def _reload_firmware(trial: Trial) -> str:
-    with overheard() as messages:
-        trial.open(reload_firmware=True).close()
+def _reload_firmware(setup: Setup) -> str:
+    with captured_log() as messages:
+        setup.open(reload_firmware=True).close()
     read_back = sum(_numbers(messages, r"read back (\d+) bytes"))
     denials = sum(_numbers(messages, r"(\d+) denials"))
     absence = max(_numbers(messages, r"came back after (\d+) ms"), default=0)
@@ -89,7 +89,7 @@ def _reload_firmware(trial: Trial) -> str:
 
 
 # The ones that could leave the stick in need of a replug come last.
-_USB_GUESSES: dict[str, Callable[[Trial], str]] = {
+_USB_GUESSES: dict[str, Callable[[Setup], str]] = {
     "the sensor works over USB": _read_temperature,
     "no empty packet follows an output": _look_for_empty_packets,
     "the chip asks for unhinted transfers": _follow_descriptors,

@@ -1,4 +1,4 @@
-"""What every command prints with, so that no file can send codes to the terminal."""
+"""Prints text, tables and JSON, with control characters from files escaped."""
 
 import sys
 from collections.abc import Iterable, Sequence

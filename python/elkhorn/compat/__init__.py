@@ -1,4 +1,4 @@
-"""What programs written for `tflite_runtime` and pycoral call, on top of elkhorn.
+"""The interfaces of `tflite_runtime` and pycoral, on top of elkhorn.
 
 `utils`, `adapters` and `pipeline` here are pycoral's modules of the same names.
 """

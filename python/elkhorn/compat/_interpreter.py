@@ -6,27 +6,23 @@ import enum
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import elkhorn
+from elkhorn import _core
 from elkhorn._arguments import INT32_MAX, PathLike
-from elkhorn._arrays import Array, Outputs
-from elkhorn._call import Flags
+from elkhorn._arrays import Array
 from elkhorn._files import model_bytes
-from elkhorn._runnable import run_undoably
 
+from ._declarations import Declarations, Details
 from ._delegate import Delegate
-from ._model_file import ModelFile
+from ._graph import NOT_READY, Graph
 from ._signature_runner import SignatureRunner
-
-Details = dict[str, Any]
-
-NOT_READY = "Invoke called on model that is not ready. Call allocate_tensors() first."
 
 by_handle: WeakValueDictionary[int, Interpreter] = WeakValueDictionary()
 
@@ -72,13 +68,6 @@ def _choose_device(data: bytes, delegates: list[Delegate], threads: int | None) 
     return elkhorn.open("cpu", threads=threads or 1)
 
 
-def _mismatch(value: Array, target: Array) -> str:
-    if value.dtype != target.dtype:
-        got, wanted = (str(array.dtype).upper() for array in (value, target))
-        return f"Got value of type {got} but expected type {wanted}"
-    return f"Dimension mismatch. Got {value.shape} but expected {target.shape}"
-
-
 class Interpreter:
     """Runs a model on its delegate's device, or else on the CPU. One thread at a time."""
 
@@ -98,14 +87,7 @@ class Interpreter:
         data = _read(model_path, model_content)
         self._delegates = list(experimental_delegates or ())
         self._device = _choose_device(data, self._delegates, num_threads)
-        self._expose_all = experimental_preserve_all_tensors
-        self._resized: dict[int, tuple[int, ...]] = {}
-
-        # These three are empty until the tensors are allocated.
-        self._arrays: dict[int, Array] = {}  # by tensor index
-        self._inputs: list[Array] = []
-        self._output_indices: list[int] = []
-        self._pinned: set[int] = set()  # tensors whose arrays must not be replaced
+        self._exposes_results = experimental_preserve_all_tensors
 
         # Loaded now, because the file may be gone by the time of `allocate_tensors`.
         self._package: elkhorn.Package | None = None
@@ -113,14 +95,23 @@ class Interpreter:
             self._package = self._device.load(data if model_path is None else model_path)
         except elkhorn.UnsupportedError:
             elkhorn.inspect(data)  # A sound file still has details, and fails at allocation.
-        self._file = ModelFile(data)
-        if self._expose_all:
+        if self._exposes_results:
             self._package = None
+        self._file = Declarations(data)
+        self._main = Graph(self._file, 0)
+        self._arrays = self._main.arrays
+        self._signature_graphs: dict[str, Graph] = {}  # for signatures of the other subgraphs
+
+    def _loadable(self) -> bytes:
+        return self._file.native.expose_results() if self._exposes_results else self._file.data
 
     def _load(self) -> elkhorn.Package:
-        data = self._file.edited(self._resized, self._expose_all)
+        if self._package:
+            return self._package
+        data = self._loadable()
         try:
-            return self._device.load(data)
+            self._package = self._device.load(data)
+            return self._package
         except elkhorn.UnsupportedError as error:
             model = elkhorn.inspect(data)
             lacking = list(model.unsupported)
@@ -132,47 +123,51 @@ class Interpreter:
                 f"Encountered unresolved custom op: {lacking[0]}.\n{error}"
             ) from None
 
+    def _load_entry_point(self, key: str) -> elkhorn.EntryPoint:
+        entry_points = self._load().entry_points
+        if key not in entry_points:
+            raise elkhorn.UnsupportedError(f"{self._device.uri} cannot run the signature {key!r}")
+        return entry_points[key]
+
     def allocate_tensors(self) -> None:
         """Needed before any data is set or read, and again after `resize_tensor_input`."""
-        if self._arrays:
-            return
-        package = self._package = self._package or self._load()
-        tensors = (*package.outputs, *package.inputs)
-        self._arrays = {t.tensor_index: np.zeros(t.shape, t.dtype) for t in tensors}
-        self._inputs = [self._arrays[tensor.tensor_index] for tensor in package.inputs]
-        self._output_indices = [tensor.tensor_index for tensor in package.outputs]
-        self._pinned = set(self._file.inputs)
+        if not self._main.is_allocated:
+            self._main.allocate(self._load())
 
-    def _ready_package(self) -> elkhorn.Package:
-        if not self._arrays or not self._package:
+    def _allocated_inputs(self) -> tuple[Array, ...]:
+        if not self._main.is_allocated:
             raise RuntimeError(NOT_READY)
-        return self._package
+        return self._main.inputs
+
+    def _package_at_current_shapes(self) -> elkhorn.Package:
+        shapes = [array.shape for array in self._allocated_inputs()]
+        package = self._load()
+        if shapes == [tensor.shape for tensor in package.inputs]:
+            return package
+        return self._device.load(self._loadable(), shapes=dict(enumerate(shapes)))
 
     def invoke(self) -> None:
         """Runs the model. Other threads run meanwhile, and views from `tensor` may be alive."""
-        self._run(self._store)
+        if run := self._main.run_in_place:
+            run()
+        else:
+            self._main.run({})
 
-    def _run(self, use: Callable[[Any], Any]) -> Any:
-        native = self._ready_package()._native
-        return run_undoably(native.prepare(tuple(self._inputs), None, Flags.UNDOABLE), use)
-
-    def _store(self, outputs: Outputs) -> None:
-        for index, output in zip(self._output_indices, outputs, strict=True):
-            if index in self._pinned:
-                self._arrays[index][...] = output
-            else:
-                self._arrays[index] = output
-
-    def _checked(self, tensor_index: int) -> int:
-        if not 0 <= operator.index(tensor_index) < self._file.tensor_count:
-            raise ValueError(
-                f"Invalid tensor index {tensor_index}: the model has {self._file.tensor_count}"
-            )
+    def _checked(self, tensor_index: int, subgraph_index: int = 0) -> int:
+        count = self._tensor_count(subgraph_index)
+        if not 0 <= operator.index(tensor_index) < count:
+            raise ValueError(f"Invalid tensor index {tensor_index}: the model has {count}")
         return operator.index(tensor_index)
 
-    def _check_subgraph(self, subgraph_index: int) -> None:
-        if not 0 <= subgraph_index < self._file.subgraph_count:
+    def _tensor_count(self, subgraph_index: int) -> int:
+        if not 0 <= subgraph_index < len(self._file.subgraphs):
             raise ValueError(f"subgraph_index is out of range: {subgraph_index}")
+        return self._file.subgraphs[subgraph_index].tensor_count
+
+    def _graph(self, subgraph_index: int) -> Graph:
+        graphs = (self._main, *self._signature_graphs.values())
+        found = (graph for graph in graphs if graph.subgraph == subgraph_index)
+        return next(found, None) or Graph(self._file, subgraph_index)
 
     def _why_absent(self, index: int) -> str:
         if not self._arrays:
@@ -183,84 +178,70 @@ class Interpreter:
         )
 
     def _array(self, tensor_index: int, subgraph_index: int) -> Array:
-        if subgraph_index == 0 and tensor_index in self._arrays:
-            return self._arrays[tensor_index]
-        self._check_subgraph(subgraph_index)
-        index = tensor_index if subgraph_index else self._checked(tensor_index)
-        constant = self._file.constant(index, subgraph_index)
-        if constant is None:
+        index = self._checked(tensor_index, subgraph_index)
+        array = self._graph(subgraph_index).arrays.get(index)
+        if array is None:
+            array = self._file.tensor(subgraph_index, index).constant()
+        if array is None:
             raise ValueError(f"Tensor data is null. {self._why_absent(index)}")
-        return constant
+        return array
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
         """Copies `value`, whose type and shape must be exactly the tensor's."""
         target = self._arrays.get(tensor_index)
         if target is None:
             raise ValueError(f"Cannot set tensor: {self._why_absent(self._checked(tensor_index))}")
-        array = np.asarray(value)
-        if array.shape != target.shape or array.dtype != target.dtype:
-            [detail] = self._details([tensor_index])
-            raise ValueError(
-                f"Cannot set tensor: {_mismatch(array, target)} for input {tensor_index}, "
-                f"name: {detail['name']}"
-            )
-        target[...] = array
+        if not _core.copy_if_alike(value, target):
+            self._main.assign(tensor_index, value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, an output or a constant."""
+        if subgraph_index == 0 and tensor_index in self._arrays:
+            return self._arrays[tensor_index].copy()
         return self._array(tensor_index, subgraph_index).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a view of the tensor. Writing to an input's view sets it."""
 
         def view() -> Array:
-            array = self._array(tensor_index, 0)
-            self._pinned.add(tensor_index)
-            return array.view()
+            array = self._arrays.get(tensor_index)
+            return (self._array(tensor_index, 0) if array is None else array).view()
 
         return view
 
-    def _details(self, indices: Sequence[int] | None, subgraph_index: int = 0) -> list[Details]:
-        tensors = self._file.tensors(indices, subgraph_index)
-        if subgraph_index:
-            return [tensor.details() for tensor in tensors]
-        shapes = self._resized | {index: array.shape for index, array in self._arrays.items()}
-        return [tensor.details(shapes.get(tensor.number)) for tensor in tensors]
-
     def get_input_details(self) -> list[Details]:
-        return self._details(self._file.inputs)
+        return self._main.details(self._file.subgraphs[0].inputs)
 
     def get_output_details(self) -> list[Details]:
-        return self._details(self._file.outputs)
+        return self._main.details(self._file.subgraphs[0].outputs)
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
-        self._check_subgraph(subgraph_index)
-        return self._details(None, subgraph_index)
+        indices = range(self._tensor_count(subgraph_index))
+        return self._graph(subgraph_index).details(indices)
 
     def resize_tensor_input(
         self, input_index: int, tensor_size: ArrayLike, strict: bool = False
     ) -> None:
-        """Gives an input another shape. With `strict`, only its free dimensions may change."""
+        """Gives an input another shape. With `strict`, only its open dimensions may change."""
         index, sizes = self._checked(input_index), np.array(tensor_size, np.int64)
-        if index not in self._file.inputs:
-            raise ValueError(f"tensor {index} is no input: those are {self._file.inputs}")
+        if index not in (inputs := self._file.subgraphs[0].inputs):
+            raise ValueError(f"tensor {index} is no input: those are {list(inputs)}")
         if sizes.ndim != 1 or not all(0 <= size <= INT32_MAX for size in sizes):
             raise ValueError(f"Shape should be a list of sizes, and is {tensor_size!r}")
-        [detail] = self._details([index])
+        [detail] = self._main.details([index])
         allowed = detail["shape_signature"]
         if strict and (len(sizes) != len(allowed) or np.any((allowed != -1) & (allowed != sizes))):
             raise RuntimeError(
                 f"Attempting to resize tensor {index} from {allowed.tolist()} to {sizes.tolist()}. "
                 "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1."
             )
-        if not np.array_equal(sizes, detail["shape"]):
-            self._resized[index] = tuple(sizes.tolist())
-            self._package, self._arrays, self._inputs, self._output_indices = None, {}, [], []
+        self._main.resize(index, tuple(sizes.tolist()))
 
     def reset_all_variables(self) -> None:
-        """Returns a recurrent model to its initial state."""
-        if self._package and self._package.stateful:
-            self._package.reset_state()
+        """Resets the variable tensors, such as an LSTM's. As in LiteRT, a model that has only
+        resource variables keeps its state."""
+        if self._package:
+            self._main.reset_variable_tensors(self._package)
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
         return {
@@ -281,11 +262,12 @@ class Interpreter:
             raise ValueError(f"SignatureDef signature_key is None and model has {len(keys)}")
         if signature_key is not None and signature_key not in keys:
             raise ValueError(f"Invalid signature_key provided. The model has {keys}")
-        signature = self._file.signatures[keys[0] if signature_key is None else signature_key]
+        key = keys[0] if signature_key is None else signature_key
+        signature = self._file.signatures[key]
         if signature.subgraph == 0:
-            return SignatureRunner(self, signature)
-        content = self._file.starting_at(signature.subgraph)
-        return SignatureRunner(Interpreter(None, content, self._delegates), signature)
+            return SignatureRunner(self._main, signature, self._load)
+        graph = self._signature_graphs.setdefault(key, Graph(self._file, signature.subgraph))
+        return SignatureRunner(graph, signature, partial(self._load_entry_point, key))
 
     def _native_handle(self) -> int:
         """What `utils.edgetpu.invoke_with_bytes` and its kin take."""

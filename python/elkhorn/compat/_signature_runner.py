@@ -1,25 +1,22 @@
 """Calls a model by the names in one of its signatures."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elkhorn._arrays import Array, Outputs
+from elkhorn._arrays import Array
+from elkhorn._runnable import Runnable
 
-from ._model_file import Signature
-
-if TYPE_CHECKING:
-    from ._interpreter import Interpreter
+from ._declarations import Details, Signature
+from ._graph import Graph
 
 
 class SignatureRunner:
-    """From `Interpreter.get_signature_runner`."""
+    """From `Interpreter.get_signature_runner`. An interpreter's runners share its variables."""
 
-    def __init__(self, interpreter: Interpreter, signature: Signature) -> None:
-        self._interpreter = interpreter
+    def __init__(self, graph: Graph, signature: Signature, load: Callable[[], Runnable]) -> None:
+        self._graph, self._load = graph, load
         self._inputs, self._outputs = signature.inputs, signature.outputs
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, Array]:
@@ -29,22 +26,22 @@ class SignatureRunner:
                 f"Invalid inputs for SignatureDef: it takes {list(self._inputs)}, "
                 f"and got {list(inputs)}"
             )
+        graph = self._graph
         for name, value in inputs.items():
-            self._interpreter.resize_tensor_input(self._inputs[name], np.shape(value))
-        self._interpreter.allocate_tensors()
+            graph.resize(self._inputs[name], np.shape(value))
+        if not graph.is_allocated:
+            graph.allocate(self._load())
+        if strays := {*self._inputs.values(), *self._outputs.values()} - graph.arrays.keys():
+            raise ValueError(f"The SignatureDef names tensor {min(strays)}, which is an inner one")
         for name, value in inputs.items():
-            self._interpreter.set_tensor(self._inputs[name], value)
-        return dict(self._interpreter._run(self._collect))
+            graph.assign(self._inputs[name], value)
+        return graph.run(self._outputs)
 
-    def _collect(self, outputs: Outputs) -> dict[str, Array]:
-        self._interpreter._store(outputs)
-        return {name: self._interpreter.get_tensor(index) for name, index in self._outputs.items()}
+    def _details(self, indices: dict[str, int]) -> dict[str, Details]:
+        return dict(zip(indices, self._graph.details(indices.values()), strict=True))
 
-    def _details(self, indices: dict[str, int]) -> dict[str, dict[str, Any]]:
-        return dict(zip(indices, self._interpreter._details(list(indices.values())), strict=True))
-
-    def get_input_details(self) -> dict[str, dict[str, Any]]:
+    def get_input_details(self) -> dict[str, Details]:
         return self._details(self._inputs)
 
-    def get_output_details(self) -> dict[str, dict[str, Any]]:
+    def get_output_details(self) -> dict[str, Details]:
         return self._details(self._outputs)

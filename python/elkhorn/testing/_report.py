@@ -1,4 +1,4 @@
-"""What a verification found, and the comparison that finds it."""
+"""Compares actual with expected outputs, and reports the mismatches."""
 
 from dataclasses import dataclass
 from pathlib import Path

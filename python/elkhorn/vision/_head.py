@@ -1,4 +1,4 @@
-"""What every decoder of a model's outputs, its head, is given and must offer."""
+"""The interface of a "head", which decodes one family of models' outputs."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

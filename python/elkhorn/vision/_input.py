@@ -46,7 +46,7 @@ class ImageTensor:
         return None
 
     @property
-    def has_open_range(self) -> bool:
+    def has_unknown_range(self) -> bool:
         """Whether the input's type says nothing of the values that it expects."""
         info = self.info
         return info.dtype.kind == "f" or (info.dtype.itemsize > 1 and info.scale > 0)
@@ -96,7 +96,7 @@ def value_table(tensor: ImageTensor, mean: PerChannel | None, std: PerChannel | 
         if info.dtype.itemsize == 1:
             # Calibration has spread the model's range, whatever it is, over the type's.
             return np.asarray(pixels + np.iinfo(info.dtype).min, info.dtype)
-        if tensor.has_open_range:
+        if tensor.has_unknown_range:
             mean = std = 127.5
     means = _per_channel("mean", 0 if mean is None else mean, tensor.channels)
     deviations = _per_channel("std", 1 if std is None else std, tensor.channels)

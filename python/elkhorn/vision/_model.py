@@ -1,4 +1,4 @@
-"""A package together with the preparing and the decoding that make it answer about pictures."""
+"""`Model`: a package, with the preprocessing and decoding for pictures."""
 
 import numbers
 from collections import deque
@@ -139,7 +139,7 @@ def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
     mean, std = options.get("mean"), options.get("std")
     if mean is None and std is None:
         std = 255 if model.metadata.ultralytics_task else head.std
-        if std is None and model.image.has_open_range and head.task == "classify":
+        if std is None and model.image.has_unknown_range and head.task == "classify":
             warn(
                 "classifiers differ in the range that they take, and this one is given -1 to 1. "
                 "Say which is right: mean 127.5 and std 127.5 for that, std 255 for 0 to 1, or "
@@ -211,7 +211,7 @@ class Model:
         outputs = package._run(self._call, inputs) if package.stateful else package.run(inputs)
         return self._decode(outputs, place)
 
-    def _answer_array(self, array: Array) -> Result[Any]:
+    def _run_array(self, array: Array) -> Result[Any]:
         """Takes a frame, or else the values of the input itself, real or quantized."""
         info = self._image.info
         is_exact = array.dtype == info.dtype and array.shape == info.shape

@@ -1,4 +1,4 @@
-"""What the tasks answer. Coordinates are pixels of the upright picture, from its top left."""
+"""The tasks' results. Coordinates are pixels of the upright picture, from its top left."""
 
 import io
 import math
@@ -128,7 +128,7 @@ class Result(Sequence[_Item], ABC):
         """The items as plain data, ready for JSON."""
         return [self._plain(item) for item in self]
 
-    def _roomy(self) -> Image.Image:
+    def _enlarged(self) -> Image.Image:
         factor = math.ceil(_LEAST_DRAWN_SIDE / max(self.size))
         size = (self.size[0] * factor, self.size[1] * factor)
         return self.image.resize(size, Image.Resampling.NEAREST)
@@ -140,7 +140,7 @@ class Result(Sequence[_Item], ABC):
 
     def draw(self) -> Image.Image:
         """A copy of the picture with the result drawn on it, enlarged if too small for that."""
-        return self._drawn(self._roomy())
+        return self._drawn(self._enlarged())
 
     def save(self, path: PathLike) -> None:
         """Writes what `draw` gives, in the format that the path's extension names."""
@@ -158,7 +158,7 @@ class Result(Sequence[_Item], ABC):
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
-        small = self._roomy()
+        small = self._enlarged()
         small.thumbnail(_NOTEBOOK_SIZE)
         file = io.BytesIO()
         self._drawn(small).save(file, "PNG", compress_level=1)

@@ -54,7 +54,7 @@ class PipelinedModelRunner:
     def __init__(self, interpreters: Sequence[Interpreter]) -> None:
         if not interpreters:
             raise ValueError("At least one interpreter expected")
-        segments = [interpreter._ready_package() for interpreter in interpreters]
+        segments = [interpreter._package_at_current_shapes() for interpreter in interpreters]
         _check_connected(segments)
         self._interpreters = interpreters
         self._package = elkhorn.pipeline(segments)

@@ -72,8 +72,7 @@ def _interpreter(handle: int) -> Interpreter:
 
 def _invoke(interpreter: Interpreter, data: Array) -> None:
     """Fills the first input from the start of `data`, which is bytes, and runs."""
-    interpreter._ready_package()
-    target = interpreter._inputs[0].reshape(-1).view(np.uint8)
+    target = interpreter._allocated_inputs()[0].reshape(-1).view(np.uint8)
     if data.size < target.size:
         raise elkhorn.InvalidArgumentError(f"input size={data.size}, expected={target.size}")
     target[:] = data[: target.size]

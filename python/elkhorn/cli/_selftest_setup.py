@@ -1,4 +1,4 @@
-"""What the checks of `elkhorn selftest` work with."""
+"""The device, the model and the helpers that the checks of `elkhorn selftest` share."""
 
 import logging
 import os
@@ -38,7 +38,7 @@ def make_inputs(package: elkhorn.Package) -> list[Array]:
 
 
 @contextmanager
-def overheard() -> Iterator[list[str]]:
+def captured_log() -> Iterator[list[str]]:
     """Keeps the driver's messages from the terminal. The list is filled when the block ends."""
     logger, handler = logging.getLogger("elkhorn"), BufferingHandler(_MOST_MESSAGES)
     level, messages = logger.level, list[str]()
@@ -55,7 +55,7 @@ def overheard() -> Iterator[list[str]]:
 
 
 @dataclass
-class Trial:
+class Setup:
     """A device, and perhaps a compiled model and its twin."""
 
     uri: str

@@ -1,0 +1,68 @@
+/* What a .tflite file declares, down to its inner tensors, whether or not elkhorn can run it.
+ *
+ * This is for interfaces that imitate TensorFlow Lite's. To run a model, use description.h. */
+#ifndef ELKHORN_MODEL_FILE_H
+#define ELKHORN_MODEL_FILE_H
+
+#include "elkhorn/types.h"
+
+typedef struct elk_model_file elk_model_file;
+
+typedef struct elk_file_tensor {
+    const char *name;
+    int32_t type; /* the schema's TensorType */
+    int32_t rank; /* 0 for a tensor with more than ELK_MAX_RANK dimensions */
+    int32_t shape[ELK_MAX_RANK];
+    int32_t shape_signature[ELK_MAX_RANK]; /* `shape`, with -1 for each open dimension */
+
+    /* No entries, one, or one for each index along `quantized_dimension`. */
+    size_t scale_count;
+    const float *scales;
+    const int32_t *zero_points;
+    int32_t quantized_dimension;
+
+    bool is_variable;
+
+    /* The elements of a dense constant whose type is an elk_dtype. Otherwise NULL and 0. */
+    const void *data;
+    size_t bytes;
+} elk_file_tensor;
+
+typedef struct elk_file_subgraph {
+    size_t tensor_count, input_count, output_count;
+    const int32_t *inputs, *outputs; /* indices of its tensors */
+} elk_file_subgraph;
+
+/* A signature's inputs or outputs: names for some of its subgraph's tensors. */
+typedef struct elk_file_names {
+    size_t count;
+    const char *const *names;
+    const int32_t *tensors;
+} elk_file_names;
+
+typedef struct elk_file_signature {
+    const char *key;
+    int32_t subgraph;
+    const elk_file_names *inputs, *outputs;
+} elk_file_signature;
+
+/* `data` is not copied, and must outlive the result unchanged. */
+ELK_API elk_status elk_model_file_open(const void *data, size_t size, elk_model_file **out_file);
+
+/* NULL is ignored. */
+ELK_API void elk_model_file_close(elk_model_file *file);
+
+/* What these return lives as long as `file`. An index out of range gives NULL. */
+ELK_API const elk_file_subgraph *elk_model_file_subgraph(const elk_model_file *file, size_t index);
+ELK_API const elk_file_tensor *elk_model_file_tensor(const elk_model_file *file, size_t subgraph,
+                                                     size_t index);
+ELK_API const elk_file_signature *elk_model_file_signature(const elk_model_file *file,
+                                                           size_t index);
+
+/* Writes a model file in which the result of every operator of the main graph is an output, after
+ * the original ones. Sets `*out_size` to its size. With `buffer` NULL that is all it does;
+ * otherwise `buffer` must have that many bytes. */
+ELK_API elk_status elk_model_file_expose_results(const elk_model_file *file, void *buffer,
+                                                 size_t *out_size);
+
+#endif

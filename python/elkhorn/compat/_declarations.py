@@ -1,0 +1,99 @@
+"""What a .tflite file declares, in the forms that TensorFlow Lite's `Interpreter` shows."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from elkhorn import _core
+from elkhorn._arrays import Array
+from elkhorn._description import Shape
+
+Details: TypeAlias = dict[str, Any]
+
+# By the schema's TensorType. What NumPy lacks is `object`.
+_TYPE_CODES = "f4 f2 i4 u1 i8 S ? i2 c8 i1 f8 c16 u8 O O u4 u2 i1"
+_TYPES = dict(enumerate(np.dtype(code).type for code in _TYPE_CODES.split()))
+
+
+class Subgraph(NamedTuple):
+    tensor_count: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+class Signature(NamedTuple):
+    subgraph: int
+    inputs: dict[str, int]
+    """Tensor indices, by the signature's own names."""
+    outputs: dict[str, int]
+
+
+def _typed(data: Array | None, dtype: type[Any]) -> Array:
+    return np.zeros(0, dtype) if data is None else data.view(dtype)
+
+
+class Tensor:
+    def __init__(self, index: int, fields: dict[str, Any]) -> None:
+        self.name: str = fields["name"]
+        self.shape: Shape = fields["shape"]
+        self._index = index
+        self._type = _TYPES.get(fields["type"], np.object_)
+        self._signature = fields["shape_signature"] if -1 in fields["shape_signature"] else None
+        self._data: Array | None = fields["data"]
+        self._scales = _typed(fields["scales"], np.float32)
+        self._zero_points = _typed(fields["zero_points"], np.int32)
+        self._dimension = fields["quantized_dimension"]
+        is_uniform = len(self._scales) == 1
+        self._pair = (self._scales.item(), self._zero_points.item()) if is_uniform else (0.0, 0)
+
+    def constant(self) -> Array | None:
+        """A read-only view of the tensor's data, if the file holds it."""
+        if self._data is None:
+            return None
+        values: Array = self._data.view(self._type).reshape(self.shape)
+        values.flags.writeable = False
+        return values
+
+    def details(self, shape: Shape) -> Details:
+        """A new dict, which shares nothing with any other."""
+        return {
+            "name": self.name,
+            "index": self._index,
+            "shape": np.array(shape, np.int32),
+            "shape_signature": np.array(self._signature or shape, np.int32),
+            "dtype": self._type,
+            "quantization": self._pair,
+            "quantization_parameters": {
+                "scales": self._scales.copy(),
+                "zero_points": self._zero_points.copy(),
+                "quantized_dimension": self._dimension,
+                "block_size": 0,
+            },
+            "sparsity_parameters": {},
+        }
+
+
+class Declarations:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.native = _core.model_file(data)
+        self.subgraphs = [Subgraph(*fields) for fields in self.native.subgraphs()]
+        self.signatures = {
+            key: Signature(subgraph, dict(sorted(inputs)), dict(sorted(outputs)))
+            for key, subgraph, inputs, outputs in self.native.signatures()
+        }
+        self._tensors: dict[tuple[int, int], Tensor] = {}
+
+    def tensor(self, subgraph: int, index: int) -> Tensor:
+        """Programs ask for the inputs' and outputs' details on every frame, so it remembers."""
+        if (subgraph, index) not in self._tensors:
+            self._tensors[subgraph, index] = Tensor(index, self.native.tensor(subgraph, index))
+        return self._tensors[subgraph, index]
+
+    def details(
+        self, subgraph: int, indices: Iterable[int], shapes: Mapping[int, Shape]
+    ) -> list[Details]:
+        """`shapes` holds those that may no longer be the file's."""
+        tensors = ((index, self.tensor(subgraph, index)) for index in indices)
+        return [tensor.details(shapes.get(index, tensor.shape)) for index, tensor in tensors]

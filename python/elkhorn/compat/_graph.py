@@ -1,0 +1,124 @@
+"""The arrays that an `Interpreter` keeps for one subgraph, and running the subgraph on them."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from elkhorn._arrays import Array, Arrays
+from elkhorn._call import Flags
+from elkhorn._description import Shape
+from elkhorn._runnable import Runnable, run_undoably
+
+from ._declarations import Declarations, Details
+
+NOT_READY = "Invoke called on model that is not ready. Call allocate_tensors() first."
+
+_REMEMBERED_SIZES = 64
+
+
+def _mismatch(value: Array, target: Array) -> str:
+    if value.dtype != target.dtype:
+        got, wanted = (str(array.dtype).upper() for array in (value, target))
+        return f"Got value of type {got} but expected type {wanted}"
+    return f"Dimension mismatch. Got {value.shape} but expected {target.shape}"
+
+
+class Graph:
+    """One package serves every size, so that its resource variables survive a resize."""
+
+    def __init__(self, file: Declarations, subgraph: int) -> None:
+        self.subgraph = subgraph
+        self._file = file
+        self._shapes: dict[int, Shape] = {}  # by tensor index: those resized or computed so far
+        self._output_shapes: Callable[[tuple[Shape, ...]], tuple[list[Shape], bool]] | None = None
+
+        # These are empty unless the tensors are allocated.
+        self.arrays: dict[int, Array] = {}  # by tensor index
+        self.inputs: Arrays = ()
+        self.run_in_place: Callable[[], object] | None = None
+        """A quicker `run`, if there is no state and the outputs keep their shapes."""
+        self._runnable: Runnable | None = None
+        self._arguments: tuple[Any, ...] = ()
+
+    def shape(self, index: int) -> Shape:
+        return self._shapes.get(index, self._file.tensor(self.subgraph, index).shape)
+
+    def details(self, indices: Iterable[int]) -> list[Details]:
+        return self._file.details(self.subgraph, indices, self._shapes)
+
+    def resize(self, index: int, shape: Shape) -> None:
+        if shape != self.shape(index):
+            self._runnable = self.run_in_place = None
+            self.inputs = self._arguments = ()
+            self.arrays.clear()
+            self._shapes[index] = shape
+
+    @property
+    def is_allocated(self) -> bool:
+        return self._runnable is not None
+
+    def _infer_outputs(
+        self, runnable: Runnable, shapes: tuple[Shape, ...]
+    ) -> tuple[list[Shape], bool]:
+        """Their shapes, and whether a run may give others."""
+        model = runnable.info
+        if shapes == tuple(tensor.shape for tensor in model.inputs) and not model.needs_shapes:
+            return [tensor.shape for tensor in model.outputs], model.has_dynamic_outputs
+        if not self._output_shapes:
+            self._output_shapes = lru_cache(_REMEMBERED_SIZES)(runnable._native.output_shapes)
+        return self._output_shapes(shapes)
+
+    def allocate(self, runnable: Runnable) -> None:
+        """As in TensorFlow Lite, it resets the variable tensors but no resource variable."""
+        input_shapes = tuple(self.shape(tensor.tensor_index) for tensor in runnable.inputs)
+        output_shapes, are_dynamic = self._infer_outputs(runnable, input_shapes)
+        if self._shapes and runnable.stateful:
+            self.reset_variable_tensors(runnable)
+        tensors = (*runnable.outputs, *runnable.inputs)
+        arrays = {
+            tensor.tensor_index: np.zeros(shape, tensor.dtype)
+            for tensor, shape in zip(tensors, (*output_shapes, *input_shapes), strict=True)
+        }
+        self._shapes.update((index, array.shape) for index, array in arrays.items())
+        self.arrays.update(arrays)
+        self.inputs = tuple(arrays[tensor.tensor_index] for tensor in runnable.inputs)
+        # The library may write straight to the outputs, unless two tensors share an array.
+        outputs = None
+        if not are_dynamic and len(arrays) == len(tensors):
+            outputs = tuple(arrays[tensor.tensor_index] for tensor in runnable.outputs)
+        self._arguments = (self.inputs, outputs, int(Flags.FORCE_SHAPES | Flags.UNDOABLE))
+        if outputs and not runnable.stateful:
+            self.run_in_place = partial(runnable._native.run, *self._arguments)
+        self._runnable = runnable
+
+    def reset_variable_tensors(self, runnable: Runnable) -> None:
+        if self._file.native.has_variable_tensors(self.subgraph):
+            runnable._package.reset_state()
+
+    def assign(self, index: int, value: ArrayLike) -> None:
+        array, target = np.asarray(value), self.arrays[index]
+        if array.shape != target.shape or array.dtype != target.dtype:
+            raise ValueError(
+                f"Cannot set tensor: {_mismatch(array, target)} for input {index}, "
+                f"name: {self._file.tensor(self.subgraph, index).name}"
+            )
+        target[...] = array
+
+    def run(self, wanted: dict[str, int]) -> dict[str, Array]:
+        """Returns copies of the `wanted` tensors. The state keeps the run only if it returns."""
+        if not (runnable := self._runnable):
+            raise RuntimeError(NOT_READY)
+
+        def store(results: Arrays) -> dict[str, Array]:
+            for tensor, result in zip(runnable.outputs, results, strict=True):
+                kept = self.arrays[index := tensor.tensor_index]
+                if kept.shape != result.shape:
+                    self.arrays[index], self._shapes[index] = result, result.shape
+                elif kept is not result:
+                    kept[...] = result  # which views from `Interpreter.tensor` then show
+            return {name: self.arrays[index].copy() for name, index in wanted.items()}
+
+        return run_undoably(runnable._native.prepare(*self._arguments), store)

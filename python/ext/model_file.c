@@ -1,0 +1,137 @@
+/* _core.ModelFile: what a .tflite file declares, for elkhorn.compat. */
+#include "core.h"
+
+typedef struct model_file_object {
+    PyObject_HEAD elk_model_file *file;
+    PyObject *data; /* the bytes that `file` points into */
+} model_file_object;
+
+static const elk_model_file *file_of(PyObject *self)
+{
+    return ((model_file_object *)self)->file;
+}
+
+static PyObject *open_model_file(PyObject *Py_UNUSED(module), PyObject *data)
+{
+    char *bytes;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(data, &bytes, &size) < 0) return NULL;
+    model_file_object *self = new_object(model_file_type);
+    if (!self) return NULL;
+    self->data = Py_NewRef(data);
+    elk_status status;
+    WITHOUT_GIL(status = elk_model_file_open(bytes, (size_t)size, &self->file));
+    if (status == ELK_OK) return (PyObject *)self;
+    raise_status(status);
+    Py_DECREF((PyObject *)self);
+    return NULL;
+}
+
+static void model_file_dealloc(PyObject *object)
+{
+    model_file_object *self = (model_file_object *)object;
+    elk_model_file_close(self->file);
+    Py_DECREF(self->data);
+    free_object(self);
+}
+
+/* For each, the number of its tensors, its inputs and its outputs. */
+static PyObject *model_file_subgraphs(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && elk_model_file_subgraph(file_of(self), i); i++) {
+        const elk_file_subgraph *graph = elk_model_file_subgraph(file_of(self), i);
+        append_or_clear(&list,
+                        Py_BuildValue("nNN", (Py_ssize_t)graph->tensor_count,
+                                      to_integers(graph->inputs, (int32_t)graph->input_count),
+                                      to_integers(graph->outputs, (int32_t)graph->output_count)));
+    }
+    return list;
+}
+
+static PyObject *names_to_list(const elk_file_names *side)
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < side->count; i++)
+        append_or_clear(&list, Py_BuildValue("O&i", to_text, side->names[i], side->tensors[i]));
+    return list;
+}
+
+/* For each, its key, its subgraph, and the names and tensors of its inputs and of its outputs. */
+static PyObject *model_file_signatures(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && elk_model_file_signature(file_of(self), i); i++) {
+        const elk_file_signature *found = elk_model_file_signature(file_of(self), i);
+        append_or_clear(&list,
+                        Py_BuildValue("O&iNN", to_text, found->key, found->subgraph,
+                                      names_to_list(found->inputs), names_to_list(found->outputs)));
+    }
+    return list;
+}
+
+static PyObject *view_or_none(const void *data, size_t bytes, PyObject *owner)
+{
+    return data ? byte_view((void *)data, bytes, owner) : Py_NewRef(Py_None);
+}
+
+/* The arrays in the result are bytes of the file's own, which the caller must not write to. */
+static PyObject *model_file_tensor(PyObject *self, PyObject *args)
+{
+    Py_ssize_t subgraph, index;
+    if (!PyArg_ParseTuple(args, "nn", &subgraph, &index)) return NULL;
+    const elk_file_tensor *tensor =
+        elk_model_file_tensor(file_of(self), (size_t)subgraph, (size_t)index);
+    if (!tensor)
+        return PyErr_Format(PyExc_ValueError, "Invalid tensor index %zd in subgraph %zd", index,
+                            subgraph);
+    // clang-format off
+    return Py_BuildValue("{sO& si sN sN sN sN si sN}",
+        "name", to_text, tensor->name,
+        "type", tensor->type,
+        "shape", to_integers(tensor->shape, tensor->rank),
+        "shape_signature", to_integers(tensor->shape_signature, tensor->rank),
+        "scales", view_or_none(tensor->scales, tensor->scale_count * sizeof(float), self),
+        "zero_points", view_or_none(tensor->zero_points, tensor->scale_count * sizeof(int32_t), self),
+        "quantized_dimension", tensor->quantized_dimension,
+        "data", view_or_none(tensor->data, tensor->bytes, self));
+    // clang-format on
+}
+
+static PyObject *model_file_has_variable_tensors(PyObject *self, PyObject *args)
+{
+    Py_ssize_t subgraph;
+    if (!PyArg_ParseTuple(args, "n", &subgraph)) return NULL;
+    for (size_t i = 0; elk_model_file_tensor(file_of(self), (size_t)subgraph, i); i++)
+        if (elk_model_file_tensor(file_of(self), (size_t)subgraph, i)->is_variable) Py_RETURN_TRUE;
+    Py_RETURN_FALSE;
+}
+
+static PyObject *model_file_expose_results(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    size_t size;
+    elk_status status = elk_model_file_expose_results(file_of(self), NULL, &size);
+    if (status != ELK_OK) return raise_status(status);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (!bytes) return NULL;
+    status = elk_model_file_expose_results(file_of(self), PyBytes_AsString(bytes), &size);
+    if (status == ELK_OK) return bytes;
+    Py_DECREF(bytes);
+    return raise_status(status);
+}
+
+static PyMethodDef methods[] = {
+    {"subgraphs", model_file_subgraphs, METH_NOARGS, NULL},
+    {"signatures", model_file_signatures, METH_NOARGS, NULL},
+    {"tensor", model_file_tensor, METH_VARARGS, NULL},
+    {"has_variable_tensors", model_file_has_variable_tensors, METH_VARARGS, NULL},
+    {"expose_results", model_file_expose_results, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, model_file_dealloc}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec model_file_spec = {"elkhorn._core.ModelFile", sizeof(model_file_object), 0,
+                               NATIVE_TYPE_FLAGS, slots};
+
+PyMethodDef model_file_functions[] = {{"model_file", open_model_file, METH_O, NULL}, {0}};
