@@ -2,6 +2,7 @@
 
 import pytest
 
+import elkhorn
 from support import small_models
 from support.targets import TARGETS
 
@@ -40,3 +41,22 @@ def needs(device):
             pytest.skip(f"{device.uri} does not offer {capability}")
 
     return needs
+
+
+@pytest.fixture(params=["alone", "pipeline"])
+def load(request, device):
+    """Loads a plain model, which every device runs on its host, alone or as a pipeline of one.
+
+    The Edge TPU's compiler takes no open shapes, loops or resource variables.
+    """
+    loaded = []
+
+    def load(plain, **options):
+        loaded.append(device.load(plain, **options))
+        if request.param == "pipeline":
+            loaded.append(elkhorn.pipeline(loaded[-1:]))
+        return loaded[-1]
+
+    yield load
+    for package in reversed(loaded):
+        package.close(cancel=True)

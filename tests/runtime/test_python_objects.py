@@ -1,4 +1,4 @@
-"""What the Python layer decides alone: arguments, their mistakes, and its objects' manners."""
+"""Argument checks, and the repr, equality and pickling of the Python objects."""
 
 import copy
 import gc

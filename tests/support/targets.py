@@ -4,6 +4,8 @@ import contextlib
 import os
 from dataclasses import dataclass
 
+import pytest
+
 import elkhorn
 from support import small_models
 from support.dwn1_writer import compile_twin
@@ -12,6 +14,12 @@ from support.waiting import PATIENCE, wait_until
 
 LONGEST_BATCH = 65536
 TOP_PRIORITY = 2**31 - 1
+
+# Marks for tests of plain models. Those run on the host, so even a scripted device computes them.
+ON_THE_HOST = [
+    pytest.mark.any_results,
+    pytest.mark.filterwarnings("ignore:.*not compiled for the Edge TPU"),
+]
 
 
 @dataclass

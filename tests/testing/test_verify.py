@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import elkhorn
 from elkhorn.testing import Mismatch, Vectors, verify
+from support import open_models
 from support.dwn1_writer import compile_twin
 from support.small_models import extremes, image, rectified, rectifier
 from support.waiting import run_python
@@ -99,3 +100,30 @@ def test_a_damaged_foreign_or_newer_file_says_so(vectors, tmp_path):
     np.savez(path, elkhorn_vectors_version=3)
     with pytest.raises(elkhorn.UnsupportedError, match="version 3"):
         Vectors.load(path)
+
+
+def ramps(*widths):
+    return [np.arange(width, dtype=np.float32)[None] for width in widths]
+
+
+@pytest.mark.parametrize(("widths", "version"), [((6, 6), 1), ((6, 0, 2), 2)])
+def test_only_items_of_several_shapes_need_version_2(tmp_path, widths, version):
+    package = elkhorn.load(open_models.doubler(), "cpu")
+    Vectors.record(package, ramps(*widths)).save(tmp_path / "v.npz")
+    assert np.load(tmp_path / "v.npz")["elkhorn_vectors_version"] == version
+    stored = Vectors.load(tmp_path / "v.npz")
+    for x, given, result in zip(ramps(*widths), stored.inputs[0], stored.outputs[0], strict=True):
+        assert_array_equal(given, x, strict=True)
+        assert_array_equal(result, 2 * x, strict=True)
+    stored.outputs[0][0][0, 5] = 0
+    assert verify(package, stored).mismatches == (Mismatch("different", "doubled", 0, 5, 1),)
+    with pytest.raises(elkhorn.InvalidArgumentError, match="leave out batch="):
+        verify(package, stored, batch=2)
+
+
+def test_a_result_of_another_shape_is_a_mismatch_and_is_dumped(tmp_path):
+    expected = [np.arange(n, dtype=np.int32) for n in (2, 4)]
+    vectors = Vectors({"n": np.array([[2], [3]], np.int32)}, {"numbers": expected})
+    report = verify(elkhorn.load(open_models.counter(), "cpu"), vectors, dump=tmp_path / "d.npz")
+    assert report.mismatches == (Mismatch("reshaped", "numbers", 1, 0, 3),)
+    assert Vectors.load(report.dump).outputs[0][1].tolist() == [0, 1, 2]
