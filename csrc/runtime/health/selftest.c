@@ -49,10 +49,8 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
     request->is_selftest = true;
     request->job.copy = copy;
     elk_mutex_lock(&request->engine->lock);
-    const int64_t now_ns = elk_now_ns();
     elk_dispatch_make_ticket(request);
-    elk_dispatch_enqueue(request, now_ns);
-    elk_dispatch_start(request, true, now_ns);
+    elk_dispatch_run_now(request, elk_now_ns());
     elk_mutex_unlock(&request->engine->lock);
     elk_request_wait_as_submitter(request);
     const elk_status status = elk_request_outcome(request);

@@ -30,7 +30,8 @@ void elk_dispatch_make_ticket(elk_request *request)
     request->ticket.turns = &client->turns;
 }
 
-void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
+/* From here on the request is pending. */
+static void make_pending(elk_request *request, int64_t now_ns) ELK_REQUIRES(request->engine->lock)
 {
     const elk_package_settings *settings = &request->ticket.flow->settings;
     request->job.program = request->package->program;
@@ -38,13 +39,19 @@ void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
         request->job.transfer_timeout_ns = settings->transfer_timeout_ns;
     if (!request->job.execution_timeout_ns)
         request->job.execution_timeout_ns = settings->execution_timeout_ns;
+    request->timing.submitted_ns = now_ns;
+    count_pending(request, 1);
+    elk_request_hold(request);
+}
+
+void elk_dispatch_enqueue(elk_request *request, int64_t now_ns)
+{
+    const elk_package_settings *settings = &request->ticket.flow->settings;
     request->ticket.keeps_turn = request->job.flags & ELK_REQUEST_IN_TURN ||
                                  settings->latency_tolerance_ns || settings->period_ns ||
                                  request->job.deadline_ns - now_ns < OVERTAKABLE_TIMEOUT_NS;
-    request->timing.submitted_ns = now_ns;
     elk_scheduler_enqueue(&request->engine->scheduler, &request->ticket);
-    count_pending(request, 1);
-    elk_request_hold(request);
+    make_pending(request, now_ns);
 }
 
 void elk_dispatch_finish(elk_request *request, elk_status outcome, int64_t now_ns)
@@ -52,7 +59,8 @@ void elk_dispatch_finish(elk_request *request, elk_status outcome, int64_t now_n
     elk_engine *engine = request->engine;
     if (request->state == ELK_REQUEST_QUEUED)
         elk_scheduler_withdraw(&engine->scheduler, &request->ticket);
-    elk_heap_remove(&engine->deadlines, &request->deadline_node);
+    if (request->job.deadline_ns != ELK_FOREVER)
+        elk_heap_remove(&engine->deadlines, &request->deadline_node);
     count_pending(request, -1);
     if (!request->is_selftest)
         elk_statistics_count(&engine->statistics, outcome, now_ns - request->timing.submitted_ns);
@@ -89,21 +97,23 @@ static elk_status hand_to_backend(elk_request *request, elk_state_change *change
                                 : backend->ops->start(backend, &request->job);
 }
 
-void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_ns)
+/* The last step that can keep a request from starting. */
+static elk_status prepare_to_start(elk_request *request, int64_t now_ns)
+    ELK_REQUIRES(request->engine->lock)
+{
+    if (now_ns >= request->job.deadline_ns)
+        return elk_request_abandon_error(request, ELK_DEADLINE_EXCEEDED);
+    elk_state_history *history = request->package->history;
+    if (!history) return ELK_OK;
+    return elk_state_begin(request->engine, history, request->job.flags, request->id,
+                           &request->change);
+}
+
+/* Its ticket is active. Drops the lock meanwhile. */
+static void start_job(elk_request *request, bool may_run_inline, int64_t now_ns)
+    ELK_REQUIRES(request->engine->lock)
 {
     elk_engine *engine = request->engine;
-    elk_state_history *history = request->package->history;
-    elk_status status = ELK_OK;
-    if (now_ns >= request->job.deadline_ns)
-        status = elk_request_abandon_error(request, ELK_DEADLINE_EXCEEDED);
-    else if (history)
-        status =
-            elk_state_begin(engine, history, request->job.flags, request->id, &request->change);
-    if (status != ELK_OK) {
-        elk_dispatch_finish(request, status, now_ns);
-        return;
-    }
-    elk_scheduler_start(&engine->scheduler, &request->ticket, now_ns);
     elk_statistics_set_busy(&engine->statistics, true, now_ns);
     request->timing.started_ns = now_ns;
     request->state = ELK_REQUEST_ACTIVE;
@@ -116,13 +126,28 @@ void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_n
     engine->dispatching = !request->runs_inline;
     elk_mutex_unlock(&engine->lock);
 
-    status = hand_to_backend(request, change);
+    const elk_status status = hand_to_backend(request, change);
     if (status != ELK_OK) elk_job_complete(&request->job, status);
 
     elk_mutex_lock(&engine->lock);
-    if (!request->runs_inline) engine->dispatching = false;
-    elk_condition_broadcast(&engine->changed);
+    if (!request->runs_inline) {
+        engine->dispatching = false;
+        elk_condition_broadcast(&engine->changed);
+    }
     elk_request_drop_hold(request);
+}
+
+void elk_dispatch_run_now(elk_request *request, int64_t now_ns)
+{
+    const elk_status status = prepare_to_start(request, now_ns);
+    if (status != ELK_OK) {
+        elk_dispatch_enqueue(request, now_ns);
+        elk_dispatch_finish(request, status, now_ns);
+        return;
+    }
+    make_pending(request, now_ns);
+    elk_scheduler_start_alone(&request->engine->scheduler, &request->ticket, now_ns);
+    start_job(request, true, now_ns);
 }
 
 static bool needs_selftest(const elk_engine *engine, const elk_ticket *ticket)
@@ -135,9 +160,8 @@ static bool needs_selftest(const elk_engine *engine, const elk_ticket *ticket)
 bool elk_dispatch_is_alone(const elk_request *request)
 {
     const elk_engine *engine = request->engine;
-    return engine->scheduler.queued == 1 && engine->scheduler.active == 0 && !engine->paused &&
-           !engine->dispatching && !needs_selftest(engine, &request->ticket) &&
-           elk_scheduler_next(&engine->scheduler) == &request->ticket;
+    return elk_scheduler_is_idle_for(&engine->scheduler, request->ticket.flow) && !engine->paused &&
+           !engine->dispatching && !needs_selftest(engine, &request->ticket);
 }
 
 /* The next request, if the backend has room for it. */
@@ -157,7 +181,7 @@ static void start_what_can_start(elk_engine *engine) ELK_REQUIRES(engine->lock)
 {
     for (elk_request *request; (request = next_request(engine));) {
         elk_engine_assume_same(engine, request->engine);
-        elk_status test_result = ELK_OK;
+        elk_status status = ELK_OK;
         if (needs_selftest(engine, &request->ticket)) {
             if (!engine->has_test_result) {
                 engine->test_wanted = true;
@@ -165,12 +189,16 @@ static void start_what_can_start(elk_engine *engine) ELK_REQUIRES(engine->lock)
                 break;
             }
             engine->has_test_result = false;
-            test_result = elk_error_restore(&engine->test_result);
+            status = elk_error_restore(&engine->test_result);
         }
-        if (test_result == ELK_OK)
-            elk_dispatch_start(request, false, elk_now_ns());
-        else
-            elk_dispatch_finish(request, test_result, elk_now_ns());
+        const int64_t now_ns = elk_now_ns();
+        if (status == ELK_OK) status = prepare_to_start(request, now_ns);
+        if (status == ELK_OK) {
+            elk_scheduler_start(&engine->scheduler, &request->ticket, now_ns);
+            start_job(request, false, now_ns);
+        } else {
+            elk_dispatch_finish(request, status, now_ns);
+        }
     }
     engine->has_test_result = false;
 }

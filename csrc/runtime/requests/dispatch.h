@@ -10,13 +10,12 @@ void elk_dispatch_make_ticket(elk_request *request) ELK_REQUIRES(request->engine
 /* Queues a request that has a ticket and has been admitted. */
 void elk_dispatch_enqueue(elk_request *request, int64_t now_ns) ELK_REQUIRES(request->engine->lock);
 
-/* Whether `request` is the only one on the device, and nothing holds it back. */
+/* Whether nothing stands between such a request and the backend, so that it can skip the queue. */
 bool elk_dispatch_is_alone(const elk_request *request) ELK_REQUIRES(request->engine->lock);
 
-/* Gives a queued request to the backend, which may work on this thread if `may_run_inline`. Drops
- * the lock meanwhile. */
-void elk_dispatch_start(elk_request *request, bool may_run_inline, int64_t now_ns)
-    ELK_REQUIRES(request->engine->lock);
+/* Gives such a request, or a self-test, to the backend, which has no job and may work on this
+ * thread. Drops the lock meanwhile. */
+void elk_dispatch_run_now(elk_request *request, int64_t now_ns) ELK_REQUIRES(request->engine->lock);
 
 /* Completes a request that is not complete. A failure's message is this thread's last error. */
 void elk_dispatch_finish(elk_request *request, elk_status outcome, int64_t now_ns)

@@ -83,7 +83,7 @@ elk_status elk_job_forward(elk_job *job, const elk_forwarding *forwarding)
     elk_mutex_lock(&child->engine->lock);
     const elk_status status = parent->abandoned
                                   ? elk_request_abandon_error(parent, parent->abandoned)
-                                  : elk_request_queue(child, true);
+                                  : elk_request_queue(child);
     if (status == ELK_OK) {
         parent->child = child;
         elk_list_insert_before(&parent->engine->forwards, &parent->forward_link);

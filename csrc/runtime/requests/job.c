@@ -169,8 +169,9 @@ void elk_job_complete(elk_job *job, elk_status status)
         if (status == ELK_OK && request->retracted)
             status = elk_request_abandon_error(request, ELK_CANCELLED);
         elk_dispatch_finish(request, status, now_ns);
+    } else {
+        elk_condition_broadcast(&engine->changed);
     }
-    elk_condition_broadcast(&engine->changed);
     elk_request_drop_hold(request);
     elk_dispatch_and_unlock(engine);
 }

@@ -66,8 +66,8 @@ static elk_status read_view(const char *side, const elk_tensor_info *tensor,
     return mismatch(side, tensor, tensor->shape_signature, view->dtype, out_shape, "");
 }
 
-static elk_status read_buffer(const char *side, const elk_tensor_info *tensor, const void *data,
-                              size_t bytes, void **out_data)
+static inline elk_status read_buffer(const char *side, const elk_tensor_info *tensor,
+                                     const void *data, size_t bytes, void **out_data)
 {
     if (!data && bytes)
         return elk_fail(ELK_INVALID_ARGUMENT, "%s '%s' has no buffer", side, tensor->name);

@@ -43,7 +43,9 @@ static elk_status wait_interruptibly(elk_request *request, elk_condition *condit
     return interrupted ? ELK_CANCELLED : ELK_OK;
 }
 
-static elk_status find_room(elk_request *request, bool wait) ELK_REQUIRES(request->engine->lock)
+/* Moves `*now_ns` on if it waits. */
+static elk_status find_room(elk_request *request, bool wait, int64_t *now_ns)
+    ELK_REQUIRES(request->engine->lock)
 {
     elk_engine_assume_same(request->engine, request->package->engine);
     for (;;) {
@@ -53,6 +55,7 @@ static elk_status find_room(elk_request *request, bool wait) ELK_REQUIRES(reques
         ELK_TRY(elk_check_may_wait("wait for room"));
         const elk_status reason = wait_interruptibly(request, &request->engine->changed);
         if (reason != ELK_OK) return elk_request_abandon_error(request, reason);
+        *now_ns = elk_now_ns();
     }
 }
 
@@ -65,26 +68,39 @@ static void ask_for_forecast(elk_request *request) ELK_REQUIRES(request->engine-
             backend->ops->forecast(backend, request->package->program, &request->job);
 }
 
-static elk_status admit_and_enqueue(elk_request *request, bool is_watched)
+/* Reading the clock is a large part of a small request's cost, so one that has no deadline and is
+ * alone makes do with the time at which it was created. */
+static int64_t arrival_time(const elk_request *request) ELK_REQUIRES(request->engine->lock)
+{
+    const elk_scheduler *scheduler = &request->engine->scheduler;
+    if (request->job.deadline_ns != ELK_FOREVER || scheduler->active) return elk_now_ns();
+    return elk_later(request->timing.created_ns, scheduler->progress_ns);
+}
+
+/* Finds room for a request, gives it a ticket and decides whether to accept it. */
+static elk_status admit(elk_request *request, bool waits_for_room, int64_t *out_now_ns)
     ELK_REQUIRES(request->engine->lock)
 {
     elk_engine *engine = request->engine;
-    ELK_TRY(find_room(request, is_watched || request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM));
-    elk_dispatch_make_ticket(request);
-    ask_for_forecast(request);
-    const int64_t now_ns = elk_now_ns();
-    ELK_TRY(elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, now_ns));
-    if (!is_watched) ELK_TRY(elk_timer_watch(request));
-    elk_dispatch_enqueue(request, now_ns);
-    return ELK_OK;
+    *out_now_ns = arrival_time(request);
+    elk_status status = find_room(request, waits_for_room, out_now_ns);
+    if (status == ELK_OK) {
+        elk_dispatch_make_ticket(request);
+        ask_for_forecast(request);
+        status =
+            elk_admit(&engine->scheduler, &request->ticket, engine->settings.realtime, *out_now_ns);
+    }
+    if (status == ELK_QUEUE_FULL || status == ELK_DEADLINE_EXCEEDED) engine->statistics.refused++;
+    return status;
 }
 
-elk_status elk_request_queue(elk_request *request, bool is_watched)
+elk_status elk_request_queue(elk_request *request)
 {
-    const elk_status status = admit_and_enqueue(request, is_watched);
-    if (status == ELK_QUEUE_FULL || status == ELK_DEADLINE_EXCEEDED)
-        request->engine->statistics.refused++;
-    return status;
+    int64_t now_ns;
+    ELK_TRY(admit(request, request->options.flags & ELK_REQUEST_WAIT_FOR_ROOM, &now_ns));
+    if (!request->parent) ELK_TRY(elk_timer_watch(request));
+    elk_dispatch_enqueue(request, now_ns);
+    return ELK_OK;
 }
 
 void elk_request_wait_as_submitter(elk_request *request)
@@ -105,7 +121,8 @@ static elk_status run(elk_request *request)
 {
     ELK_TRY(elk_check_may_wait("run a package"));
     elk_mutex_lock(&request->engine->lock);
-    const elk_status status = elk_request_queue(request, true);
+    int64_t now_ns;
+    const elk_status status = admit(request, true, &now_ns);
     if (status != ELK_OK) {
         elk_mutex_unlock(&request->engine->lock);
         return status;
@@ -114,7 +131,9 @@ static elk_status run(elk_request *request)
     const bool is_timed = request->job.deadline_ns != ELK_FOREVER && !request->options.on_complete;
     if (is_timed) elk_forbid_callbacks();
     if (elk_dispatch_is_alone(request))
-        elk_dispatch_start(request, true, request->timing.submitted_ns);
+        elk_dispatch_run_now(request, now_ns);
+    else
+        elk_dispatch_enqueue(request, now_ns);
     elk_dispatch_and_unlock(request->engine);
     elk_request_wait_as_submitter(request);
     if (is_timed) elk_allow_callbacks();
@@ -125,7 +144,7 @@ static elk_status run(elk_request *request)
 static elk_status start(elk_request *request, elk_request **out_request)
 {
     elk_mutex_lock(&request->engine->lock);
-    const elk_status status = elk_request_queue(request, false);
+    const elk_status status = elk_request_queue(request);
     if (status != ELK_OK) {
         elk_mutex_unlock(&request->engine->lock);
         return status;

@@ -7,9 +7,8 @@
 /* Finds room for a request, admits it and queues it. Drops the lock while it waits for room. Unlock
  * with elk_dispatch_and_unlock(), which starts it.
  *
- * If it `is_watched`, its submitter or its parent enforces its deadline, instead of the timer. */
-elk_status elk_request_queue(elk_request *request, bool is_watched)
-    ELK_REQUIRES(request->engine->lock);
+ * The timer enforces its deadline, unless it has a parent to do that. */
+elk_status elk_request_queue(elk_request *request) ELK_REQUIRES(request->engine->lock);
 
 /* Waits until a request is complete, and abandons it at its deadline or if the thread is
  * interrupted. */

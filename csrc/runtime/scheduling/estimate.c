@@ -122,7 +122,7 @@ static double workload_time(const elk_estimate *estimate, const elk_rates *rates
 elk_work elk_estimate_job(const elk_estimate *estimate, const elk_rates *rates, const elk_job *job,
                           elk_workload *out_workload)
 {
-    const uint64_t runs = elk_divide_up(job->batch, estimate->native_batch);
+    const uint64_t runs = job->batch == 1 ? 1 : elk_divide_up(job->batch, estimate->native_batch);
     if (!job->input_shapes && job->description->entry_index == ELK_MAIN_ENTRY)
         return (elk_work){.runs = runs};
     *out_workload = workload_of(job, job->input_shapes);

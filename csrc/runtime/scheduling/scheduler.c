@@ -146,6 +146,15 @@ bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ti
     return any_batch;
 }
 
+static void activate(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns)
+{
+    elk_flow *flow = ticket->flow;
+    if (flow->cache_token) scheduler->resident_token = flow->cache_token;
+    elk_list_insert_before(&scheduler->started, &ticket->link);
+    flow->active = elk_work_add(flow->active, ticket->work);
+    if (scheduler->active++ == 0) scheduler->progress_ns = now_ns;
+}
+
 void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns)
 {
     elk_flow *flow = ticket->flow;
@@ -159,12 +168,21 @@ void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t n
         scheduler->overtakers = 0;
         scheduler->overtaken_ns = 0;
     }
-    if (flow->cache_token) scheduler->resident_token = flow->cache_token;
-
     elk_scheduler_withdraw(scheduler, ticket);
-    elk_list_insert_before(&scheduler->started, &ticket->link);
-    flow->active = elk_work_add(flow->active, ticket->work);
-    if (scheduler->active++ == 0) scheduler->progress_ns = now_ns;
+    activate(scheduler, ticket, now_ns);
+}
+
+bool elk_scheduler_is_idle_for(const elk_scheduler *scheduler, const elk_flow *flow)
+{
+    return !scheduler->queued && !scheduler->active && flow->held_from == ELK_NOT_HELD;
+}
+
+void elk_scheduler_start_alone(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns)
+{
+    ticket->sequence = scheduler->next_sequence++;
+    scheduler->overtakers = 0;
+    scheduler->overtaken_ns = 0;
+    activate(scheduler, ticket, now_ns);
 }
 
 void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns,

@@ -88,6 +88,12 @@ bool elk_scheduler_should_interrupt(const elk_scheduler *scheduler, const elk_ti
 /* Makes a queued ticket active. */
 void elk_scheduler_start(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns);
 
+/* Whether a new ticket of `flow` would have the device to itself at once. */
+bool elk_scheduler_is_idle_for(const elk_scheduler *scheduler, const elk_flow *flow);
+
+/* Makes a ticket active without queueing it, when no other is active. */
+void elk_scheduler_start_alone(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns);
+
 /* Ends an active ticket, and learns from it if it was `measured`. `upload_ns` is the part of its
  * time that went on parameters. */
 void elk_scheduler_finish(elk_scheduler *scheduler, elk_ticket *ticket, int64_t now_ns,
