@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from support.dwn1_writer import compile_twin
+from support.open_models import accumulator, doubler, incrementer
 from support.tflite_writer import Model
 from support.vision_models import answering, flat
 
@@ -61,6 +62,9 @@ def furnish(folder):
         for place in (folder, folder / "models"):
             (place / f"{name}.tflite").write_bytes(plain)
             (place / f"{name}_edgetpu.tflite").write_bytes(compile_twin(plain))
+    plain_only = {"doubler": doubler(), "accumulator": accumulator(), "endless": incrementer()}
+    for name, plain in plain_only.items():
+        (folder / f"{name}.tflite").write_bytes(plain)
     for name in ("photo", "parrot", "street", "photos/1", "photos/2"):
         Image.fromarray(flat((200, 100, 50), 120, 160)).save(folder / f"{name}.jpg")
     for name in ("labels", "birds", "coco"):
