@@ -1,8 +1,6 @@
 /* Recognising the files that are most often mistaken for a model. */
 #include "format/identify.h"
 
-#include <strings.h>
-
 #include "base/memory.h"
 #include "format/flat/flatbuffer.h"
 
@@ -57,6 +55,15 @@ static const char *match(elk_bytes file, const signature *signatures, size_t cou
     return NULL;
 }
 
+/* As strncmp() with a pattern in lower case. Only ASCII letters have a case, in any locale. */
+static int compare_in_any_case(const char *text, const char *pattern, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if ((text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]) != pattern[i])
+            return 1;
+    return 0;
+}
+
 static bool is_space(uint8_t byte)
 {
     return byte == ' ' || (byte >= '\t' && byte <= '\r');
@@ -93,7 +100,7 @@ static const char *identify(elk_bytes file)
     const char *verdict = match(file, binary_signatures, ELK_COUNT_OF(binary_signatures), strncmp);
     if (!verdict)
         verdict = match(skip_blank_start(file), text_signatures, ELK_COUNT_OF(text_signatures),
-                        strncasecmp);
+                        compare_in_any_case);
     if (verdict) return verdict;
     if (file.size < HEADER_BYTES) return "truncated: download or copy it again";
     if (is_text(file)) return "text, not a model: open it to see what it says";

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from support import decoder_cases, movement_cases
+from support import decoder_cases, movement_cases, open_models
 from support import dwn1_writer as packages
 from support.dwn1_writer import Buffer, Data, Executable, Layer, package, tiled
 from support.lstm_cases import VARIANTS, build_lstm
 from support.random_graph import random_graph
+from support.random_program import random_program
 from support.tflite_writer import Model
 
 IMAGE = (1, 4, 5, 6)
@@ -208,6 +209,17 @@ def tflite():
     for dtype in FLOAT + BYTES:
         yield from (_block(dtype, side, stride) for side in (2, 3, 5) for stride in (1, 2))
         yield _side_by_side(dtype)
+    for name in (
+        "doubler",
+        "pair_sums",
+        "counter",
+        "incrementer",
+        "grower",
+        "accumulator",
+        "calculator",
+    ):
+        yield getattr(open_models, name)()
+    yield from (random_program(seed) for seed in range(12))
     yield _through_channel_scales()
     yield _softmax_to_words()
     yield _with_labels(random_graph(0)[0])

@@ -118,7 +118,7 @@ static void change_dimension(editor *edit)
 
 static void change_type(editor *edit)
 {
-    static const uint8_t types[] = {0, 1, 2, 3, 4, 6, 7, 9};
+    static const uint8_t types[] = {0, 1, 2, 3, 4, 6, 7, 9, 13};
     const elk_table chosen = any_table(edit, edit->graph, GRAPH_TENSORS);
     const uint8_t old = elk_table_uint8(chosen, TENSOR_TYPE, 0), new = PICK(edit, types);
     store(edit, field_at(chosen, TENSOR_TYPE), new, 1);
@@ -229,7 +229,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     const bool is_tflite = elk_flatbuffer_has_identifier(data, size, "TFL3");
     const bool is_compiled = memmem(data, size, "DWN1", WORD) != NULL;
     edit.root = elk_flatbuffer_root(&edit.reader);
-    edit.graph = elk_vector_table(words_of(edit.root, MODEL_SUBGRAPHS), 0);
+    edit.graph = any_table(&edit, edit.root, MODEL_SUBGRAPHS);
     for (int count = between(&edit, 1, 2); count > 0; count--) {
         const bool by_schema = is_tflite && (!is_compiled || between(&edit, 0, 1));
         (by_schema ? PICK(&edit, changes) : change_small_number)(&edit);

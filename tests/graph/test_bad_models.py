@@ -198,13 +198,6 @@ def test_a_constant_must_have_all_its_data():
         load(model.build([1]))
 
 
-def test_a_shape_that_is_known_only_at_run_time_is_unsupported():
-    model = negation()
-    model.operator("RESHAPE", [1, model.input((1,), "int32")], [model.tensor((), "float32")])
-    with pytest.raises(elkhorn.UnsupportedError, match="fixed shapes"):
-        load(model.build([3]))
-
-
 def test_names_come_back_as_printable_text():
     model = negation()
     model.tensors[0].name = "größe\x1b[2J\0".encode() + b"\xff\xed\xa0\x80\xc0\x80!"

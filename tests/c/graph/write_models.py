@@ -1,7 +1,10 @@
-"""Writes the model for the C tests of this folder into the working directory."""
+"""Writes the models for the C tests of this folder into the working directory."""
 
 from pathlib import Path
 
+import numpy as np
+
+from support.open_models import apply, doubler
 from support.tflite_writer import Model
 
 
@@ -19,4 +22,19 @@ def with_external_step():
     return model.build([y, old_total])
 
 
+def two_products():
+    """Two entry points whose subgraphs widen and multiply by the same float16 buffer."""
+    model = Model()
+    buffer = model.tensors[model.constant(np.ones((512, 512), np.float16))].buffer
+    for name, graph in (("first", model), ("second", model.subgraph())):
+        x, halves = graph.input((-1, 512), "float32"), graph.tensor((512, 512), "float16")
+        graph.tensors[halves].buffer = buffer
+        weights = apply(graph, "DEQUANTIZE", [halves], (512, 512))
+        graph.outputs = [apply(graph, "FULLY_CONNECTED", [x, weights, None], (-1, 512))]
+        graph.signature(name, {"x": x}, {"y": graph.outputs[0]})
+    return model.build(model.outputs)
+
+
+Path("doubler.tflite").write_bytes(doubler())
+Path("two_products.tflite").write_bytes(two_products())
 Path("external.tflite").write_bytes(with_external_step())

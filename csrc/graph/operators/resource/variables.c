@@ -60,7 +60,11 @@ static int32_t variable_of(const elk_dynamic_step *step)
 
 static elk_status create_read(elk_step *step)
 {
-    return expect_operands(step, 1, &step->outputs[0]);
+    ELK_TRY(expect_operands(step, 1, &step->outputs[0]));
+    const elk_tensor *output = step->outputs[0];
+    const bool has_fixed_shape = output->shape.rank > 0 && !output->open_axes;
+    const elk_array stated = elk_array_borrow(output->dtype, &output->shape, NULL);
+    return has_fixed_shape ? elk_step_keep(step, &stated, sizeof stated) : ELK_OK;
 }
 
 static elk_status perform_read(elk_dynamic_step *step)
@@ -71,6 +75,10 @@ static elk_status perform_read(elk_dynamic_step *step)
             ELK_INVALID_ARGUMENT,
             "its variable has no value yet: run the entry point that assigns one first");
     elk_array_share(step->store, &step->outputs[0], value);
+    /* As LiteRT does, it gives the bytes the shape that the file states, where they fit that. */
+    const elk_array *stated = step->created;
+    if (stated && stated->dtype == value->dtype && stated->bytes == value->bytes)
+        step->outputs[0].shape = stated->shape;
     return ELK_OK;
 }
 

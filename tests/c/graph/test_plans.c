@@ -1,0 +1,108 @@
+/* What is made once and reused: packed weights and plans. */
+#include "graph/frame.h"
+#include "graph/module_parts.h"
+#include "model_file.h"
+
+enum { LONGEST = 64 };
+
+typedef struct loaded {
+    uint8_t *file;
+    elk_model *model;
+    elk_module *module;
+    elk_frame *frame;
+} loaded;
+
+static loaded load(const char *path)
+{
+    loaded it;
+    size_t size;
+    it.file = read_whole_file(path, &size);
+    CHECK_OK(elk_model_parse(it.file, size, &it.model));
+    CHECK_OK(elk_module_create(it.model, &(elk_module_options){0}, &it.module));
+    CHECK_OK(elk_frame_create(it.module, &it.frame));
+    return it;
+}
+
+static void unload(const loaded *it)
+{
+    elk_frame_destroy(it->frame);
+    elk_module_destroy(it->module);
+    elk_model_destroy(it->model);
+    free(it->file);
+}
+
+static size_t plan_count(elk_module *module)
+{
+    elk_mutex_lock(&module->plans.lock);
+    const size_t count = module->plans.plans.item_count;
+    elk_mutex_unlock(&module->plans.lock);
+    return count;
+}
+
+static elk_status give_buffer(void *buffer, size_t index, const elk_shape *shape, void **out_data)
+{
+    (void)index;
+    CHECK(elk_shape_product(shape, 0, shape->rank) <= LONGEST);
+    *out_data = buffer;
+    return ELK_OK;
+}
+
+/* The last element of the result. */
+static float run(elk_frame *frame, int32_t entry, int32_t length)
+{
+    float x[LONGEST], y[LONGEST];
+    for (int i = 0; i < length; i++) x[i] = (float)i;
+    const elk_invocation invocation = {.entry = entry,
+                                       .inputs = (const void *[]){x},
+                                       .input_shapes = &(elk_shape){2, {1, length}},
+                                       .allocate_output = give_buffer,
+                                       .user_data = y};
+    const elk_operator *external;
+    CHECK_OK(elk_frame_begin(frame, &invocation));
+    CHECK_OK(elk_frame_advance(frame, &(elk_run_context){0}, &external));
+    return y[length - 1];
+}
+
+static void test_a_shape_that_was_seen_before_costs_no_new_plan(void)
+{
+    const loaded it = load("doubler.tflite");
+    CHECK_EQUAL(plan_count(it.module), 1);
+    elk_frame *other;
+    CHECK_OK(elk_frame_create(it.module, &other));
+    for (int round = 0; round < 3; round++) {
+        for (int32_t length = 1; length <= LONGEST; length++) {
+            const float last =
+                round < 2 ? run(it.frame, ELK_MAIN_ENTRY, length) : run(other, 0, length);
+            CHECK_EQUAL((int)last, 2 * (length - 1));
+        }
+        CHECK_EQUAL(plan_count(it.module), LONGEST);
+    }
+    elk_frame_destroy(other);
+    unload(&it);
+}
+
+static void test_weights_are_packed_once_for_every_shape_and_entry_point(void)
+{
+    enum { WEIGHT_BYTES = 512 * 512 * sizeof(float) };
+    const loaded it = load("two_products.tflite");
+    const size_t at_load = ELK_MAX_GRAPH_BYTES - it.module->budget.bytes;
+    CHECK(at_load >= WEIGHT_BYTES && at_load < WEIGHT_BYTES * 3 / 2);
+    for (int32_t rows = 2; rows < 10; rows++) {
+        elk_description *description;
+        CHECK_OK(elk_module_describe_entry(it.module, rows % 2, &(elk_shape){2, {rows, 512}},
+                                           &description));
+        CHECK_EQUAL(description->outputs[0].shape[0], rows);
+        elk_description_free(description);
+    }
+    elk_mutex_lock(&it.module->plans.lock);
+    CHECK(it.module->plans.bytes > 0 && it.module->plans.bytes < WEIGHT_BYTES / 8);
+    elk_mutex_unlock(&it.module->plans.lock);
+    unload(&it);
+}
+
+int main(void)
+{
+    RUN(test_a_shape_that_was_seen_before_costs_no_new_plan);
+    RUN(test_weights_are_packed_once_for_every_shape_and_entry_point);
+    return 0;
+}
