@@ -172,6 +172,7 @@ soak: $(VENV)/test.stamp install
 bench: $(VENV)/test.stamp install
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/usb.py
 	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/remote.py

@@ -254,7 +254,7 @@ static elk_status infer_for(elk_module *module, const elk_entry *entry,
         shapes->slots[function->places[entry->inputs.tensors[i]].slot] =
             elk_array_borrow(input.dtype, &input.shape, NULL);
     }
-    elk_budget budget = module->budget;
+    elk_budget budget = ELK_FULL_BUDGET;
     return elk_blame_inputs(elk_infer_shapes(shapes, &module->plans, false, &budget));
 }
 

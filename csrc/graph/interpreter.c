@@ -121,11 +121,11 @@ static elk_status make_plan(elk_interpreter *interpreter, const elk_segment *seg
                 "the model's tensors have taken more than the limit of %d new shapes in one run: a "
                 "loop may be growing one without end",
                 ELK_MAX_NEW_PLANS);
-    elk_budget budget = module->budget;
+    elk_budget budget = ELK_FULL_BUDGET;
     const elk_status status =
         elk_plan_cache_add(&module->plans, segment, slots, false, &budget, out_plan);
-    interpreter->work += module->budget.folding_work - budget.folding_work +
-                         (uint64_t)WORK_OF_A_BYTE * (module->budget.bytes - budget.bytes);
+    interpreter->work += ELK_FULL_BUDGET.folding_work - budget.folding_work +
+                         (uint64_t)WORK_OF_A_BYTE * (ELK_FULL_BUDGET.bytes - budget.bytes);
     return elk_blame_inputs(status);
 }
 

@@ -9,9 +9,6 @@
 #include "graph/passes/stages.h"
 #include "graph/registry.h"
 
-/* In steps' work and elements read. */
-#define MAX_FOLDING_WORK (UINT64_C(1) << 31)
-
 typedef struct loader {
     elk_module *module;
     const elk_model *model;
@@ -290,7 +287,7 @@ elk_status elk_module_create(const elk_model *model, const elk_module_options *o
     module->context.model = model;
     module->context.threads = options->threads > 0 ? options->threads : 1;
     module->external_operator = options->external_operator;
-    module->budget = (elk_budget){ELK_MAX_GRAPH_BYTES, MAX_FOLDING_WORK};
+    module->budget = ELK_FULL_BUDGET;
     elk_plan_cache_init(&module->plans, &module->context);
 
     loader load = {

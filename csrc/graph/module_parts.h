@@ -34,7 +34,7 @@ struct elk_module {
     elk_module_graph *graphs; /* one for each subgraph */
     elk_entry *entries;       /* the main graph, and then each entry point */
     size_t entry_count, segment_count, variable_count;
-    elk_budget budget; /* what the load has left, and each later plan may use */
+    elk_budget budget; /* what the load has left */
     elk_plan_cache plans;
     elk_region memory;
 };

@@ -15,6 +15,9 @@ typedef struct elk_budget {
         folding_work; /* for computing constants; more is left to the run, which can be ended */
 } elk_budget;
 
+/* The work is in steps' multiply-adds and elements read. */
+#define ELK_FULL_BUDGET ((elk_budget){ELK_MAX_GRAPH_BYTES, UINT64_C(1) << 31})
+
 /* What all the operators of a module are given. */
 typedef struct elk_build_context {
     const elk_model *model;

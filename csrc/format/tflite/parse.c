@@ -155,4 +155,3 @@ elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
         elk_model_destroy(model);
     return status;
 }
-

@@ -86,7 +86,8 @@ static void test_weights_are_packed_once_for_every_shape_and_entry_point(void)
     enum { WEIGHT_BYTES = 512 * 512 * sizeof(float) };
     const loaded it = load("two_products.tflite");
     const size_t at_load = ELK_MAX_GRAPH_BYTES - it.module->budget.bytes;
-    CHECK(at_load >= WEIGHT_BYTES && at_load < WEIGHT_BYTES * 3 / 2);
+    /* The budget also counts the two widened copies, which have been freed. */
+    CHECK_EQUAL(at_load / WEIGHT_BYTES, 2 + 1);
     for (int32_t rows = 2; rows < 10; rows++) {
         elk_description *description;
         CHECK_OK(elk_module_describe_entry(it.module, rows % 2, &(elk_shape){2, {rows, 512}},
