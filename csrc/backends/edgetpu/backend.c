@@ -1,15 +1,16 @@
-/* An Edge TPU on any bus, as the runtime sees it. */
+/* Implements backend.h for an Edge TPU on any bus. */
 #include "backends/edgetpu/chip.h"
 #include "backends/edgetpu/executor.h"
 #include "backends/edgetpu/program.h"
 #include "base/os/thread.h"
+#include "format/dwn1/describe.h"
 
 typedef struct tpu_backend {
     elk_backend base;
     elk_tpu_hardware hardware;
     elk_cache_groups cache_groups;
     elk_tpu_executor *executor;
-    elk_thread_pool *pool;
+    elk_thread_pool *thread_pool;
     int threads;
     bool halted;
 } tpu_backend;
@@ -24,57 +25,105 @@ static void tpu_close(elk_backend *backend)
     tpu_backend *tpu = tpu_of(backend);
     elk_tpu_executor_destroy(tpu->executor);
     elk_tpu_hardware_close(&tpu->hardware);
-    if (tpu->pool) elk_thread_pool_destroy(tpu->pool);
+    if (tpu->thread_pool) elk_thread_pool_destroy(tpu->thread_pool);
     elk_cache_groups_destroy(&tpu->cache_groups);
     free(tpu);
 }
 
-static void join_cache_groups(tpu_backend *tpu, elk_tpu_program *program)
+/* Makes a model known to the bus and to the chip's cache. */
+static elk_status attach_model(tpu_backend *tpu, elk_tpu_loaded_model *loaded,
+                               const elk_model_source *source)
 {
-    for (size_t i = 0; i < program->model->step_count; i++) {
-        const elk_dwn1 *package = &program->model->steps[i].package;
-        elk_cache_member *member = &program->residencies[i].member;
+    elk_tpu_bus *bus = tpu->hardware.bus;
+    const elk_tpu_model *model = loaded->model;
+    if (bus->ops->load && model->step_count > 0) ELK_TRY(bus->ops->load(bus, model, source));
+    for (size_t i = 0; i < model->step_count; i++) {
+        const elk_dwn1 *package = &model->steps[i].package;
+        elk_cache_member *member = &loaded->residencies[i].member;
         elk_cache_groups_join(&tpu->cache_groups, member, package);
-        if (package->caching) program->host.base.cache_token = member->group;
+        if (package->caching) loaded->cache_token = member->group;
     }
+    if (loaded->unhinted) tpu->hardware.unhinted_models++;
+    return ELK_OK;
+}
+
+/* Drops a reference to an attached model. The last one detaches and destroys it. */
+static void release_model(tpu_backend *tpu, elk_tpu_loaded_model *loaded)
+{
+    if (!elk_refcount_release(&loaded->references)) return;
+    elk_tpu_bus *bus = tpu->hardware.bus;
+    const elk_tpu_model *model = loaded->model;
+    if (bus->ops->forget && model->step_count > 0) {
+        elk_tpu_executor_acquire(tpu->executor);
+        elk_tpu_loaded_model_visit_runs(loaded, bus, bus->ops->forget);
+        elk_tpu_executor_release(tpu->executor);
+    }
+    if (bus->ops->unload && model->step_count > 0) bus->ops->unload(bus, model);
+    for (size_t i = 0; i < model->step_count; i++)
+        elk_cache_groups_leave(&tpu->cache_groups, &loaded->residencies[i].member);
+    if (loaded->unhinted) tpu->hardware.unhinted_models--;
+    elk_tpu_loaded_model_destroy(loaded);
+}
+
+/* On success, the program has `description` and a new reference to `loaded`. */
+static elk_status create_program(elk_tpu_loaded_model *loaded, elk_description *description,
+                                 elk_program **out_program)
+{
+    elk_tpu_program *program = malloc(sizeof *program);
+    if (!program) return elk_out_of_memory();
+    *program = (elk_tpu_program){.host.module = loaded->module, .loaded = loaded};
+    const elk_status status =
+        elk_instance_create(elk_module_variable_count(loaded->module), &program->host.instance);
+    if (status != ELK_OK) {
+        free(program);
+        return status;
+    }
+    elk_refcount_retain(&loaded->references);
+    program->host.base = (elk_program){.description = description,
+                                       .cost = loaded->cost,
+                                       .cache_token = loaded->cache_token,
+                                       .has_raw_layout = loaded->model->step_count > 0};
+    *out_program = &program->host.base;
+    return ELK_OK;
 }
 
 static elk_status tpu_load(elk_backend *backend, const elk_model_source *source,
                            elk_program **out_program)
 {
     tpu_backend *tpu = tpu_of(backend);
-    elk_tpu_bus *bus = tpu->hardware.bus;
-    elk_tpu_program *program;
-    ELK_TRY(elk_tpu_program_create(source, tpu->threads, &program));
-    if (bus->ops->load && program->model->step_count > 0) {
-        const elk_status status = bus->ops->load(bus, program->model, source);
-        if (status != ELK_OK) {
-            elk_description_free(program->host.base.description);
-            elk_tpu_program_destroy(program);
-            return status;
-        }
+    elk_tpu_loaded_model *loaded;
+    elk_description *description;
+    ELK_TRY(elk_tpu_loaded_model_create(source, tpu->threads, &loaded, &description));
+    elk_status status = attach_model(tpu, loaded, source);
+    if (status == ELK_OK) {
+        status = create_program(loaded, description, out_program);
+        release_model(tpu, loaded);
+    } else {
+        elk_tpu_loaded_model_destroy(loaded);
     }
-    join_cache_groups(tpu, program);
-    if (program->unhinted) tpu->hardware.unhinted_programs++;
-    *out_program = &program->host.base;
-    return ELK_OK;
+    if (status != ELK_OK) elk_description_free(description);
+    return status;
 }
 
-static void tpu_unload(elk_backend *backend, elk_program *loaded)
+static elk_status tpu_instantiate(elk_backend *backend, elk_program *origin,
+                                  elk_program **out_program)
 {
-    tpu_backend *tpu = tpu_of(backend);
-    elk_tpu_bus *bus = tpu->hardware.bus;
-    elk_tpu_program *program = ELK_CONTAINER(loaded, elk_tpu_program, host.base);
-    if (bus->ops->forget && program->model->step_count > 0) {
-        elk_tpu_executor_acquire(tpu->executor);
-        elk_tpu_program_visit_runs(program, bus, bus->ops->forget);
-        elk_tpu_executor_release(tpu->executor);
-    }
-    if (bus->ops->unload && program->model->step_count > 0) bus->ops->unload(bus, program->model);
-    for (size_t i = 0; i < program->model->step_count; i++)
-        elk_cache_groups_leave(&tpu->cache_groups, &program->residencies[i].member);
-    if (program->unhinted) tpu->hardware.unhinted_programs--;
-    elk_tpu_program_destroy(program);
+    (void)backend;
+    elk_tpu_loaded_model *loaded = elk_tpu_program_of(origin)->loaded;
+    elk_description *description = NULL;
+    elk_status status = elk_module_describe(loaded->module, &description);
+    if (status == ELK_OK) status = elk_tpu_model_describe(loaded->model, description);
+    if (status == ELK_OK) status = create_program(loaded, description, out_program);
+    if (status != ELK_OK) elk_description_free(description);
+    return status;
+}
+
+static void tpu_unload(elk_backend *backend, elk_program *base)
+{
+    elk_tpu_program *program = elk_tpu_program_of(base);
+    release_model(tpu_of(backend), program->loaded);
+    elk_instance_destroy(program->host.instance);
+    free(program);
 }
 
 static elk_status check_running(const tpu_backend *tpu)
@@ -98,14 +147,14 @@ static elk_status tpu_run_inline(elk_backend *backend, elk_job *job)
     return elk_tpu_executor_run_inline(tpu_of(backend)->executor, job);
 }
 
-static elk_status tpu_describe(elk_backend *backend, elk_program *loaded,
+static elk_status tpu_describe(elk_backend *backend, elk_program *program,
                                const elk_description *entry, const elk_shape *input_shapes,
                                elk_description **out_description)
 {
     elk_description *description;
-    ELK_TRY(elk_host_describe(backend, loaded, entry, input_shapes, &description));
-    const elk_status status = elk_tpu_model_describe(
-        ELK_CONTAINER(loaded, elk_tpu_program, host.base)->model, description);
+    ELK_TRY(elk_host_describe(backend, program, entry, input_shapes, &description));
+    const elk_status status =
+        elk_tpu_model_describe(elk_tpu_program_of(program)->loaded->model, description);
     if (status == ELK_OK)
         *out_description = description;
     else
@@ -161,6 +210,7 @@ static void tpu_read_stats(elk_backend *backend, elk_device_stats *stats)
 static const elk_backend_ops tpu_ops = {
     .close = tpu_close,
     .load = tpu_load,
+    .instantiate = tpu_instantiate,
     .describe = tpu_describe,
     .unload = tpu_unload,
     .start = tpu_start,
@@ -206,9 +256,9 @@ elk_status elk_tpu_backend_create(elk_tpu_bus *bus, const elk_device_info *info,
     }
     tpu->base.bandwidth = bus->bandwidth;
     elk_cache_groups_init(&tpu->cache_groups);
-    status = elk_thread_pool_create(tpu->threads, &tpu->pool);
+    status = elk_thread_pool_create(tpu->threads, &tpu->thread_pool);
     if (status == ELK_OK)
-        status = elk_tpu_executor_create(&tpu->hardware, tpu->pool, &tpu->executor);
+        status = elk_tpu_executor_create(&tpu->hardware, tpu->thread_pool, &tpu->executor);
     if (status == ELK_OK)
         *out_backend = &tpu->base;
     else

@@ -15,9 +15,9 @@
 #ifndef ELK_EDGETPU_BUS_H
 #define ELK_EDGETPU_BUS_H
 
-#include "backends/edgetpu/model.h"
 #include "backends/edgetpu/run.h"
 #include "base/os/clock.h"
+#include "format/dwn1/model.h"
 #include "runtime/backend.h"
 
 /* The longest that a request, a reset or a close waits for a chip to start or to stop. With a

@@ -2,7 +2,7 @@
 #ifndef ELK_EDGETPU_CONVERT_H
 #define ELK_EDGETPU_CONVERT_H
 
-#include "backends/edgetpu/model.h"
+#include "format/dwn1/model.h"
 
 /* `dense` has the port's `row_bytes` and `raw` its layer's `raw_bytes`. Padding is left alone. */
 void elk_tpu_encode(const elk_tpu_port *port, const uint8_t *dense, uint8_t *raw);

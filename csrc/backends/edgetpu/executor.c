@@ -120,16 +120,16 @@ static task *next_task(elk_tpu_executor *executor) ELK_REQUIRES(executor->lock)
 /* NULL if no slot is free. */
 static pass_slot *begin_pass(elk_tpu_executor *executor, task *owner) ELK_REQUIRES(executor->lock)
 {
-    elk_tpu_program *program = elk_tpu_program_of(owner->job);
+    elk_tpu_loaded_model *loaded = elk_tpu_loaded_model_of(owner->job);
     for (size_t i = 0; i < ELK_TPU_PASSES; i++) {
         pass_slot *unused = &executor->pass_slots[i];
         if (unused->task) continue;
         const size_t left = owner->job->batch - owner->next_item;
         unused->task = owner;
         unused->pass = (elk_tpu_pass){.job = owner->job,
-                                      .workspace = &program->workspaces[i],
+                                      .workspace = &loaded->workspaces[i],
                                       .first_item = owner->next_item,
-                                      .items = elk_min_size(left, program->model->native_batch)};
+                                      .items = elk_min_size(left, loaded->model->native_batch)};
         owner->next_item += unused->pass.items;
         owner->passes++;
         return unused;
@@ -141,7 +141,7 @@ static pass_slot *begin_pass(elk_tpu_executor *executor, task *owner) ELK_REQUIR
 static pass_slot *next_for_host(elk_tpu_executor *executor) ELK_REQUIRES(executor->lock)
 {
     task *next = next_task(executor);
-    const bool feeds_chip = next && elk_tpu_program_of(next->job)->model->step_count > 0;
+    const bool feeds_chip = next && elk_tpu_loaded_model_of(next->job)->model->step_count > 0;
     pass_slot *begun = NULL;
     if (feeds_chip || (next && elk_list_empty(&executor->for_host)))
         begun = begin_pass(executor, next);
@@ -286,7 +286,7 @@ elk_status elk_tpu_executor_run_inline(elk_tpu_executor *executor, elk_job *job)
     pass_slot *current = NULL;
     elk_mutex_lock(&executor->lock);
     /* A longer batch goes to the threads, so that its passes overlap. */
-    const bool is_one_pass = job->batch <= elk_tpu_program_of(job)->model->native_batch;
+    const bool is_one_pass = job->batch <= elk_tpu_loaded_model_of(job)->model->native_batch;
     task *added = is_one_pass ? add_task(executor, job) : NULL;
     if (added) current = begin_pass(executor, added);
     if (added && !current) elk_condition_signal(&executor->host_wanted);

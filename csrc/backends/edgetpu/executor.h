@@ -9,6 +9,7 @@
 #define ELK_EDGETPU_EXECUTOR_H
 
 #include "backends/edgetpu/hardware.h"
+#include "base/thread_pool.h"
 
 enum { ELK_TPU_CAPACITY = 2 };
 

@@ -28,7 +28,7 @@ typedef struct elk_tpu_hardware {
 
     /* Any thread may write these; they take effect before the next request. */
     _Atomic elk_performance wanted_clock;
-    atomic_int unhinted_programs;
+    atomic_int unhinted_models;
     atomic_bool wants_temperature;
 
     /* Any thread may read these. */

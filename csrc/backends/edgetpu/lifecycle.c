@@ -32,7 +32,7 @@ static elk_tpu_mode wanted_mode(const elk_tpu_hardware *hardware)
     return (elk_tpu_mode){.clock = hardware->wanted_clock,
                           .halted = hardware->mode.halted,
                           .unhinted =
-                              hardware->bus->follows_hints && hardware->unhinted_programs > 0};
+                              hardware->bus->follows_hints && hardware->unhinted_models > 0};
 }
 
 bool elk_tpu_hardware_is_ready(const elk_tpu_hardware *hardware)

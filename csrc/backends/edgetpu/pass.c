@@ -1,4 +1,4 @@
-/* The host's work between hardware requests: host steps, and moving tensors in and out of a run. */
+/* Runs a pass's host steps, and converts tensors to and from each hardware request. */
 #include "backends/edgetpu/pass.h"
 
 #include "backends/edgetpu/convert.h"
@@ -16,7 +16,7 @@ static bool wants_raw(const elk_tpu_pass *pass)
 
 static size_t step_number(const elk_tpu_pass *pass)
 {
-    return (size_t)(pass->step - elk_tpu_program_of(pass->job)->model->steps);
+    return (size_t)(pass->step - elk_tpu_loaded_model_of(pass->job)->model->steps);
 }
 
 /* The slots after these are padding: they keep what they held, and their results are dropped. */
@@ -62,10 +62,10 @@ static void prepare_request(elk_tpu_pass *pass)
         }
     }
     if (job->flags & ELK_REQUEST_GUARD) elk_tpu_run_set_guards(run, job->prefill);
-    pass->request =
-        (elk_tpu_request){.job = job,
-                          .residency = &elk_tpu_program_of(job)->residencies[step_number(pass)],
-                          .run = run};
+    pass->request = (elk_tpu_request){
+        .job = job,
+        .residency = &elk_tpu_loaded_model_of(job)->residencies[step_number(pass)],
+        .run = run};
 }
 
 static elk_status take_results(elk_tpu_pass *pass)
@@ -111,7 +111,8 @@ static void point_at_raw_item(const elk_tpu_pass *pass, size_t frame, elk_invoca
     for (size_t i = 0; i < output_count; i++)
         outputs[i] =
             (uint8_t *)job->outputs[i] + invocation->item * description->outputs[i].padded_bytes;
-    discard_exposed_outputs(elk_tpu_program_of(job)->model, outputs, pass->workspace->discarded);
+    discard_exposed_outputs(elk_tpu_loaded_model_of(job)->model, outputs,
+                            pass->workspace->discarded);
     invocation->inputs = inputs;
     invocation->outputs = outputs;
     invocation->item = 0;
@@ -119,8 +120,8 @@ static void point_at_raw_item(const elk_tpu_pass *pass, size_t frame, elk_invoca
 
 static elk_status begin_frames(elk_tpu_pass *pass)
 {
-    ELK_TRY(elk_tpu_workspace_prepare(elk_tpu_program_of(pass->job), pass->workspace, pass->items,
-                                      wants_raw(pass)));
+    ELK_TRY(elk_tpu_workspace_prepare(elk_tpu_loaded_model_of(pass->job), pass->workspace,
+                                      pass->items, wants_raw(pass)));
     for (size_t frame = 0; frame < pass->items; frame++) {
         elk_invocation invocation = elk_host_invocation(pass->job);
         invocation.item = pass->first_item + frame;
@@ -136,7 +137,7 @@ static elk_status after_host_step(void *user_data, int32_t step)
     if (pass->job->flags & ELK_REQUEST_PROFILE && step >= 0) {
         const int64_t now_ns = elk_now_ns();
         if (pass->job->description->summary.subgraph == 0)
-            step = elk_tpu_program_of(pass->job)->plan_indices[step];
+            step = elk_tpu_loaded_model_of(pass->job)->plan_indices[step];
         elk_job_record(pass->job, (elk_timing_event){ELK_TIMING_HOST_STEP, step,
                                                      pass->step_started_ns, now_ns});
         pass->step_started_ns = now_ns;
@@ -145,15 +146,15 @@ static elk_status after_host_step(void *user_data, int32_t step)
 }
 
 /* Takes every frame to the next accelerator step, or to its end. */
-static elk_status run_host_steps(elk_tpu_pass *pass, elk_thread_pool *pool)
+static elk_status run_host_steps(elk_tpu_pass *pass, elk_thread_pool *thread_pool)
 {
-    const elk_tpu_program *program = elk_tpu_program_of(pass->job);
-    const elk_run_context context = {pool, after_host_step, pass};
+    const elk_tpu_program *program = elk_tpu_program_of(pass->job->program);
+    const elk_run_context context = {thread_pool, after_host_step, pass};
     const elk_operator *external = NULL;
     const int64_t started_ns = pass->step_started_ns = elk_now_ns();
     for (size_t i = 0; i < pass->items; i++)
         ELK_TRY(elk_frame_advance(pass->workspace->frames[i], &context, &external));
-    pass->step = elk_tpu_model_find_step(program->model, external);
+    pass->step = elk_tpu_model_find_step(program->loaded->model, external);
     pass->first_row = 0;
     if (!pass->step) ELK_TRY(elk_frame_commit(pass->workspace->frames[0], program->host.instance));
     if (!pass->job->description->summary.compiled)
@@ -167,12 +168,12 @@ static void record_request(elk_tpu_pass *pass)
     elk_timing_event events[] = {pass->request.upload, pass->request.inference};
     for (size_t i = 0; i < ELK_COUNT_OF(events); i++) {
         events[i].plan_index =
-            elk_tpu_program_of(pass->job)->accelerator_plan_indices[step_number(pass)];
+            elk_tpu_loaded_model_of(pass->job)->accelerator_plan_indices[step_number(pass)];
         if (events[i].end_ns) elk_job_record(pass->job, events[i]);
     }
 }
 
-elk_status elk_tpu_pass_advance(elk_tpu_pass *pass, elk_thread_pool *pool, bool *out_pinned)
+elk_status elk_tpu_pass_advance(elk_tpu_pass *pass, elk_thread_pool *thread_pool, bool *out_pinned)
 {
     *out_pinned = false;
     if (pass->step) {
@@ -189,7 +190,7 @@ elk_status elk_tpu_pass_advance(elk_tpu_pass *pass, elk_thread_pool *pool, bool 
     } else {
         ELK_TRY(begin_frames(pass));
     }
-    if (!pass->step || slots_used(pass) == 0) ELK_TRY(run_host_steps(pass, pool));
+    if (!pass->step || slots_used(pass) == 0) ELK_TRY(run_host_steps(pass, thread_pool));
     if (pass->step) prepare_request(pass);
     return ELK_OK;
 }

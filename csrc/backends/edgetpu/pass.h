@@ -1,4 +1,4 @@
-/* A pass: one native batch of a job's items on its way through a program's steps. */
+/* A pass takes up to one hardware batch of a job's items through all of a model's steps. */
 #ifndef ELK_EDGETPU_PASS_H
 #define ELK_EDGETPU_PASS_H
 
@@ -20,7 +20,7 @@ typedef struct elk_tpu_pass {
  * results of the previous one, runs host steps and converts inputs. At the end, with the outputs
  * written and the state committed, `step` is NULL.
  *
- * Pins the job. If `*out_pinned`, the caller unpins or completes it. `pool` may be NULL. */
-elk_status elk_tpu_pass_advance(elk_tpu_pass *pass, elk_thread_pool *pool, bool *out_pinned);
+ * Pins the job. If `*out_pinned`, the caller unpins or completes it. `thread_pool` may be NULL. */
+elk_status elk_tpu_pass_advance(elk_tpu_pass *pass, elk_thread_pool *thread_pool, bool *out_pinned);
 
 #endif

@@ -2,9 +2,9 @@
 #include <glob.h>
 #include <limits.h>
 
-#include "backends/edgetpu/model.h"
 #include "base/os/file.h"
 #include "check.h"
+#include "format/dwn1/model.h"
 #include "format/isa/footprint.h"
 
 enum { ROW_BYTES = 256, NARROWEST_ROW_BYTES = 64, SKIPPED = 77 };

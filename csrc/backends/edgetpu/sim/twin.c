@@ -1,8 +1,6 @@
 /* Finding a compiled model's twin, and computing an accelerator step with it. */
 #include "backends/edgetpu/sim/twin.h"
 
-#include <dirent.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "backends/edgetpu/convert.h"
@@ -29,31 +27,49 @@ static elk_status expect_copy(const char *path, const elk_model_source *source)
     return same ? ELK_OK : ELK_FILE_ERROR;
 }
 
-/* A model that has no telling name goes by that of its copy in the folder, if there is one. */
-static elk_status name_twin(const char *folder, const elk_model_source *source, char path[PATH_MAX])
+typedef struct copy_search {
+    const char *folder;
+    const elk_model_source *source;
+    char *twin_path;
+    elk_status status; /* ELK_FILE_ERROR until the search ends */
+} copy_search;
+
+static void twin_path_of(const char *folder, const char *name, char out_path[ELK_PATH_BYTES])
 {
-    const char *name = source->path ? basename(source->path) : "";
-    elk_status status = stem_length(name) ? ELK_OK : ELK_FILE_ERROR;
-    DIR *listing = status == ELK_OK ? NULL : opendir(folder);
-    while (listing && status == ELK_FILE_ERROR) {
-        const struct dirent *entry = readdir(listing);
-        if (!entry) break;
-        name = entry->d_name;
-        snprintf(path, PATH_MAX, "%s/%s", folder, name);
-        if (stem_length(name)) status = expect_copy(path, source);
+    snprintf(out_path, ELK_PATH_BYTES, "%s/%.*s.tflite", folder, stem_length(name), name);
+}
+
+static bool try_file(void *user_data, const char *name)
+{
+    copy_search *search = user_data;
+    if (!stem_length(name)) return true;
+    char path[ELK_PATH_BYTES];
+    snprintf(path, sizeof path, "%s/%s", search->folder, name);
+    search->status = expect_copy(path, search->source);
+    if (search->status == ELK_OK) twin_path_of(search->folder, name, search->twin_path);
+    return search->status == ELK_FILE_ERROR;
+}
+
+/* A model that is not called NAME_edgetpu.tflite takes the name of its copy in the folder. */
+static elk_status name_twin(const char *folder, const elk_model_source *source,
+                            char out_path[ELK_PATH_BYTES])
+{
+    const char *name = source->path ? elk_file_name(source->path) : "";
+    if (stem_length(name)) {
+        twin_path_of(folder, name, out_path);
+        return ELK_OK;
     }
-    if (status == ELK_OK)
-        snprintf(path, PATH_MAX, "%s/%.*s.tflite", folder, stem_length(name), name);
-    if (listing) closedir(listing);
-    if (status != ELK_FILE_ERROR) return status;
-    return elk_fail(status, "it is not called NAME" COMPILED_SUFFIX ", nor is a copy in '%.200s'",
-                    folder);
+    copy_search search = {folder, source, out_path, ELK_FILE_ERROR};
+    elk_list_folder(folder, try_file, &search);
+    if (search.status != ELK_FILE_ERROR) return search.status;
+    return elk_fail(ELK_FILE_ERROR,
+                    "it is not called NAME" COMPILED_SUFFIX ", nor is a copy in '%.200s'", folder);
 }
 
 static elk_status read_from_folder(elk_twin *twin, const elk_model_source *source, size_t *out_size)
 {
     const char *folder = getenv("ELKHORN_TWINS");
-    char path[PATH_MAX];
+    char path[ELK_PATH_BYTES];
     elk_status status = folder && folder[0] ? name_twin(folder, source, path)
                                             : elk_fail(ELK_FILE_ERROR, "none was given");
     if (status == ELK_OK) status = elk_read_file(path, ELK_MAX_MODEL_BYTES, &twin->file, out_size);

@@ -1,8 +1,10 @@
-/* Twins: the uncompiled models that stand in for instructions the simulator cannot execute. */
+/* Computes a compiled model's results with its twin, the uncompiled model that it was made from.
+ * The simulator cannot execute the chip's instructions. */
 #ifndef ELK_SIM_TWIN_H
 #define ELK_SIM_TWIN_H
 
 #include "backends/edgetpu/bus.h"
+#include "graph/frame.h"
 
 typedef struct elk_twin {
     uint8_t *file;

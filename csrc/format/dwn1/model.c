@@ -1,5 +1,5 @@
-/* Finding a model's compiled packages and tying their layers to its tensors. */
-#include "backends/edgetpu/model.h"
+/* Finds a model's compiled packages, and matches their layers with its tensors. */
+#include "format/dwn1/model.h"
 
 #define STATE_SUFFIX "_variable_output"
 
@@ -44,7 +44,7 @@ static elk_status tensor_from_layer(const elk_dwn1_layer *layer, elk_tensor *ten
 
 /* Fills in `file` as the one-operator model that the compiler would have put around `executable`.
  */
-static elk_status make_up_model(const elk_executable *executable, elk_model *file)
+static elk_status wrap_in_model(const elk_executable *executable, elk_model *file)
 {
     const size_t inputs = executable->input_count, most = inputs + executable->output_count;
     elk_tensor *tensors = elk_region_allocate(&file->memory, most, sizeof *tensors);
@@ -93,8 +93,9 @@ static bool narrows_to_uint8(const elk_dwn1_layer *layer, const elk_tensor *tens
 }
 
 /* The first port of a step decides its `rows`. */
-static elk_status tie(const elk_subgraph *graph, elk_tpu_step *step, const elk_dwn1_layer *layer,
-                      int32_t tensor_index, bool is_output, elk_tpu_port *port)
+static elk_status match_port(const elk_subgraph *graph, elk_tpu_step *step,
+                             const elk_dwn1_layer *layer, int32_t tensor_index, bool is_output,
+                             elk_tpu_port *port)
 {
     if (tensor_index == ELK_NO_TENSOR)
         return elk_fail(ELK_INVALID_MODEL, "the layer '%.200s' has no tensor", layer->name);
@@ -130,7 +131,7 @@ static int32_t state_tensor(const elk_tpu_step *step, const elk_dwn1_layer *outp
 }
 
 /* Layers and operands correspond by position. */
-static elk_status tie_step(elk_tpu_model *model, elk_tpu_step *step)
+static elk_status match_ports(elk_tpu_model *model, elk_tpu_step *step)
 {
     const elk_executable *executable = step->package.main;
     const elk_operator *op = step->op;
@@ -147,12 +148,12 @@ static elk_status tie_step(elk_tpu_model *model, elk_tpu_step *step)
     if (!step->inputs || !step->outputs) return elk_out_of_memory();
 
     for (size_t i = 0; i < executable->input_count; i++)
-        ELK_TRY(tie(model->file->subgraphs, step, &executable->inputs[i], op->inputs[i], false,
-                    &step->inputs[i]));
+        ELK_TRY(match_port(model->file->subgraphs, step, &executable->inputs[i], op->inputs[i],
+                           false, &step->inputs[i]));
     for (size_t i = 0; i < executable->output_count; i++) {
         const elk_dwn1_layer *layer = &executable->outputs[i];
         const int32_t tensor = i < op->output_count ? op->outputs[i] : state_tensor(step, layer);
-        ELK_TRY(tie(model->file->subgraphs, step, layer, tensor, true, &step->outputs[i]));
+        ELK_TRY(match_port(model->file->subgraphs, step, layer, tensor, true, &step->outputs[i]));
     }
     if (executable->batch > model->native_batch) model->native_batch = executable->batch;
     return ELK_OK;
@@ -200,9 +201,9 @@ static elk_status read_bare_package(elk_tpu_model *model, elk_bytes bytes)
     model->file = calloc(1, sizeof *model->file);
     if (!model->file) return elk_out_of_memory();
     model->file->file = bytes;
-    ELK_TRY(make_up_model(step->package.main, model->file));
+    ELK_TRY(wrap_in_model(step->package.main, model->file));
     step->op = model->file->subgraphs[0].operators;
-    return tie_step(model, step);
+    return match_ports(model, step);
 }
 
 static elk_status read_tflite(elk_tpu_model *model, elk_bytes bytes)
@@ -219,7 +220,7 @@ static elk_status read_tflite(elk_tpu_model *model, elk_bytes bytes)
         elk_bytes package;
         ELK_TRY(elk_dwn1_unwrap(op->custom_options, &package));
         ELK_TRY(elk_dwn1_parse(package, &model->memory, &step->package));
-        ELK_TRY(tie_step(model, step));
+        ELK_TRY(match_ports(model, step));
     }
     return ELK_OK;
 }

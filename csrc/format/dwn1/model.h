@@ -1,13 +1,13 @@
-/* A model file as an Edge TPU runs it: a graph whose external steps are compiled packages. */
-#ifndef ELK_EDGETPU_MODEL_H
-#define ELK_EDGETPU_MODEL_H
+/* A model file together with its compiled packages, each matched with the tensors that it uses. */
+#ifndef ELK_FORMAT_DWN1_MODEL_H
+#define ELK_FORMAT_DWN1_MODEL_H
 
 #include "format/dwn1/package.h"
-#include "graph/frame.h"
+#include "format/tflite/model.h"
 
 enum { ELK_MAX_ACCELERATOR_STEPS = 32 };
 
-/* Ties a layer to the tensor that it reads or writes. */
+/* A layer, and the tensor that it reads or writes. */
 typedef struct elk_tpu_port {
     const elk_dwn1_layer *layer;
     int32_t tensor_index;
@@ -27,7 +27,7 @@ typedef struct elk_tpu_step {
 } elk_tpu_step;
 
 typedef struct elk_tpu_model {
-    elk_model *file; /* for a bare package, made up from its layers */
+    elk_model *file; /* for a bare package, built from its layers */
     elk_tpu_step *steps;
     size_t step_count; /* 0 for a plain model */
     uint32_t native_batch;
@@ -38,20 +38,7 @@ typedef struct elk_tpu_model {
 elk_status elk_tpu_model_parse(const void *data, size_t size, elk_tpu_model **out_model);
 void elk_tpu_model_destroy(elk_tpu_model *model);
 
-/* What to build the model's module with. */
-static inline elk_module_options elk_tpu_module_options(int threads)
-{
-    return (elk_module_options){.threads = threads, .external_operator = ELK_EDGETPU_OPERATOR};
-}
-
 /* The step of `op`, or NULL. */
 const elk_tpu_step *elk_tpu_model_find_step(const elk_tpu_model *model, const elk_operator *op);
-
-/* Adds what the packages say to a description from graph/, and to its entry points: device layouts,
- * the summary, and after each accelerator step its chunks and transfers. */
-elk_status elk_tpu_model_describe(const elk_tpu_model *model, elk_description *description);
-
-/* What the hints of `executable` move over the link. */
-uint64_t elk_tpu_link_bytes(const elk_executable *executable);
 
 #endif
