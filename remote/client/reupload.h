@@ -5,8 +5,9 @@
 #include "client/file.h"
 #include "client/loop.h"
 
-/* One job's. Its owner fills in the fields down to `on_done`, and `task.waiter`. */
+/* One job's. Its owner fills in `task.waiter`, and the other fields down to `on_done`. */
 typedef struct elk_reupload {
+    elk_task task;
     elk_loop *loop;
     elk_served_file *file;
     unsigned uploads_seen; /* the file's count when the job's request was last sent */
@@ -15,7 +16,6 @@ typedef struct elk_reupload {
     /* A success means that the request is worth sending again. */
     void (*on_done)(struct elk_reupload *reupload, elk_outcome outcome);
 
-    elk_task task;
     elk_asking asking;
     int uploads_left;
 } elk_reupload;

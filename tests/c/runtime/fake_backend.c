@@ -1,6 +1,7 @@
 /* The device "fake": it holds two jobs, dawdles and fails at random, and adds 1 to an int32.
  * A model is one byte, which is its cache token; an odd one makes it stateful, and "S" gives the
- * sum of its inputs so far instead.
+ * sum of its inputs so far instead. "V" takes a vector of three or more, and adds 1 to each
+ * element.
  *
  * "fake:slow" takes 20 ms a job, and "fake:late" is out of reach for its first load. "fake:sound"
  * never fails, and "fake:stuck" resets and tests itself until it is interrupted. "fake:deaf" opens
@@ -45,6 +46,15 @@ static bool one_in(fake *device, int odds)
     return hit;
 }
 
+static elk_status add_to_each(elk_job *job)
+{
+    void *sums;
+    ELK_TRY(elk_job_output(job, 0, &job->input_shapes[0], &sums));
+    for (int32_t i = 0; i < job->input_shapes[0].dims[0]; i++)
+        ((int32_t *)sums)[i] = ((const int32_t *)job->inputs[0])[i] + 1;
+    return ELK_OK;
+}
+
 static elk_status compute(fake *device, elk_job *job)
 {
     ELK_TRY(elk_job_pin(job));
@@ -59,6 +69,7 @@ static elk_status compute(fake *device, elk_job *job)
         return ELK_DEVICE_FAULT;
     }
     ELK_TRY(elk_job_pin(job));
+    if (job->input_shapes) return add_to_each(job);
     fake_program *program = ELK_CONTAINER(job->program, fake_program, base);
     int32_t *sum = program->sums ? &program->sum : NULL;
     if (sum) *sum += value;
@@ -137,16 +148,37 @@ static elk_status fake_load(elk_backend *backend, const elk_model_source *source
 {
     static elk_tensor_info number = {
         .name = "n", .dtype = ELK_INT32, .rank = 1, .shape = {1}, .element_count = 1, .bytes = 4};
+    /* Its default length is not 1, so that a longer vector is not taken for a batch. */
+    static elk_tensor_info vector = {.name = "n",
+                                     .dtype = ELK_INT32,
+                                     .rank = 1,
+                                     .shape = {2},
+                                     .shape_signature = {-1},
+                                     .element_count = 2,
+                                     .bytes = 8};
     if (atomic_exchange(&ELK_CONTAINER(backend, fake, base)->unreachable, false))
         return elk_fail(ELK_DEVICE_LOST, "out of reach");
     fake_program *program = calloc(1, sizeof *program);
     elk_description *description = elk_description_create();
     CHECK(program && description);
-    description->inputs = description->outputs = &number;
+    description->inputs = description->outputs = source->data[0] == 'V' ? &vector : &number;
     description->summary.input_count = description->summary.output_count = 1;
     description->summary.stateful = source->data[0] % 2;
     program->base = (elk_program){.description = description, .cache_token = source->data[0]};
     program->sums = source->data[0] == 'S';
+    *out_program = &program->base;
+    return ELK_OK;
+}
+
+static elk_status fake_instantiate(elk_backend *backend, elk_program *origin,
+                                   elk_program **out_program)
+{
+    (void)backend;
+    fake_program *program = calloc(1, sizeof *program);
+    elk_description *description = elk_description_copy(origin->description);
+    CHECK(program && description);
+    program->base = (elk_program){.description = description, .cache_token = origin->cache_token};
+    program->sums = ELK_CONTAINER(origin, fake_program, base)->sums;
     *out_program = &program->base;
     return ELK_OK;
 }
@@ -209,6 +241,7 @@ static elk_status fake_open(const elk_device_info *info, const elk_open_options 
 {
     static const elk_backend_ops ops = {.close = fake_close,
                                         .load = fake_load,
+                                        .instantiate = fake_instantiate,
                                         .unload = fake_unload,
                                         .start = fake_start,
                                         .run_inline = fake_run_inline,
