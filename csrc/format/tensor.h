@@ -34,6 +34,9 @@ typedef struct elk_tensor {
 
     const void *data; /* a constant's elements, aligned for their type and with slack; else NULL */
 
+    /* For a constant that is stored sparse, in place of `data`. A module writes it out in full. */
+    const struct elk_sparsity *sparsity;
+
     /* Above 0 for a constant that does not depend on the inputs' shapes. Two constants of one
      * module with the same id have the same bytes. */
     uint32_t constant_id;

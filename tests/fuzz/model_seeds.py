@@ -12,6 +12,7 @@ from support.dwn1_writer import Buffer, Data, Executable, Layer, package, tiled
 from support.lstm_cases import VARIANTS, build_lstm
 from support.random_graph import random_graph
 from support.random_program import random_program
+from support.sparse_cases import densified
 from support.tflite_writer import Model
 
 IMAGE = (1, 4, 5, 6)
@@ -220,6 +221,7 @@ def tflite():
     ):
         yield getattr(open_models, name)()
     yield from (random_program(seed) for seed in range(12))
+    yield from (densified(seed)[0] for seed in range(6))
     yield _through_channel_scales()
     yield _softmax_to_words()
     yield _with_labels(random_graph(0)[0])

@@ -84,6 +84,7 @@ class Model:
         self.outputs = []
         self.buffers = main.buffers if main else [_AlignedBuffer()]
         self.signatures = main.signatures if main else []
+        self.metadata = {}
         self._codes = main._codes if main else []
         self._graphs = main._graphs if main else []
         self.index = len(self._graphs)
@@ -188,6 +189,11 @@ class Model:
         model.version, model.buffers = 3, self.buffers
         model.subgraphs = [graph._table() for graph in self._graphs]
         model.signatureDefs = self.signatures or None
+        model.metadata = [schema.MetadataT() for _ in self.metadata] or None
+        for entry, (name, data) in zip(model.metadata or (), self.metadata.items(), strict=True):
+            entry.name, entry.buffer = name, len(model.buffers)
+            model.buffers = [*model.buffers, _AlignedBuffer()]
+            model.buffers[-1].data = np.frombuffer(data, np.uint8)
         model.operatorCodes = []
         for number, custom_name, version in self._codes:
             code = schema.OperatorCodeT()

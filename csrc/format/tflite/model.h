@@ -1,4 +1,4 @@
-/* A .tflite file, parsed and validated: its subgraphs and its signatures. */
+/* A .tflite file, parsed and validated: its subgraphs, signatures and metadata. */
 #ifndef ELK_FORMAT_TFLITE_MODEL_H
 #define ELK_FORMAT_TFLITE_MODEL_H
 
@@ -69,11 +69,18 @@ typedef struct elk_signature_def {
     elk_tensor_names inputs, outputs;
 } elk_signature_def;
 
+/* Bytes that a tool has stored under a name, such as "TFLITE_METADATA". */
+typedef struct elk_metadata {
+    const char *name;
+    elk_bytes bytes;
+} elk_metadata;
+
 typedef struct elk_model {
     elk_bytes file;
     const elk_subgraph *subgraphs; /* at least one; the first is the main graph */
     const elk_signature_def *signatures;
-    size_t subgraph_count, signature_count;
+    const elk_metadata *metadata;
+    size_t subgraph_count, signature_count, metadata_count;
     elk_region memory;
 } elk_model;
 

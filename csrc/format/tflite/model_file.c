@@ -131,6 +131,18 @@ const elk_file_signature *elk_model_file_signature(const elk_model_file *file, s
     return index < file->model->signature_count ? &file->signatures[index].summary : NULL;
 }
 
+const void *elk_model_file_metadata(const elk_model_file *file, const char *name, size_t *out_size)
+{
+    *out_size = 0;
+    for (size_t i = 0; i < file->model->metadata_count; i++) {
+        const elk_metadata *entry = &file->model->metadata[i];
+        if (strcmp(entry->name, name) != 0 || entry->bytes.size == 0) continue;
+        *out_size = entry->bytes.size;
+        return entry->bytes.data;
+    }
+    return NULL;
+}
+
 /* The main graph's outputs and then its other results, each once. `list` has room for them all. */
 static size_t list_results(const elk_subgraph *graph, bool *is_listed, int32_t *list)
 {

@@ -1,4 +1,4 @@
-/* Reading a .tflite file: its buffers, operator codes, subgraphs and signatures. */
+/* Reading a .tflite file: its buffers, operator codes, subgraphs, signatures and metadata. */
 #include "format/tflite/model.h"
 
 #include "format/identify.h"
@@ -8,6 +8,7 @@ enum { SCHEMA_VERSION = 3 };
 
 enum { BUFFER_DATA = 0, BUFFER_OFFSET = 1, BUFFER_SIZE = 2 };
 enum { SIGNATURE_INPUTS = 0, SIGNATURE_OUTPUTS = 1, SIGNATURE_KEY = 2, SIGNATURE_SUBGRAPH = 4 };
+enum { METADATA_NAME = 0, METADATA_BUFFER = 1 };
 enum { TENSOR_MAP_NAME = 0, TENSOR_MAP_INDEX = 1 };
 
 static elk_status parse_buffers(elk_parser *parser, elk_vector tables)
@@ -106,6 +107,24 @@ static elk_status parse_signatures(elk_parser *parser, elk_vector tables, elk_mo
     return ELK_OK;
 }
 
+/* Nothing that runs depends on it, so an entry whose buffer is missing is just left out. */
+static elk_status parse_metadata(elk_parser *parser, elk_vector tables, elk_model *model)
+{
+    ELK_TRY(elk_expect_count(tables.count, ELK_MAX_BUFFERS, "metadata entries"));
+    elk_metadata *entries = elk_region_allocate(parser->memory, tables.count, sizeof *entries);
+    if (!entries) return elk_out_of_memory();
+    model->metadata = entries;
+    for (size_t i = 0; i < tables.count; i++) {
+        const elk_table table = elk_vector_table(tables, i);
+        const uint32_t buffer = elk_table_uint32(table, METADATA_BUFFER, 0);
+        if (buffer >= parser->buffer_count) continue;
+        elk_metadata *entry = &entries[model->metadata_count++];
+        entry->bytes = parser->buffers[buffer];
+        ELK_TRY(elk_parse_name(parser, elk_table_bytes(table, METADATA_NAME), &entry->name));
+    }
+    return ELK_OK;
+}
+
 static elk_status parse_model(elk_parser *parser, elk_model *model)
 {
     const elk_table root = elk_flatbuffer_root(&parser->reader);
@@ -118,6 +137,7 @@ static elk_status parse_model(elk_parser *parser, elk_model *model)
     ELK_TRY(parse_codes(parser, elk_tables_of(root, MODEL_OPERATOR_CODES)));
     ELK_TRY(parse_subgraphs(parser, elk_tables_of(root, MODEL_SUBGRAPHS), model));
     ELK_TRY(parse_signatures(parser, elk_tables_of(root, MODEL_SIGNATURES), model));
+    ELK_TRY(parse_metadata(parser, elk_tables_of(root, MODEL_METADATA), model));
     ELK_REQUIRE(model->subgraphs[0].output_count > 0 || model->signature_count > 1,
                 "it has no outputs");
     return ELK_OK;

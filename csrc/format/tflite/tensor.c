@@ -1,6 +1,7 @@
 /* Reading one tensor of a .tflite file: its name, type, shape, quantization and data. */
 #include "format/flat/text.h"
 #include "format/tflite/parser.h"
+#include "format/tflite/sparsity.h"
 
 enum {
     TENSOR_SHAPE = 0,
@@ -60,7 +61,6 @@ static const char *why_unsupported(elk_table table, uint8_t type, size_t rank)
 {
     if (type >= ELK_COUNT_OF(tensor_types)) return "has an unknown type";
     if (rank > ELK_MAX_RANK) return "has more than 8 dimensions";
-    if (elk_table_has(table, TENSOR_SPARSITY)) return "is sparse";
     if (elk_table_uint32(table, TENSOR_EXTERNAL_BUFFER, 0)) return "keeps its data in another file";
     if (elk_table_uint8(elk_table_child(table, TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE, 0))
         return "has block-wise or custom quantization";
@@ -131,13 +131,32 @@ static elk_status parse_quantization(elk_parser *parser, elk_table table, elk_te
     return ELK_OK;
 }
 
-/* Points into the file if the data is aligned there and has slack after it. */
-static elk_status parse_data(elk_parser *parser, uint32_t index, elk_tensor *tensor)
+static elk_status parse_sparse_data(elk_parser *parser, elk_table table, elk_bytes values,
+                                    elk_tensor *tensor)
 {
+    elk_sparsity sparsity = {.values = values};
+    if (!elk_read_sparsity(table, &tensor->shape, &sparsity)) {
+        tensor->unsupported = "has a sparse layout that does not fit its shape";
+        return ELK_OK;
+    }
+    ELK_TRY(elk_parser_spend(parser, sizeof sparsity));
+    elk_sparsity *copy = elk_region_allocate(parser->memory, 1, sizeof *copy);
+    if (!copy) return elk_out_of_memory();
+    *copy = sparsity;
+    tensor->sparsity = copy;
+    return ELK_OK;
+}
+
+/* Points into the file if the data is aligned there and has slack after it. */
+static elk_status parse_data(elk_parser *parser, elk_table table, elk_tensor *tensor)
+{
+    const uint32_t index = elk_table_uint32(table, TENSOR_BUFFER, 0);
     if (index == 0 || tensor->is_variable) return ELK_OK;
     ELK_REQUIRE(index < parser->buffer_count, "tensor '%s' is in buffer %u of %zu", tensor->name,
                 index, parser->buffer_count);
     const elk_bytes buffer = parser->buffers[index];
+    if (elk_table_has(table, TENSOR_SPARSITY))
+        return parse_sparse_data(parser, elk_table_child(table, TENSOR_SPARSITY), buffer, tensor);
     if (buffer.size == 0) return ELK_OK;
     ELK_REQUIRE(buffer.size >= tensor->bytes,
                 "tensor '%s' is %s %s, which takes %zu bytes, but its data has %zu", tensor->name,
@@ -177,7 +196,7 @@ elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *ten
     if (tensor->unsupported) return ELK_OK;
     tensor->open_axes = parse_open_axes(table, tensor->shape.rank);
     ELK_TRY(parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor));
-    return parse_data(parser, elk_table_uint32(table, TENSOR_BUFFER, 0), tensor);
+    return parse_data(parser, table, tensor);
 }
 
 elk_status elk_parse_declaration(elk_parser *parser, elk_table table, elk_tensor *tensor,

@@ -1,6 +1,8 @@
 /* Creating a subgraph's operators, and folding those whose inputs are all constant. */
 #include "graph/passes/create.h"
 
+#include "format/tflite/sparsity.h"
+
 /* What the pass knows of one tensor. */
 typedef struct tensor_use {
     bool has_value;
@@ -28,6 +30,22 @@ static elk_status expect_supported(const elk_tensor *tensor)
     return ELK_OK;
 }
 
+/* Operators only ever see dense constants. */
+static elk_status densify(const pass *p, int32_t index)
+{
+    elk_tensor *tensor = &p->function->tensors[index];
+    ELK_SUPPORT(tensor->bytes <= p->budget->bytes,
+                "the model's sparse tensors need more than the limit of %zu bytes at load",
+                ELK_MAX_GRAPH_BYTES);
+    p->budget->bytes -= tensor->bytes;
+    void *elements =
+        elk_region_allocate(&p->uses[index].folded, tensor->bytes + ELK_TENSOR_SLACK, 1);
+    if (!elements) return elk_out_of_memory();
+    tensor->data = elements;
+    tensor->constant_id = ++p->creation->last_constant_id;
+    return elk_densify(tensor, elements);
+}
+
 static elk_status claim_for_reading(const pass *p, int32_t index)
 {
     elk_tensor *tensor = &p->function->tensors[index];
@@ -35,6 +53,8 @@ static elk_status claim_for_reading(const pass *p, int32_t index)
     if (p->uses[index].has_value) return ELK_OK;
     if (tensor->is_variable) {
         p->function->places[index].variable = (int32_t)p->creation->variable_count++;
+    } else if (tensor->sparsity) {
+        ELK_TRY(densify(p, index));
     } else {
         /* The file cannot tell an empty constant from a tensor with no data. */
         static const _Alignas(ELK_ALIGNMENT) uint8_t no_elements[ELK_TENSOR_SLACK];

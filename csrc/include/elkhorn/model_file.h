@@ -59,6 +59,11 @@ ELK_API const elk_file_tensor *elk_model_file_tensor(const elk_model_file *file,
 ELK_API const elk_file_signature *elk_model_file_signature(const elk_model_file *file,
                                                            size_t index);
 
+/* The bytes of the metadata entry of this name, such as "TFLITE_METADATA". NULL if there are none.
+ */
+ELK_API const void *elk_model_file_metadata(const elk_model_file *file, const char *name,
+                                            size_t *out_size);
+
 /* Writes a model file in which the result of every operator of the main graph is an output, after
  * the original ones. Sets `*out_size` to its size. With `buffer` NULL that is all it does;
  * otherwise `buffer` must have that many bytes. */

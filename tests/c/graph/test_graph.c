@@ -1,4 +1,5 @@
 /* What backends rely on: external steps, state, parts of a model and descriptions. */
+#include "elkhorn/model_file.h"
 #include "graph/frame.h"
 #include "model_file.h"
 
@@ -144,6 +145,17 @@ static void test_a_file_over_the_limit_is_refused_after_its_header(void)
                 ELK_INVALID_MODEL, "the limit is 2147483647");
 }
 
+static void test_metadata_is_found_by_name(void)
+{
+    elk_model_file *file;
+    size_t size;
+    CHECK_OK(elk_model_file_open(model->file.data, model->file.size, &file));
+    const void *second = elk_model_file_metadata(file, "second", &size);
+    CHECK(second && size == strlen("another") && !memcmp(second, "another", size));
+    CHECK(!elk_model_file_metadata(file, "third", &size) && size == 0);
+    elk_model_file_close(file);
+}
+
 int main(void)
 {
     size_t size;
@@ -155,6 +167,7 @@ int main(void)
     RUN(test_a_description_shows_external_steps_and_state);
     RUN(test_a_model_with_a_missing_operator_can_still_be_described);
     RUN(test_a_file_over_the_limit_is_refused_after_its_header);
+    RUN(test_metadata_is_found_by_name);
     elk_model_destroy(model);
     free(file);
     return 0;

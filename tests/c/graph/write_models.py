@@ -19,6 +19,7 @@ def with_external_step():
     model.operator("NEG", [x], [before])
     model.custom("outside", [before, total], [after])
     model.operator("NEG", [after], [y])
+    model.metadata = {"first": b"one", "second": b"another"}
     return model.build([y, old_total])
 
 

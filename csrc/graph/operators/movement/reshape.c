@@ -1,4 +1,4 @@
-/* RESHAPE, SQUEEZE and EXPAND_DIMS, which give the same bytes another shape. */
+/* RESHAPE, SQUEEZE, EXPAND_DIMS and DENSIFY, which pass their input's bytes on unchanged. */
 #include "graph/operators/movement/movement.h"
 
 enum { RESHAPE_NEW_SHAPE = 0, SQUEEZE_DIMS = 0 };
@@ -101,6 +101,23 @@ const elk_operator_definition elk_reshape_operator = {
     .max_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "shape operand: the shape",
+    .accepts_empty = true,
+};
+
+/* The graph has already written the sparse input out in full. */
+static elk_status reshape_densify(elk_step *step)
+{
+    step->is_alias = true;
+    return elk_step_output(step, 0, step->inputs[0]->dtype, &step->inputs[0]->shape);
+}
+
+const elk_operator_definition elk_densify_operator = {
+    .code = ELK_OP_DENSIFY,
+    .create = elk_create_type_kept,
+    .reshape = reshape_densify,
+    .min_inputs = 1,
+    .types = ELK_TYPES_ALL,
+    .note = "any operator takes sparse constants, which are expanded at load",
     .accepts_empty = true,
 };
 
