@@ -76,12 +76,13 @@ static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs)
     const elk_summary *summary = self->target->summary;
     const size_t count = are_outputs ? summary->output_count : summary->input_count;
     elk_tensor_view *views = self->views + (are_outputs ? summary->input_count : 0);
-    if (!PyTuple_Check(arrays) || (size_t)PyTuple_Size(arrays) != count) return false;
+    const bool is_single = PyArray_CheckExact(arrays) || !PyTuple_Check(arrays);
+    if ((is_single ? 1 : (size_t)PyTuple_Size(arrays)) != count) return false;
     for (size_t i = 0; i < count; i++) {
         const elk_tensor_info *tensor =
             (are_outputs ? elk_description_output
                          : elk_description_input)(self->target->description, i);
-        PyObject *array = PyTuple_GetItem(arrays, (Py_ssize_t)i);
+        PyObject *array = is_single ? arrays : PyTuple_GetItem(arrays, (Py_ssize_t)i);
         if (!view_array(array, tensor->dtype, are_outputs, &views[i])) return false;
         self->is_described &= has_described_shape(&views[i], tensor);
     }
@@ -165,6 +166,26 @@ static PyObject *keep_alive(PyObject *array, PyObject *owner)
     return array;
 }
 
+static bool is_quick_to_copy(PyArrayObject *array)
+{
+    return PyArray_ISCARRAY_RO(array) && PyArray_ISNUMBER(array) &&
+           PyArray_NBYTES(array) <= LARGEST_COPY_WITH_GIL;
+}
+
+/* As ndarray.copy(), but quicker for a small array. */
+static PyObject *copy_array(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    if (!PyArray_Check(object)) return PyErr_Format(PyExc_TypeError, "it is not an array");
+    if (!is_quick_to_copy(array)) return PyArray_NewCopy(array, NPY_CORDER);
+    PyObject *copy =
+        PyArray_SimpleNew(PyArray_NDIM(array), PyArray_DIMS(array), PyArray_TYPE(array));
+    if (copy)
+        memcpy(PyArray_DATA((PyArrayObject *)copy), PyArray_DATA(array),
+               (size_t)PyArray_NBYTES(array));
+    return copy;
+}
+
 static void release_request(PyObject *capsule)
 {
     elk_request_release(PyCapsule_GetPointer(capsule, NULL));
@@ -175,7 +196,7 @@ static PyObject *result_array(const elk_tensor_view *view, PyObject *owner, bool
     PyObject *array =
         keep_alive(make_array(view->dtype, view->rank, view->shape, view->data), owner);
     if (!array || !copy) return array;
-    PyObject *own = PyArray_NewCopy((PyArrayObject *)array, NPY_CORDER);
+    PyObject *own = copy_array(NULL, array);
     Py_DECREF(array);
     return own;
 }
@@ -208,15 +229,15 @@ static PyObject *copy_if_alike(PyObject *Py_UNUSED(module), PyObject *const *arg
 {
     if (count != 2 || !PyArray_Check(args[0]) || !PyArray_Check(args[1])) Py_RETURN_FALSE;
     PyArrayObject *source = (PyArrayObject *)args[0], *target = (PyArrayObject *)args[1];
-    if (!PyArray_ISCARRAY_RO(source) || !PyArray_ISCARRAY(target) || !PyArray_ISNUMBER(source) ||
-        PyArray_TYPE(source) != PyArray_TYPE(target) || !PyArray_SAMESHAPE(source, target) ||
-        PyArray_NBYTES(source) > LARGEST_COPY_WITH_GIL)
+    if (!is_quick_to_copy(source) || !PyArray_ISCARRAY(target) ||
+        PyArray_TYPE(source) != PyArray_TYPE(target) || !PyArray_SAMESHAPE(source, target))
         Py_RETURN_FALSE;
     memmove(PyArray_DATA(target), PyArray_DATA(source), (size_t)PyArray_NBYTES(source));
     Py_RETURN_TRUE;
 }
 
 PyMethodDef array_functions[] = {
+    {"copy_array", copy_array, METH_O, NULL},
     {"copy_if_alike", AS_METHOD(copy_if_alike), METH_FASTCALL, NULL},
     {0},
 };

@@ -119,8 +119,8 @@ typedef struct array_call {
 bool array_call_init(array_call *self, const package_object *target);
 void array_call_release(array_call *self);
 
-/* `inputs` is a tuple of arrays that need no conversion. If not, both return false, but only the
- * first raises. */
+/* `inputs` is one array or a tuple of them, which need no conversion. If not, both return false,
+ * but only the first raises. */
 bool array_call_set_inputs(array_call *self, PyObject *inputs);
 bool array_call_try_inputs(array_call *self, PyObject *inputs);
 
@@ -145,20 +145,18 @@ PyObject *description_to_dict(const elk_description *description);
 /* package.c, request.c and binding.c: methods that make an object of that file's type. */
 
 PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords);
-PyObject *package_prepare(PyObject *self, PyObject *args);
+PyObject *package_prepare(PyObject *self, PyObject *const *args, Py_ssize_t count);
 PyObject *package_prepare_direct(PyObject *self, PyObject *given);
 PyObject *package_bind(PyObject *self, PyObject *args);
 
-/* `given` as a tuple: its items if it is a list or a tuple, or else itself alone. */
-PyObject *input_tuple(PyObject *given);
+/* `given`, but a list becomes a tuple, which no other thread can take the arrays out of. */
+PyObject *freeze_inputs(PyObject *given);
 
 /* Retracts `request`, which may be NULL. With `wait`, it has let go of its arrays on return. */
 PyObject *retract(elk_request *request, bool wait);
 
-/* Reads what `run` and `prepare` take: the inputs and the outputs, both borrowed, and the options.
- */
-bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs,
-                   elk_request_options *out_options);
+/* Reads the options among the arguments of `run` and `prepare`, after the inputs and outputs. */
+bool parse_request(PyObject *const *args, Py_ssize_t count, elk_request_options *out_options);
 
 /* notices.c: how the library's threads, which never take the GIL, reach a dispatcher. */
 

@@ -171,23 +171,21 @@ static PyObject *run(array_call *arrays, PyObject *given_outputs, elk_request_op
     return outputs;
 }
 
-static PyObject *package_run(PyObject *self, PyObject *args)
+static PyObject *package_run(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *inputs, *given_outputs, *outputs = NULL;
+    PyObject *outputs = NULL;
     elk_request_options options;
-    if (!parse_request(args, &inputs, &given_outputs, &options)) return NULL;
+    if (!parse_request(args, count, &options)) return NULL;
     array_call arrays;
-    if (array_call_init(&arrays, (package_object *)self) && array_call_set_inputs(&arrays, inputs))
-        outputs = run(&arrays, given_outputs, &options, false);
+    if (array_call_init(&arrays, (package_object *)self) && array_call_set_inputs(&arrays, args[0]))
+        outputs = run(&arrays, args[1], &options, false);
     array_call_release(&arrays);
     return outputs;
 }
 
-PyObject *input_tuple(PyObject *given)
+PyObject *freeze_inputs(PyObject *given)
 {
-    const bool is_list =
-        PyType_GetFlags(Py_TYPE(given)) & (Py_TPFLAGS_LIST_SUBCLASS | Py_TPFLAGS_TUPLE_SUBCLASS);
-    return is_list ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+    return PyList_Check(given) ? PyList_AsTuple(given) : Py_NewRef(given);
 }
 
 /* The common call: the user's arrays as they are, with no options. None if they need converting or
@@ -196,7 +194,7 @@ static PyObject *package_run_direct(PyObject *object, PyObject *given)
 {
     const package_object *self = (package_object *)object;
     if (self->summary->stateful) Py_RETURN_NONE;
-    PyObject *inputs = input_tuple(given), *outputs = NULL;
+    PyObject *inputs = freeze_inputs(given), *outputs = NULL;
     if (!inputs) return NULL;
     elk_request_options options = {.size = sizeof options};
     array_call arrays;
@@ -367,9 +365,9 @@ static PyMethodDef methods[] = {
     {"set_outputs_type", package_set_outputs_type, METH_O, NULL},
     {"output_shapes", package_output_shapes, METH_O, NULL},
     {"is_open", package_is_open, METH_NOARGS, NULL},
-    {"run", package_run, METH_VARARGS, NULL},
+    {"run", AS_METHOD(package_run), METH_FASTCALL, NULL},
     {"run_direct", package_run_direct, METH_O, NULL},
-    {"prepare", package_prepare, METH_VARARGS, NULL},
+    {"prepare", AS_METHOD(package_prepare), METH_FASTCALL, NULL},
     {"prepare_direct", package_prepare_direct, METH_O, NULL},
     {"bind", package_bind, METH_VARARGS, NULL},
     {"abort", package_abort, METH_NOARGS, NULL},

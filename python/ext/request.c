@@ -9,15 +9,20 @@ typedef struct request_object {
     elk_request *request; /* NULL until submitted */
 } request_object;
 
-bool parse_request(PyObject *args, PyObject **out_inputs, PyObject **out_outputs,
-                   elk_request_options *out_options)
+bool parse_request(PyObject *const *args, Py_ssize_t count, elk_request_options *out_options)
 {
-    long long timeout_ns = 0;
-    *out_options = (elk_request_options){.size = sizeof *out_options};
-    if (!PyArg_ParseTuple(args, "OO|IiLb", out_inputs, out_outputs, &out_options->flags,
-                          &out_options->priority, &timeout_ns, &out_options->prefill))
-        return false;
-    out_options->timeout_ns = timeout_ns;
+    enum { FIRST = 2, FLAGS = 0, PRIORITY, TIMEOUT, PREFILL, OPTION_COUNT };
+    if (count < FIRST || count > FIRST + OPTION_COUNT)
+        return PyErr_Format(PyExc_TypeError, "a request takes inputs, outputs and options");
+    long long values[OPTION_COUNT] = {0};
+    for (Py_ssize_t i = FIRST; i < count; i++)
+        if ((values[i - FIRST] = PyLong_AsLongLong(args[i])) == -1 && PyErr_Occurred())
+            return false;
+    *out_options = (elk_request_options){.size = sizeof *out_options,
+                                         .flags = (uint32_t)values[FLAGS],
+                                         .priority = (int32_t)values[PRIORITY],
+                                         .timeout_ns = values[TIMEOUT],
+                                         .prefill = (uint8_t)values[PREFILL]};
     return true;
 }
 
@@ -34,12 +39,11 @@ static PyObject *request_create(PyObject *package, PyObject *inputs, PyObject *o
     return (PyObject *)prepared;
 }
 
-PyObject *package_prepare(PyObject *self, PyObject *args)
+PyObject *package_prepare(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *inputs, *outputs;
     elk_request_options options;
-    if (!parse_request(args, &inputs, &outputs, &options)) return NULL;
-    return request_create(self, inputs, outputs, &options);
+    if (!parse_request(args, count, &options)) return NULL;
+    return request_create(self, args[0], args[1], &options);
 }
 
 /* An undoable request on the user's arrays as they are. None unless they have exactly the described
@@ -47,7 +51,7 @@ PyObject *package_prepare(PyObject *self, PyObject *args)
 PyObject *package_prepare_direct(PyObject *self, PyObject *given)
 {
     const elk_request_options options = {.size = sizeof options, .flags = ELK_REQUEST_UNDOABLE};
-    PyObject *inputs = input_tuple(given), *request = NULL;
+    PyObject *inputs = freeze_inputs(given), *request = NULL;
     if (!inputs) return NULL;
     array_call arrays;
     if (array_call_init(&arrays, (package_object *)self))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from elkhorn._arrays import Array, Arrays
 from elkhorn._call import Flags
 from elkhorn._description import Shape
-from elkhorn._runnable import Runnable, run_undoably
+from elkhorn._runnable import Runnable
 
 from ._declarations import Declarations, Details
 
@@ -112,13 +112,20 @@ class Graph:
         if not (runnable := self._runnable):
             raise RuntimeError(NOT_READY)
 
-        def store(results: Arrays) -> dict[str, Array]:
-            for tensor, result in zip(runnable.outputs, results, strict=True):
-                kept = self.arrays[index := tensor.tensor_index]
-                if kept.shape != result.shape:
-                    self.arrays[index], self._shapes[index] = result, result.shape
-                elif kept is not result:
-                    kept[...] = result  # which views from `Interpreter.tensor` then show
+        request = runnable._native.prepare(*self._arguments)
+        try:
+            results = request.run()
+            if results is not self._arguments[1]:
+                self._store(runnable, results)
             return {name: self.arrays[index].copy() for name, index in wanted.items()}
+        except BaseException:
+            request.retract()
+            raise
 
-        return run_undoably(runnable._native.prepare(*self._arguments), store)
+    def _store(self, runnable: Runnable, results: Arrays) -> None:
+        for tensor, result in zip(runnable.outputs, results, strict=True):
+            kept = self.arrays[index := tensor.tensor_index]
+            if kept.shape == result.shape:
+                kept[...] = result  # which views from `Interpreter.tensor` then show
+            else:
+                self.arrays[index], self._shapes[index] = result, result.shape

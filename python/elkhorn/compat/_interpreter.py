@@ -197,7 +197,7 @@ class Interpreter:
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, an output or a constant."""
         if subgraph_index == 0 and tensor_index in self._arrays:
-            return self._arrays[tensor_index].copy()
+            return _core.copy_array(self._arrays[tensor_index])
         return self._array(tensor_index, subgraph_index).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
