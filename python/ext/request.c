@@ -15,9 +15,10 @@ bool parse_request(PyObject *const *args, Py_ssize_t count, elk_request_options 
     if (count < FIRST || count > FIRST + OPTION_COUNT)
         return PyErr_Format(PyExc_TypeError, "a request takes inputs, outputs and options");
     long long values[OPTION_COUNT] = {0};
-    for (Py_ssize_t i = FIRST; i < count; i++)
-        if ((values[i - FIRST] = PyLong_AsLongLong(args[i])) == -1 && PyErr_Occurred())
-            return false;
+    for (Py_ssize_t i = 0; FIRST + i < count; i++) {
+        values[i] = PyLong_AsLongLong(args[FIRST + i]);
+        if (values[i] == -1 && PyErr_Occurred()) return false;
+    }
     *out_options = (elk_request_options){.size = sizeof *out_options,
                                          .flags = (uint32_t)values[FLAGS],
                                          .priority = (int32_t)values[PRIORITY],

@@ -78,3 +78,20 @@ def test_ctrl_c_at_any_moment_keeps_just_the_runs_that_returned():
     returned = sum(result is not None for result in results)
     assert 0 < returned < len(results)
     assert add.run(x=0 * ONE)[0].tolist() == [100 + returned] * 2
+
+
+def test_an_entry_point_with_no_inputs_and_no_outputs_runs_once():
+    model = Model()
+    count = open_models.apply(model, "READ_VARIABLE", [model.handle("count")], (1,))
+    start, tick = model.subgraph(), model.subgraph()
+    start.operator("ASSIGN_VARIABLE", [start.handle("count"), start.constant([0.0])], [])
+    handle = tick.handle("count")
+    before = open_models.apply(tick, "READ_VARIABLE", [handle], (1,))
+    after = open_models.apply(tick, "ADD", [before, tick.constant([1.0])], (1,))
+    tick.operator("ASSIGN_VARIABLE", [handle, after], [])
+    start.signature("start", {}, {})
+    tick.signature("tick", {}, {})
+    package = elkhorn.load(model.build([count]), "cpu")
+    assert package.entry_points["start"].run() == ()
+    assert package.entry_points["tick"].run([]) == package.entry_points["tick"].run() == ()
+    assert package.run([])[0].tolist() == [2]

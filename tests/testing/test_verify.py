@@ -88,6 +88,13 @@ def test_the_stored_file_of_version_1_opens_whole(package):
     assert verify(package, stored)
 
 
+def test_the_stored_file_of_version_2_opens_whole():
+    stored = Vectors.load(HERE / "fixtures" / "vectors-2.npz")
+    assert (stored.inputs.names, stored.outputs.names) == (("x",), ("doubled",))
+    assert [item.tolist() for item in stored.inputs[0]] == [[[0, 1, 2]], [[0]]]
+    assert verify(elkhorn.load(open_models.doubler(), "cpu"), stored)
+
+
 def test_a_damaged_foreign_or_newer_file_says_so(vectors, tmp_path):
     path = tmp_path / "v.npz"
     vectors.save(path)
