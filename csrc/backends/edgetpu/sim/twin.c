@@ -187,6 +187,26 @@ static elk_status create_graph(elk_twin_step *part, const elk_model *model, int3
                             : elk_fail(status, "cannot use the twin: %s", elk_last_error());
 }
 
+static elk_status begin_run(elk_twin_step *part)
+{
+    const elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
+                                       .inputs = (const void *const *)part->graph_buffers,
+                                       .outputs = part->graph_buffers + part->graph_input_count};
+    return elk_frame_begin(part->frame, &invocation);
+}
+
+/* With all that a run would otherwise allocate, since a chip cannot report a lack of memory. */
+static elk_status create_frame(elk_twin_step *part)
+{
+    ELK_TRY(elk_frame_create(part->module, &part->frame));
+    ELK_TRY(begin_run(part));
+    void *variable;
+    for (size_t i = 0; i < port_count(part); i++)
+        if (!part->buffers[i])
+            ELK_TRY(elk_frame_variable(part->frame, part->tensors[i], &variable));
+    return ELK_OK;
+}
+
 elk_status elk_twin_step_init(elk_twin_step *part, const elk_twin *twin, const elk_tpu_step *step)
 {
     part->step = step;
@@ -203,7 +223,7 @@ elk_status elk_twin_step_init(elk_twin_step *part, const elk_twin *twin, const e
     ELK_TRY(elk_module_describe(part->module, &description));
     const elk_status status = allocate_buffers(part, twin->model, description);
     elk_description_free(description);
-    return status == ELK_OK ? elk_frame_create(part->module, &part->frame) : status;
+    return status == ELK_OK ? create_frame(part) : status;
 }
 
 void elk_twin_step_free(elk_twin_step *part)
@@ -243,11 +263,7 @@ elk_status elk_twin_step_compute(elk_twin_step *part, elk_tpu_run *memory,
 {
     for (size_t slot = 0; slot < memory->executable->batch; slot += part->rows) {
         const elk_operator *external;
-        const elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
-                                           .inputs = (const void *const *)part->graph_buffers,
-                                           .outputs =
-                                               part->graph_buffers + part->graph_input_count};
-        ELK_TRY(elk_frame_begin(part->frame, &invocation));
+        ELK_TRY(begin_run(part));
         ELK_TRY(convert_ports(part, memory, (uint32_t)slot, ELK_DMA_INPUT));
         ELK_TRY(elk_frame_advance(part->frame, context, &external));
         ELK_TRY(convert_ports(part, memory, (uint32_t)slot, ELK_DMA_OUTPUT));
