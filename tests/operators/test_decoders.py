@@ -6,7 +6,7 @@ import pytest
 import elkhorn
 from support.arithmetic import generators, pick
 from support.decoder_cases import detection, posenet, random_pose_maps, suppression
-from support.oracle import assert_matches_reference, assert_outputs, run_elkhorn, run_reference
+from support.oracle import assert_operator, run_elkhorn, run_reference
 
 
 def assert_same_detections(model, inputs, rows_per_detection=1):
@@ -14,7 +14,7 @@ def assert_same_detections(model, inputs, rows_per_detection=1):
     *tables, count = run_reference(model, inputs)
     for table in tables:
         table[:, int(count[0]) * rows_per_detection :] = 0
-    assert_outputs(model, inputs, [*tables, count], rtol=1e-6, atol=1e-7)
+    assert_operator(model, inputs, [*tables, count], rtol=1e-6, atol=1e-7)
     return count[0]
 
 
@@ -45,9 +45,9 @@ def test_detection_that_finds_nothing_gives_zeros():
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 def test_decoders_give_the_same_for_quantized_inputs(dtype):
-    assert_outputs(*detection(1, dtype), run_elkhorn(*detection(1)))
+    assert_operator(*detection(1, dtype), run_elkhorn(*detection(1)))
     maps = random_pose_maps(0)
-    assert_outputs(*posenet(maps, dtype), run_elkhorn(*posenet(maps)))
+    assert_operator(*posenet(maps, dtype), run_elkhorn(*posenet(maps)))
 
 
 @pytest.mark.parametrize(
@@ -93,13 +93,13 @@ def test_suppression_matches_the_reference(sigma):
     for rng in generators():
         count, limit = int(rng.integers(1, 200)), pick(rng, [1, 10, 300])
         model = suppression(count, limit, *rng.uniform(0.1, 0.9, 2).tolist(), *sigma)
-        assert_matches_reference(model, [rng.random(s, "float32") for s in [(count, 4), count]])
+        assert_operator(model, [rng.random(s, "float32") for s in [(count, 4), count]])
 
 
 def test_suppression_takes_equal_scores_in_order_and_each_box_once():
     boxes = np.float32([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 2, 2], [3, 3, 4, 4]])
     expected = [np.int32([0, 2, 3, 0, 0]), np.array(3, "int32")]
-    assert_outputs(suppression(4, 5, 0.5, 0.0), [boxes, np.ones(4, "float32")], expected)
+    assert_operator(suppression(4, 5, 0.5, 0.0), [boxes, np.ones(4, "float32")], expected)
 
 
 def test_suppression_refuses_too_many_results():

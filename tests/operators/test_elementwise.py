@@ -20,8 +20,7 @@ from support.arithmetic import (
     result_like,
 )
 from support.oracle import (
-    assert_matches_reference,
-    assert_outputs,
+    assert_operator,
     random_array,
     run_elkhorn,
     run_reference,
@@ -54,7 +53,7 @@ def rounded_scale(x, bits):
 def check(name, operands, output, **options):
     if name in RATIO_IN_FLOAT32:
         operands, output = [rounded_scale(x, 12) for x in operands], rounded_scale(output, 1)
-    assert_matches_reference(*build(name, operands, output, **options))
+    assert_operator(*build(name, operands, output, **options))
 
 
 def two_operands(rng, dtype):
@@ -124,7 +123,7 @@ def test_mul_rounds_the_ratio_of_its_scales_to_float32():
     high = (values.astype(np.int64) * 131 * round(fraction * 2**31) + 2**30) >> 31
     wanted = (high + 2 ** (-int(exponent) - 1) - (high < 0)) >> -exponent
     operands = [Operand(values, first), Operand(np.int16([131]), second)]
-    assert_outputs(*build("MUL", operands, result("int16", last)), [wanted.astype("int16")])
+    assert_operator(*build("MUL", operands, result("int16", last)), [wanted.astype("int16")])
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
@@ -285,7 +284,7 @@ def test_quantized_neg_gives_the_nearest_value(dtype):
     values, limits = all_values(dtype), np.iinfo(dtype)
     model, inputs = build("NEG", [Operand(values, 0.25, 3)], result(dtype, 0.125, 100))
     wanted = np.clip(100 - 2 * (values.astype(int) - 3), limits.min, limits.max)
-    assert_outputs(model, inputs, [wanted.astype(dtype)])
+    assert_operator(model, inputs, [wanted.astype(dtype)])
 
 
 @pytest.mark.parametrize(
@@ -312,13 +311,13 @@ def test_quantize(source, target):
 def test_dequantize_is_exact(dtype):
     for rng in generators():
         x = operand(rng, random_shape(rng), dtype)
-        assert_matches_reference(*build("DEQUANTIZE", [x], result("float32")), rtol=0, atol=0)
+        assert_operator(*build("DEQUANTIZE", [x], result("float32")), rtol=0, atol=0)
 
 
 def test_dequantize_widens_every_float16():
     halves = all_values("uint16").view(np.float16)
     model, inputs = build("DEQUANTIZE", [Operand(halves)], result("float32"))
-    assert_outputs(model, inputs, [halves.astype(np.float32)], rtol=0, atol=0)
+    assert_operator(model, inputs, [halves.astype(np.float32)], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("name", "dtype"), pairs({"QUANTIZE DEQUANTIZE": "uint8 int8"}))
@@ -338,7 +337,7 @@ def test_a_scale_for_each_channel(name, dtype):
             x, y = model.input(shape, dtype, **coding), model.tensor(shape, "float32")
         model.operator(name, [x], [y])
         values = random_array(rng, shape, "float32" if name == "QUANTIZE" else dtype)
-        assert_matches_reference(model.build([y]), [values])
+        assert_operator(model.build([y]), [values])
 
 
 CAST_TYPES = "float32 float16 uint8 int8 int16 int32 int64 bool"
@@ -352,7 +351,7 @@ def test_cast(source, target):
         values = (abs(values) if target == "uint8" else values) * 20
         values[0] = 0
     model, inputs = build("CAST", [Operand(values)], result(target))
-    assert_outputs(model, inputs, [values.astype(target)], rtol=0, atol=0)
+    assert_operator(model, inputs, [values.astype(target)], rtol=0, atol=0)
 
 
 def test_cast_to_float16_rounds_as_numpy_does():
@@ -360,7 +359,7 @@ def test_cast_to_float16_rounds_as_numpy_does():
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.concatenate([halves, (halves[1:] + halves[:-1]) / 2, halves * 1.0003])
         wanted = values.astype(np.float16)
-    assert_outputs(*build("CAST", [Operand(values)], result("float16")), [wanted], rtol=0, atol=0)
+    assert_operator(*build("CAST", [Operand(values)], result("float16")), [wanted], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -375,7 +374,7 @@ def test_broadcasts_over_many_blocks(dtype, shape):
 
 def test_an_empty_tensor_gives_an_empty_result():
     operands = [Operand(np.zeros((0, 3), "float32")), Operand(np.ones(3, "float32"))]
-    assert_outputs(*build("ADD", operands, result("float32")), [np.zeros((0, 3), "float32")])
+    assert_operator(*build("ADD", operands, result("float32")), [np.zeros((0, 3), "float32")])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
@@ -394,4 +393,4 @@ def test_results_go_in_place_through_tables_and_into_a_concatenation(dtype):
         model.operator("SUB", [other, x], [parts[1]], fused_activation_function="NONE")
         model.operator("CONCATENATION", parts, [y], axis=3)
         inputs = [random_array(rng, shape, dtype) for _ in range(2)]
-        assert_matches_reference(model.build([y]), inputs)
+        assert_operator(model.build([y]), inputs)

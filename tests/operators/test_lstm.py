@@ -8,7 +8,7 @@ import pytest
 import elkhorn
 from support.arithmetic import generators
 from support.lstm_cases import CELL_STATE, HIDDEN_STATE, VARIANTS, build_lstm
-from support.oracle import assert_matches_reference, assert_outputs, run_elkhorn, run_reference
+from support.oracle import assert_operator, run_elkhorn, run_reference
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -19,7 +19,7 @@ from support.oracle import assert_matches_reference, assert_outputs, run_elkhorn
 )
 def test_lstm(dtype, variants):
     for rng in generators(8):
-        assert_matches_reference(*build_lstm(rng, dtype, variants))
+        assert_operator(*build_lstm(rng, dtype, variants))
 
 
 def store_weights_as(dtype):
@@ -44,7 +44,7 @@ def test_int8_weights_of_a_float_lstm_act_as_their_reals(variants):
             build_lstm(np.random.default_rng(seed), "float32", variants, store_weights_as(dtype))
             for dtype in ("int8", "float32")
         )
-        assert_outputs(*stored, run_reference(*real))
+        assert_operator(*stored, run_reference(*real))
 
 
 def widen_states_from(value):
@@ -63,7 +63,7 @@ def test_states_that_start_from_float16_zeros_last_from_run_to_run():
         build_lstm(np.random.default_rng(1), "float32", change=change)
         for change in (widen_states_from(0), None)
     )
-    assert_matches_reference(model, [x])
+    assert_operator(model, [x])
     with elkhorn.open("cpu") as device:
         packages = device.load(model), device.load(plain)
         first, second = ([package.run(x)[0] for package in packages] for _ in range(2))

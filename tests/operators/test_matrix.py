@@ -8,8 +8,7 @@ import pytest
 import elkhorn
 from support.kernels import KERNEL_LEVELS
 from support.oracle import (
-    assert_matches_reference,
-    assert_outputs,
+    assert_operator,
     random_array,
     run_elkhorn,
     run_reference,
@@ -133,9 +132,7 @@ def test_convolution(rng, dtype):
         x_shape = (between(rng, 1, 2), *image, groups * inputs)
         w_shape = (groups * between(rng, 1, 70 // groups), *taps, inputs)
         operands = random_operands(rng, dtype, x_shape, w_shape)
-        assert_matches_reference(
-            *operands.write("CONV_2D", variable_weights=rng.random() < 0.15, **options)
-        )
+        assert_operator(*operands.write("CONV_2D", variable_weights=rng.random() < 0.15, **options))
 
 
 @every_type
@@ -146,7 +143,7 @@ def test_depthwise_convolution(rng, dtype):
         channels = between(rng, 1, 100 // multiplier)
         x_shape = (between(rng, 1, 2), *image, channels)
         operands = random_operands(rng, dtype, x_shape, (1, *taps, channels * multiplier), axis=3)
-        assert_matches_reference(
+        assert_operator(
             *operands.write("DEPTHWISE_CONV_2D", depth_multiplier=multiplier, **options)
         )
 
@@ -162,7 +159,7 @@ def test_transposed_convolution(rng, dtype):
         operands = random_operands(rng, dtype, (batches, *image, inputs), (outputs, *taps, inputs))
         if rng.random() < 0.3:
             operands.b = None
-        assert_matches_reference(
+        assert_operator(
             *operands.write(
                 "TRANSPOSE_CONV",
                 first=shape,
@@ -214,7 +211,7 @@ def test_fully_connected(rng, dtype):
             fused_activation_function=activation,
             keep_num_dims=keep,
         )
-        assert_outputs(model, inputs, [expected.reshape(*leading, columns) if keep else expected])
+        assert_operator(model, inputs, [expected.reshape(*leading, columns) if keep else expected])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
@@ -232,7 +229,7 @@ def test_batch_matmul(rng, dtype):
         operands = random_operands(rng, dtype, left, right, -2 if adj_y else -1, per_channel=False)
         operands.b, operands.axis = None, 0
         operands.w_zero = between(rng, -20, 20) if dtype == "int8" else 0
-        assert_matches_reference(
+        assert_operator(
             *operands.write(
                 "BATCH_MATMUL", variable_weights=rng.random() < 0.6, adj_x=adj_x, adj_y=adj_y
             )
@@ -246,7 +243,7 @@ def test_multipliers_above_one_and_near_zero(rng, operator):
     operands.x, operands.w, operands.b = operands.x // 64, operands.w // 100, operands.b // 1000
     operands.x_zero = 0
     operands.w_scale = 2.0 ** rng.choice([-40, -31, -3, -1, 0, 1, 2, 4], 40) * rng.uniform(1, 2, 40)
-    assert_matches_reference(*operands.write(operator, stride_h=1, stride_w=1))
+    assert_operator(*operands.write(operator, stride_h=1, stride_w=1))
 
 
 @every_type
@@ -261,7 +258,7 @@ def test_multipliers_above_one_and_near_zero(rng, operator):
 )
 def test_layers_large_enough_to_share_among_threads(rng, dtype, operator, x_shape, w_shape, axis):
     operands = random_operands(rng, dtype, x_shape, w_shape, axis)
-    assert_matches_reference(*operands.write(operator, stride_h=1, stride_w=1))
+    assert_operator(*operands.write(operator, stride_h=1, stride_w=1))
 
 
 def small_operands(dtype="int8", w_shape=(4, 3, 3, 6)):
@@ -311,7 +308,7 @@ def test_int8_weights_of_a_float_layer_act_as_their_reals(
     stored = replace(real, w=random_array(rng, w_shape, "int8"), w_scale=scales, axis=axis)
     real.w = stored.w * scales.reshape(-1, *[1] * (len(w_shape) - 1 - axis))
     expected = run_reference(*real.write(operator, **options))
-    assert_outputs(*stored.write(operator, **options), expected)
+    assert_operator(*stored.write(operator, **options), expected)
 
 
 def random_bottleneck(rng, dtype, exposed):
@@ -344,5 +341,5 @@ def test_depthwise_layer_is_one_step_with_neighbours_that_nothing_else_reads(
     rng, dtype, exposed, steps
 ):
     model, inputs = random_bottleneck(rng, dtype, exposed)
-    assert_matches_reference(model, inputs)
+    assert_operator(model, inputs)
     assert len(elkhorn.inspect(model).plan) == steps

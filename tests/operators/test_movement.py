@@ -6,7 +6,7 @@ import pytest
 import elkhorn
 from support.arithmetic import broadcast_from, generators, random_shape
 from support.movement_cases import MAKERS, Case, make
-from support.oracle import assert_matches_reference, assert_outputs, random_array, run_elkhorn
+from support.oracle import assert_operator, random_array, run_elkhorn
 from support.tflite_writer import Model
 
 NUMBERS = ["float32", "uint8", "int8", "int16", "int32", "int64"]
@@ -18,7 +18,7 @@ def test_operator_matches_numpy_in_every_type(name):
     dtypes = NUMBERS if name == "top_k" else [*NUMBERS, "float16", "bool"]
     for seed in range(40):
         case = make(name, seed, dtypes[seed % len(dtypes)])
-        assert_outputs(case.build(), case.inputs, case.expected, rtol=0, atol=0)
+        assert_operator(case.build(), case.inputs, case.expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -26,7 +26,7 @@ def test_operator_matches_the_reference_kernels(name):
     dtypes = ["float32"] if name in FLOAT_ONLY_IN_LITERT else ["float32", "uint8", "int8"]
     for seed in range(100, 124):
         case = make(name, seed, dtypes[seed % len(dtypes)])
-        assert_matches_reference(case.build(), case.inputs, rtol=0, atol=0)
+        assert_operator(case.build(), case.inputs, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -37,7 +37,7 @@ def test_concatenation_rescales_as_the_reference_does(seed):
     joined = model.tensor((), "uint8", scales[0], zeros[0])
     model.operator("CONCATENATION", parts, [joined], axis=seed % 3)
     inputs = [random_array(rng, (4, 4, 90), "uint8") for _ in parts]
-    assert_matches_reference(model.build([joined]), inputs)
+    assert_operator(model.build([joined]), inputs)
 
 
 def test_concatenation_rescales_int8():
@@ -46,7 +46,7 @@ def test_concatenation_rescales_int8():
     joined = model.tensor((), "int8", 2.0, 5)
     model.operator("CONCATENATION", [a, b], [joined], axis=0)
     inputs = [np.int8([-3, 0, 127]), np.int8([-128, -9, 100])]
-    assert_outputs(model.build([joined]), inputs, [np.int8([3, 5, 69, -128, 7, 127])])
+    assert_operator(model.build([joined]), inputs, [np.int8([3, 5, 69, -128, 7, 127])])
 
 
 def test_a_part_without_elements_can_be_split_off_and_joined():
@@ -56,7 +56,7 @@ def test_a_part_without_elements_can_be_split_off_and_joined():
     model.operator("SPLIT_V", [x, model.constant([0, 3]), model.constant(1)], [empty, rest])
     model.operator("CONCATENATION", [rest, empty, rest], [joined], axis=1)
     array = np.arange(6, dtype=np.float32).reshape(2, 3)
-    assert_outputs(model.build([empty, joined]), [array], [array[:, :0], np.tile(array, 2)])
+    assert_operator(model.build([empty, joined]), [array], [array[:, :0], np.tile(array, 2)])
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -65,7 +65,7 @@ def test_large_transposes_are_shared_between_threads(dtype, order):
     case = Case(0, dtype)
     x, array = case.data((1, 67, 75, 83))
     case.operator("TRANSPOSE", [x, order], [array.transpose(order)])
-    assert_outputs(case.build(), case.inputs, case.expected, rtol=0, atol=0)
+    assert_operator(case.build(), case.inputs, case.expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("bounds", [(2, 11, 3), (5, -6, -2), (0.5, 3.0, 0.1), (1.0, -1.0, -0.3)])
@@ -74,7 +74,7 @@ def test_range_matches_the_reference(bounds):
     y = model.tensor((), "float32" if isinstance(bounds[0], float) else "int32")
     x = model.input((1,), "float32")
     model.operator("RANGE", [model.constant(bound) for bound in bounds], [y])
-    assert_matches_reference(model.build([y, x]), [np.float32([0])], rtol=0, atol=0)
+    assert_operator(model.build([y, x]), [np.float32([0])], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", ["GATHER", "GATHER_ND"])
@@ -137,4 +137,4 @@ def test_broadcast_args_follows_from_shapes(dtype):
         model.operator("BROADCAST_TO", [x, joint], [y])
         array, wanted = random_array(rng, first, "float32"), np.broadcast_shapes(first, second)
         expected = [np.array(wanted, dtype), np.broadcast_to(array, wanted)]
-        assert_outputs(model.build([joint, y]), [array], expected)
+        assert_operator(model.build([joint, y]), [array], expected)

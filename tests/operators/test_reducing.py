@@ -18,7 +18,7 @@ from support.arithmetic import (
     result,
     result_like,
 )
-from support.oracle import assert_matches_reference, assert_outputs, random_array
+from support.oracle import assert_operator, random_array
 from support.tflite_writer import Model
 
 
@@ -129,7 +129,7 @@ def test_images_are_written_straight_into_a_concatenation(dtype):
         model.operator("RESIZE_BILINEAR", [x, size], [parts[1]], align_corners=True)
         model.operator("MAX_POOL_2D", [x], [parts[2]], padding="SAME", **window)
         model.operator("CONCATENATION", parts, [y], axis=3)
-        assert_matches_reference(model.build([y]), [image.values])
+        assert_operator(model.build([y]), [image.values])
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_local_response_normalization_follows_tensorflows_formula():
         expected = np.float32(x.values / (bias + alpha * energy) ** beta)
         options = {"radius": radius, "bias": bias, "alpha": alpha, "beta": beta}
         model = build("LOCAL_RESPONSE_NORMALIZATION", [x], result_like(x), **options)
-        assert_outputs(*model, [expected])
+        assert_operator(*model, [expected])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])

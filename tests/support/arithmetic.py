@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from support.oracle import assert_matches_reference, random_array
+from support.oracle import assert_operator, random_array
 from support.tflite_writer import Model
 
 CASES = 20
@@ -84,7 +84,7 @@ def build(name, operands, output, **options):
 
 
 def check(name, operands, output, **options):
-    assert_matches_reference(*build(name, operands, output, **options))
+    assert_operator(*build(name, operands, output, **options))
 
 
 def pairs(types_by_operator):

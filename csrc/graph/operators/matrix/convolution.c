@@ -142,8 +142,9 @@ static elk_status create_convolution(elk_step *step)
     if (!can_pack) return ELK_OK;
     ELK_TRY(expect_filter(step->inputs[ELK_LINEAR_WEIGHTS]));
 
-    const elk_shape *input = &step->inputs[0]->shape;
-    const int32_t stated = input->rank == IMAGE_RANK ? input->dims[CHANNELS] : 0;
+    const elk_tensor *input = step->inputs[0];
+    const bool is_stated = input->shape.rank == IMAGE_RANK && !(input->open_axes >> CHANNELS & 1);
+    const int32_t stated = is_stated ? input->shape.dims[CHANNELS] : 0;
     const int32_t expected = expected_channels(step);
     const bool is_known = stated == expected || (stated > 1 && fits_weights(step, stated));
     elk_linear_request request;

@@ -115,7 +115,7 @@ static elk_status reshape_mirror_pad(elk_step *step)
     /* Last axis first, since each border mirrors those of the later axes. */
     for (int axis = shape->rank; axis-- > 0;) {
         const border added = borders[axis];
-        const int32_t size = shape->dims[axis], widest = size > 0 ? size - skipped_edge : 0;
+        const int32_t size = shape->dims[axis], widest = size - skipped_edge;
         ELK_REQUIRE(added.before <= widest && added.after <= widest,
                     "the padding (%d, %d) is too wide to mirror a dimension of %d", added.before,
                     added.after, size);

@@ -103,11 +103,11 @@ static elk_status read_sweep(const elk_step *step, int stride_field, int filter_
 
 static elk_status fit_sweep(sweep *axis, int32_t input, bool pads)
 {
-    ELK_REQUIRE(pads || axis->filter <= input, "the filter's size is %d, but the image's only %d",
-                axis->filter, input);
+    const int32_t covered = pads || input == 0 ? 1 : axis->filter;
+    ELK_REQUIRE(covered == 1 || covered <= input,
+                "the filter's size is %d, but the image's only %d", axis->filter, input);
     axis->input = input;
-    axis->output =
-        (int32_t)(((int64_t)input - (pads ? 1 : axis->filter) + axis->stride) / axis->stride);
+    axis->output = (int32_t)(((int64_t)input - covered + axis->stride) / axis->stride);
     const int64_t excess = (int64_t)(axis->output - 1) * axis->stride + axis->filter - input;
     axis->padding = excess > 0 ? (int32_t)(excess / 2) : 0;
     return ELK_OK;
