@@ -1,5 +1,5 @@
-/* Functions of an int16 as straight lines between knots. Each knot is moved by half the error in
- * the middle of its segment, which evens the error out. */
+/* Functions of an int16 as tables with linear interpolation. Each knot is moved by half the error
+ * in the middle of its segment, which evens the error out. */
 #include "graph/operators/curve.h"
 
 enum { SEGMENT_BITS = 7 };

@@ -1,4 +1,4 @@
-/* Functions of an int16 as straight lines between knots, which is how the reference has them. */
+/* Functions of an int16 as tables with linear interpolation, as the reference computes them. */
 #ifndef ELK_GRAPH_OPERATORS_CURVE_H
 #define ELK_GRAPH_OPERATORS_CURVE_H
 

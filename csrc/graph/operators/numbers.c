@@ -1,4 +1,4 @@
-/* Ranges of types and activations, and conversions between reals and what stands for them. */
+/* Ranges of types and activations, and conversions between reals and quantized values. */
 #include "graph/operators/numbers.h"
 
 #include <math.h>
@@ -70,7 +70,7 @@ elk_status elk_expect_one_scale(const elk_tensor *tensor)
     return ELK_OK;
 }
 
-elk_status elk_expect_coding(const elk_tensor *tensor, int32_t steps, int32_t zero_point)
+elk_status elk_expect_quantization(const elk_tensor *tensor, int32_t steps, int32_t zero_point)
 {
     ELK_REQUIRE(fabsf(tensor->scale * (float)steps - 1) <= 1e-3f &&
                     tensor->zero_point == zero_point,
@@ -79,7 +79,7 @@ elk_status elk_expect_coding(const elk_tensor *tensor, int32_t steps, int32_t ze
     return ELK_OK;
 }
 
-elk_status elk_expect_centred_words(const elk_tensor *tensor)
+elk_status elk_expect_symmetric_int16(const elk_tensor *tensor)
 {
     ELK_REQUIRE(tensor->dtype != ELK_INT16 || tensor->zero_point == 0,
                 "tensor '%s' is int16 with the zero point %d, which must be 0", tensor->name,

@@ -1,4 +1,4 @@
-/* Elements of any type as integers or floats, and the ranges that results are held to. */
+/* Elements of any type as integers or floats, and the ranges that results are clamped to. */
 #ifndef ELK_GRAPH_OPERATORS_NUMBERS_H
 #define ELK_GRAPH_OPERATORS_NUMBERS_H
 
@@ -98,10 +98,10 @@ elk_integer_range elk_range_in(const elk_tensor *tensor, elk_real_range reals);
 elk_status elk_expect_one_scale(const elk_tensor *tensor);
 
 /* Fails unless `tensor` has the scale 1 / `steps`, or very nearly, and this zero point. */
-elk_status elk_expect_coding(const elk_tensor *tensor, int32_t steps, int32_t zero_point);
+elk_status elk_expect_quantization(const elk_tensor *tensor, int32_t steps, int32_t zero_point);
 
 /* Fails if `tensor` is int16 and its zero point is not 0. */
-elk_status elk_expect_centred_words(const elk_tensor *tensor);
+elk_status elk_expect_symmetric_int16(const elk_tensor *tensor);
 
 /* Whether `scale` is 2^exponent, within the rounding that converters leave. */
 bool elk_is_power_of_two(float scale, int *out_exponent);

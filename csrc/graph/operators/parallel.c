@@ -1,10 +1,11 @@
-/* Sharing an operator's independent items among threads, where that pays. */
+/* A parallel loop over an operator's independent items. Small loops stay on one thread. */
 #include "graph/operators/parallel.h"
 
 #include <stdatomic.h>
 
 enum {
-    /* A few microseconds of work, in elements: less does not repay the hand-over. */
+    /* A few microseconds of work, in elements. Handing less to a thread takes longer than doing it.
+     */
     SMALLEST_TASK = 1 << 14,
 
     /* More than one, so that a thread that starts late holds up the others less. */

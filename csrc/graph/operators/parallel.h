@@ -1,4 +1,4 @@
-/* Sharing an operator's independent items among threads, where that pays. */
+/* A parallel loop over an operator's independent items. Small loops stay on one thread. */
 #ifndef ELK_GRAPH_OPERATORS_PARALLEL_H
 #define ELK_GRAPH_OPERATORS_PARALLEL_H
 

@@ -1,4 +1,4 @@
-/* Taking candidates best first, without sorting those that are never taken. */
+/* A priority queue of candidates, for taking the best few without sorting all. */
 #ifndef ELK_GRAPH_OPERATORS_RANKING_H
 #define ELK_GRAPH_OPERATORS_RANKING_H
 

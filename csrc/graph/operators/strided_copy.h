@@ -1,4 +1,4 @@
-/* Copying between two strided views of memory: what every rearrangement of a tensor comes to. */
+/* Copying between two strided views of memory. Every rearrangement of a tensor is done this way. */
 #ifndef ELK_GRAPH_OPERATORS_STRIDED_COPY_H
 #define ELK_GRAPH_OPERATORS_STRIDED_COPY_H
 

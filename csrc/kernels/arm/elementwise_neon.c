@@ -1,4 +1,4 @@
-/* The element-wise kernels for NEON: the vocabulary of lanes/lanes.h. */
+/* The element-wise kernels for NEON: the primitives that elementwise/simd/vectors.h declares. */
 #define VECTOR_BYTES 16
 
 #include <arm_neon.h>

@@ -1,4 +1,4 @@
-/* The primitives of vector/matrix_level.h for 64-bit Arm. The including file defines WEIGHT_BYTES
+/* The primitives of matrix/simd/level.h for 64-bit Arm. The including file defines WEIGHT_BYTES
  * as 1 for the dot-product extension or else 2. */
 #ifndef ELK_KERNELS_ARM_MATRIX_PRIMITIVES_H
 #define ELK_KERNELS_ARM_MATRIX_PRIMITIVES_H

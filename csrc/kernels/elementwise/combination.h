@@ -1,4 +1,4 @@
-/* What the common binary operations make of two floats, or of two quantized values. */
+/* The common binary operations, for two floats or two quantized values. */
 #ifndef ELK_KERNELS_ELEMENTWISE_COMBINATION_H
 #define ELK_KERNELS_ELEMENTWISE_COMBINATION_H
 

@@ -6,7 +6,7 @@
 #include "kernels/matrix/convolution_parts.h"
 
 enum {
-    /* Below this, threads do better to share out each layer's panels. */
+    /* With fewer rows for each thread, it is faster to split each layer by panels. */
     MIN_STRIP_ROWS = 3,
 
     /* With strips this tall, a second one for each thread costs little and evens out their work. */

@@ -23,7 +23,7 @@ enum {
 
 enum { ELK_PANEL_BIASES, ELK_PANEL_MANTISSAS, ELK_PANEL_EXPONENTS, ELK_PANEL_STEPS };
 
-/* How a level wants its operands. */
+/* The layout of weights and inputs that a level's kernels take. */
 typedef struct elk_panel_format {
     size_t lanes;   /* columns in a vector; a panel is whole vectors */
     size_t vectors; /* the most in a panel of a product */
@@ -37,7 +37,7 @@ typedef struct elk_panel_format {
     bool planar;
 } elk_panel_format;
 
-/* What happens to a sum on its way out. */
+/* The zero point and the clamp that are applied to each result. */
 typedef struct elk_output_stage {
     int32_t zero_point, low, high; /* values of the 8-bit type; low <= zero_point <= high */
     float real_low, real_high;

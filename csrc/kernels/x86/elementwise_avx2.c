@@ -1,4 +1,4 @@
-/* The element-wise kernels for AVX2: the vocabulary of lanes/lanes.h. */
+/* The element-wise kernels for AVX2: the primitives that elementwise/simd/vectors.h declares. */
 #define VECTOR_BYTES 32
 
 #include "kernels/elementwise/simd/table.h"

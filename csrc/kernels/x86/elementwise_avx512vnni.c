@@ -8,7 +8,7 @@ enum { VECTOR_BYTES = 64 };
 
 static void lookup(const uint8_t *input, uint8_t *output, size_t count, const uint8_t *table)
 {
-    uint8_t entries[256]; /* which the stores are known not to change, so it stays in registers */
+    uint8_t entries[256]; /* a copy that the stores cannot alias, so it stays in registers */
     memcpy(entries, table, sizeof entries);
     for (; count >= VECTOR_BYTES;
          count -= VECTOR_BYTES, input += VECTOR_BYTES, output += VECTOR_BYTES)

@@ -1,4 +1,4 @@
-/* The primitives of vector/matrix_level.h for x86. The including file defines VECTOR_BYTES as 32 or
+/* The primitives of matrix/simd/level.h for x86. The including file defines VECTOR_BYTES as 32 or
  * 64, and WEIGHT_BYTES as 1 for VNNI or else 2. */
 #ifndef ELK_KERNELS_X86_MATRIX_PRIMITIVES_H
 #define ELK_KERNELS_X86_MATRIX_PRIMITIVES_H

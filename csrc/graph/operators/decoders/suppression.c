@@ -1,4 +1,5 @@
-/* NON_MAX_SUPPRESSION_V4 and V5: the best of some boxes, less those that a better one overlaps. */
+/* NON_MAX_SUPPRESSION_V4 and V5: the best-scoring boxes, without those that overlap a better one.
+ */
 #include <math.h>
 #include <string.h>
 

@@ -214,7 +214,7 @@ static elk_status create_quantized(elk_step *step, elk_quantized_combination *ho
     const elk_dtype dtype = tensors[0]->dtype;
     for (size_t i = 0; i < ELK_COUNT_OF(tensors); i++) {
         ELK_TRY(elk_expect_one_scale(tensors[i]));
-        ELK_TRY(elk_expect_centred_words(tensors[i]));
+        ELK_TRY(elk_expect_symmetric_int16(tensors[i]));
     }
     how->zero_points[0] = tensors[0]->zero_point;
     how->zero_points[1] = tensors[1]->zero_point;

@@ -146,7 +146,7 @@ static int64_t tanh_of_word(const void *curve, int32_t value)
 
 static elk_status tabulate_sigmoid(elk_step *step, const context *c)
 {
-    ELK_TRY(elk_expect_coding(c->output, INT16_MAX + 1, 0));
+    ELK_TRY(elk_expect_quantization(c->output, INT16_MAX + 1, 0));
     elk_sigmoid_curve curve;
     elk_sigmoid_curve_fit(c->input->scale, &curve);
     return elk_map_by_table(step, 0, c->code == ELK_OP_TANH ? tanh_of_word : logistic_of_word,
@@ -174,8 +174,8 @@ elk_status elk_create_quantized_unary(elk_step *step, const elk_unary *function)
     const elk_float_map *kernel = &function->kernel;
     ELK_TRY(elk_expect_one_scale(input));
     ELK_TRY(elk_expect_one_scale(output));
-    ELK_TRY(elk_expect_centred_words(input));
-    ELK_TRY(elk_expect_centred_words(output));
+    ELK_TRY(elk_expect_symmetric_int16(input));
+    ELK_TRY(elk_expect_symmetric_int16(output));
     ELK_REQUIRE(isfinite(kernel->slope), "alpha is %g, and must be finite", (double)kernel->slope);
     const context c = {
         .code = code,

@@ -241,7 +241,8 @@ static uint64_t pair(uint64_t high, uint64_t low)
     return high << 32 | (uint32_t)low;
 }
 
-/* The key has all that the packed bytes depend on. The activation is not among that. */
+/* The key holds everything that the packed bytes depend on. They do not depend on the activation.
+ */
 static uint8_t *share(elk_step *step, const elk_linear_filter *filter, bool *out_is_new)
 {
     const elk_linear_request *request = &filter->request;

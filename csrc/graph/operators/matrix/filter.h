@@ -28,7 +28,7 @@ typedef struct elk_blocking {
     size_t y_taps, x_taps, y_stride, x_stride;
 } elk_blocking;
 
-/* An operator's account of one use. It fills in only the layer's sizes and the filter's strides. */
+/* One use of an operator. The operator fills in only the layer's sizes and the filter's strides. */
 typedef struct elk_linear_request {
     const elk_linear_kind *kind;
     elk_convolution_layer layer;

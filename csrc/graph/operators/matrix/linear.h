@@ -1,4 +1,4 @@
-/* Plans and runs the layer of kernels/matrix/convolution.h that each operator here comes down to.
+/* Plans and runs a layer of kernels/matrix/convolution.h. Each operator here is such a layer.
  */
 #ifndef ELK_GRAPH_OPERATORS_MATRIX_LINEAR_H
 #define ELK_GRAPH_OPERATORS_MATRIX_LINEAR_H

@@ -1,6 +1,6 @@
 /* SLICE, STRIDED_SLICE and REVERSE_V2, which take evenly spaced indices along each axis.
  *
- * Where an operand moves or turns the result but leaves its shape alone, it is read on each run. */
+ * An operand that does not affect the result's shape is read on each run. */
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/moves.h"
 #include "graph/operators/numbers.h"
@@ -145,7 +145,7 @@ static elk_status reshape_slice(elk_step *step)
     return take_ranges(step, ranges, &shape, &plan);
 }
 
-/* What stands between the brackets of Python's x[1:5:2, ..., None, 3]. Bit i is for entry i. */
+/* A subscript, such as Python's x[1:5:2, ..., None, 3]. Bit i is for entry i. */
 typedef struct subscript {
     int length;
     int32_t begin[MAX_ENTRIES], end[MAX_ENTRIES], strides[MAX_ENTRIES];

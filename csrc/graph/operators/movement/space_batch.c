@@ -1,4 +1,5 @@
-/* SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, which give each place in a block a batch of its own. */
+/* SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, which move each position within a block to its own
+ * batch. */
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/moves.h"
 

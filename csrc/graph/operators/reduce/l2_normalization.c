@@ -72,8 +72,8 @@ static elk_status create_l2_normalization(elk_step *step)
                 "the fused activation is number %d, and must be NONE", activation);
     ELK_TRY(elk_expect_type_kept(step, 0));
     if (dtype == ELK_FLOAT32) return ELK_OK;
-    return elk_expect_coding(step->outputs[0], 1 << OUTPUT_BITS,
-                             (1 << OUTPUT_BITS) - elk_flip(dtype));
+    return elk_expect_quantization(step->outputs[0], 1 << OUTPUT_BITS,
+                                   (1 << OUTPUT_BITS) - elk_flip(dtype));
 }
 
 static elk_status reshape_l2_normalization(elk_step *step)

@@ -152,7 +152,7 @@ static elk_status check_quantization(const elk_step *step, float beta)
     if (output->dtype == ELK_UINT8) return ELK_OK;
     const elk_integer_range range = elk_range_of(output->dtype);
     const int32_t zero = input->dtype == ELK_INT16 ? 0 : (int32_t)range.low;
-    return elk_expect_coding(output, (int32_t)range.high + 1 - zero, zero);
+    return elk_expect_quantization(output, (int32_t)range.high + 1 - zero, zero);
 }
 
 static elk_status reshape_rows(elk_step *step, elk_run_function run)
@@ -249,8 +249,8 @@ static elk_status create_log_softmax(elk_step *step)
     ELK_TRY(elk_expect_type_kept(step, 0));
     if (input->dtype != ELK_FLOAT32) {
         ELK_TRY(elk_expect_one_scale(input));
-        ELK_TRY(elk_expect_coding(step->outputs[0], 1 << LOG_OUTPUT_BITS,
-                                  UINT8_MAX - elk_flip(input->dtype)));
+        ELK_TRY(elk_expect_quantization(step->outputs[0], 1 << LOG_OUTPUT_BITS,
+                                        UINT8_MAX - elk_flip(input->dtype)));
         ELK_TRY(create_bytes(step, &plan));
     }
     return elk_step_keep(step, &plan, sizeof plan);

@@ -41,7 +41,7 @@ SPECIALIZED size_t find_in_row(const uint8_t *input, size_t length, uint8_t orde
 static void find_in_rows(const uint8_t *input, size_t count, size_t length, uint8_t order,
                          int32_t *positions)
 {
-    /* The same twice, so that the first loop is compiled for one vector a row. */
+    /* Both loops do the same; the first is compiled for rows of one vector. */
     if (length >= 1 && length <= WORD_LANES)
         for (size_t i = 0; i < count; i++)
             positions[i] = (int32_t)find_in_row(input + i * length, length, order);

@@ -1,6 +1,6 @@
-/* The vocabulary that the vector element-wise kernels are written in, once for every level.
+/* The vector types and primitives that the element-wise kernels use, at every level.
  *
- * A level's file defines VECTOR_BYTES, includes lanes/table.h, and then defines the functions that
+ * A level's file defines VECTOR_BYTES, includes table.h, and then defines the functions that
  * are declared here. Operators on these types are the compiler's, lane by lane, and a
  * comparison gives -1 or 0 in each lane. */
 #ifndef ELK_KERNELS_ELEMENTWISE_SIMD_VECTORS_H
@@ -57,7 +57,7 @@ static inline int32_t sum_of_lanes(ints value);
 /* table[index], where the table has 256 entries and every index is one of them. */
 static inline ints look_up_ints(const int32_t *table, ints index);
 
-/* The entry of elk_elementwise_kernels, which has little in common from level to level. */
+/* The `lookup` kernel itself, which each level writes in its own way. */
 static void lookup(const uint8_t *input, uint8_t *output, size_t count, const uint8_t *table);
 
 /* The rest is the same for all. */

@@ -1,5 +1,5 @@
 /* The depthwise kernels of every vector level, written over the primitives that the including file
- * has defined (see matrix_level.h). */
+ * has defined (see level.h). */
 #ifndef ELK_KERNELS_MATRIX_SIMD_DEPTHWISE_H
 #define ELK_KERNELS_MATRIX_SIMD_DEPTHWISE_H
 
@@ -7,7 +7,8 @@ enum {
     WIDTH = ELK_DEPTHWISE_VECTORS,
     STEP_TAPS = ELK_STEP_BYTES / WEIGHT_BYTES,
 
-    /* Of a window that is rolled. With two taps to a step, 5 has more sums than registers. */
+    /* The largest window of the rolling kernel. With two taps a step, 5 needs too many registers.
+     */
     MOST_SIDE = WEIGHT_BYTES == 1 ? 5 : 3,
     MOST_LINE_STEPS = (MOST_SIDE + STEP_TAPS - 1) / STEP_TAPS,
 };

@@ -38,7 +38,7 @@ typedef struct finisher {
     rescaling rescaling;
 } finisher;
 
-/* Enough for any panel, and all that is worth doing for one row. */
+/* Enough for any panel. A larger tile would not be faster. */
 INLINE void prepare_plain_finisher(const uint8_t *panel, int vectors, const elk_output_stage *stage,
                                    finisher *out)
 {
@@ -62,7 +62,7 @@ INLINE void prepare_finisher(const uint8_t *panel, int vectors, const elk_output
     if (!unusual) out->rescaling = stage->low == stage->zero_point ? RECTIFIED : SIGNED;
 }
 
-/* `how` is the finisher's own, as a constant. */
+/* `how` equals the finisher's mode, and is a constant so that the compiler can specialise. */
 INLINE vector rescale_vector(vector sums, const finisher *f, int v, rescaling how)
 {
     if (how != UNUSUAL) return rescale_quickly(sums, &f->rescalers[v], how == RECTIFIED);

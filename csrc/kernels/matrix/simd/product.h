@@ -1,5 +1,5 @@
 /* The product kernels of every vector level, written over the primitives that the including file
- * has defined (see matrix_level.h). */
+ * has defined (see level.h). */
 #ifndef ELK_KERNELS_MATRIX_SIMD_PRODUCT_H
 #define ELK_KERNELS_MATRIX_SIMD_PRODUCT_H
 
@@ -130,7 +130,7 @@ INLINE void multiply_panel(const elk_product *shared, int vectors, bool is_real)
         multiply_tiles(shared, 0, (tile_shape){1, vectors, is_real}, &f);
         return;
     }
-    const elk_product p = *shared; /* which the stores are then known not to change */
+    const elk_product p = *shared; /* a copy, so that the stores cannot alias it */
     if (!is_real) prepare_finisher(p.panel, vectors, &p.stage, &f);
     const int rows =
         MOST_TILE_ROWS * vectors <= SUM_REGISTERS ? MOST_TILE_ROWS : SUM_REGISTERS / vectors;
