@@ -86,8 +86,8 @@ def test_a_seventeenth_name_for_an_upload_is_refused(connection):
 @pytest.mark.parametrize(
     ("option", "size", "complaint"),
     [
-        ("--model=large=", 2**31, "too large"),
-        ("--token-file=", MIB + 1, "too large"),
+        ("--model=large=", 2**31, "the limit is 2147483647"),
+        ("--token-file=", MIB + 1, "the limit is 1048576"),
         ("--token-file=", 4097, "1 to 4096 ASCII characters"),
     ],
 )

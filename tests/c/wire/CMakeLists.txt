@@ -1,4 +1,6 @@
 if(TARGET elkhorn_wire)
-  elkhorn_test(test_decode test_decode.c)
-  target_link_libraries(test_decode PRIVATE elkhorn_wire)
+  foreach(name test_decode test_descriptions)
+    elkhorn_test(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE elkhorn_wire)
+  endforeach()
 endif()
