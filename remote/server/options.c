@@ -68,7 +68,7 @@ static const struct flag flags[] = {
      RANGE(max_memory_mib, 1, SIZE_MAX > UINT32_MAX ? MANY : 2047, 512)},
     {"max-run-seconds", "N", "how long one request may keep the device",
      RANGE(max_run_seconds, 1, MANY, 300)},
-    {"idle-seconds", "N", "how long a message may stall, or a sequence rest",
+    {"idle-seconds", "N", "how long a message may stall, or a sequence be idle",
      RANGE(idle_seconds, 1, MANY, 120)},
     {"drain-seconds", "N", "how long calls may go on after SIGTERM",
      RANGE(drain_seconds, 0, MANY, 10)},

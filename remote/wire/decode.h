@@ -1,4 +1,4 @@
-/* Untrusted bytes to a message, leaving its tensors where they are. A pure function of the bytes.
+/* Decodes an untrusted protobuf message without copying its tensors.
  *
  * protobuf-c needs a message in one piece and copies every field. So the top-level fields are
  * walked here: those that hold tensors ("payloads") are only located, and protobuf-c gets the rest.

@@ -1,4 +1,4 @@
-/* The C API's descriptions of models, devices and requests, to messages and back.
+/* Converts the C API's descriptions of models, devices and requests to messages and back.
  *
  * Strings and bytes are borrowed in both directions. What writes a message takes its memory from
  * `arena`, whose `exceeded` says whether the result is whole. What reads one returns false if it

@@ -1,4 +1,4 @@
-/* The names that both ends make: for models, by their content, and for themselves, by chance. */
+/* Makes a model's id from the hash of its file, and random names for clients and servers. */
 #ifndef ELK_WIRE_NAMES_H
 #define ELK_WIRE_NAMES_H
 

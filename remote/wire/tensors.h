@@ -1,4 +1,4 @@
-/* Models and tensors in the terms of the inference protocol. */
+/* Converts element types and tensor shapes to and from the inference protocol's. */
 #ifndef ELK_WIRE_TENSORS_H
 #define ELK_WIRE_TENSORS_H
 

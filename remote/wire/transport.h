@@ -1,4 +1,4 @@
-/* Messages to and from gRPC's byte buffers, with no extra copy of a tensor. */
+/* Converts messages to and from gRPC's byte buffers, with no extra copy of a tensor. */
 #ifndef ELK_WIRE_TRANSPORT_H
 #define ELK_WIRE_TRANSPORT_H
 

@@ -1,4 +1,4 @@
-"""The server accepts connections itself. gRPC gets plain TCP directly, and the rest by a relay."""
+"""The server accepts connections itself. Those that gRPC cannot take go through a relay."""
 
 import contextlib
 import socket

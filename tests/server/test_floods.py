@@ -161,6 +161,24 @@ def test_a_request_survives_a_link_that_holds_up_pings(serve, send_partly):
     assert call.exception() is None
 
 
+@pytest.mark.slow
+def test_a_unix_connection_is_still_measured_after_two_gibibytes(serve, resources, tmp_path):
+    """The kernel's count for such a socket has 31 bits."""
+    server = serve(*OPTIONS, listen=f"unix:{tmp_path}/socket", command=SERVE)
+    link = resources.enter_context(contextlib.closing(StallingLink(server, float("inf"))))
+    connection = resources.enter_context(Connection(link.address))
+    resources.callback(link.resume)
+    message = infer_request("absent", {"x": np.zeros(60 * MIB, np.uint8)}).SerializeToString()
+    for _ in range(36):
+        assert connection.submit(message).code().name == "NOT_FOUND"
+    link.allowance = 200 * MIB
+    streams = [connection.stream([message]) for _ in range(6)]
+    wait_until(lambda: REFUSAL in server.log, "a refusal")
+    link.resume()
+    for stream in streams:
+        stream.cancel()
+
+
 def test_a_clients_connections_count_together(serve, send_partly):
     """As behind a proxy, where each call has a connection of its own."""
     server, message = serve(*OPTIONS, command=SERVE), echo_request(14)

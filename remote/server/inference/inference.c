@@ -1,4 +1,4 @@
-/* Takes a request to the device: directly, or through the queue of its state. */
+/* Accepts an inference request and submits it: at once, or in order with its sequence's others. */
 #include "server/inference/inference.h"
 
 #include <inttypes.h>

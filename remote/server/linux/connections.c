@@ -48,8 +48,7 @@ struct record {
     struct connection connection;
     elk_refcount references;
     struct handover handover;
-    bool is_relayed;
-    _Atomic int64_t relayed_bytes;
+    struct byte_counter counter;
     elk_link link;
 
     /* The thread's own, but for the client's socket, which lasts as long as the record. */
@@ -85,9 +84,9 @@ static struct record *record_of(struct connection *connection)
     return ELK_CONTAINER(connection, struct record, connection);
 }
 
-static int64_t received_by(const struct record *record)
+static bool is_relayed(const struct record *record)
 {
-    return record->is_relayed ? record->relayed_bytes : count_received_bytes(record->client.socket);
+    return record->counter.method == COUNTED_BY_RELAY;
 }
 
 /* For the event loop */
@@ -130,7 +129,8 @@ void connections_visit(struct connections *connections,
 
 void connection_update_count(struct connection *connection)
 {
-    connection->received_bytes = received_by(record_of(connection));
+    struct record *record = record_of(connection);
+    connection->received_bytes = byte_counter_advance(&record->counter, record->client.socket);
 }
 
 /* Serving a connection */
@@ -171,7 +171,7 @@ static void drop(struct connections *connections, struct record *record)
 static bool run_relay(const struct connections *connections, struct record *record)
 {
     const struct relay_progress progress = relay_run(record->relay, record->grpc_has_closed);
-    record->relayed_bytes += (int64_t)progress.bytes_to_grpc;
+    record->counter.bytes += (int64_t)progress.bytes_to_grpc;
     return !progress.finished &&
            set_watch(connections, EPOLL_CTL_MOD, &record->client, progress.client_events) &&
            (record->grpc_has_closed ||
@@ -198,7 +198,8 @@ static int64_t enforce_deadlines(struct connections *connections)
     while ((record = FIRST_ITEM(&connections->deadlines, struct record, deadline_link))) {
         if (record->deadline_ns > elk_now_ns()) return record->deadline_ns;
         elk_list_remove(&record->deadline_link);
-        if (record->grpc_has_closed || received_by(record) < HTTP2_OPENING_BYTES)
+        if (record->grpc_has_closed ||
+            byte_counter_read(&record->counter, record->client.socket) < HTTP2_OPENING_BYTES)
             drop(connections, record);
     }
     return ELK_FOREVER;
@@ -209,20 +210,20 @@ static int64_t enforce_deadlines(struct connections *connections)
 static bool choose_handover(struct connections *connections, struct record *record)
 {
     char *address = record->connection.address;
-    const bool is_plain_tcp =
-        prepare_client_socket(record->client.socket, address) && !connections->tls;
+    prepare_client_socket(record->client.socket, address, &record->counter);
     /* A client can reach two listeners from one port, and gRPC would give both the same name. */
     elk_mutex_lock(&connections->lock);
-    record->is_relayed = !is_plain_tcp || find_record(connections, address);
+    if (connections->tls || find_record(connections, address))
+        record->counter.method = COUNTED_BY_RELAY;
     elk_mutex_unlock(&connections->lock);
-    return record->is_relayed
+    return is_relayed(record)
                ? handover_through_relay(&record->handover)
                : handover_directly(record->client.socket, address, &record->handover);
 }
 
 static bool start_watching(const struct connections *connections, struct record *record)
 {
-    if (!record->is_relayed)
+    if (!is_relayed(record))
         return set_watch(connections, EPOLL_CTL_ADD, &record->client, EPOLLRDHUP);
     record->relay = relay_create(record->client.socket, record->inner.socket, connections->tls);
     return record->relay && set_watch(connections, EPOLL_CTL_ADD, &record->client, EPOLLIN) &&

@@ -1,10 +1,13 @@
-/* Socket options, socket pairs, and the names that gRPC gives to peers. */
+/* Socket options, byte counters, socket pairs, and the names that gRPC gives to peers. */
 #include "server/linux/handover.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <grpc/grpc.h>
+#include <limits.h>
 #include <linux/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -44,18 +47,60 @@ static struct tcp_info read_counters(int socket)
     return counters;
 }
 
-int64_t count_received_bytes(int socket)
+/* A Unix socket has no counter. But the kernel lowers its peek offset by each byte that is read,
+ * and gRPC never peeks. */
+static bool reset_peek_offset(int socket)
 {
-    return (int64_t)read_counters(socket).tcpi_bytes_received;
+    const int offset = INT_MAX;
+    return setsockopt(socket, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset) == 0;
 }
 
-bool prepare_client_socket(int socket, char out_address[PEER_NAME_BYTES])
+static int64_t reported_by_socket(const struct byte_counter *counter, int socket)
+{
+    if (counter->method == COUNTED_BY_RELAY) return 0;
+    if (counter->method == COUNTED_BY_TCP)
+        return (int64_t)read_counters(socket).tcpi_bytes_received;
+    int offset = INT_MAX;
+    socklen_t size = sizeof offset;
+    getsockopt(socket, SOL_SOCKET, SO_PEEK_OFF, &offset, &size);
+    return INT_MAX - offset;
+}
+
+int64_t byte_counter_read(const struct byte_counter *counter, int socket)
+{
+    /* In this order, a reset in between cannot make the count too low. */
+    const int64_t reported = reported_by_socket(counter, socket);
+    return reported + counter->bytes;
+}
+
+int64_t byte_counter_advance(struct byte_counter *counter, int socket)
+{
+    const int64_t reported = reported_by_socket(counter, socket), total = reported + counter->bytes;
+    if (counter->method == COUNTED_BY_PEEK_OFFSET && reported > INT_MAX / 2) {
+        counter->bytes = total;
+        reset_peek_offset(socket);
+    }
+    return total;
+}
+
+/* Newer versions than Debian's may give every Unix peer the same name. */
+static bool grpc_names_peers_by_descriptor(void)
+{
+    enum { CORE_VERSION_OF_1_51 = 29 };
+    return strtol(grpc_version_string(), NULL, 10) <= CORE_VERSION_OF_1_51;
+}
+
+void prepare_client_socket(int socket, char out_address[PEER_NAME_BYTES],
+                           struct byte_counter *out_counter)
 {
     union peer_address peer = {0};
     socklen_t size = sizeof peer;
+    *out_counter = (struct byte_counter){.method = COUNTED_BY_RELAY};
     if (getpeername(socket, &peer.any, &size) != 0 || peer.any.sa_family == AF_UNIX) {
-        snprintf(out_address, PEER_NAME_BYTES, "a local client");
-        return false;
+        snprintf(out_address, PEER_NAME_BYTES, "local:%d", socket);
+        if (grpc_names_peers_by_descriptor() && reset_peek_offset(socket))
+            out_counter->method = COUNTED_BY_PEEK_OFFSET;
+        return;
     }
     name_ip_peer(&peer, out_address);
     const int yes = 1, timeout_ms = UNACKNOWLEDGED_MS;
@@ -65,7 +110,7 @@ bool prepare_client_socket(int socket, char out_address[PEER_NAME_BYTES])
     /* The name of a peer with a zone is not predicted here. A kernel that keeps the counters has
      * counted the segments that opened the connection. */
     const bool has_zone = peer.any.sa_family == AF_INET6 && peer.v6.sin6_scope_id != 0;
-    return !has_zone && read_counters(socket).tcpi_segs_in > 0;
+    if (!has_zone && read_counters(socket).tcpi_segs_in > 0) out_counter->method = COUNTED_BY_TCP;
 }
 
 bool handover_directly(int client_socket, const char *address, struct handover *out_handover)

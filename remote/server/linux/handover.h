@@ -1,8 +1,9 @@
 /* Prepares an accepted socket for gRPC, so that its calls can be traced back to it.
  *
  * gRPC takes only plain sockets, and says of a call's connection no more than a peer's name: "fd:N"
- * in version 1.51, and the socket's peer address in current ones. A plain TCP socket is therefore
- * given to gRPC itself. For any other, gRPC gets one end of a named socket pair, to be relayed. */
+ * in version 1.51, and the socket's peer address in current ones. So gRPC gets the client's own
+ * socket if that is plain and has a distinct name. Otherwise it gets one end of a named socket
+ * pair, and a relay copies the bytes. */
 #ifndef ELK_SERVER_LINUX_HANDOVER_H
 #define ELK_SERVER_LINUX_HANDOVER_H
 
@@ -17,15 +18,29 @@ struct handover {
     char names[2][PEER_NAME_BYTES]; /* gRPC uses one of these for the peer */
 };
 
-/* Sets an accepted socket's options, and writes its peer's address as gRPC does. Returns whether it
- * can be handed over directly: it is TCP, and the kernel counts its bytes. */
-bool prepare_client_socket(int socket, char out_address[PEER_NAME_BYTES]);
+/* How the bytes that gRPC receives from a client are counted. */
+struct byte_counter {
+    enum {
+        COUNTED_BY_RELAY,
+        COUNTED_BY_TCP,
+        COUNTED_BY_PEEK_OFFSET, /* of a Unix socket */
+    } method;
+    _Atomic int64_t bytes; /* those that the socket does not report */
+};
+
+/* Sets an accepted socket's options, and writes its peer's address as gRPC does. The counter says
+ * whether the socket needs a relay even without TLS. */
+void prepare_client_socket(int socket, char out_address[PEER_NAME_BYTES],
+                           struct byte_counter *out_counter);
 
 /* Each is false if there are no descriptors left. `client_socket` stays the caller's. */
 bool handover_directly(int client_socket, const char *address, struct handover *out_handover);
 bool handover_through_relay(struct handover *out_handover);
 
-/* The bytes that have arrived on a TCP socket. */
-int64_t count_received_bytes(int socket);
+/* For any thread. */
+int64_t byte_counter_read(const struct byte_counter *counter, int socket);
+
+/* The same, for one thread only, which must call it at least once in each GiB. */
+int64_t byte_counter_advance(struct byte_counter *counter, int socket);
 
 #endif

@@ -1,14 +1,17 @@
-/* A buffer for each direction, which is filled only when it is empty, so that a slow reader holds
- * back its sender. */
+/* Relays with one buffer for each direction. A buffer is filled only when it is empty, so a slow
+ * reader holds back its sender. */
 #include "server/linux/relay.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-enum { BUFFER_BYTES = 64 << 10 };
+/* A typical camera frame crosses in one turn. */
+enum { BUFFER_BYTES = 192 << 10 };
 
 /* What a transfer returns instead of a number of bytes. */
 enum { CLOSED = 0, WOULD_BLOCK = -1 };
@@ -102,10 +105,18 @@ static bool fill(struct buffer *buffer, struct side *from)
     return true;
 }
 
+/* OpenSSL writes each record by itself. While a TCP socket is corked, it joins them. */
+static void set_corked(const struct side *side, int corked)
+{
+    setsockopt(side->socket, IPPROTO_TCP, TCP_CORK, &corked, sizeof corked);
+}
+
 /* Returns the bytes sent. */
 static size_t flush(struct buffer *buffer, struct side *to)
 {
     const size_t first = buffer->start;
+    const bool has_several_records = to->tls && buffer->end - first > SSL3_RT_MAX_PLAIN_LENGTH;
+    if (has_several_records) set_corked(to, true);
     while (buffer->start < buffer->end) {
         const char *data = buffer->bytes + buffer->start;
         const size_t size = buffer->end - buffer->start;
@@ -116,6 +127,7 @@ static size_t flush(struct buffer *buffer, struct side *to)
         if (count <= 0) break;
         buffer->start += (size_t)count;
     }
+    if (has_several_records) set_corked(to, false);
     return buffer->start - first;
 }
 

@@ -25,6 +25,7 @@ static bool set_protocol(SSL_CTX *context)
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
     SSL_CTX_set_read_ahead(context, 1);
+    SSL_CTX_set_default_read_buffer_len(context, 64 << 10);
     SSL_CTX_set_alpn_select_cb(context, select_http2, NULL);
     /* Clients resume with tickets, which take no memory here. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -46,8 +47,12 @@ static bool use_chain(SSL_CTX *context, BIO *pem)
     X509 *own = read_certificate(pem);
     bool good = own && SSL_CTX_use_certificate(context, own);
     X509_free(own);
-    for (X509 *issuer; good && (issuer = read_certificate(pem)); X509_free(issuer))
+    while (good) {
+        X509 *issuer = read_certificate(pem);
+        if (!issuer) break;
         good = SSL_CTX_add1_chain_cert(context, issuer);
+        X509_free(issuer);
+    }
     return good;
 }
 
@@ -64,14 +69,14 @@ static bool use_key(SSL_CTX *context, BIO *pem)
 static bool require_client_certificates(SSL_CTX *context, BIO *pem)
 {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    bool good = true;
-    int count = 0;
-    for (X509 *authority; good && (authority = read_certificate(pem)); count++) {
-        good = X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority) &&
-               SSL_CTX_add_client_CA(context, authority);
+    for (int count = 0;; count++) {
+        X509 *authority = read_certificate(pem);
+        if (!authority) return count > 0;
+        const bool added = X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority) &&
+                           SSL_CTX_add_client_CA(context, authority);
         X509_free(authority);
+        if (!added) return false;
     }
-    return good && count > 0;
 }
 
 static bool apply_file(SSL_CTX *context, const char *path, bool (*apply)(SSL_CTX *, BIO *),
