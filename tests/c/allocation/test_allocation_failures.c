@@ -23,6 +23,7 @@ struct session {
     const char *uri, *path;
     elk_load_options options;
     const step *steps; /* ends with NULL */
+    const char *segment_paths[2];
 
     elk_device *device;
     elk_package *package;
@@ -66,12 +67,17 @@ static void prepare_buffers(const session *use, uint32_t batch)
     }
 }
 
+static void digest(session *use, const void *data, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at++)
+        use->digest = use->digest * 31 + ((const uint8_t *)data)[at];
+}
+
 static void digest_outputs(session *use, uint32_t batch)
 {
     const elk_tensor_info *tensor;
     for (size_t i = 0; (tensor = elk_description_output(description_of(use), i)); i++)
-        for (size_t at = 0; at < tensor->bytes * batch; at++)
-            use->digest = use->digest * 31 + output_memory[i][at];
+        digest(use, output_memory[i], tensor->bytes * batch);
 }
 
 static elk_status open_device(session *use)
@@ -101,10 +107,10 @@ static elk_status load_bytes(session *use)
 
 static elk_status load_segments(session *use)
 {
-    static const char *const paths[] = {"first_half.tflite", "second_half.tflite"};
-    for (size_t i = 0; i < ELK_COUNT_OF(paths); i++)
+    for (size_t i = 0; i < ELK_COUNT_OF(use->segments); i++)
         if (!use->segments[i])
-            ELK_TRY(elk_package_load_file(use->device, paths[i], NULL, &use->segments[i]));
+            ELK_TRY(
+                elk_package_load_file(use->device, use->segment_paths[i], NULL, &use->segments[i]));
     return ELK_OK;
 }
 
@@ -170,6 +176,80 @@ static elk_status run_batch(session *use)
     prepare_buffers(use, BATCH);
     ELK_TRY(elk_run(use->package, inputs, outputs, &options));
     digest_outputs(use, BATCH);
+    return ELK_OK;
+}
+
+/* Open dimensions have `size`. An int32 input is a count, and is 3. */
+static elk_call prepare_call(const elk_description *entry, int32_t size, elk_tensor_view *views)
+{
+    const elk_summary *summary = elk_description_summary(entry);
+    for (size_t i = 0; i < summary->input_count; i++) {
+        const elk_tensor_info *input = elk_description_input(entry, i);
+        views[i] = (elk_tensor_view){input->dtype, input->rank, .data = input_memory[i]};
+        for (int axis = 0; axis < input->rank; axis++)
+            views[i].shape[axis] = input->shape_signature[axis] < 0 ? size : input->shape[axis];
+        fill_input(input_memory[i],
+                   &(elk_tensor_info){.dtype = input->dtype, .element_count = 64, .bytes = 256}, 1);
+        if (input->dtype == ELK_INT32) *(int32_t *)input_memory[i] = 3;
+    }
+    return (elk_call){sizeof(elk_call), summary->entry_point, views,
+                      .input_count = summary->input_count};
+}
+
+static void digest_view(session *use, const elk_tensor_view *view)
+{
+    size_t bytes = elk_dtype_size(view->dtype);
+    for (int axis = 0; axis < view->rank; axis++) bytes *= (size_t)view->shape[axis];
+    digest(use, view->data, bytes);
+}
+
+/* The runtime sizes the outputs. */
+static elk_status call_entry(session *use, const elk_description *entry, int32_t size)
+{
+    elk_tensor_view views[MAX_TENSORS];
+    const elk_call call = prepare_call(entry, size, views);
+    const elk_request_options options = {.size = sizeof options, .flags = ELK_REQUEST_UNDOABLE};
+    elk_request *request;
+    ELK_TRY(elk_submit_call(use->package, &call, &options, &request));
+    const elk_status status = elk_request_result(request);
+    for (size_t i = 0; elk_request_output(request, i); i++)
+        digest_view(use, elk_request_output(request, i));
+    elk_request_release(request);
+    return status;
+}
+
+static elk_status call_small(session *use)
+{
+    return call_entry(use, description_of(use), 2);
+}
+
+static elk_status call_large(session *use)
+{
+    return call_entry(use, description_of(use), 10);
+}
+
+static elk_status call_second_entry_point(session *use)
+{
+    return call_entry(use, elk_description_entry_point(description_of(use), 1), 6);
+}
+
+static elk_status describe_call(session *use)
+{
+    elk_tensor_view views[MAX_TENSORS];
+    const elk_call call = prepare_call(description_of(use), 12, views);
+    elk_description *described;
+    ELK_TRY(elk_package_describe_call(use->package, &call, &described));
+    digest(use, &elk_description_output(described, 0)->bytes, sizeof(size_t));
+    elk_description_free(described);
+    return ELK_OK;
+}
+
+static elk_status change_to_instance(session *use)
+{
+    elk_package *instance;
+    ELK_TRY(elk_package_create_instance(use->package, &instance));
+    elk_package_release(use->package);
+    use->package = instance;
     return ELK_OK;
 }
 
@@ -338,9 +418,59 @@ static void test_a_pipeline(void)
 {
     static const step steps[] = {open_device, load_segments, join_segments, submit_batch,
                                  run_batch,   run,           NULL};
-    const session plan = on_cpu("a pipeline", steps);
+    session plan = on_cpu("a pipeline", steps);
+    plan.segment_paths[0] = "first_half.tflite";
+    plan.segment_paths[1] = "second_half.tflite";
     fail_each(&plan, false);
     fail_each(&plan, true);
+}
+
+static void test_calls_and_instances(void)
+{
+    static const step calls[] = {open_device, load,          call_small,
+                                 call_large,  describe_call, change_to_instance,
+                                 call_small,  NULL};
+    static const step entry_points[] = {open_device,
+                                        load,
+                                        call_small,
+                                        call_second_entry_point,
+                                        call_small,
+                                        change_to_instance,
+                                        call_second_entry_point,
+                                        NULL};
+    static const char *const uris[] = {"cpu", "sim", "pool:cpu+cpu"};
+    session plans[] = {
+        on_cpu("pair_sums.tflite", calls),
+        on_cpu("counter.tflite", calls),
+        on_cpu("grower.tflite", calls),
+        on_cpu("calculator.tflite", entry_points),
+        on_cpu("accumulator.tflite", entry_points),
+    };
+    for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) {
+        fail_each(&plans[i], true);
+        for (size_t u = 0; u < ELK_COUNT_OF(uris); u++) {
+            plans[i].uri = uris[u];
+            fail_each(&plans[i], false);
+        }
+    }
+}
+
+static void test_shapes_at_load(void)
+{
+    session plan = on_cpu("pair_sums.tflite", one_run);
+    plan.options.shapes = &(elk_input_shape){"x", .rank = 2, .shape = {1, 6}};
+    plan.options.shape_count = 1;
+    fail_each(&plan, false);
+}
+
+static void test_calls_on_a_pipeline(void)
+{
+    static const step steps[] = {open_device,   load_segments,      join_segments, call_small,
+                                 describe_call, change_to_instance, call_large,    NULL};
+    session plan = on_cpu("a pipeline", steps);
+    plan.segment_paths[0] = "doubler.tflite";
+    plan.segment_paths[1] = "redoubler.tflite";
+    fail_each(&plan, false);
 }
 
 static void test_a_twin_from_the_folder(void)
@@ -374,6 +504,9 @@ int main(void)
     RUN(test_a_shortage_that_lasts);
     RUN(test_a_pool);
     RUN(test_a_pipeline);
+    RUN(test_calls_and_instances);
+    RUN(test_shapes_at_load);
+    RUN(test_calls_on_a_pipeline);
     RUN(test_a_twin_from_the_folder);
     RUN(test_a_signed_model);
     return 0;

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from support import decoder_cases, dwn1_writer, movement_cases
+from support import decoder_cases, dwn1_writer, movement_cases, open_models
 from support.dwn1_writer import Executable, Layer, compile_twin
 from support.random_graph import Network
 from support.tflite_writer import Model
@@ -133,6 +133,9 @@ files = {f"operators/{name}.tflite": model for name, model in operators()} | {
     "second_half.tflite": segment("b", "c"),
     "copy_of_mixed.tflite": mixed(compiled_negation),
 }
+for name in ("accumulator", "calculator", "counter", "doubler", "grower", "pair_sums"):
+    files[f"{name}.tflite"] = getattr(open_models, name)()
+files["redoubler.tflite"] = open_models.doubler("doubled", "redoubled")
 for name, content in files.items():
     Path(name).write_bytes(content)
 for arguments in ("-G -f -W -p key.pub -s key.secret", "-S -s key.secret -m mixed.tflite"):

@@ -1,0 +1,8 @@
+"""Writes the models for the test of this folder into the working directory."""
+
+from pathlib import Path
+
+from support import open_models
+
+for name in ("accumulator", "calculator", "counter", "doubler", "incrementer", "pair_sums"):
+    Path(f"{name}.tflite").write_bytes(getattr(open_models, name)())
