@@ -28,7 +28,8 @@ typedef struct elk_load_options {
     const char *signature;
     /* For a remote device, the name of a model that its server has. No model is passed then. */
     const char *name;
-    /* Fixes these inputs at these shapes, even where the file's signature allows another only. */
+    /* Fixes these inputs at these shapes, even where the file's signature allows only others. At
+     * most 4096, with no input twice. */
     const elk_input_shape *shapes;
     size_t shape_count;
 } elk_load_options;
@@ -118,7 +119,8 @@ ELK_API elk_status elk_package_set_settings(elk_package *package,
                                             const elk_package_settings *settings);
 
 /* Registers, for self-tests, that one item of `inputs` gives `outputs`, each element within
- * `tolerance`. Both are copied. Refused for a stateful package, whose state a test would change. */
+ * `tolerance`. Both are copied. Refused for a stateful package, whose state a test would change,
+ * and for one that `needs_shapes`. */
 ELK_API elk_status elk_package_add_known_answer(elk_package *package, const void *const *inputs,
                                                 const void *const *outputs, double tolerance);
 

@@ -59,7 +59,9 @@ typedef struct elk_call {
 
     /* One for each input, in the description's order. Each has the described type, and a shape that
      * fits its `shape_signature`. If the description is batchable and stateless, the inputs may
-     * instead all have their described shapes with N in place of the leading 1: a batch. */
+     * instead all have their described shapes with N in place of the leading 1: a batch.
+     * Shapes that are both are a batch, unless it `has_dynamic_outputs` or N is over ELK_MAX_BATCH.
+     * An input, or one item of it, has at most 1 GiB. */
     const elk_tensor_view *inputs;
     size_t input_count;
 
@@ -79,11 +81,13 @@ ELK_API elk_status elk_submit_call(elk_package *package, const elk_call *call,
 ELK_API const elk_tensor_view *elk_request_output(const elk_request *request, size_t index);
 
 /* Describes the call's entry point as if the package had been loaded with the shapes of the call's
- * inputs, whose data is ignored. It runs nothing. Free the result with elk_description_free(). */
+ * inputs, whose data is ignored. So they need not fit the signature. It runs nothing. Free the
+ * result with elk_description_free(). */
 ELK_API elk_status elk_package_describe_call(elk_package *package, const elk_call *call,
                                              elk_description **out_description);
 
-/* The short form of elk_submit_call(), for the main graph and the described shapes.
+/* The short form of elk_submit_call(), for the main graph and the described shapes. It fails with
+ * ELK_INVALID_ARGUMENT if the model `needs_shapes`, or if a result has another shape.
  *
  * `inputs` and `outputs` have one buffer for each tensor, in the description's order, aligned for
  * its element type. The two lists are copied. The buffers must stay valid until the request is
