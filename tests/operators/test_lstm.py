@@ -8,7 +8,7 @@ import pytest
 import elkhorn
 from support.arithmetic import generators
 from support.lstm_cases import CELL_STATE, HIDDEN_STATE, VARIANTS, build_lstm
-from support.oracle import assert_operator, run_elkhorn, run_reference
+from support.oracle import assert_matches_reference, assert_operator, run_elkhorn, run_reference
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -63,7 +63,7 @@ def test_states_that_start_from_float16_zeros_last_from_run_to_run():
         build_lstm(np.random.default_rng(1), "float32", change=change)
         for change in (widen_states_from(0), None)
     )
-    assert_operator(model, [x])
+    assert_matches_reference(model, [x])
     with elkhorn.open("cpu") as device:
         packages = device.load(model), device.load(plain)
         first, second = ([package.run(x)[0] for package in packages] for _ in range(2))

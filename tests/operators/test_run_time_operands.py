@@ -114,7 +114,7 @@ def reals(*shape):
     ("name", "make", "options"),
     [
         ("FILL", lambda n: [varying([n, 2]), varying(n, "float32")], {}),
-        ("RANGE", lambda n: [varying(value, "float32") for value in (1, n, 0.5)], {}),
+        ("RANGE", lambda n: [varying(value, "float32") for value in (0, n, 0.5)], {}),
         ("BROADCAST_TO", lambda n: [Operand(reals(1, 3)), varying([n, 3])], {"version": 2}),
         (
             "ONE_HOT",
