@@ -114,9 +114,12 @@ elk_status elk_channel_open(const char *uri, const elk_open_options *options,
     if (!target.secure && !target.is_local) ELK_TRY(elk_check_unencrypted(uri, options));
     ELK_TRY(elk_read_authorization(options, &authorization));
     elk_overdue_list *overdue = malloc(sizeof *overdue);
-    const elk_status status =
-        overdue ? elk_read_credentials(options, target.secure, &credentials) : elk_out_of_memory();
+    elk_spare_buffer *spare_buffer = elk_spare_buffer_create();
+    const elk_status status = overdue && spare_buffer
+                                  ? elk_read_credentials(options, target.secure, &credentials)
+                                  : elk_out_of_memory();
     if (status != ELK_OK) {
+        elk_spare_buffer_release(spare_buffer);
         free(overdue);
         grpc_slice_unref(authorization);
         return status;
@@ -126,7 +129,8 @@ elk_status elk_channel_open(const char *uri, const elk_open_options *options,
                                  .secure = target.secure,
                                  .servers = target.servers,
                                  .grpc = create(&target, credentials),
-                                 .overdue = overdue};
+                                 .overdue = overdue,
+                                 .spare_buffer = spare_buffer};
     grpc_channel_credentials_release(credentials);
 
     elk_wire_random_name(name);
@@ -142,4 +146,5 @@ void elk_channel_close(elk_channel *channel)
     for (size_t i = 0; i < channel->header_count; i++) grpc_slice_unref(channel->headers[i].value);
     elk_overdue_destroy(channel->overdue);
     free(channel->overdue);
+    elk_spare_buffer_release(channel->spare_buffer);
 }

@@ -5,6 +5,7 @@
 #include <grpc/grpc.h>
 
 #include "client/overdue.h"
+#include "client/spare_buffer.h"
 #include "elkhorn/device.h"
 
 enum { ELK_CHANNEL_HEADERS = 2 };
@@ -18,6 +19,7 @@ typedef struct elk_channel {
     grpc_metadata headers[ELK_CHANNEL_HEADERS]; /* of every call */
     size_t header_count;
     elk_overdue_list *overdue;
+    elk_spare_buffer *spare_buffer;
 } elk_channel;
 
 /* Connects when it is first used. `uri` must outlive it. */

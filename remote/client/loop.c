@@ -7,15 +7,19 @@
  * callback. The second one keeps the other tasks and their deadlines going meanwhile. */
 enum { THREADS = 2 };
 
+typedef struct worker {
+    elk_loop *loop;
+    elk_thread thread;
+    elk_condition is_needed;
+} worker;
+
 struct elk_loop {
     grpc_completion_queue *queue;
-    elk_thread threads[THREADS];
+    worker workers[THREADS];
     size_t thread_count;
 
-    /* The queue has no way to be woken early, so a thread that is not needed sleeps here. That
-     * keeps an idle device from polling. */
     elk_mutex lock;
-    elk_condition is_needed;
+    bool is_asleep[THREADS] ELK_GUARDED_BY(lock);
     elk_link exchanging ELK_GUARDED_BY(lock);
     elk_link paused ELK_GUARDED_BY(lock);
     size_t task_count ELK_GUARDED_BY(lock);   /* in those two lists */
@@ -29,6 +33,24 @@ static bool needs_thread(const elk_loop *loop) ELK_REQUIRES(loop->lock)
     return loop->task_count > loop->poller_count;
 }
 
+/* The queue cannot be woken early, so a thread that is not needed sleeps on a condition instead,
+ * and an idle device does not poll. The first that sleeps is the one to wake: jobs that come one at
+ * a time then stay on one thread, whose caches and heap are warm. */
+static elk_condition *choose_thread(elk_loop *loop) ELK_REQUIRES(loop->lock)
+{
+    for (size_t i = 0; needs_thread(loop) && i < THREADS; i++) {
+        if (!loop->is_asleep[i]) continue;
+        loop->is_asleep[i] = false;
+        return &loop->workers[i].is_needed;
+    }
+    return NULL;
+}
+
+static void wake(elk_condition *is_needed)
+{
+    if (is_needed) elk_condition_signal(is_needed);
+}
+
 void elk_loop_pause(elk_loop *loop, elk_task *task, int64_t duration_ns)
 {
     task->rpc = NULL;
@@ -36,8 +58,9 @@ void elk_loop_pause(elk_loop *loop, elk_task *task, int64_t duration_ns)
     elk_mutex_lock(&loop->lock);
     elk_list_insert_before(&loop->paused, &task->link);
     loop->task_count++;
+    elk_condition *chosen = choose_thread(loop);
     elk_mutex_unlock(&loop->lock);
-    elk_condition_signal(&loop->is_needed);
+    wake(chosen);
 }
 
 void elk_loop_exchange(elk_loop *loop, elk_task *task, elk_rpc *rpc)
@@ -47,6 +70,7 @@ void elk_loop_exchange(elk_loop *loop, elk_task *task, elk_rpc *rpc)
     elk_mutex_lock(&loop->lock);
     elk_list_insert_before(&loop->exchanging, &task->link);
     loop->task_count++;
+    elk_condition *chosen = choose_thread(loop);
     elk_mutex_unlock(&loop->lock);
 
     if (!elk_rpc_start_batch(rpc, task)) {
@@ -56,7 +80,7 @@ void elk_loop_exchange(elk_loop *loop, elk_task *task, elk_rpc *rpc)
         elk_list_insert_before(&loop->paused, &task->link);
         elk_mutex_unlock(&loop->lock);
     }
-    elk_condition_signal(&loop->is_needed);
+    wake(chosen);
 }
 
 static void check_waiters(elk_loop *loop) ELK_REQUIRES(loop->lock)
@@ -95,20 +119,23 @@ static elk_task *poll_once(elk_loop *loop) ELK_REQUIRES(loop->lock)
 }
 
 /* NULL once the loop is stopping. */
-static elk_task *take_task(elk_loop *loop)
+static elk_task *take_task(worker *self)
 {
+    elk_loop *loop = self->loop;
     elk_task *task = NULL;
     elk_mutex_lock(&loop->lock);
     while (!task && !loop->stopping) {
-        if (needs_thread(loop))
+        const bool is_needed = needs_thread(loop);
+        loop->is_asleep[self - loop->workers] = !is_needed;
+        if (is_needed)
             task = poll_once(loop);
         else
-            elk_condition_wait(&loop->is_needed, &loop->lock);
+            elk_condition_wait(&self->is_needed, &loop->lock);
     }
     if (task) {
         elk_list_remove(&task->link);
         loop->task_count--;
-        if (needs_thread(loop)) elk_condition_signal(&loop->is_needed);
+        wake(choose_thread(loop));
     }
     elk_mutex_unlock(&loop->lock);
     return task;
@@ -116,10 +143,10 @@ static elk_task *take_task(elk_loop *loop)
 
 static void *serve(void *argument)
 {
-    elk_loop *loop = argument;
-    for (elk_task *task; (task = take_task(loop));) {
+    worker *self = argument;
+    for (elk_task *task; (task = take_task(self));) {
         if (task->rpc && !elk_rpc_end_batch(task->rpc))
-            elk_loop_exchange(loop, task, task->rpc);
+            elk_loop_exchange(self->loop, task, task->rpc);
         else
             task->resume(task);
     }
@@ -132,7 +159,10 @@ elk_status elk_loop_create(elk_loop **out_loop)
     if (!loop) return elk_out_of_memory();
     *loop = (elk_loop){.queue = grpc_completion_queue_create_for_next(NULL)};
     elk_mutex_init(&loop->lock);
-    elk_condition_init(&loop->is_needed);
+    for (size_t i = 0; i < THREADS; i++) {
+        loop->workers[i].loop = loop;
+        elk_condition_init(&loop->workers[i].is_needed);
+    }
     elk_mutex_lock(&loop->lock);
     elk_list_init(&loop->exchanging);
     elk_list_init(&loop->paused);
@@ -140,7 +170,8 @@ elk_status elk_loop_create(elk_loop **out_loop)
 
     elk_status status = ELK_OK;
     while (status == ELK_OK && loop->thread_count < THREADS) {
-        status = elk_thread_start("elk-remote", serve, loop, &loop->threads[loop->thread_count]);
+        worker *next = &loop->workers[loop->thread_count];
+        status = elk_thread_start("elk-remote", serve, next, &next->thread);
         if (status == ELK_OK) loop->thread_count++;
     }
     if (status == ELK_OK)
@@ -156,11 +187,11 @@ void elk_loop_destroy(elk_loop *loop)
     elk_mutex_lock(&loop->lock);
     loop->stopping = true;
     elk_mutex_unlock(&loop->lock);
-    elk_condition_broadcast(&loop->is_needed);
+    for (size_t i = 0; i < THREADS; i++) wake(&loop->workers[i].is_needed);
     grpc_completion_queue_shutdown(loop->queue);
-    for (size_t i = 0; i < loop->thread_count; i++) elk_thread_join(loop->threads[i]);
+    for (size_t i = 0; i < loop->thread_count; i++) elk_thread_join(loop->workers[i].thread);
     grpc_completion_queue_destroy(loop->queue);
-    elk_condition_destroy(&loop->is_needed);
+    for (size_t i = 0; i < THREADS; i++) elk_condition_destroy(&loop->workers[i].is_needed);
     elk_mutex_destroy(&loop->lock);
     free(loop);
 }

@@ -99,7 +99,7 @@ static bool write_input(const elk_part *part, size_t index, Inference__InferTens
     elk_tensor_view view = {.dtype = tensor->dtype, .rank = shape.rank};
     memcpy(view.shape, shape.dims, sizeof view.shape);
     if (!elk_wire_set_view(message, tensor->name, &view, arena) ||
-        !elk_wire_allocate_slice(size, out_payload))
+        !elk_spare_buffer_take(part->model->file->channel->spare_buffer, size, out_payload))
         return false;
     const uint8_t *items = job->inputs[index];
     memcpy(GRPC_SLICE_START_PTR(*out_payload), items + part->first * tensor->bytes, size);

@@ -56,6 +56,14 @@ def test_the_default_outputs_are_what_the_default_inputs_give():
     assert_array_equal(line.run(row(4, items=3))[0], [[2, 10], [18, 26], [34, 42]])
 
 
+def test_a_pipeline_describes_itself_for_the_shapes_that_an_outer_one_gives_it():
+    inner = join(pair_sums(), negator("sums", "y", (1, -1)))
+    line = elkhorn.pipeline([elkhorn.load(doubler("input", "x"), "cpu"), inner])
+    assert inner.info.needs_shapes and line.outputs[0].shape == (1, 2)
+    assert_array_equal(line.run(row(4))[0], [[-2, -10]])
+    assert_array_equal(line.run(row(6))[0], [[-2, -10, -18]])
+
+
 def test_a_pipeline_needs_shapes_if_a_later_segment_cannot_run_on_the_defaults():
     line = join(negator("input", "x", (1, -1)), pair_sums())
     assert line.info.needs_shapes

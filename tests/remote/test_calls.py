@@ -43,9 +43,10 @@ def device(relay, connect):
     return connect(relay)
 
 
-def test_a_request_has_its_own_shapes_and_entry_point(device):
+def test_a_request_has_its_own_shapes_and_entry_point(serve, connect):
+    device = connect(serve("--allow-upload"))
     package = device.load(doubler())
-    for length in 4, 0, 9, 300_000:
+    for length in 4, 0, 9, 20_000, 300_000, 30_000, 1_100_000:
         assert_array_equal(package.run(row(length))[0], 2 * row(length), strict=True)
     combine = device.load(calculator()).entry_points["combine"]
     outputs = combine.run(left=floats(5, 7, 9), right=floats(1, 2, 3))

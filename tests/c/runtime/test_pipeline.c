@@ -5,7 +5,7 @@
 #include "base/os/clock.h"
 #include "base/os/thread.h"
 #include "check.h"
-#include "elkhorn/request.h"
+#include "fake_packages.h"
 #include "vectors.h"
 
 enum { SEGMENTS = 3, THREADS = 3, ROUNDS = 20, REQUESTS = 100 };
@@ -122,32 +122,12 @@ static void test_requests_complete_once_and_in_order(void)
     for (size_t i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
 }
 
-static elk_package *load_on(const char *uri, uint8_t model)
-{
-    elk_device *device;
-    elk_package *package;
-    CHECK_OK(elk_device_open(uri, NULL, &device));
-    CHECK_OK(elk_package_load(device, &model, 1, NULL, &package));
-    elk_device_release(device);
-    return package;
-}
-
-/* Takes the segments over. */
-static elk_package *join(elk_package *first, elk_package *second)
-{
-    elk_package *joined;
-    CHECK_OK(elk_pipeline_create((elk_package *[]){first, second}, 2, &joined));
-    elk_package_release(first);
-    elk_package_release(second);
-    return joined;
-}
-
 static void test_shapes_flow_through_a_pool_and_a_nested_pipeline(void)
 {
     uint64_t random = 1;
     int succeeded = 0;
-    elk_package *inner = join(load_on("pool:fake:1+fake:2", 'V'), load_on("fake:0", 'V'));
-    elk_package *joined = join(load_on("fake:0", 'V'), inner);
+    elk_package *inner = join(load("pool:fake:1+fake:2", "V"), load("fake:0", "V"));
+    elk_package *joined = join(load("fake:0", "V"), inner);
     for (int round = 0; round < ROUNDS; round++) succeeded += run_vectors(joined, 3, &random);
     CHECK(succeeded > ROUNDS * VECTORS / 2);
     elk_package_release(joined);
@@ -163,7 +143,7 @@ static int32_t run(elk_package *package, int32_t input)
 /* The sum goes from s to s + x in the first stage, and is doubled by the second. */
 static void test_an_instance_has_one_new_state_for_a_segment_that_comes_twice(void)
 {
-    elk_package *sum = load_on("fake:sound", 'S'), *instance;
+    elk_package *sum = load("fake:sound", "S"), *instance;
     elk_package_retain(sum);
     elk_package *origin = join(sum, sum);
     CHECK_EQUAL(run(origin, 100), 200);

@@ -2,25 +2,15 @@
  * members, and its shapes and instances. */
 #include "base/os/clock.h"
 #include "check.h"
-#include "elkhorn/request.h"
+#include "fake_packages.h"
 #include "vectors.h"
 
 enum { REQUESTS = 24, ROUNDS = 15 };
 #define PATIENCE_NS (60 * ELK_SECOND)
 
-static elk_package *load_model_on(const char *uri, uint8_t model)
-{
-    elk_device *pool;
-    elk_package *package;
-    CHECK_OK(elk_device_open(uri, NULL, &pool));
-    CHECK_OK(elk_package_load(pool, &model, 1, NULL, &package));
-    elk_device_release(pool);
-    return package;
-}
-
 static elk_package *load_on(const char *uri)
 {
-    return load_model_on(uri, 2);
+    return load(uri, "\2");
 }
 
 /* The fake devices fail at random, so now and then all of them fail one request. */
@@ -87,7 +77,7 @@ static void test_outputs_of_any_shape_survive_retries_takeovers_and_aborts(void)
     uint64_t random = 1, taken = 0;
     int succeeded = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        elk_package *package = load_model_on("pool:fake:0+fake:1+fake:slow", 'V');
+        elk_package *package = load("pool:fake:0+fake:1+fake:slow", "V");
         succeeded += run_vectors(package, 1, &random);
         taken += stats_of_last_member(package).cancelled;
         elk_package_release(package);
@@ -120,7 +110,7 @@ static int32_t add(elk_package *package, int32_t value)
 static void test_stateful_instances_spread_over_the_members_with_a_state_each(void)
 {
     enum { INSTANCES = 4 };
-    elk_package *origin = load_model_on("pool:fake:0+fake:sound", 'S'), *instances[INSTANCES];
+    elk_package *origin = load("pool:fake:0+fake:sound", "S"), *instances[INSTANCES];
     CHECK_EQUAL(add(origin, 1000), 1000);
     for (size_t i = 0; i < INSTANCES; i++)
         CHECK_OK(elk_package_create_instance(i ? instances[i - 1] : origin, &instances[i]));
