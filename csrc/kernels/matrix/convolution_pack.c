@@ -63,6 +63,10 @@ static void append_integers(const packing *p, const uint8_t *weights, size_t cou
     uint8_t bytes[CHUNK];
     const size_t padded = elk_round_up(count, ELK_STEP_BYTES);
     for (size_t i = 0; i < padded; i++) bytes[i] = (uint8_t)(centered[i] - p->layout.weight_offset);
+    /* What pads a product's step may be another thread's memory, so it must not count at all. A
+     * depthwise kernel applies the offset to every tap, so there the two cancel. */
+    if (!p->layout.is_depthwise)
+        for (size_t i = count; i < padded; i++) bytes[i] = 0;
     append_steps(c, bytes, padded / ELK_STEP_BYTES);
 }
 

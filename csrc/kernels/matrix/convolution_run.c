@@ -92,6 +92,14 @@ static void apply_table(const elk_convolution_call *call, uint8_t *output, size_
         call->kernels->elementwise.lookup(output, output, channels, call->output_table);
 }
 
+/* Leaves out the bytes that pad each run to whole steps. */
+static void sum_rows(const elk_convolution_call *call, elk_product product, int32_t *out_terms)
+{
+    const elk_convolution *plan = call->plan;
+    product.run_bytes = plan->layout.run_taps * (plan->layer.input_channels / plan->layer.groups);
+    call->kernels->matrix.sum_rows(&product, plan->layout.weight_offset, out_terms);
+}
+
 static void run_products(const elk_convolution_call *call, const elk_band *band,
                          const uint8_t *input, int32_t *row_terms)
 {
@@ -114,7 +122,7 @@ static void run_products(const elk_convolution_call *call, const elk_band *band,
         const elk_panel_place place = elk_convolution_panel(&plan->layout, index);
         product.input = input + place.group * group_input_bytes;
         if (row_terms && (index == band->first_panel || place.first == 0))
-            call->kernels->matrix.sum_rows(&product, plan->layout.weight_offset, row_terms);
+            sum_rows(call, product, row_terms);
         product.panel = call->packed + place.offset;
         product.columns = place.columns;
         product.output = band->output + (place.group * plan->layout.group_columns + place.first) *

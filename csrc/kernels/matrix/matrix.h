@@ -111,8 +111,8 @@ typedef struct elk_matrix_kernels {
     /* output[i] = (input[i] ^ flip) - zero. For formats with 2-byte weights. */
     void (*widen)(int16_t *output, const uint8_t *input, size_t count, uint8_t flip, uint8_t zero);
 
-    /* The sum of each row's inputs times `factor`; may write into the staging slack. For formats
-     * with 1-byte weights. */
+    /* The sum of each row's inputs times `factor`; may write into the staging slack. Its runs need
+     * not be whole steps. For formats with 1-byte weights. */
     void (*sum_rows)(const elk_product *product, int32_t factor, int32_t *out_terms);
 } elk_matrix_kernels;
 

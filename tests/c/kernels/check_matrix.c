@@ -281,6 +281,36 @@ static void check_layer(harness *h, int number)
     check_problem(h, p, "layer", number);
 }
 
+/* Stands in for a thread that writes the bytes after the input while a layer runs. */
+static struct {
+    void (*sum_rows)(const elk_product *product, int32_t factor, int32_t *out_terms);
+    uint8_t *slack;
+} neighbour;
+
+static void sum_rows_and_change_slack(const elk_product *product, int32_t factor,
+                                      int32_t *out_terms)
+{
+    neighbour.sum_rows(product, factor, out_terms);
+    for (size_t i = 0; i < INPUT_SLACK; i++) neighbour.slack[i] += 101;
+}
+
+/* A row that ends within a step is read twice beyond its end: for its sum, and for its products. */
+static void check_changing_slack(harness *h, elk_dtype dtype, int number)
+{
+    enum { ROWS = 3, DEPTH = 5, COLUMNS = 8 };
+    const elk_axis point = {1, 1, 1, 1, 1, 0};
+    const int32_t lowest = dtype == ELK_INT8 ? INT8_MIN : 0;
+    const elk_convolution_layer layer = {
+        dtype,   ROWS, point,        point,       DEPTH,
+        COLUMNS, 1,    lowest + 128, lowest + 90, {lowest + 128, lowest, lowest + 255, 0, 0}};
+    const problem p = make_problem(h, &layer, 0, false);
+    neighbour.slack = p.input + (size_t)ROWS * DEPTH;
+    neighbour.sum_rows = h->tested.matrix.sum_rows;
+    h->tested.matrix.sum_rows = sum_rows_and_change_slack;
+    check_problem(h, p, "changing slack", number);
+    h->tested.matrix.sum_rows = neighbour.sum_rows;
+}
+
 /* Random sums almost never land on the edge between two results. Here each channel has a sum that
  * is as near to one as any mantissa can bring it, and the sums on either side. */
 static void check_rounding(harness *h, int number)
@@ -425,6 +455,7 @@ void check_matrix(harness *h)
 {
     for (int i = 0; i < CASES; i++) check_layer(h, i);
     for (int i = 0; i < CASES; i++) check_rounding(h, i);
+    for (int i = 0; i < 8; i++) check_changing_slack(h, i % 2 ? ELK_INT8 : ELK_UINT8, i);
     int chained = 0;
     for (int i = 0; i < CHAINS; i++) chained += check_chain(h, i);
     CHECK(chained > CHAINS / 2);
