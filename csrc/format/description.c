@@ -133,6 +133,15 @@ bool elk_description_is_batchable(const elk_description *description)
            all_lead_with_one(description->outputs, description->summary.output_count);
 }
 
+bool elk_description_prefers_open_shapes(const elk_description *description)
+{
+    bool takes_vectors = true;
+    for (size_t i = 0; i < description->summary.input_count; i++)
+        takes_vectors &=
+            description->inputs[i].rank == 1 && description->inputs[i].shape_signature[0] < 0;
+    return takes_vectors || description->summary.has_dynamic_outputs;
+}
+
 const elk_summary *elk_description_summary(const elk_description *description)
 {
     return &description->summary;

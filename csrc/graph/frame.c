@@ -60,7 +60,7 @@ elk_status elk_frame_create(elk_module *module, elk_frame **out_frame)
     if (!frame) return elk_out_of_memory();
     frame->interpreter.place_result = place_result;
     elk_status status = elk_interpreter_init(&frame->interpreter, module);
-    if (status == ELK_OK)
+    if (status == ELK_OK && module->entries[0].refusal.status == ELK_OK)
         status = elk_interpreter_warm_up(&frame->interpreter, &module->graphs[0].described);
     frame->usual_arena_bytes = frame->interpreter.arena_bytes;
     if (status == ELK_OK)

@@ -38,7 +38,6 @@ static bool is_wanted(const loader *load, int32_t subgraph, size_t number)
 static elk_status expect_definitions(const loader *load, elk_entry *entry)
 {
     elk_name_list missing = {0};
-    bool is_compiled = false;
     for (size_t i = 0; i < load->reachable_count; i++) {
         const int32_t index = load->reachable[i];
         const elk_subgraph *graph = &load->model->subgraphs[index];
@@ -47,7 +46,6 @@ static elk_status expect_definitions(const loader *load, elk_entry *entry)
             const bool is_external =
                 index == 0 && elk_operator_is_custom(op, load->options->external_operator);
             if (is_external || !is_wanted(load, index, k) || elk_registry_find(op)) continue;
-            is_compiled |= index == 0 && elk_operator_is_custom(op, ELK_EDGETPU_OPERATOR);
             elk_name_list_add(&missing, op->name);
         }
     }
@@ -55,7 +53,8 @@ static elk_status expect_definitions(const loader *load, elk_entry *entry)
     entry->missing_operators =
         elk_region_string(&load->module->memory, missing.text, missing.length);
     if (!entry->missing_operators) return elk_out_of_memory();
-    ELK_SUPPORT(!is_compiled,
+    ELK_SUPPORT(load->options->external_operator ||
+                    !elk_subgraph_is_compiled(&load->model->subgraphs[entry->subgraph]),
                 "the model is compiled, and needs an Edge TPU: load it on one, or use the "
                 ".tflite file that it was compiled from");
     return elk_fail(
@@ -269,14 +268,16 @@ static elk_status load_module(loader *load)
     load->reachable = elk_region_allocate(&load->temporary, subgraph_count, sizeof(int32_t));
     if (!module->graphs || !load->reachable) return elk_out_of_memory();
     ELK_TRY(list_entries(load));
+    bool can_run = load->options->is_for_inspection;
     for (size_t i = 0; i < module->entry_count; i++) {
         const elk_status status = load_entry(load, &module->entries[i]);
-        const bool can_wait =
-            i > 0 || (load->options->is_for_inspection && status == ELK_UNSUPPORTED);
-        ELK_TRY(can_wait ? remember(module, status, &module->entries[i].refusal) : status);
+        if (i == 0 && status != ELK_UNSUPPORTED) ELK_TRY(status);
+        ELK_TRY(remember(module, status, &module->entries[i].refusal));
+        can_run |=
+            status == ELK_OK && (i == 0 || !elk_subgraph_is_compiled(&load->model->subgraphs[0]));
     }
     module->variable_count = load->creation.variable_count;
-    return ELK_OK;
+    return can_run ? ELK_OK : elk_expect_no_refusal(&module->entries[0].refusal);
 }
 
 elk_status elk_module_create(const elk_model *model, const elk_module_options *options,

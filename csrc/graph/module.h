@@ -26,12 +26,12 @@ typedef struct elk_module_options {
     const int32_t *inputs, *outputs;
     size_t input_count, output_count;
 
-    /* The module is only to be described, so a main graph that elkhorn cannot run is no error. */
+    /* The module is only to be described, so it need not be able to run. */
     bool is_for_inspection;
 } elk_module_options;
 
-/* `model` must outlive the module. ELK_UNSUPPORTED lists every operator that the main graph needs
- * and elkhorn lacks. Another entry point that cannot run says why when it is called. */
+/* `model` must outlive the module. If no entry can run, ELK_UNSUPPORTED lists every operator that
+ * the main graph needs and elkhorn lacks. Otherwise one that cannot says why when it is called. */
 elk_status elk_module_create(const elk_model *model, const elk_module_options *options,
                              elk_module **out_module);
 void elk_module_destroy(elk_module *module);

@@ -3,6 +3,7 @@
  * Tensors share one arena, so all of it that a step has no business with is poisoned meanwhile.
  * That needs a model that is one plan. Others run each entry twice, for a bounded number of steps.
  */
+#include "elkhorn/model_file.h"
 #include "graph/frame.h"
 #include "graph/interpreter.h"
 #include "operands.h"
@@ -171,12 +172,13 @@ static bool is_small(const elk_inferred_shapes *shapes)
 static void run(elk_module *module, const elk_description *description, uint64_t *seed)
 {
     const elk_inferred_shapes *shapes = &module->graphs[0].described;
-    if (!is_small(shapes) || !is_quick_to_run(description)) return;
+    const bool has_main_graph = module->entries[0].refusal.status == ELK_OK;
+    if ((has_main_graph && !is_small(shapes)) || !is_quick_to_run(description)) return;
     elk_frame *frame;
     elk_instance *instance;
     CHECK_OK(elk_frame_create(module, &frame));
     CHECK_OK(elk_instance_create(module->variable_count, &instance));
-    if (shapes->function->stage_count == 1 && shapes->plans[0])
+    if (has_main_graph && shapes->function->stage_count == 1 && shapes->plans[0])
         run_fenced(frame, shapes->plans[0], description, seed);
     for (int round = 0; round < 2; round++) {
         run_entry(module, frame, instance, description, seed);
@@ -207,6 +209,20 @@ static elk_status load_and_run(const elk_model *model, uint64_t *seed)
     return status;
 }
 
+/* What compat does with a file. */
+static void view_and_rewrite(const elk_model *model)
+{
+    elk_model_file *file;
+    if (elk_model_file_open(model->file.data, model->file.size, &file) != ELK_OK) return;
+    size_t size;
+    CHECK_OK(elk_model_file_expose_results(file, NULL, &size));
+    void *rewritten = malloc(size);
+    CHECK(rewritten);
+    CHECK_OK(elk_model_file_expose_results(file, rewritten, &size));
+    free(rewritten);
+    elk_model_file_close(file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     uint64_t seed = hash_of(data, size);
@@ -215,6 +231,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CHECK(block);
     elk_model *model = NULL;
     elk_status status = elk_model_parse(memcpy(block + misalignment, data, size), size, &model);
+    if (status == ELK_OK) view_and_rewrite(model);
     if (status == ELK_OK) status = load_and_run(model, &seed);
     if (status != ELK_OK) check_refusal(status);
     elk_model_destroy(model);

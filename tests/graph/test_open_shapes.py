@@ -51,6 +51,17 @@ def test_an_open_input_does_not_excuse_a_wrong_type():
         load(model.build([y]))
 
 
+def test_an_open_vector_is_a_sequence_and_an_open_first_dimension_a_batch():
+    def running_sum(shape):
+        model = Model()
+        x = model.input(shape, "float32")
+        return load(model.build([apply(model, "CUMSUM", [x, model.constant(0)], shape)]))
+
+    values = np.float32([1, 2, 3])
+    assert running_sum((-1,)).run(values)[0].tolist() == [1, 3, 6]
+    assert running_sum((-1, 1)).run(values[:, None])[0].tolist() == [[1], [2], [3]]
+
+
 def test_a_shape_may_be_an_input():
     model = Model()
     x, shape = model.input((6,), "float32"), model.input((2,), "int32")
@@ -108,6 +119,24 @@ def test_an_entry_point_that_cannot_run_does_not_stop_the_others(add_operators, 
     assert package.run(np.float32([2]))[0].tolist() == [-2]
     with pytest.raises(elkhorn.UnsupportedError, match=complaint):
         package.entry_points["other"].run(np.float32([2]))
+
+
+def test_a_main_graph_that_cannot_run_does_not_stop_the_entry_points():
+    model = Model()
+    x, y = model.input((1,), "float32"), model.tensor((1,), "float32")
+    model.custom("FlexTrain", [x], [y])
+    model.signature("train", {"x": x}, {"y": y})
+    with pytest.raises(elkhorn.UnsupportedError, match="lacks: FlexTrain"):
+        load(model.build([y]))
+
+    infer = model.subgraph()
+    infer.outputs = [apply(infer, "NEG", [infer.input((1,), "float32")], (1,))]
+    infer.signature("infer", {"x": infer.inputs[0]}, {"y": infer.outputs[0]})
+    for device in ("cpu", "sim"):
+        package = elkhorn.open(device).load(model.build([y]))
+        assert package.entry_points["infer"].run(np.float32([2]))["y"].tolist() == [-2]
+        with pytest.raises(elkhorn.UnsupportedError, match="lacks: FlexTrain"):
+            package.run(np.float32([2]))
 
 
 def test_a_signature_may_name_only_its_subgraph_s_inputs_and_outputs():

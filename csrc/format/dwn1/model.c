@@ -269,9 +269,7 @@ bool elk_model_is_compiled(const void *model, size_t size)
     if (elk_dwn1_is_package((elk_bytes){model, size})) return true;
     elk_model *file;
     if (elk_model_parse(model, size, &file) != ELK_OK) return false;
-    bool compiled = false;
-    for (size_t i = 0; i < file->subgraphs[0].operator_count; i++)
-        compiled |= elk_operator_is_custom(&file->subgraphs[0].operators[i], ELK_EDGETPU_OPERATOR);
+    const bool compiled = elk_subgraph_is_compiled(&file->subgraphs[0]);
     elk_model_destroy(file);
     return compiled;
 }

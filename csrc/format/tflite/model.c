@@ -19,3 +19,10 @@ bool elk_operator_is_custom(const elk_operator *op, const char *name)
 {
     return name && op->code == ELK_OP_CUSTOM && !strcmp(op->name, name);
 }
+
+bool elk_subgraph_is_compiled(const elk_subgraph *subgraph)
+{
+    for (size_t i = 0; i < subgraph->operator_count; i++)
+        if (elk_operator_is_custom(&subgraph->operators[i], ELK_EDGETPU_OPERATOR)) return true;
+    return false;
+}

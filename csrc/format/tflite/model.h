@@ -102,6 +102,9 @@ static inline bool elk_lists_tensor(const int32_t *tensors, size_t count, int32_
 /* Whether `op` is the custom operator `name`. A NULL name matches nothing. */
 bool elk_operator_is_custom(const elk_operator *op, const char *name);
 
+/* Whether it has an ELK_EDGETPU_OPERATOR. */
+bool elk_subgraph_is_compiled(const elk_subgraph *subgraph);
+
 /* "CONV_2D", or NULL for a code that is not in ELK_BUILTINS. */
 const char *elk_builtin_name(int32_t code);
 

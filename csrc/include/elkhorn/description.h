@@ -111,6 +111,11 @@ ELK_API const elk_description *elk_description_find_entry_point(const elk_descri
 /* Whether every input and output leads with a dimension of 1, so that items can be stacked. */
 ELK_API bool elk_description_is_batchable(const elk_description *description);
 
+/* Whether shapes that fit the signature go to the model as they are, even where they could be a
+ * batch. That is so if it `has_dynamic_outputs`, or if every input is an open vector, such as audio
+ * samples, whose elements are no separate items. */
+ELK_API bool elk_description_prefers_open_shapes(const elk_description *description);
+
 /* Describes a plain or compiled model with no device, even one with unsupported operators. */
 ELK_API elk_status elk_inspect(const void *model, size_t size, elk_description **out_description);
 

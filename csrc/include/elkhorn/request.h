@@ -60,8 +60,8 @@ typedef struct elk_call {
     /* One for each input, in the description's order. Each has the described type, and a shape that
      * fits its `shape_signature`. If the description is batchable and stateless, the inputs may
      * instead all have their described shapes with N in place of the leading 1: a batch.
-     * Shapes that are both are a batch, unless it `has_dynamic_outputs` or N is over ELK_MAX_BATCH.
-     * An input, or one item of it, has at most 1 GiB. */
+     * Shapes that are both are a batch, unless elk_description_prefers_open_shapes() or N is over
+     * ELK_MAX_BATCH. An input, or one item of it, has at most 1 GiB. */
     const elk_tensor_view *inputs;
     size_t input_count;
 

@@ -204,7 +204,7 @@ static elk_status apply_batch_rule(elk_job *job)
     const size_t misfit = first_misfit(entry, job->input_shapes);
     const bool fits = misfit == entry->summary.input_count;
     const uint32_t items = stacked_items(entry, job->input_shapes);
-    if (fits && (!items || items > ELK_MAX_BATCH || entry->summary.has_dynamic_outputs ||
+    if (fits && (!items || items > ELK_MAX_BATCH || elk_description_prefers_open_shapes(entry) ||
                  batch_refusal(entry)))
         return ELK_OK;
     if (!items || entry->summary.needs_shapes)

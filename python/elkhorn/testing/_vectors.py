@@ -142,7 +142,8 @@ def _split_batch(
         _arrays.stacked_items(array.shape, tensor)
         for array, tensor in zip(arrays, tensors, strict=True)
     }
-    if others or not count or count == 1 or model.stateful or model.has_dynamic_outputs:
+    runs_whole = model.has_dynamic_outputs or all(t.shape_signature == (-1,) for t in model.inputs)
+    if others or not count or count == 1 or model.stateful or runs_whole:
         return [arrays]
     return [[array[item : item + 1] for array in arrays] for item in range(count)]
 

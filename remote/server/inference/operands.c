@@ -204,7 +204,9 @@ static void predict_outputs(const struct entry *entry, bool may_be_batch, struct
     const int32_t items = may_be_batch ? operands->inputs[0].shape[0] : 1;
     if (items < 1 || items > ELK_MAX_BATCH || !holds_items(entry, operands, items)) return;
     operands->items = (uint32_t)items;
-    operands->has_known_outputs = !entry->summary->has_dynamic_outputs;
+    operands->has_known_outputs = items == 1
+                                      ? !entry->summary->has_dynamic_outputs
+                                      : !elk_description_prefers_open_shapes(entry->description);
     if (operands->has_known_outputs) operands->output_bytes = operands->items * entry->output_bytes;
 }
 
