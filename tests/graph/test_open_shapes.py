@@ -121,6 +121,7 @@ def test_an_entry_point_that_cannot_run_does_not_stop_the_others(add_operators, 
         package.entry_points["other"].run(np.float32([2]))
 
 
+@pytest.mark.filterwarnings("ignore:the model is not compiled")
 def test_a_main_graph_that_cannot_run_does_not_stop_the_entry_points():
     model = Model()
     x, y = model.input((1,), "float32"), model.tensor((1,), "float32")
