@@ -155,7 +155,7 @@ static elk_status describe(const elk_step *step, const elk_linear_request *reque
     }
     ELK_TRY(describe_output(step, kind, &layer->stage));
     ELK_TRY(elk_convolution_lay_out(layer, step->kernels, request->width_hint, &out->layout));
-    ELK_SUPPORT(request->matrix_count <= ELK_MAX_GRAPH_BYTES / out->layout.packed_bytes ||
+    ELK_SUPPORT((uint64_t)request->matrix_count * out->layout.packed_bytes <= ELK_MAX_GRAPH_BYTES ||
                     !has_values(step, kind),
                 "its packed weights would take more than the limit of %zu bytes",
                 ELK_MAX_GRAPH_BYTES);

@@ -28,7 +28,7 @@ static elk_copy copy_of_ranges(const elk_tensor *input, const range *ranges)
 {
     elk_copy copy = {.unit = elk_dtype_size(input->dtype), .rank = input->shape.rank};
     int64_t to_stride = (int64_t)copy.unit;
-    for (int axis = copy.rank - 1; axis >= 0; axis--) {
+    for (int axis = copy.rank; axis-- > 0;) {
         const range taken = ranges[axis];
         const int64_t stride = elk_stride(input, axis);
         copy.from_offset += (ptrdiff_t)(taken.first * stride);
@@ -153,10 +153,12 @@ typedef struct subscript {
     bool end_is_offset;
 } subscript;
 
-static elk_status read_masks(const elk_step *step, size_t length, subscript *out)
+/* `list` is an operand with a value for each entry. */
+static elk_status read_masks(const elk_step *step, const elk_tensor *list, subscript *out)
 {
-    ELK_REQUIRE(length <= MAX_ENTRIES, "its subscript has %zu entries, and may have at most %d",
-                length, MAX_ENTRIES);
+    const size_t length = list->count;
+    ELK_REQUIRE(length <= MAX_ENTRIES, "tensor '%s' has %zu values, and may have at most %d",
+                list->name, length, MAX_ENTRIES);
     const uint32_t entries = (1U << length) - 1;
     out->length = (int)length;
     out->open_begin = elk_table_uint32(step->options, STRIDED_BEGIN_MASK, 0);
@@ -180,7 +182,7 @@ static elk_status create_strided_slice(elk_step *step)
     ELK_TRY(elk_expect_type_kept(step, 0));
     if (!strides->data) return ELK_OK;
     subscript entries;
-    ELK_TRY(read_masks(step, strides->count, &entries));
+    ELK_TRY(read_masks(step, strides, &entries));
     const uint32_t ranges =
         ((1U << entries.length) - 1) & ~(entries.ellipsis | entries.new_axis | entries.shrink);
     if (!(ranges & ~entries.open_begin)) step->shape_operands &= ~ELK_INPUT(IN_BEGIN);
@@ -191,7 +193,7 @@ static elk_status create_strided_slice(elk_step *step)
 static elk_status read_subscript(const elk_step *step, subscript *out)
 {
     const size_t length = step->inputs[IN_BEGIN]->count;
-    ELK_TRY(read_masks(step, length, out));
+    ELK_TRY(read_masks(step, step->inputs[IN_BEGIN], out));
     ELK_TRY(read_if_known(step, IN_BEGIN, length, out->begin));
     ELK_TRY(read_if_known(step, IN_END, length, out->end));
     return elk_constant_list(step->inputs[IN_STRIDES], length, out->strides);
