@@ -71,6 +71,8 @@ def members_of(kind: Any) -> list[Any]:
                 for name, each in base.members.items()
                 if name not in members or not members[name].docstring
             }
+        if base.name == "Runnable":  # whose members are what most readers look for
+            members = dict.fromkeys(base.members) | members
     public = (each for name, each in members.items() if name[0] != "_" or name == "__call__")
     return sorted(public, key=lambda each: each.is_function)
 

@@ -45,7 +45,7 @@ class Runnable:
         native.set_outputs_type(self._outputs_type)
         self.device: Device = device
         self.info: ModelInfo = model
-        """The whole description. The attributes that follow repeat some of its fields."""
+        """The whole description. The next four repeat some of its fields."""
         self.inputs: Named[TensorInfo] = model.inputs
         self.outputs: Named[TensorInfo] = model.outputs
         self.plan: tuple[PlanEntry, ...] = model.plan
