@@ -95,7 +95,12 @@ static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs)
 
 bool array_call_try_inputs(array_call *self, PyObject *inputs)
 {
-    return view_arrays(self, inputs, false);
+    if (!view_arrays(self, inputs, false)) return false;
+    /* Python adds a leading 1 that was left out, which the library would take time to refuse. */
+    for (size_t i = 0; !self->is_described && i < self->call.input_count; i++)
+        if (self->views[i].rank != elk_description_input(self->target->description, i)->rank)
+            return false;
+    return true;
 }
 
 /* Python explains the usual mistakes first. This keeps any other from reaching memory. */

@@ -61,11 +61,12 @@ def _class(name, cls):
     for base in reversed(cls.__mro__):
         if base.__module__.startswith("elkhorn"):
             members |= dict.fromkeys(inspect.get_annotations(base)) | vars(base)
+            if "__init__" in vars(base):
+                yield from (f"{name}.{each}" for each in _assigned_attributes(base.__init__))
     for member, value in members.items():
         if member in PROTOCOLS:
             yield f"{name}.{member}"
         elif member == "__init__":
-            yield from (f"{name}.{attribute}" for attribute in _assigned_attributes(value))
             if cls.__name__ in MADE_BY_USERS:
                 yield from _callable(name, value)
         elif member.startswith("_") and member != "__call__":
