@@ -22,7 +22,7 @@ elk_description *elk_description_create(void)
 
 void elk_description_free(elk_description *description)
 {
-    if (!description) return;
+    if (!description || atomic_fetch_sub(&description->other_owners, 1) > 0) return;
     elk_region_free(&description->memory);
     free(description);
 }
@@ -73,8 +73,12 @@ elk_description *elk_description_copy(const elk_description *original)
 {
     elk_description *copy = malloc(sizeof *copy);
     if (!copy) return NULL;
-    *copy = *original;
-    copy->memory = (elk_region){0};
+    *copy = (elk_description){.summary = original->summary,
+                              .inputs = original->inputs,
+                              .outputs = original->outputs,
+                              .plan = original->plan,
+                              .entry_points = original->entry_points,
+                              .entry_index = original->entry_index};
     bool failed = false;
     own_contents(&copy->memory, copy, &failed);
     const size_t entry_count = copy->summary.entry_point_count;

@@ -3,6 +3,7 @@
 #define ELK_FORMAT_DESCRIPTION_H
 
 #include "base/memory.h"
+#include "base/refcount.h"
 #include "elkhorn/description.h"
 #include "format/tensor.h"
 
@@ -18,6 +19,7 @@ struct elk_description {
     elk_description *entry_points;
     int32_t entry_index; /* this one's place in that list, or ELK_MAIN_ENTRY */
 
+    elk_refcount other_owners; /* see elk_description_share() */
     elk_region memory; /* owns the arrays and every string, which outlive the loaded model */
 };
 
@@ -29,6 +31,14 @@ elk_description *elk_description_create(void);
 
 /* With its own copy of everything that `original` points to. NULL if there is no memory. */
 elk_description *elk_description_copy(const elk_description *original);
+
+/* Adds an owner to an allocated description that will not change again, and returns it. Each owner
+ * calls elk_description_free(). */
+static inline elk_description *elk_description_share(elk_description *description)
+{
+    elk_refcount_retain(&description->other_owners);
+    return description;
+}
 
 /* Whether the two have the same element type, shape and quantization. */
 bool elk_tensors_match(const elk_tensor_info *a, const elk_tensor_info *b);

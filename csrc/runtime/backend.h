@@ -88,9 +88,9 @@ typedef struct elk_backend_ops {
     elk_status (*load)(elk_backend *backend, const elk_model_source *source,
                        elk_program **out_program);
 
-    /* Optional. Makes a program that shares `program`'s weights and plans, with a description and
-     * an initial state of its own. Either may be unloaded first: the source's bytes last until both
-     * are, but `program`'s description may be freed once it is. */
+    /* Optional. Makes a program that shares `program`'s weights, plans and description (see
+     * elk_description_share()), with an initial state of its own. Either may be unloaded first: the
+     * source's bytes last until both are. */
     elk_status (*instantiate)(elk_backend *backend, elk_program *program,
                               elk_program **out_program);
 

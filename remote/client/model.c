@@ -79,13 +79,9 @@ elk_status elk_remote_model_instantiate(const elk_remote_model *origin,
                                         elk_remote_model **out_model)
 {
     const size_t entry_point_count = origin->base.description->summary.entry_point_count;
-    elk_description *description = elk_host->description_copy(origin->base.description);
-    elk_remote_model *model = description ? create(origin->file, entry_point_count) : NULL;
-    if (!model) {
-        elk_description_free(description);
-        return elk_out_of_memory();
-    }
-    model->base.description = description;
+    elk_remote_model *model = create(origin->file, entry_point_count);
+    if (!model) return elk_out_of_memory();
+    model->base.description = elk_description_share(origin->base.description);
     model->base.cost = origin->base.cost;
     memcpy(model->routes, origin->routes, (1 + entry_point_count) * sizeof(elk_route));
     *out_model = model;

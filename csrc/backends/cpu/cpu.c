@@ -94,7 +94,8 @@ static elk_status cpu_instantiate(elk_backend *backend, elk_program *origin,
 {
     (void)backend;
     elk_cpu_program *program;
-    ELK_TRY(elk_cpu_program_instantiate(elk_cpu_program_of(origin)->model, &program));
+    ELK_TRY(elk_cpu_program_instantiate(elk_cpu_program_of(origin)->model, origin->description,
+                                        &program));
     *out_program = &program->host.base;
     return ELK_OK;
 }

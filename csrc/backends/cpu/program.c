@@ -23,22 +23,22 @@ static void release_model(elk_cpu_model *model)
     free(model);
 }
 
-elk_status elk_cpu_program_instantiate(elk_cpu_model *model, elk_cpu_program **out_program)
+elk_status elk_cpu_program_instantiate(elk_cpu_model *model, elk_description *description,
+                                       elk_cpu_program **out_program)
 {
     elk_cpu_program *program = malloc(sizeof *program);
     if (!program) return elk_out_of_memory();
     *program = (elk_cpu_program){.host = {.base.has_raw_layout = true, .module = model->module},
                                  .model = model};
     elk_refcount_retain(&model->references);
-    elk_program *base = &program->host.base;
-    elk_status status =
+    const elk_status status =
         elk_instance_create(elk_module_variable_count(model->module), &program->host.instance);
-    if (status == ELK_OK) status = elk_module_describe(model->module, &base->description);
     if (status != ELK_OK) {
         elk_cpu_program_destroy(program);
         return status;
     }
-    base->cost.cycles = guess_cycles(base->description);
+    program->host.base.description = elk_description_share(description);
+    program->host.base.cost.cycles = guess_cycles(description);
     *out_program = program;
     return ELK_OK;
 }
@@ -52,7 +52,10 @@ elk_status elk_cpu_program_create(const uint8_t *data, size_t size,
     elk_status status = elk_model_parse(data, size, &model->file);
     if (status == ELK_OK) status = elk_module_create(model->file, options, &model->module);
     if (status == ELK_OK) status = elk_frame_create(model->module, &model->frame);
-    if (status == ELK_OK) status = elk_cpu_program_instantiate(model, out_program);
+    elk_description *description = NULL;
+    if (status == ELK_OK) status = elk_module_describe(model->module, &description);
+    if (status == ELK_OK) status = elk_cpu_program_instantiate(model, description, out_program);
+    elk_description_free(description);
     release_model(model);
     return status;
 }

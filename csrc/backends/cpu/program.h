@@ -21,7 +21,8 @@ typedef struct elk_cpu_program {
 /* `data` must outlive the program and its instances. The caller owns the description of each. */
 elk_status elk_cpu_program_create(const uint8_t *data, size_t size,
                                   const elk_module_options *options, elk_cpu_program **out_program);
-elk_status elk_cpu_program_instantiate(elk_cpu_model *model, elk_cpu_program **out_program);
+elk_status elk_cpu_program_instantiate(elk_cpu_model *model, elk_description *description,
+                                       elk_cpu_program **out_program);
 void elk_cpu_program_destroy(elk_cpu_program *program);
 
 /* Runs a pinned job of a CPU program to its end, or until it is abandoned. */

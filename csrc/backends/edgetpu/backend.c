@@ -110,10 +110,8 @@ static elk_status tpu_instantiate(elk_backend *backend, elk_program *origin,
 {
     (void)backend;
     elk_tpu_loaded_model *loaded = elk_tpu_program_of(origin)->loaded;
-    elk_description *description = NULL;
-    elk_status status = elk_module_describe(loaded->module, &description);
-    if (status == ELK_OK) status = elk_tpu_model_describe(loaded->model, description);
-    if (status == ELK_OK) status = create_program(loaded, description, out_program);
+    elk_description *description = elk_description_share(origin->description);
+    const elk_status status = create_program(loaded, description, out_program);
     if (status != ELK_OK) elk_description_free(description);
     return status;
 }

@@ -19,7 +19,7 @@
     entry(set_error) entry(error_save) entry(error_restore) entry(log) entry(check_interrupt) \
     entry(sleep_interruptibly) entry(background_start) entry(background_wait) \
     entry(background_finish) entry(background_abandon) entry(region_allocate) \
-    entry(region_string) entry(region_move) entry(description_create) entry(description_copy) \
+    entry(region_string) entry(region_move) entry(description_create) \
     entry(shape_equal) entry(tensor_set_shape) entry(has_described_shape) \
     entry(check_described_output) entry(job_pin) entry(job_unpin) entry(job_check) \
     entry(job_output) entry(job_record) entry(job_complete) entry(engine_fault) \

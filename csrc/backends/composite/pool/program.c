@@ -224,15 +224,16 @@ static bool load_on_returned_members(void *user_data)
     return program->unreachable != 0;
 }
 
-/* The last step of a load or an instantiation. `model` is what the program is to be described as.
+/* The last step of a load or an instantiation. An instance shares the description of its `origin`.
  */
-static elk_status finish_program(elk_pool_program *program, const elk_description *model)
+static elk_status finish_program(elk_pool_program *program, const elk_pool_program *origin)
 {
     for (size_t i = 0; i < program->base.copies; i++)
         program->base.has_raw_layout |= program->replicas[i].has_raw_layout;
     if (program->unreachable && !program->stateful)
         ELK_TRY(elk_late_loader_start(load_on_returned_members, program, &program->late_loader));
-    program->base.description = elk_description_copy(model);
+    program->base.description = origin ? elk_description_share(origin->base.description)
+                                       : elk_description_copy(program->model);
     return program->base.description ? ELK_OK : elk_out_of_memory();
 }
 
@@ -243,7 +244,7 @@ static elk_status fill(elk_pool_program *program, const elk_model_source *source
     if (!program->stateful) ELK_TRY(load_twins(program, source->options, unable));
     if (program->stateful ? program->pool->group.count > 1 : program->unreachable != 0)
         ELK_TRY(elk_source_save(source, &program->family->saved));
-    return finish_program(program, program->model);
+    return finish_program(program, NULL);
 }
 
 /* The twin is read once, since its file may change between one member's load and the next. If it
@@ -358,7 +359,7 @@ elk_status elk_pool_program_instantiate(const elk_pool_program *origin,
     elk_refcount_retain(&program->family->references);
     elk_status status = origin->stateful ? place_stateful_instance(program, origin)
                                          : instantiate_replicas(program, origin);
-    if (status == ELK_OK) status = finish_program(program, origin->base.description);
+    if (status == ELK_OK) status = finish_program(program, origin);
     return hand_out(program, status, out_program);
 }
 
