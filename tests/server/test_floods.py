@@ -135,7 +135,10 @@ def test_heavy_senders_are_refused_and_a_slow_bystander_is_not(
 @pytest.mark.slow
 def test_heavy_senders_that_keep_trying_harm_no_bystander(serve, connect, resources):
     server, message = serve(*OPTIONS, command=SERVE), echo_request(50)
-    links = [resources.enter_context(contextlib.closing(StallingLink(server, 0))) for _ in range(8)]
+    # Enough for the handshake, whose limit a busy machine could otherwise pass before the loop.
+    links = [
+        resources.enter_context(contextlib.closing(StallingLink(server, 4096))) for _ in range(8)
+    ]
     heavy = [resources.enter_context(Connection(link.address)) for link in links] * 6
     calls = [connection.submit(message, timeout=None) for connection in heavy]
     for link in links:
