@@ -311,6 +311,25 @@ def test_a_placeholder_shape_fails_at_allocation_and_a_real_one_runs():
     assert invoke(both, [range(6)]) == [[1, 5, 9]]
 
 
+@pytest.mark.parametrize("stated", [(), (1, 0, 0, 1), (1, 1, 1, 1)])
+def test_a_placeholder_needs_no_shape_signature(stated):
+    model = Model()
+    x = model.input(stated, "float32")
+    operands = [x, model.constant(np.ones((1, 2, 2, 1), np.float32)), model.constant([0.0])]
+    y = open_models.apply(model, "CONV_2D", operands, (), padding="VALID", stride_w=2, stride_h=2)
+    model.signature("sums", {"x": x}, {"y": y})
+    both = Both(model.build([y]))
+    both.get_input_details()
+    with pytest.raises(RuntimeError, match="CONV_2D"):
+        both.ours.allocate_tensors()
+    for width in (4, 6):
+        resize(both, [1, 2, width, 1], strict=False)
+        both.allocate_tensors()
+        assert invoke(both, np.ones((1, 2, width, 1))) == [[[[4]] * (width // 2)]]
+    ones = np.ones((1, 2, 2, 1), np.float32)
+    Both(model.build([y])).do(lambda each: each.get_signature_runner()(x=ones))
+
+
 def test_an_output_that_values_size_has_its_real_shape_after_each_invoke():
     both = Both(open_models.counter())
     both.allocate_tensors()

@@ -56,6 +56,11 @@ class Graph:
             self.arrays.clear()
             self._shapes[index] = shape
 
+    def resized_inputs(self) -> dict[int, Shape]:
+        """Their shapes, by their positions among the inputs."""
+        inputs = enumerate(self._file.subgraphs[self.subgraph].inputs)
+        return {place: self._shapes[index] for place, index in inputs if index in self._shapes}
+
     @property
     def is_allocated(self) -> bool:
         return self._runnable is not None

@@ -51,6 +51,14 @@ def _read(path: PathLike | None, content: bytes | bytearray | memoryview | None)
         raise ValueError(f"Could not open '{path}'. {error}") from None
 
 
+def _parses(data: bytes) -> bool:
+    try:
+        _core.model_file(data)
+    except elkhorn.InvalidModelError:
+        return False
+    return True
+
+
 def _choose_device(data: bytes, delegates: list[Delegate], threads: int | None) -> elkhorn.Device:
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise ValueError(f"num_threads should be an int >= 1, or None, and is {threads!r}")
@@ -95,6 +103,10 @@ class Interpreter:
             self._package = self._device.load(data if model_path is None else model_path)
         except elkhorn.UnsupportedError:
             elkhorn.inspect(data)  # A sound file still has details, and fails at allocation.
+        except elkhorn.InvalidModelError:
+            # The inputs' shapes may be placeholders that no shape signature marks as open.
+            if "compiled_models" in self._device.capabilities or not _parses(data):
+                raise
         if self._exposes_results:
             self._package = None
         self._file = Declarations(data)
@@ -110,7 +122,7 @@ class Interpreter:
             return self._package
         data = self._loadable()
         try:
-            self._package = self._device.load(data)
+            self._package = self._device.load(data, shapes=self._main.resized_inputs())
             return self._package
         except elkhorn.UnsupportedError as error:
             model = elkhorn.inspect(data)
