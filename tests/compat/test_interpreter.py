@@ -391,6 +391,38 @@ def test_allocating_after_a_resize_resets_variable_tensors():
     assert first[0] and not all(first)
 
 
+def two_lstms():
+    """Signatures "a" and "b", each a subgraph with its own LSTM: "x", (1, time, 1) -> "y"."""
+    model = Model()
+    for key, graph in {"a": model, "b": model.subgraph()}.items():
+        x = graph.input((1, -1, 1), "float32")
+        weight, bias = graph.constant([[0.5]]), graph.constant([0.5])
+        state = [graph.tensor((1, 1), "float32", variable=True) for _ in range(2)]
+        operands = [x, *[weight] * 8, *[None] * 3, *[bias] * 4, None, None, *state]
+        y = graph.tensor((1, -1, 1), "float32")
+        graph.operator(
+            "UNIDIRECTIONAL_SEQUENCE_LSTM", operands, [y], fused_activation_function="TANH"
+        )
+        graph.outputs = [y]
+        graph.signature(key, {"x": x}, {"y": y})
+    return model.build(model.outputs)
+
+
+def test_a_resize_resets_one_signatures_variable_tensors_and_a_reset_all():
+    def play(interpreter):
+        results = []
+        for key, steps in ["a1", "b1", "b2", "a1", "a3", "b2", "-0", "b2", "a3"]:
+            if key == "-":
+                interpreter.reset_all_variables()
+            else:
+                x = np.ones((1, int(steps), 1), np.float32)
+                results.append(interpreter.get_signature_runner(key)(x=x)["y"].max())
+        return results
+
+    both = Both(two_lstms())
+    np.testing.assert_allclose(play(both.ours), play(both.theirs), rtol=1e-5)
+
+
 def test_a_tensor_of_a_type_that_elkhorn_lacks_has_details():
     model = Model()
     x = model.input((2, 3), "float64", signature=[-1, 3])

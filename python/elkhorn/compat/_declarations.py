@@ -14,6 +14,7 @@ Details: TypeAlias = dict[str, Any]
 # By the schema's TensorType. What NumPy lacks is `object`.
 _TYPE_CODES = "f4 f2 i4 u1 i8 S ? i2 c8 i1 f8 c16 u8 O O u4 u2 i1"
 _TYPES = dict(enumerate(np.dtype(code).type for code in _TYPE_CODES.split()))
+_RESOURCE = 13
 
 
 class Subgraph(NamedTuple):
@@ -84,6 +85,13 @@ class Declarations:
             for key, subgraph, inputs, outputs in self.native.signatures()
         }
         self._tensors: dict[tuple[int, int], Tensor] = {}
+
+    def has_resources(self) -> bool:
+        return any(
+            self.native.tensor(number, index)["type"] == _RESOURCE
+            for number, subgraph in enumerate(self.subgraphs)
+            for index in range(subgraph.tensor_count)
+        )
 
     def tensor(self, subgraph: int, index: int) -> Tensor:
         """Programs ask for the inputs' and outputs' details on every frame, so it remembers."""

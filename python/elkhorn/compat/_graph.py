@@ -80,8 +80,9 @@ class Graph:
         """As in TensorFlow Lite, it resets the variable tensors but no resource variable."""
         input_shapes = tuple(self.shape(tensor.tensor_index) for tensor in runnable.inputs)
         output_shapes, are_dynamic = self._infer_outputs(runnable, input_shapes)
-        if self._shapes and runnable.stateful:
-            self.reset_variable_tensors(runnable)
+        has_old_state = self._shapes and runnable.stateful
+        if has_old_state and self._file.native.has_variable_tensors(self.subgraph):
+            runnable._package.reset_state()
         tensors = (*runnable.outputs, *runnable.inputs)
         arrays = {
             tensor.tensor_index: np.zeros(shape, tensor.dtype)
@@ -98,10 +99,6 @@ class Graph:
         if outputs and not runnable.stateful:
             self.run_in_place = partial(runnable._native.run, *self._arguments)
         self._runnable = runnable
-
-    def reset_variable_tensors(self, runnable: Runnable) -> None:
-        if self._file.native.has_variable_tensors(self.subgraph):
-            runnable._package.reset_state()
 
     def assign(self, index: int, value: ArrayLike) -> None:
         array, target = np.asarray(value), self.arrays[index]

@@ -113,17 +113,19 @@ class Interpreter:
         self._main = Graph(self._file, 0)
         self._arrays = self._main.arrays
         self._signature_graphs: dict[str, Graph] = {}  # for signatures of the other subgraphs
+        self._signature_packages: dict[int, elkhorn.Package] = {}  # by subgraph
 
     def _loadable(self) -> bytes:
         return self._file.native.expose_results() if self._exposes_results else self._file.data
 
     def _load(self) -> elkhorn.Package:
-        if self._package:
-            return self._package
+        self._package = self._package or self._new_package()
+        return self._package
+
+    def _new_package(self) -> elkhorn.Package:
         data = self._loadable()
         try:
-            self._package = self._device.load(data, shapes=self._main.resized_inputs())
-            return self._package
+            return self._device.load(data, shapes=self._main.resized_inputs())
         except elkhorn.UnsupportedError as error:
             model = elkhorn.inspect(data)
             lacking = list(model.unsupported)
@@ -135,8 +137,17 @@ class Interpreter:
                 f"Encountered unresolved custom op: {lacking[0]}.\n{error}"
             ) from None
 
+    def _package_for(self, subgraph: int) -> elkhorn.Package:
+        """A resize resets one subgraph's variable tensors, but a package resets all its state. So
+        such a subgraph gets a package of its own, unless there are resource variables to share."""
+        if subgraph not in self._signature_packages:
+            file = self._file
+            is_apart = file.native.has_variable_tensors(subgraph) and not file.has_resources()
+            self._signature_packages[subgraph] = self._new_package() if is_apart else self._load()
+        return self._signature_packages[subgraph]
+
     def _load_entry_point(self, key: str) -> elkhorn.EntryPoint:
-        entry_points = self._load().entry_points
+        entry_points = self._package_for(self._file.signatures[key].subgraph).entry_points
         if key not in entry_points:
             raise elkhorn.UnsupportedError(f"{self._device.uri} cannot run the signature {key!r}")
         return entry_points[key]
@@ -252,8 +263,9 @@ class Interpreter:
     def reset_all_variables(self) -> None:
         """Resets the variable tensors, such as an LSTM's. As in LiteRT, a model that has only
         resource variables keeps its state."""
-        if self._package:
-            self._main.reset_variable_tensors(self._package)
+        for subgraph, package in {0: self._package, **self._signature_packages}.items():
+            if package and self._file.native.has_variable_tensors(subgraph):
+                package.reset_state()
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
         return {
