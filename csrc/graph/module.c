@@ -148,25 +148,39 @@ static void number_steps(const elk_inferred_shapes *shapes)
     }
 }
 
-/* `create` has checked all that does not depend on shapes. So if an input is open, a failure here
- * only shows that its default shape is a placeholder. */
-static elk_status plan_default_shapes(const loader *load, elk_module_graph *graph)
+/* `create` has checked all that does not depend on shapes, so a failure to plan the default shapes
+ * may only show that they are placeholders. Returns ELK_OK if the load should go on. */
+static elk_status judge_default_shapes(const loader *load, const elk_function *function,
+                                       elk_status status)
 {
-    const elk_function *function = &graph->function;
-    ELK_TRY(elk_inferred_shapes_init(&graph->described, function));
-    const elk_status status =
-        elk_infer_shapes(&graph->described, &load->module->plans, true, &load->module->budget);
-    bool is_open = false, is_changed = false;
+    if (!elk_is_about_model(status)) return status;
+    bool is_changed = false;
+    const elk_tensor *suspect = NULL;
     for (size_t i = 0; i < function->input_count; i++) {
         const elk_tensor *input = &function->tensors[function->inputs[i]];
         const elk_tensor *stated = &function->subgraph->tensors[function->inputs[i]];
-        is_open |= input->open_axes != 0;
-        is_changed |= input->open_axes != stated->open_axes ||
-                      !elk_shape_equal(&input->shape, &stated->shape);
+        if (input->open_axes) return ELK_OK;
+        is_changed |= stated->open_axes || !elk_shape_equal(&input->shape, &stated->shape);
+        /* Converters write an unknown rank as a scalar, and some an unknown size as 0. */
+        if (!suspect && (input->shape.rank == 0 || input->count == 0)) suspect = input;
     }
-    if (status != ELK_OK && !(is_open && elk_is_about_model(status)))
-        return is_changed ? elk_blame_inputs(status) : status;
-    if (status != ELK_OK) elk_inferred_shapes_give_up(&graph->described);
+    if (is_changed) return elk_blame_inputs(status);
+    if (!suspect) return status;
+    if (load->options->is_for_inspection) return ELK_OK;
+    return elk_fail(status,
+                    "%s. If the shape %s of input '%s' is a placeholder, give a real one at load",
+                    elk_last_error(), elk_shape_text(&suspect->shape).text, suspect->name);
+}
+
+static elk_status plan_default_shapes(const loader *load, elk_module_graph *graph)
+{
+    ELK_TRY(elk_inferred_shapes_init(&graph->described, &graph->function));
+    const elk_status status =
+        elk_infer_shapes(&graph->described, &load->module->plans, true, &load->module->budget);
+    if (status != ELK_OK) {
+        ELK_TRY(judge_default_shapes(load, &graph->function, status));
+        elk_inferred_shapes_give_up(&graph->described);
+    }
     number_steps(&graph->described);
     return ELK_OK;
 }

@@ -39,6 +39,19 @@ def test_shapes_that_cannot_be_given_are_refused(shapes, complaint):
         load(open_models.doubler(), shapes=shapes)
 
 
+@pytest.mark.parametrize("stated", [(), (1, 0, 0, 1)])
+def test_a_placeholder_with_no_signature_can_be_inspected_and_its_refusal_says_what_to_do(stated):
+    model = Model()
+    x = model.input(stated, "float32", name="x")
+    data = model.build([apply(model, "RESIZE_BILINEAR", [x, model.constant([1, 2])], ())])
+    assert elkhorn.inspect(data).needs_shapes
+    device = elkhorn.open("cpu")
+    with pytest.raises(elkhorn.InvalidModelError, match="of input 'x' is a placeholder, give a"):
+        device.load(data)
+    package = device.load(data, shapes={"x": (1, 1, 1, 1)})
+    assert package.run(np.full((1, 1, 1, 1), 5, np.float32))[0].tolist() == [[[[5], [5]]]]
+
+
 def test_shapes_that_the_model_cannot_run_on_are_refused_at_load():
     with pytest.raises(elkhorn.InvalidArgumentError, match="RESHAPE"):
         load(open_models.pair_sums(), shapes={"x": (1, 5)})
