@@ -99,6 +99,11 @@ elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
 
     const elk_function *function = frame->described->function;
     ELK_TRY(elk_interpreter_enter(interpreter, function));
+    for (size_t i = 0; entry->zeros && i < function->input_count; i++) {
+        const elk_tensor *input = &function->tensors[function->inputs[i]];
+        interpreter->calls[0].slots[function->places[function->inputs[i]].slot] =
+            elk_array_borrow(input->dtype, &input->shape, entry->zeros);
+    }
     for (size_t i = 0; i < entry->inputs.count; i++) {
         const int32_t slot = function->places[entry->inputs.tensors[i]].slot;
         elk_array *input = &interpreter->calls[0].slots[slot];

@@ -185,26 +185,43 @@ static elk_status plan_default_shapes(const loader *load, elk_module_graph *grap
     return ELK_OK;
 }
 
-static elk_status expect_no_resource(const elk_function *function, const elk_tensor_names *list)
+static elk_status expect_no_resource(const elk_function *function, const int32_t *tensors,
+                                     size_t count)
 {
-    for (size_t i = 0; i < list->count; i++)
-        ELK_SUPPORT(!function->tensors[list->tensors[i]].is_resource,
+    for (size_t i = 0; i < count; i++)
+        ELK_SUPPORT(!function->tensors[tensors[i]].is_resource,
                     "tensor '%s' has the type resource, which a caller can neither give nor get",
-                    function->tensors[list->tensors[i]].name);
+                    function->tensors[tensors[i]].name);
     return ELK_OK;
+}
+
+static elk_status connect_inputs(elk_module *module, const elk_function *function, elk_entry *entry)
+{
+    const int32_t *named = entry->inputs.tensors;
+    for (size_t i = 0; i < entry->inputs.count; i++)
+        ELK_REQUIRE(elk_lists_tensor(function->inputs, function->input_count, named[i]) &&
+                        !elk_lists_tensor(named, i, named[i]),
+                    "entry point '%s' has an input twice, or one that its subgraph lacks",
+                    entry->name);
+    if (entry->inputs.count == function->input_count) return ELK_OK;
+
+    size_t bytes = 0;
+    for (size_t i = 0; i < function->input_count; i++)
+        if (!elk_lists_tensor(named, entry->inputs.count, function->inputs[i]))
+            bytes = elk_max_size(bytes, function->tensors[function->inputs[i]].bytes);
+    ELK_SUPPORT(bytes <= module->budget.bytes,
+                "the inputs that entry point '%s' leaves out are too large", entry->name);
+    module->budget.bytes -= bytes;
+    entry->zeros = elk_region_allocate(&module->memory, bytes, 1);
+    return entry->zeros ? ELK_OK : elk_out_of_memory();
 }
 
 static elk_status connect_entry(elk_module *module, elk_entry *entry)
 {
     const elk_function *function = &module->graphs[entry->subgraph].function;
-    ELK_TRY(expect_no_resource(function, &entry->inputs));
-    ELK_TRY(expect_no_resource(function, &entry->outputs));
-    bool has_same_inputs = entry->inputs.count == function->input_count;
-    for (size_t i = 0; has_same_inputs && i < function->input_count; i++)
-        has_same_inputs =
-            elk_lists_tensor(entry->inputs.tensors, entry->inputs.count, function->inputs[i]);
-    ELK_REQUIRE(has_same_inputs, "entry point '%s' has other inputs than its subgraph",
-                entry->name);
+    ELK_TRY(expect_no_resource(function, function->inputs, function->input_count));
+    ELK_TRY(expect_no_resource(function, entry->outputs.tensors, entry->outputs.count));
+    ELK_TRY(connect_inputs(module, function, entry));
     entry->output_of_slot =
         elk_region_allocate(&module->memory, function->slot_count, sizeof(int32_t));
     if (!entry->output_of_slot) return elk_out_of_memory();

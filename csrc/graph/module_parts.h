@@ -24,6 +24,7 @@ typedef struct elk_entry {
     int32_t subgraph;
     elk_tensor_names inputs, outputs; /* the main graph's have no `names` */
     int32_t *output_of_slot;          /* the first output that a slot holds, or ELK_NONE */
+    const void *zeros; /* for the subgraph's inputs that `inputs` leaves out, if any */
     elk_refusal refusal;
     const char *missing_operators;
 } elk_entry;

@@ -153,6 +153,16 @@ def test_a_main_graph_that_cannot_run_does_not_stop_the_entry_points():
             package.run(np.float32([2]))
 
 
+def test_an_input_that_a_signature_leaves_out_is_zero():
+    model = Model()
+    a, b = (model.input((2,), "float32") for _ in "ab")
+    y = apply(model, "SUB", [a, b], (2,))
+    model.signature("negate", {"x": b}, {"y": y})
+    package = load(model.build([y]))
+    package.run([np.float32([5, 6])] * 2)
+    assert package.entry_points["negate"].run(np.float32([1, 2]))["y"].tolist() == [-1, -2]
+
+
 def test_a_signature_may_name_only_its_subgraph_s_inputs_and_outputs():
     model = Model()
     x = model.input((1,), "float32")
