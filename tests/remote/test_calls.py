@@ -34,6 +34,13 @@ def column_sums():
     return model.build([apply(model, "SUM", [x, model.constant([0])], (1, 2), keep_dims=True)])
 
 
+def shares():
+    """The softmax of "x", float32 (-1,): 1 for each item of a batch, and less in a long vector."""
+    model = Model()
+    x = model.input((-1,), "float32", name="x")
+    return model.build([apply(model, "SOFTMAX", [x], (-1,), beta=1.0)])
+
+
 def tensors_of(runnable):
     return [(t.name, t.shape, t.shape_signature) for t in (*runnable.inputs, *runnable.outputs)]
 
@@ -96,6 +103,11 @@ def test_shapes_given_at_load_are_not_taken_for_a_batch(device):
     assert_array_equal(device.load(column_sums(), shapes={"x": (3, 2)}).run(row(2, 3))[0], [[6, 9]])
     package = device.load(pair_sums(), shapes={"x": (1, 4)})
     assert_array_equal(package.run(row(4, items=2))[0], [[1, 5], [9, 13]])
+
+
+def test_a_batch_is_not_taken_for_a_longer_vector(device):
+    assert_array_equal(device.load(shares()).run(floats(3, 3))[0], [0.5, 0.5])
+    assert_array_equal(device.load(shares(), shapes={"x": (1,)}).run(floats(3, 3))[0], [1, 1])
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,14 @@ const struct entry *model_find_entry(const struct model *model, const char *name
     return NULL;
 }
 
+/* What the remote device may put in one request. It must send a batch item by item if the runtime
+ * would take several items for one input of another shape. */
+static uint32_t items_per_request(const elk_description *description, const struct options *options)
+{
+    if (elk_description_prefers_open_shapes(description)) return 1;
+    return make_entry(description, options).max_batch;
+}
+
 grpc_byte_buffer *model_describe(const struct server *server, const struct model *model,
                                  const elk_description *description)
 {
@@ -95,11 +103,11 @@ grpc_byte_buffer *model_describe(const struct server *server, const struct model
     Elkhorn__V1__ModelDescription message = ELKHORN__V1__MODEL_DESCRIPTION__INIT;
     message.id = (char *)model->id;
     message.accepts_calls = true;
-    message.max_batch = make_entry(description, server->options).max_batch;
+    message.max_batch = items_per_request(description, server->options);
     elk_wire_write_model(description, &arena, &message);
     for (size_t i = 0; !arena.exceeded && i < message.n_entry_points; i++)
         message.entry_points[i]->max_batch =
-            make_entry(elk_description_entry_point(description, i), server->options).max_batch;
+            items_per_request(elk_description_entry_point(description, i), server->options);
     grpc_byte_buffer *described =
         arena.exceeded ? NULL : elk_wire_write(&(elk_outgoing){.message = &message.base});
     elk_arena_free(&arena);
