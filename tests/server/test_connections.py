@@ -192,13 +192,30 @@ def test_tls_sends_the_whole_chain(serve, resources, tmp_path):
     assert_serves_arithmetic(Endpoint(server, root[0], resources).connect())
 
 
-def test_a_client_may_be_certified_by_any_listed_authority(start, connect, identity, tmp_path):
+@pytest.fixture
+def call_as(connect, identity):
+    """The name of the status that a client with this certificate and key gets."""
+
+    def call(server, own):
+        certificate, key = (path.read_bytes() for path in own)
+        credentials = grpc.ssl_channel_credentials(identity[0].read_bytes(), key, certificate)
+        return connect(server, credentials).submit(arithmetic_request()).code().name
+
+    return call
+
+
+def test_a_client_may_be_certified_by_any_listed_authority(start, call_as, tmp_path):
     authorities = [self_signed(tmp_path, name) for name in ("first", "second", "unlisted")]
     (tmp_path / "listed.pem").write_bytes(b"".join(pem.read_bytes() for pem, _ in authorities[:2]))
     server = start("tls", "--tls-client-ca", tmp_path / "listed.pem").server
-    codes = []
-    for authority in authorities:
-        certificate, key = (path.read_bytes() for path in self_signed(tmp_path, "own", authority))
-        credentials = grpc.ssl_channel_credentials(identity[0].read_bytes(), key, certificate)
-        codes.append(connect(server, credentials).submit(arithmetic_request()).code().name)
+    codes = [call_as(server, self_signed(tmp_path, "own", authority)) for authority in authorities]
     assert codes == ["OK", "OK", "UNAVAILABLE"]
+
+
+@pytest.mark.parametrize("listed", ["intermediate", "client"])
+def test_a_listed_certificate_needs_no_root(start, call_as, tmp_path, listed):
+    root = self_signed(tmp_path, "root")
+    client = self_signed(tmp_path, "client", self_signed(tmp_path, "intermediate", root))
+    server = start("tls", "--tls-client-ca", tmp_path / f"{listed}.pem").server
+    assert call_as(server, client) == "OK"
+    assert call_as(server, self_signed(tmp_path, "other", root)) == "UNAVAILABLE"

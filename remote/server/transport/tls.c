@@ -65,15 +65,18 @@ static bool use_key(SSL_CTX *context, BIO *pem)
     return good;
 }
 
-/* Only these authorities are trusted, and not the system's. */
+/* Only these certificates are trusted, and not the system's. Each is trusted by itself, so it may
+ * be an intermediate authority's or one client's own. */
 static bool require_client_certificates(SSL_CTX *context, BIO *pem)
 {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    X509_STORE *trusted = SSL_CTX_get_cert_store(context);
+    X509_STORE_set_flags(trusted, X509_V_FLAG_PARTIAL_CHAIN);
     for (int count = 0;; count++) {
         X509 *authority = read_certificate(pem);
         if (!authority) return count > 0;
-        const bool added = X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority) &&
-                           SSL_CTX_add_client_CA(context, authority);
+        const bool added =
+            X509_STORE_add_cert(trusted, authority) && SSL_CTX_add_client_CA(context, authority);
         X509_free(authority);
         if (!added) return false;
     }
