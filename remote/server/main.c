@@ -63,8 +63,8 @@ static bool listen_and_serve(struct server *server, struct problem *problem)
         server->grpc = create_grpc_server(options);
         grpc_server_register_completion_queue(server->grpc, server->queue, NULL);
         grpc_server_start(server->grpc);
-        started = connections_start(&listeners, tls, options->max_connections, server->grpc,
-                                    &server->connections, problem) &&
+        started = connections_start(options, &listeners, tls, server->grpc, &server->connections,
+                                    problem) &&
                   listeners_announce(options, &listeners, problem);
         if (started)
             loop_run(server);

@@ -219,3 +219,13 @@ def test_a_listed_certificate_needs_no_root(start, call_as, tmp_path, listed):
     server = start("tls", "--tls-client-ca", tmp_path / f"{listed}.pem").server
     assert call_as(server, client) == "OK"
     assert call_as(server, self_signed(tmp_path, "other", root)) == "UNAVAILABLE"
+
+
+def test_a_verbose_server_says_why_a_handshake_failed(start, call_as, identity, tmp_path):
+    endpoint = start("tls", "--tls-client-ca", identity[0], "--verbose")
+    server = endpoint.server
+    call_as(server, self_signed(tmp_path, "own", self_signed(tmp_path, "unlisted")))
+    endpoint.connect().submit(arithmetic_request()).code()
+    for reason in "unable to get local issuer certificate", "peer did not return a certificate":
+        line = f"the TLS handshake failed: {reason}"
+        wait_until(lambda line=line: line in server.log, line)

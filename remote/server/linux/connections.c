@@ -63,6 +63,7 @@ struct connections {
     grpc_server *grpc;
     grpc_server_credentials *credentials;
     SSL_CTX *tls;
+    bool verbose;
     int epoll, exit_event;
     bool has_thread;
     elk_thread thread;
@@ -172,6 +173,9 @@ static bool run_relay(const struct connections *connections, struct record *reco
 {
     const struct relay_progress progress = relay_run(record->relay, record->grpc_has_closed);
     record->counter.bytes += (int64_t)progress.bytes_to_grpc;
+    if (progress.handshake_failure && connections->verbose)
+        log_line("refused %s: the TLS handshake failed: %s", record->connection.address,
+                 progress.handshake_failure);
     return !progress.finished &&
            set_watch(connections, EPOLL_CTL_MOD, &record->client, progress.client_events) &&
            (record->grpc_has_closed ||
@@ -346,14 +350,16 @@ static bool create_epoll(struct connections *connections, const struct listeners
     return good;
 }
 
-bool connections_start(struct listeners *listeners, SSL_CTX *tls, int limit, grpc_server *grpc,
-                       struct connections **out_connections, struct problem *problem)
+bool connections_start(const struct options *options, struct listeners *listeners, SSL_CTX *tls,
+                       grpc_server *grpc, struct connections **out_connections,
+                       struct problem *problem)
 {
     struct connections *connections = *out_connections = malloc(sizeof *connections);
     if (!connections) return fail_out_of_memory(problem);
     *connections = (struct connections){.grpc = grpc,
                                         .credentials = grpc_insecure_server_credentials_create(),
                                         .tls = tls,
+                                        .verbose = options->verbose,
                                         .accept_lock = ELK_MUTEX_INITIALIZER,
                                         .listeners = listeners,
                                         .lock = ELK_MUTEX_INITIALIZER};
@@ -364,6 +370,7 @@ bool connections_start(struct listeners *listeners, SSL_CTX *tls, int limit, grp
     if (!create_epoll(connections, listeners))
         return fail(problem, ELK_OUT_OF_MEMORY, "cannot watch sockets: %s", strerror(errno));
 
+    const int limit = options->max_connections;
     connections->limit = make_room(limit);
     if (connections->limit == 0)
         return fail_invalid(problem, "the limit on open files leaves no room for a connection");

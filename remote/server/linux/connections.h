@@ -26,10 +26,12 @@ struct connection {
 };
 
 /* Starts a thread that accepts for `grpc`, which has been started, and closes connections beyond
- * `limit` as they arrive. Call it when every other lasting descriptor is open. `listeners` and
- * `tls`, which may be NULL, are borrowed. Call connections_destroy() even after a failure. */
-bool connections_start(struct listeners *listeners, SSL_CTX *tls, int limit, grpc_server *grpc,
-                       struct connections **out_connections, struct problem *problem);
+ * --max-connections as they arrive. Call it when every other lasting descriptor is open.
+ * `listeners` and `tls`, which may be NULL, are borrowed. Call connections_destroy() even after a
+ * failure. */
+bool connections_start(const struct options *options, struct listeners *listeners, SSL_CTX *tls,
+                       grpc_server *grpc, struct connections **out_connections,
+                       struct problem *problem);
 
 /* Closes the listeners. Once it has returned, gRPC gets no new connection. */
 void connections_stop_accepting(struct connections *connections);

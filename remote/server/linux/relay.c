@@ -152,6 +152,14 @@ static bool has_ended(const struct buffer *buffer)
     return buffer->source_closed && is_empty(buffer);
 }
 
+/* NULL unless OpenSSL's last call ended for a reason other than the socket's. */
+static const char *explain_handshake(const SSL *tls)
+{
+    const long verdict = SSL_get_verify_result(tls);
+    if (verdict != X509_V_OK) return X509_verify_cert_error_string(verdict);
+    return ERR_peek_error() ? ERR_reason_error_string(ERR_peek_error()) : NULL;
+}
+
 struct relay_progress relay_run(struct relay *relay, bool grpc_has_closed)
 {
     struct side *client = &relay->client, *grpc = &relay->grpc;
@@ -160,7 +168,10 @@ struct relay_progress relay_run(struct relay *relay, bool grpc_has_closed)
     if (relay->in_handshake) {
         /* gRPC gets nothing until the client's certificate, if one is required, has been checked.
          */
-        const ssize_t result = check_tls(client, SSL_accept(client->tls));
+        const int accepted = SSL_accept(client->tls);
+        const char *reason = explain_handshake(client->tls);
+        const ssize_t result = check_tls(client, accepted);
+        if (result == CLOSED) progress.handshake_failure = reason;
         relay->in_handshake = result <= 0;
         progress.finished = result == CLOSED || grpc_has_closed;
     }

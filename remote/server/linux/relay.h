@@ -13,6 +13,7 @@ struct relay_progress {
     bool finished;
     uint32_t client_events, grpc_events; /* EPOLLIN and EPOLLOUT */
     size_t bytes_to_grpc;                /* in this turn */
+    const char *handshake_failure;       /* NULL, or why TLS refused the client */
 };
 
 /* The sockets must not block, and stay the caller's. `tls` may be NULL. NULL without memory. */
