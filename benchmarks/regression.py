@@ -3,7 +3,8 @@
     pip install --no-deps --target /tmp/before CHECKOUT
     python benchmarks/regression.py /tmp/before [PATTERN ...]
 
-Each build runs in a process of its own, on the same core, and they take turns.
+Each build runs in a process of its own, on the same core, and they take turns. The change is the
+median over pairs of turns.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from pathlib import Path
 from cpu_models import plain_models, tiny_model
 
 # Where a load's memory lies changes its speed by a few percent, so each turn has a new load.
-TURNS = 15
+TURNS = 61
 TURN_SECONDS = 0.04
 
 
@@ -60,9 +61,10 @@ def main() -> None:
                 for _ in range(TURNS)
             ]
             old_load, old_run, new_load, new_run = map(statistics.median, zip(*turns, strict=True))
+            change = statistics.median(new / old for _, old, _, new in turns) - 1
             print(
                 f"| {path.stem} | {old_load * 1e3:.2f} | {new_load * 1e3:.2f} "
-                f"| {old_run * 1e6:.2f} | {new_run * 1e6:.2f} | {new_run / old_run - 1:+.1%} |",
+                f"| {old_run * 1e6:.2f} | {new_run * 1e6:.2f} | {change:+.1%} |",
                 flush=True,
             )
 
