@@ -17,12 +17,19 @@ enum {
 #define BUSY_TICK_NS (10 * ELK_MILLISECOND)
 
 /* Allows for one busy connection: a window on each stream, and the messages being taken in. */
-size_t receive_budget_quota(const struct options *options)
+static size_t budget_of(const struct options *options)
 {
     enum { MESSAGES = 3, LEAST_MIB = 256 };
     const int mib = WINDOW_MIB * options->max_streams + MESSAGES * options->max_message_mib;
-    if ((size_t)mib > SIZE_MAX / MEBIBYTES(2)) return SIZE_MAX / 2;
-    return MEBIBYTES(mib > LEAST_MIB ? mib : LEAST_MIB);
+    if ((size_t)mib > SIZE_MAX / MEBIBYTES(4)) return SIZE_MAX / 6;
+    return MEBIBYTES(mib > LEAST_MIB ? mib : LEAST_MIB) / 3 * 2;
+}
+
+/* gRPC counts more than the estimate does, such as its spare buffers. With only half as much again,
+ * a flood on a busy host reaches the quota, and gRPC ends another client's calls. */
+size_t receive_budget_quota(const struct options *options)
+{
+    return budget_of(options) / 2 * 5;
 }
 
 static int64_t most_held_by(const struct call *call)
@@ -130,8 +137,7 @@ static void refuse(struct call *call)
 
 void receive_budget_enforce(struct server *server, int64_t now_ns)
 {
-    /* The rest of the quota is for gRPC's spare buffers, and for errors of the estimate. */
-    const int64_t budget = (int64_t)(receive_budget_quota(server->options) / 3 * 2);
+    const int64_t budget = (int64_t)budget_of(server->options);
     int64_t total;
     while ((total = estimate(server)) > budget) {
         struct call *call = choose_call_to_refuse(server, budget);
