@@ -174,8 +174,8 @@ def test_a_unix_connection_is_still_measured_after_two_gibibytes(serve, resource
     message = infer_request("absent", {"x": np.zeros(60 * MIB, np.uint8)}).SerializeToString()
     for _ in range(36):
         assert connection.submit(message).code().name == "NOT_FOUND"
-    link.allowance = 200 * MIB
-    streams = [connection.stream([message]) for _ in range(6)]
+    link.allowance = 400 * MIB
+    streams = [connection.stream([message]) for _ in range(12)]
     wait_until(lambda: REFUSAL in server.log, "a refusal")
     link.resume()
     for stream in streams:
