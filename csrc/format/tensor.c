@@ -1,4 +1,4 @@
-/* Comparing, printing and bounding shapes. */
+/* Comparing, printing and bounding shapes, and unpacking values of under a byte. */
 #include "format/tensor.h"
 
 #include <stdio.h>
@@ -32,4 +32,15 @@ bool elk_tensor_set_shape(elk_tensor *tensor, const elk_shape *shape)
     tensor->count = elk_shape_product(shape, 0, shape->rank);
     tensor->bytes = tensor->count * elk_dtype_size(tensor->dtype);
     return true;
+}
+
+void elk_tensor_unpack(const elk_tensor *tensor, size_t first, size_t count, void *out_values)
+{
+    const unsigned bits = tensor->narrow_bits, mask = (1U << bits) - 1;
+    const unsigned sign = tensor->dtype == ELK_INT8 ? 1U << (bits - 1) : 0;
+    uint8_t *values = out_values;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t bit = (uint64_t)(first + i) * bits;
+        values[i] = (uint8_t)(((tensor->narrow_data[bit / 8] >> bit % 8 & mask) ^ sign) - sign);
+    }
 }

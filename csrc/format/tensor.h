@@ -34,6 +34,13 @@ typedef struct elk_tensor {
 
     const void *data; /* a constant's elements, aligned for their type and with slack; else NULL */
 
+    /* 0, or 4 or 2 for int4, uint4 and int2, which are held as int8 or uint8. */
+    uint8_t narrow_bits;
+
+    /* For a constant of such a type, in place of `data`: its values as the file packs them, with
+     * the first in the lowest bits of a byte. It has slack. */
+    const uint8_t *narrow_data;
+
     /* For a constant that is stored sparse, in place of `data`. A module writes it out in full. */
     const struct elk_sparsity *sparsity;
 
@@ -45,7 +52,7 @@ typedef struct elk_tensor {
 
     bool is_resource; /* the handle of a resource variable, held as an int32 scalar */
 
-    /* NULL, or why the rest is not to be trusted, such as "has the type string". */
+    /* NULL, or why the rest is not to be trusted, such as "has the type variant". */
     const char *unsupported;
 } elk_tensor;
 
@@ -73,5 +80,8 @@ elk_shape_string elk_shape_text(const elk_shape *shape);
 
 /* Sets the shape, count and bytes. False, with no change, for a negative or too large shape. */
 bool elk_tensor_set_shape(elk_tensor *tensor, const elk_shape *shape);
+
+/* Writes `count` values of `narrow_data`, from number `first`, with a byte for each. */
+void elk_tensor_unpack(const elk_tensor *tensor, size_t first, size_t count, void *out_values);
 
 #endif

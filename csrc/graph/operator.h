@@ -18,7 +18,10 @@
  * - ELK_TENSOR_SLACK bytes may be read after an input, while another thread may be writing them;
  * - nothing may be read or written outside an output, and it starts with arbitrary contents;
  * - no output overlaps another tensor, unless the step allows it;
- * - at least one output has elements. */
+ * - at least one output has elements.
+ *
+ * The elements of a string tensor refer to bytes that last at least as long as the request, so an
+ * operator moves them as it moves numbers. An element of all zeros is the empty string. */
 #ifndef ELK_GRAPH_OPERATOR_H
 #define ELK_GRAPH_OPERATOR_H
 
@@ -127,7 +130,8 @@ typedef struct elk_step {
 #define ELK_TYPES_INDEX (ELK_TYPE(ELK_INT32) | ELK_TYPE(ELK_INT64))
 #define ELK_TYPES_NUMBER                                                                           \
     (ELK_TYPES_8_BIT | ELK_TYPES_INDEX | ELK_TYPE(ELK_INT16) | ELK_TYPE(ELK_FLOAT32))
-#define ELK_TYPES_ALL (ELK_TYPES_NUMBER | ELK_TYPE(ELK_FLOAT16) | ELK_TYPE(ELK_BOOL))
+#define ELK_TYPES_COMPLEX (ELK_TYPE(ELK_COMPLEX64) | ELK_TYPE(ELK_COMPLEX128))
+#define ELK_TYPES_ALL (ELK_TYPE(ELK_FLOAT8_E5M2 + 1) - 1)
 
 typedef struct elk_operator_definition {
     int32_t code;
@@ -159,6 +163,10 @@ typedef struct elk_operator_definition {
     uint32_t types;
     uint8_t typed_input;
     const char *note; /* for the manual: limits and other inputs' types; may be NULL */
+
+    /* Bit i: input i may be a constant that has only its `narrow_data`. The graph gives any other
+     * operator such a constant with a byte for each value. */
+    uint32_t narrow_inputs;
 
     /* Otherwise an input with no elements is refused before `reshape`. */
     bool accepts_empty;

@@ -115,7 +115,7 @@ elk_status elk_step_output(elk_step *step, size_t output, elk_dtype dtype, const
 elk_status elk_expect_type(const elk_tensor *tensor, uint32_t types)
 {
     if (types & ELK_TYPE(tensor->dtype)) return ELK_OK;
-    char wanted[sizeof "float32, float16, int32, uint8, int64, bool, int16, int8"] = "";
+    char wanted[(ELK_FLOAT8_E5M2 + 1) * sizeof "float8_e4m3fn, "] = "";
     size_t length = 0;
     for (elk_dtype dtype = 0; elk_dtype_size(dtype); dtype++)
         if (types & ELK_TYPE(dtype))

@@ -25,11 +25,11 @@ typedef struct elk_build_context {
     int threads;
 } elk_build_context;
 
-/* A constant's id is its buffer's index, or this much more for a float16 buffer that was widened.
+/* A constant's id is the file's, or this much more for a float16 buffer that was widened.
  * Other computed constants count up from the second. */
 enum {
-    ELK_WIDENED_CONSTANT_IDS = ELK_MAX_BUFFERS,
-    ELK_COMPUTED_CONSTANT_IDS = 2 * ELK_MAX_BUFFERS
+    ELK_WIDENED_CONSTANT_IDS = ELK_FILE_CONSTANT_IDS,
+    ELK_COMPUTED_CONSTANT_IDS = 2 * ELK_FILE_CONSTANT_IDS
 };
 
 /* What the `create` calls of one load have in common. */

@@ -143,7 +143,7 @@ def test_a_model_that_contradicts_itself_is_invalid(part, field, value, message)
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("type", 5, "the type string"),
+        ("type", 14, "the type variant"),
         ("type", 99, "unknown type"),
     ],
 )

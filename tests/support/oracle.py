@@ -19,11 +19,13 @@ _tests_seen = set()
 def random_array(rng, shape, dtype):
     """8-bit and 16-bit integers over their whole range; wider ones and reals of modest size."""
     dtype = np.dtype(dtype)
+    if dtype.kind == "c":
+        return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape), dtype)
     if dtype.kind == "f":
         return np.asarray(rng.standard_normal(shape), dtype)
     if dtype.kind == "b":
         return np.asarray(rng.integers(0, 2, shape), dtype)
-    limits = np.iinfo(dtype if dtype.itemsize <= 2 else np.int16)
+    limits = np.iinfo(dtype if dtype.itemsize <= 2 else f"{dtype.kind}2")
     return np.asarray(rng.integers(limits.min, limits.max, shape, endpoint=True), dtype)
 
 
@@ -54,7 +56,7 @@ def assert_close(outputs, expected, *, rtol=1e-4, atol=1e-5):
     """Integers must be exact and reals close."""
     for got, wanted in zip(outputs, expected, strict=True):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-        if wanted.dtype.kind == "f":
+        if wanted.dtype.kind in "fc":
             np.testing.assert_allclose(got, wanted, rtol=rtol, atol=atol)
         else:
             np.testing.assert_array_equal(got, wanted)

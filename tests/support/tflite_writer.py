@@ -25,6 +25,9 @@ _SHARED_OPTIONS = {
     "Pool2D": ["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"],
     "Reducer": ["MEAN", "SUM", *(f"REDUCE_{x}" for x in ("MAX", "MIN", "PROD", "ANY", "ALL"))],
     "L2Norm": ["L2_NORMALIZATION"],
+    "SequenceRNN": ["UNIDIRECTIONAL_SEQUENCE_RNN"],
+    "Conv3D": ["CONV_3D_TRANSPOSE"],
+    "Random": ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"],
 }
 _ENUMERATIONS = [
     schema.Padding,
@@ -48,14 +51,36 @@ def _option_value(value):
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _builtin_options(operator, options):
-    """The union's type and its table."""
-    stem = next((k for k, users in _SHARED_OPTIONS.items() if operator in users), operator)
-    kind = _find(vars(schema.BuiltinOptions), stem + "Options")
+def _set_options(operator, name, options):
+    stem = next((k for k, users in _SHARED_OPTIONS.items() if name in users), name)
+    kind = _find([*vars(schema.BuiltinOptions), *vars(schema.BuiltinOptions2)], stem + "Options")
     table = getattr(schema, kind + "T")()
     for field, value in options.items():
         setattr(table, _find(vars(table), field), _option_value(value))
-    return getattr(schema.BuiltinOptions, kind), table
+    if hasattr(schema.BuiltinOptions, kind):
+        operator.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
+        operator.builtinOptions = table
+    else:
+        operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, kind)
+        operator.builtinOptions2 = table
+
+
+def _type_name(dtype):
+    """The schema's name for a NumPy type, or for one of its own such as "resource" or "int4"."""
+    if isinstance(dtype, str) and hasattr(schema.TensorType, dtype.upper()):
+        return dtype.upper()
+    return "STRING" if np.dtype(dtype).kind in "SO" else np.dtype(dtype).name.upper()
+
+
+def _stored_bytes(array, type_name):
+    if type_name == "STRING":
+        strings = array.ravel().tolist()
+        starts = np.cumsum([4 * (len(strings) + 2), *map(len, strings)])
+        return np.array([len(strings), *starts], "<i4").tobytes() + b"".join(strings)
+    if type_name in ("INT4", "UINT4", "INT2"):
+        bits = np.unpackbits(array.astype(np.uint8).reshape(-1, 1), axis=1, bitorder="little")
+        return np.packbits(bits[:, : int(type_name[-1])], bitorder="little").tobytes()
+    return array.tobytes()
 
 
 def _tensor_maps(tensors):
@@ -122,8 +147,7 @@ class Model:
         tensor = schema.TensorT()
         tensor.shape = [1 if size == -1 else int(size) for size in shape]
         tensor.shapeSignature = signature or (list(shape) if -1 in shape else None)
-        type_name = dtype if str(dtype) == "resource" else np.dtype(dtype).name
-        tensor.type = getattr(schema.TensorType, type_name.upper())
+        tensor.type = getattr(schema.TensorType, _type_name(dtype))
         tensor.name = f"t{len(self.tensors)}" if name is None else name
         tensor.isVariable = variable
         if scale is not None:
@@ -140,16 +164,20 @@ class Model:
         self.inputs.append(self.tensor(*args, **kwargs))
         return self.inputs[-1]
 
-    def constant(self, values, scale=None, zero_point=0, **kwargs):
-        """Arrays keep their type; Python's integers and floats become int32 and float32."""
+    def constant(self, values, scale=None, zero_point=0, *, stored_as=None, **kwargs):
+        """Arrays keep their type; Python's integers and floats become int32 and float32.
+
+        `stored_as` is "int4", "uint4" or "int2", for integers that the file packs.
+        """
         array = np.asarray(values)
-        if not isinstance(values, np.ndarray | np.generic) and array.dtype != bool:
+        if not isinstance(values, np.ndarray | np.generic) and array.dtype.kind in "iuf":
             is_real = array.dtype.kind == "f" and array.size > 0
             array = array.astype(np.float32 if is_real else np.int32)
-        index = self.tensor(array.shape, array.dtype, scale, zero_point, **kwargs)
+        dtype = stored_as or array.dtype
+        index = self.tensor(array.shape, dtype, scale, zero_point, **kwargs)
         self.tensors[index].buffer = len(self.buffers)
         self.buffers.append(_AlignedBuffer())
-        self.buffers[-1].data = np.frombuffer(array.tobytes(), np.uint8)
+        self.buffers[-1].data = np.frombuffer(_stored_bytes(array, _type_name(dtype)), np.uint8)
         return index
 
     def operator(self, name, inputs, outputs, *, intermediates=(), version=1, **options):
@@ -158,7 +186,7 @@ class Model:
         operator = self._append((code, None, version), inputs, outputs)
         operator.intermediates = list(intermediates) or None
         if options:
-            operator.builtinOptionsType, operator.builtinOptions = _builtin_options(name, options)
+            _set_options(operator, name, options)
 
     def custom(self, name, inputs, outputs, options=b""):
         """A custom operator. Its options are bytes, or a dict to store as a FlexBuffer."""

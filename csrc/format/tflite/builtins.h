@@ -2,6 +2,9 @@
 #ifndef ELK_FORMAT_TFLITE_BUILTINS_H
 #define ELK_FORMAT_TFLITE_BUILTINS_H
 
+/* Marks a member of the BuiltinOptions2 union, which began when BuiltinOptions was full. */
+enum { ELK_OPTIONS_2 = 256 };
+
 /* X(name, code, the member of the BuiltinOptions union that it takes or 0) */
 #define ELK_BUILTINS(X)                                                                            \
     X(ADD, 0, 11)                                                                                  \
@@ -39,7 +42,7 @@
     X(CUSTOM, 32, 0)                                                                               \
     X(EMBEDDING_LOOKUP_SPARSE, 33, 20)                                                             \
     X(PAD, 34, 22)                                                                                 \
-    X(UNIDIRECTIONAL_SEQUENCE_RNN, 35, 0)                                                          \
+    X(UNIDIRECTIONAL_SEQUENCE_RNN, 35, 31)                                                         \
     X(GATHER, 36, 23)                                                                              \
     X(BATCH_TO_SPACE_ND, 37, 24)                                                                   \
     X(SPACE_TO_BATCH_ND, 38, 25)                                                                   \
@@ -144,15 +147,15 @@
     X(HASHTABLE_IMPORT, 138, 109)                                                                  \
     X(HASHTABLE_SIZE, 139, 110)                                                                    \
     X(REDUCE_ALL, 140, 27)                                                                         \
-    X(CONV_3D_TRANSPOSE, 141, 0)                                                                   \
+    X(CONV_3D_TRANSPOSE, 141, 106)                                                                 \
     X(VAR_HANDLE, 142, 111)                                                                        \
     X(READ_VARIABLE, 143, 112)                                                                     \
     X(ASSIGN_VARIABLE, 144, 113)                                                                   \
     X(BROADCAST_ARGS, 145, 0)                                                                      \
-    X(RANDOM_STANDARD_NORMAL, 146, 0)                                                              \
+    X(RANDOM_STANDARD_NORMAL, 146, 114)                                                            \
     X(BUCKETIZE, 147, 115)                                                                         \
-    X(RANDOM_UNIFORM, 148, 0)                                                                      \
-    X(MULTINOMIAL, 149, 0)                                                                         \
+    X(RANDOM_UNIFORM, 148, 114)                                                                    \
+    X(MULTINOMIAL, 149, 114)                                                                       \
     X(GELU, 150, 116)                                                                              \
     X(DYNAMIC_UPDATE_SLICE, 151, 117)                                                              \
     X(RELU_0_TO_1, 152, 0)                                                                         \
@@ -164,7 +167,55 @@
     X(SIGN, 158, 123)                                                                              \
     X(BITCAST, 159, 124)                                                                           \
     X(BITWISE_XOR, 160, 125)                                                                       \
-    X(RIGHT_SHIFT, 161, 126)
+    X(RIGHT_SHIFT, 161, 126)                                                                       \
+    X(STABLEHLO_LOGISTIC, 162, 0)                                                                  \
+    X(STABLEHLO_ADD, 163, 0)                                                                       \
+    X(STABLEHLO_DIVIDE, 164, 0)                                                                    \
+    X(STABLEHLO_MULTIPLY, 165, 0)                                                                  \
+    X(STABLEHLO_MAXIMUM, 166, 0)                                                                   \
+    X(STABLEHLO_RESHAPE, 167, 0)                                                                   \
+    X(STABLEHLO_CLAMP, 168, 0)                                                                     \
+    X(STABLEHLO_CONCATENATE, 169, ELK_OPTIONS_2 + 1)                                               \
+    X(STABLEHLO_BROADCAST_IN_DIM, 170, ELK_OPTIONS_2 + 2)                                          \
+    X(STABLEHLO_CONVOLUTION, 171, ELK_OPTIONS_2 + 4)                                               \
+    X(STABLEHLO_SLICE, 172, ELK_OPTIONS_2 + 3)                                                     \
+    X(STABLEHLO_CUSTOM_CALL, 173, ELK_OPTIONS_2 + 5)                                               \
+    X(STABLEHLO_REDUCE, 174, ELK_OPTIONS_2 + 6)                                                    \
+    X(STABLEHLO_ABS, 175, 0)                                                                       \
+    X(STABLEHLO_AND, 176, 0)                                                                       \
+    X(STABLEHLO_COSINE, 177, 0)                                                                    \
+    X(STABLEHLO_EXPONENTIAL, 178, 0)                                                               \
+    X(STABLEHLO_FLOOR, 179, 0)                                                                     \
+    X(STABLEHLO_LOG, 180, 0)                                                                       \
+    X(STABLEHLO_MINIMUM, 181, 0)                                                                   \
+    X(STABLEHLO_NEGATE, 182, 0)                                                                    \
+    X(STABLEHLO_OR, 183, 0)                                                                        \
+    X(STABLEHLO_POWER, 184, 0)                                                                     \
+    X(STABLEHLO_REMAINDER, 185, 0)                                                                 \
+    X(STABLEHLO_RSQRT, 186, 0)                                                                     \
+    X(STABLEHLO_SELECT, 187, 0)                                                                    \
+    X(STABLEHLO_SUBTRACT, 188, 0)                                                                  \
+    X(STABLEHLO_TANH, 189, 0)                                                                      \
+    X(STABLEHLO_SCATTER, 190, ELK_OPTIONS_2 + 7)                                                   \
+    X(STABLEHLO_COMPARE, 191, ELK_OPTIONS_2 + 8)                                                   \
+    X(STABLEHLO_CONVERT, 192, 0)                                                                   \
+    X(STABLEHLO_DYNAMIC_SLICE, 193, ELK_OPTIONS_2 + 9)                                             \
+    X(STABLEHLO_DYNAMIC_UPDATE_SLICE, 194, 0)                                                      \
+    X(STABLEHLO_PAD, 195, ELK_OPTIONS_2 + 10)                                                      \
+    X(STABLEHLO_IOTA, 196, ELK_OPTIONS_2 + 11)                                                     \
+    X(STABLEHLO_DOT_GENERAL, 197, ELK_OPTIONS_2 + 12)                                              \
+    X(STABLEHLO_REDUCE_WINDOW, 198, ELK_OPTIONS_2 + 13)                                            \
+    X(STABLEHLO_SORT, 199, ELK_OPTIONS_2 + 14)                                                     \
+    X(STABLEHLO_WHILE, 200, ELK_OPTIONS_2 + 15)                                                    \
+    X(STABLEHLO_GATHER, 201, ELK_OPTIONS_2 + 16)                                                   \
+    X(STABLEHLO_TRANSPOSE, 202, ELK_OPTIONS_2 + 17)                                                \
+    X(DILATE, 203, ELK_OPTIONS_2 + 18)                                                             \
+    X(STABLEHLO_RNG_BIT_GENERATOR, 204, ELK_OPTIONS_2 + 19)                                        \
+    X(REDUCE_WINDOW, 205, ELK_OPTIONS_2 + 20)                                                      \
+    X(STABLEHLO_COMPOSITE, 206, ELK_OPTIONS_2 + 21)                                                \
+    X(STABLEHLO_SHIFT_LEFT, 207, ELK_OPTIONS_2 + 22)                                               \
+    X(STABLEHLO_CBRT, 208, 0)                                                                      \
+    X(STABLEHLO_CASE, 209, ELK_OPTIONS_2 + 23)
 
 #define ELK_BUILTIN_ENUMERATOR(name, code, options) ELK_OP_##name = (code),
 enum { ELK_BUILTINS(ELK_BUILTIN_ENUMERATOR) };

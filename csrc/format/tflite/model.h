@@ -18,6 +18,15 @@ enum {
     ELK_MAX_NAME_BYTES = 1 << 16,
 };
 
+/* A constant of the file has an id below this. */
+enum { ELK_FILE_CONSTANT_IDS = 32 * ELK_MAX_BUFFERS };
+
+/* `decoding` is 0 for the buffer's own bytes, and the schema's type where that changes them. */
+static inline uint32_t elk_buffer_constant_id(uint32_t buffer, uint8_t decoding)
+{
+    return (uint32_t)decoding * ELK_MAX_BUFFERS + buffer;
+}
+
 /* For a model that is wrong, and for one that needs what elkhorn lacks:
  * ELK_REQUIRE(stride > 0, "the stride is %d, and must be positive", stride); */
 #define ELK_CHECK_(condition, status, ...)                                                         \

@@ -17,12 +17,14 @@ enum {
     OPERATOR_INTERMEDIATES = 8,
     OPERATOR_CUSTOM_OFFSET = 9,
     OPERATOR_CUSTOM_SIZE = 10,
+    OPERATOR_OPTIONS_2_TYPE = 11,
+    OPERATOR_OPTIONS_2 = 12,
 };
 
 #define BUILTIN_ENTRY(name, code, options) [code] = {#name, options},
 static const struct {
     const char *name;
-    uint8_t options_type;
+    uint16_t options_type;
 } builtins[] = {ELK_BUILTINS(BUILTIN_ENTRY)};
 
 const char *elk_builtin_name(int32_t code)
@@ -78,6 +80,16 @@ static elk_status spend_on_rereading(elk_parser *parser, const elk_subgraph *gra
     return elk_parser_spend(parser, op->custom_options.size + scales / SCALES_FOR_A_BYTE);
 }
 
+static size_t find_options(elk_table table, int32_t code)
+{
+    const int type = elk_builtin_name(code) ? builtins[code].options_type : 0;
+    if (type && elk_table_uint8(table, OPERATOR_OPTIONS_TYPE, 0) == type)
+        return elk_table_child(table, OPERATOR_OPTIONS).position;
+    if (elk_table_uint8(table, OPERATOR_OPTIONS_2_TYPE, 0) + ELK_OPTIONS_2 == type)
+        return elk_table_child(table, OPERATOR_OPTIONS_2).position;
+    return 0;
+}
+
 static elk_status parse_operator(elk_parser *parser, const elk_subgraph *graph, elk_table table,
                                  elk_operator *op)
 {
@@ -87,9 +99,7 @@ static elk_status parse_operator(elk_parser *parser, const elk_subgraph *graph, 
         parse_indices(parser, graph, table, OPERATOR_OUTPUTS, 0, &op->outputs, &op->output_count));
     ELK_TRY(parse_indices(parser, graph, table, OPERATOR_INTERMEDIATES, 0, &op->intermediates,
                           &op->intermediate_count));
-    const uint8_t options_type = elk_builtin_name(op->code) ? builtins[op->code].options_type : 0;
-    if (options_type && elk_table_uint8(table, OPERATOR_OPTIONS_TYPE, 0) == options_type)
-        op->options_position = elk_table_child(table, OPERATOR_OPTIONS).position;
+    op->options_position = find_options(table, op->code);
     op->custom_options = elk_parse_payload(parser, table, OPERATOR_CUSTOM_OPTIONS,
                                            OPERATOR_CUSTOM_OFFSET, OPERATOR_CUSTOM_SIZE);
     return spend_on_rereading(parser, graph, op);

@@ -25,6 +25,7 @@ enum {
 static const struct {
     elk_dtype dtype;
     bool is_resource;
+    uint8_t narrow_bits;
     const char *unsupported;
 } tensor_types[] = {
     {.dtype = ELK_FLOAT32},
@@ -32,20 +33,24 @@ static const struct {
     {.dtype = ELK_INT32},
     {.dtype = ELK_UINT8},
     {.dtype = ELK_INT64},
-    {.unsupported = "has the type string"},
+    {.dtype = ELK_STRING},
     {.dtype = ELK_BOOL},
     {.dtype = ELK_INT16},
-    {.unsupported = "has the type complex64"},
+    {.dtype = ELK_COMPLEX64},
     {.dtype = ELK_INT8},
-    {.unsupported = "has the type float64"},
-    {.unsupported = "has the type complex128"},
-    {.unsupported = "has the type uint64"},
+    {.dtype = ELK_FLOAT64},
+    {.dtype = ELK_COMPLEX128},
+    {.dtype = ELK_UINT64},
     {.dtype = ELK_INT32, .is_resource = true},
     {.unsupported = "has the type variant"},
-    {.unsupported = "has the type uint32"},
-    {.unsupported = "has the type uint16"},
-    {.unsupported = "has the type int4"},
-    {.unsupported = "has the type bfloat16"},
+    {.dtype = ELK_UINT32},
+    {.dtype = ELK_UINT16},
+    {.dtype = ELK_INT8, .narrow_bits = 4},
+    {.dtype = ELK_BFLOAT16},
+    {.dtype = ELK_INT8, .narrow_bits = 2},
+    {.dtype = ELK_UINT8, .narrow_bits = 4},
+    {.dtype = ELK_FLOAT8_E4M3FN},
+    {.dtype = ELK_FLOAT8_E5M2},
 };
 
 elk_status elk_parse_name(elk_parser *parser, elk_bytes text, const char **out_name)
@@ -135,6 +140,10 @@ static elk_status parse_sparse_data(elk_parser *parser, elk_table table, elk_byt
                                     elk_tensor *tensor)
 {
     elk_sparsity sparsity = {.values = values};
+    if (tensor->narrow_bits || tensor->dtype == ELK_STRING) {
+        tensor->unsupported = "is sparse, and holds strings or values of under a byte";
+        return ELK_OK;
+    }
     if (!elk_read_sparsity(table, &tensor->shape, &sparsity)) {
         tensor->unsupported = "has a sparse layout that does not fit its shape";
         return ELK_OK;
@@ -147,7 +156,54 @@ static elk_status parse_sparse_data(elk_parser *parser, elk_table table, elk_byt
     return ELK_OK;
 }
 
-/* Points into the file if the data is aligned there and has slack after it. */
+/* The buffer has their count, where each starts, where the last ends, and then their bytes. */
+static elk_status parse_strings(elk_parser *parser, elk_bytes buffer, elk_tensor *tensor)
+{
+    enum { WORD = sizeof(int32_t) };
+    elk_reader reader = {.data = buffer.data, .size = buffer.size};
+    ELK_REQUIRE(buffer.size / WORD >= tensor->count + 2 &&
+                    elk_reader_unsigned(&reader, 0, WORD) == tensor->count,
+                "tensor '%s' has the shape %s, but its data has another number of strings",
+                tensor->name, elk_shape_text(&tensor->shape).text);
+    ELK_TRY(elk_parser_spend(parser, tensor->count * WORD));
+    elk_string *strings = elk_region_allocate(parser->memory, tensor->bytes + ELK_TENSOR_SLACK, 1);
+    if (!strings) return elk_out_of_memory();
+    for (size_t i = 0; i < tensor->count; i++) {
+        const uint64_t start = elk_reader_unsigned(&reader, (i + 1) * WORD, WORD);
+        const uint64_t end = elk_reader_unsigned(&reader, (i + 2) * WORD, WORD);
+        ELK_REQUIRE(start <= end && end <= buffer.size,
+                    "string %zu of tensor '%s' lies outside its data", i, tensor->name);
+        strings[i] = (elk_string){(const char *)buffer.data + start, (size_t)(end - start)};
+    }
+    tensor->data = strings;
+    return ELK_OK;
+}
+
+/* Points into the file if the numbers are aligned there and have slack after them. */
+static elk_status parse_numbers(elk_parser *parser, elk_bytes buffer, elk_tensor *tensor)
+{
+    const size_t bytes = tensor->narrow_bits
+                             ? (size_t)(((uint64_t)tensor->count * tensor->narrow_bits + 7) / 8)
+                             : tensor->bytes;
+    ELK_REQUIRE(buffer.size >= bytes,
+                "tensor '%s' is %s %s, which takes %zu bytes, but its data has %zu", tensor->name,
+                elk_dtype_name(tensor->dtype), elk_shape_text(&tensor->shape).text, bytes,
+                buffer.size);
+    const void *data = buffer.data;
+    const size_t available = parser->reader.size - (size_t)(buffer.data - parser->reader.data);
+    if ((uintptr_t)data % elk_dtype_size(tensor->dtype) || available < bytes + ELK_TENSOR_SLACK) {
+        ELK_TRY(elk_parser_spend(parser, bytes));
+        void *copy = elk_region_allocate(parser->memory, bytes + ELK_TENSOR_SLACK, 1);
+        if (!copy) return elk_out_of_memory();
+        data = memcpy(copy, data, bytes);
+    }
+    if (tensor->narrow_bits)
+        tensor->narrow_data = data;
+    else
+        tensor->data = data;
+    return ELK_OK;
+}
+
 static elk_status parse_data(elk_parser *parser, elk_table table, elk_tensor *tensor)
 {
     const uint32_t index = elk_table_uint32(table, TENSOR_BUFFER, 0);
@@ -158,23 +214,11 @@ static elk_status parse_data(elk_parser *parser, elk_table table, elk_tensor *te
     if (elk_table_has(table, TENSOR_SPARSITY))
         return parse_sparse_data(parser, elk_table_child(table, TENSOR_SPARSITY), buffer, tensor);
     if (buffer.size == 0) return ELK_OK;
-    ELK_REQUIRE(buffer.size >= tensor->bytes,
-                "tensor '%s' is %s %s, which takes %zu bytes, but its data has %zu", tensor->name,
-                elk_dtype_name(tensor->dtype), elk_shape_text(&tensor->shape).text, tensor->bytes,
-                buffer.size);
-
-    tensor->constant_id = index;
-    const size_t available = parser->reader.size - (size_t)(buffer.data - parser->reader.data);
-    if ((uintptr_t)buffer.data % elk_dtype_size(tensor->dtype) == 0 &&
-        available >= tensor->bytes + ELK_TENSOR_SLACK) {
-        tensor->data = buffer.data;
-        return ELK_OK;
-    }
-    ELK_TRY(elk_parser_spend(parser, tensor->bytes));
-    void *copy = elk_region_allocate(parser->memory, tensor->bytes + ELK_TENSOR_SLACK, 1);
-    if (!copy) return elk_out_of_memory();
-    tensor->data = memcpy(copy, buffer.data, tensor->bytes);
-    return ELK_OK;
+    const bool is_decoded = tensor->narrow_bits || tensor->dtype == ELK_STRING;
+    tensor->constant_id =
+        elk_buffer_constant_id(index, is_decoded ? elk_table_uint8(table, TENSOR_TYPE, 0) : 0);
+    return tensor->dtype == ELK_STRING ? parse_strings(parser, buffer, tensor)
+                                       : parse_numbers(parser, buffer, tensor);
 }
 
 elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor)
@@ -186,6 +230,7 @@ elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *ten
     if (tensor->unsupported) return ELK_OK;
 
     tensor->dtype = tensor_types[type].dtype;
+    tensor->narrow_bits = tensor_types[type].narrow_bits;
     tensor->is_resource = tensor_types[type].is_resource;
     if (tensor->is_resource) {
         elk_tensor_set_shape(tensor, &(elk_shape){0});

@@ -30,31 +30,37 @@ static elk_status expect_supported(const elk_tensor *tensor)
     return ELK_OK;
 }
 
-/* Operators only ever see dense constants. */
-static elk_status densify(const pass *p, int32_t index)
+/* Writes out a constant that the file stores sparse, or with several values in a byte. */
+static elk_status expand(const pass *p, int32_t index)
 {
     elk_tensor *tensor = &p->function->tensors[index];
-    ELK_SUPPORT(tensor->bytes <= p->budget->bytes,
-                "the model's sparse tensors need more than the limit of %zu bytes at load",
-                ELK_MAX_GRAPH_BYTES);
+    ELK_SUPPORT(
+        tensor->bytes <= p->budget->bytes,
+        "the model's sparse and 4-bit tensors need more than the limit of %zu bytes at load",
+        ELK_MAX_GRAPH_BYTES);
     p->budget->bytes -= tensor->bytes;
     void *elements =
         elk_region_allocate(&p->uses[index].folded, tensor->bytes + ELK_TENSOR_SLACK, 1);
     if (!elements) return elk_out_of_memory();
     tensor->data = elements;
+    if (tensor->narrow_data) {
+        elk_tensor_unpack(tensor, 0, tensor->count, elements);
+        return ELK_OK;
+    }
     tensor->constant_id = ++p->creation->last_constant_id;
     return elk_densify(tensor, elements);
 }
 
-static elk_status claim_for_reading(const pass *p, int32_t index)
+static elk_status claim_for_reading(const pass *p, int32_t index, bool may_be_narrow)
 {
     elk_tensor *tensor = &p->function->tensors[index];
     ELK_TRY(expect_supported(tensor));
+    if (tensor->narrow_data && !tensor->data && !may_be_narrow) return expand(p, index);
     if (p->uses[index].has_value) return ELK_OK;
     if (tensor->is_variable) {
         p->function->places[index].variable = (int32_t)p->creation->variable_count++;
     } else if (tensor->sparsity) {
-        ELK_TRY(densify(p, index));
+        ELK_TRY(expand(p, index));
     } else {
         /* The file cannot tell an empty constant from a tensor with no data. */
         static const _Alignas(ELK_ALIGNMENT) uint8_t no_elements[ELK_TENSOR_SLACK];
@@ -72,8 +78,10 @@ static elk_status claim_for_reading(const pass *p, int32_t index)
 static elk_status claim_operands(const pass *p, const elk_created_op *operation)
 {
     const elk_operator *op = &operation->op;
+    const uint32_t narrow = operation->definition ? operation->definition->narrow_inputs : 0;
     for (size_t i = 0; i < op->input_count; i++)
-        if (op->inputs[i] != ELK_NO_TENSOR) ELK_TRY(claim_for_reading(p, op->inputs[i]));
+        if (op->inputs[i] != ELK_NO_TENSOR)
+            ELK_TRY(claim_for_reading(p, op->inputs[i], elk_has_bit(narrow, i)));
     for (size_t i = 0; i < op->intermediate_count; i++)
         ELK_TRY(expect_supported(p->tensors[op->intermediates[i]]));
     ELK_REQUIRE(op->output_count > 0 || elk_is_dynamic(operation), "it has no output");
@@ -196,7 +204,7 @@ static elk_status mark_boundary(const pass *p)
         ELK_REQUIRE(!p->uses[function->inputs[i]].has_value, "the model lists input '%s' twice",
                     input->name);
         p->uses[function->inputs[i]].has_value = true;
-        input->data = NULL;
+        input->data = input->narrow_data = NULL;
         input->constant_id = 0;
     }
     for (size_t i = 0; i < function->output_count; i++)
@@ -210,7 +218,8 @@ static elk_status create_all(const pass *p, elk_created_op *operations, size_t *
     ELK_TRY(mark_boundary(p));
     for (size_t i = 0; i < function->subgraph->tensor_count; i++) {
         p->tensors[i] = &function->tensors[i];
-        if (function->tensors[i].data) p->uses[i].has_value = true;
+        if (function->tensors[i].data || function->tensors[i].narrow_data)
+            p->uses[i].has_value = true;
     }
     for (size_t i = 0; i < *count; i++)
         for (size_t k = 0; k < operations[i].op.input_count; k++)
@@ -229,7 +238,7 @@ static elk_status create_all(const pass *p, elk_created_op *operations, size_t *
     }
     *count = kept;
     for (size_t i = 0; i < function->output_count; i++)
-        ELK_TRY(claim_for_reading(p, function->outputs[i]));
+        ELK_TRY(claim_for_reading(p, function->outputs[i], false));
     return ELK_OK;
 }
 

@@ -48,7 +48,23 @@ typedef enum elk_dtype {
     ELK_BOOL = 5,
     ELK_INT16 = 6,
     ELK_INT8 = 7,
+    ELK_UINT16 = 8,
+    ELK_UINT32 = 9,
+    ELK_UINT64 = 10,
+    ELK_FLOAT64 = 11,
+    ELK_COMPLEX64 = 12, /* the real part, and then the imaginary */
+    ELK_COMPLEX128 = 13,
+    ELK_STRING = 14, /* an elk_string */
+    ELK_BFLOAT16 = 15,
+    ELK_FLOAT8_E4M3FN = 16,
+    ELK_FLOAT8_E5M2 = 17,
 } elk_dtype;
+
+/* One element of an ELK_STRING tensor: any bytes, with no terminator. */
+typedef struct elk_string {
+    const char *data; /* may be NULL if `size` is 0 */
+    size_t size;
+} elk_string;
 
 /* Bytes of one element, or 0 if `dtype` is not one of the above. */
 ELK_API size_t elk_dtype_size(elk_dtype dtype);

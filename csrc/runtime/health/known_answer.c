@@ -65,8 +65,7 @@ static double element(elk_dtype dtype, const void *data, size_t index)
     case ELK_INT32: return ((const int32_t *)data)[index];
     case ELK_INT16: return ((const int16_t *)data)[index];
     case ELK_INT8: return ((const int8_t *)data)[index];
-    case ELK_UINT8:
-    case ELK_BOOL: break;
+    default: break;
     }
     return ((const uint8_t *)data)[index];
 }

@@ -93,7 +93,7 @@ static struct numbers numbers_of(const Inference__InferTensorContents *contents,
     case ELK_INT32: return (struct numbers){contents->int_contents, contents->n_int_contents};
     case ELK_INT64: return (struct numbers){contents->int64_contents, contents->n_int64_contents};
     case ELK_FLOAT32: return (struct numbers){contents->fp32_contents, contents->n_fp32_contents};
-    case ELK_FLOAT16: break;
+    default: break;
     }
     return (struct numbers){0};
 }
