@@ -47,6 +47,11 @@ static elk_status allocate_output(void *job, size_t index, const elk_shape *shap
     return elk_job_output(job, index, shape, out_data);
 }
 
+static elk_status allocate_string_bytes(void *job, size_t size, char **out_bytes)
+{
+    return elk_job_string_bytes(job, size, out_bytes);
+}
+
 elk_invocation elk_host_invocation(elk_job *job)
 {
     return (elk_invocation){
@@ -55,6 +60,7 @@ elk_invocation elk_host_invocation(elk_job *job)
         .input_shapes = job->input_shapes,
         .outputs = job->outputs,
         .allocate_output = allocate_output,
+        .allocate_string_bytes = allocate_string_bytes,
         .user_data = job,
         .instance = host_of(job->program)->instance,
     };

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 
 typedef struct elk_block {
-    struct elk_block *next_unused;
+    struct elk_block *next; /* among the unused, or among those that hold strings */
     size_t references, size_class;
     _Alignas(ELK_ALIGNMENT) uint8_t data[];
 } elk_block;
@@ -30,7 +30,7 @@ void elk_array_store_trim(elk_array_store *store)
     for (size_t i = 0; i < ELK_BLOCK_SIZE_CLASSES; i++) {
         while (store->unused[i]) {
             elk_block *block = store->unused[i];
-            store->unused[i] = block->next_unused;
+            store->unused[i] = block->next;
             store->bytes -= capacity_of(i);
             elk_free_aligned(block);
         }
@@ -42,7 +42,7 @@ static elk_status take_block(elk_array_store *store, size_t bytes, elk_block **o
     const size_t size_class = class_for(bytes), capacity = capacity_of(size_class);
     elk_block *block = store->unused[size_class];
     if (block) {
-        store->unused[size_class] = block->next_unused;
+        store->unused[size_class] = block->next;
     } else {
         if (capacity > ELK_MAX_ARRAY_STORE_BYTES - store->bytes) elk_array_store_trim(store);
         if (capacity > ELK_MAX_ARRAY_STORE_BYTES - store->bytes)
@@ -57,6 +57,39 @@ static elk_status take_block(elk_array_store *store, size_t bytes, elk_block **o
     block->references = 1;
     *out_block = block;
     return ELK_OK;
+}
+
+static void put_back(elk_array_store *store, elk_block *block)
+{
+    block->next = store->unused[block->size_class];
+    store->unused[block->size_class] = block;
+}
+
+elk_status elk_array_store_string_bytes(elk_array_store *store, size_t size, char **out_bytes)
+{
+    enum { LEAST_BLOCK_BYTES = 4096 };
+    if (size > ELK_MAX_TENSOR_BYTES)
+        return elk_fail(ELK_UNSUPPORTED, "its strings have %zu bytes, and the limit is %d", size,
+                        ELK_MAX_TENSOR_BYTES);
+    if (!store->strings || size > store->string_room) {
+        elk_block *block;
+        ELK_TRY(take_block(store, elk_max_size(size, LEAST_BLOCK_BYTES), &block));
+        block->next = store->strings;
+        store->strings = block;
+        store->string_room = capacity_of(block->size_class);
+    }
+    store->string_room -= size;
+    *out_bytes = (char *)store->strings->data + store->string_room;
+    return ELK_OK;
+}
+
+void elk_array_store_release_strings(elk_array_store *store)
+{
+    while (store->strings) {
+        elk_block *block = store->strings;
+        store->strings = block->next;
+        put_back(store, block);
+    }
 }
 
 elk_array elk_array_borrow(elk_dtype dtype, const elk_shape *shape, const void *data)
@@ -98,7 +131,5 @@ void elk_array_release(elk_array_store *store, elk_array *array)
     elk_block *block = array->block;
     array->data = NULL;
     array->block = NULL;
-    if (!block || --block->references) return;
-    block->next_unused = store->unused[block->size_class];
-    store->unused[block->size_class] = block;
+    if (block && --block->references == 0) put_back(store, block);
 }

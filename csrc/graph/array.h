@@ -24,6 +24,10 @@ enum { ELK_BLOCK_SIZE_CLASSES = 4 * 31 };
 typedef struct elk_array_store {
     struct elk_block *unused[ELK_BLOCK_SIZE_CLASSES];
     size_t bytes; /* of all blocks, in use or not */
+
+    /* The blocks that hold the run's new strings, and the room that is left in the first. */
+    struct elk_block *strings;
+    size_t string_room;
 } elk_array_store;
 
 /* All the arrays that a run holds at one time, outside its arena. */
@@ -31,6 +35,11 @@ typedef struct elk_array_store {
 
 /* Frees the blocks that are not in use. */
 void elk_array_store_trim(elk_array_store *store);
+
+/* Room for the bytes of new strings. It lasts until elk_array_store_release_strings(), which is
+ * called once a run's outputs and variables have been copied. */
+elk_status elk_array_store_string_bytes(elk_array_store *store, size_t size, char **out_bytes);
+void elk_array_store_release_strings(elk_array_store *store);
 
 /* An array on someone else's bytes, which may be NULL if it has no elements. */
 elk_array elk_array_borrow(elk_dtype dtype, const elk_shape *shape, const void *data);

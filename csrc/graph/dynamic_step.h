@@ -22,6 +22,14 @@ typedef struct elk_dynamic_step {
                        elk_array *outputs);
 } elk_dynamic_step;
 
+/* For `perform`: room for the bytes of new strings, which lasts until the run ends. So do the bytes
+ * of every string that a step meets, in its inputs or in a variable, so it may pass those on. */
+static inline elk_status elk_step_string_bytes(elk_dynamic_step *step, size_t size,
+                                               char **out_bytes)
+{
+    return elk_array_store_string_bytes(step->store, size, out_bytes);
+}
+
 /* For `create`: the subgraph that an option in the definition's `subgraph_options` names. */
 elk_status elk_step_callee(elk_step *step, int option, int32_t *out_index,
                            const elk_subgraph **out_subgraph);

@@ -1,7 +1,13 @@
 /* Passes a caller's buffers to an entry's function, and its results back. */
 #include "graph/frame.h"
 
+#include "format/string_copy.h"
 #include "graph/interpreter.h"
+
+typedef struct output {
+    void *data; /* NULL until its shape is known */
+    size_t bytes;
+} output;
 
 struct elk_frame {
     elk_interpreter interpreter;
@@ -13,15 +19,24 @@ struct elk_frame {
     const elk_inferred_shapes *described;
     const elk_node *external;
     uint64_t output_bytes;
-    void *outputs[]; /* NULL until an output's shape is known */
+    bool has_string_outputs;
+    output outputs[];
 };
+
+static bool holds_strings(const elk_frame *frame, size_t index)
+{
+    const elk_tensor *tensors = frame->described->function->tensors;
+    return tensors[frame->entry->outputs.tensors[index]].dtype == ELK_STRING;
+}
 
 static elk_status find_output(elk_frame *frame, size_t index, const elk_shape *shape, size_t bytes)
 {
     static _Alignas(ELK_ALIGNMENT) uint8_t no_elements[1];
     const elk_invocation *invocation = &frame->invocation;
     const int32_t tensor = frame->entry->outputs.tensors[index];
-    void **data = &frame->outputs[index];
+    void **data = &frame->outputs[index].data;
+    frame->outputs[index].bytes = bytes;
+    frame->has_string_outputs |= holds_strings(frame, index);
     if (invocation->outputs) {
         const elk_shape *described = elk_inferred_shape(frame->described, tensor);
         if (!elk_shape_equal(shape, described))
@@ -47,7 +62,7 @@ static elk_status place_result(elk_interpreter *interpreter, int32_t slot, const
     const int32_t index = frame->entry->output_of_slot[slot];
     if (index == ELK_NONE) return ELK_OK;
     ELK_TRY(find_output(frame, (size_t)index, &tensor->shape, tensor->bytes));
-    *out_data = frame->outputs[index];
+    *out_data = frame->outputs[index].data;
     return ELK_OK;
 }
 
@@ -56,7 +71,7 @@ elk_status elk_frame_create(elk_module *module, elk_frame **out_frame)
     size_t most_outputs = 0;
     for (size_t i = 0; i < module->entry_count; i++)
         most_outputs = elk_max_size(most_outputs, module->entries[i].outputs.count);
-    elk_frame *frame = calloc(1, sizeof *frame + most_outputs * sizeof(void *));
+    elk_frame *frame = calloc(1, sizeof *frame + most_outputs * sizeof(output));
     if (!frame) return elk_out_of_memory();
     frame->interpreter.place_result = place_result;
     elk_status status = elk_interpreter_init(&frame->interpreter, module);
@@ -81,6 +96,7 @@ static void drop_run(elk_interpreter *interpreter)
 {
     if (interpreter->depth) elk_interpreter_leave(interpreter);
     if (interpreter->variables.changed_count) elk_variables_discard(&interpreter->variables);
+    if (interpreter->store.strings) elk_array_store_release_strings(&interpreter->store);
 }
 
 elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
@@ -93,7 +109,8 @@ elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
     frame->entry = entry;
     frame->described = &interpreter->module->graphs[entry->subgraph].described;
     frame->output_bytes = 0;
-    for (size_t i = 0; i < entry->outputs.count; i++) frame->outputs[i] = NULL;
+    frame->has_string_outputs = false;
+    for (size_t i = 0; i < entry->outputs.count; i++) frame->outputs[i].data = NULL;
     interpreter->variables.instance = invocation->instance;
     interpreter->work = interpreter->new_plans = 0;
 
@@ -124,9 +141,22 @@ static elk_status copy_output(elk_frame *frame, size_t index)
     ELK_TRY(
         elk_interpreter_read(&frame->interpreter, frame->entry->outputs.tensors[index], &value));
     const elk_status status = find_output(frame, index, &value.shape, value.bytes);
-    if (status == ELK_OK) memmove(frame->outputs[index], value.data, value.bytes);
+    if (status == ELK_OK) memmove(frame->outputs[index].data, value.data, value.bytes);
     elk_array_release(&frame->interpreter.store, &value);
     return status;
+}
+
+/* Until now they refer to the caller's inputs, the file, the instance and the run's own memory. */
+static elk_status copy_string_bytes(elk_frame *frame, const output *result)
+{
+    const elk_invocation *invocation = &frame->invocation;
+    const size_t count = result->bytes / sizeof(elk_string);
+    if (count == 0) return ELK_OK;
+    char *bytes;
+    ELK_TRY(invocation->allocate_string_bytes(invocation->user_data,
+                                              elk_strings_size(result->data, count), &bytes));
+    elk_strings_move(result->data, count, bytes);
+    return ELK_OK;
 }
 
 static elk_status advance(elk_frame *frame)
@@ -134,7 +164,9 @@ static elk_status advance(elk_frame *frame)
     ELK_TRY(elk_interpreter_advance(&frame->interpreter, &frame->external));
     if (frame->external) return ELK_OK;
     for (size_t i = 0; i < frame->entry->outputs.count; i++)
-        if (!frame->outputs[i]) ELK_TRY(copy_output(frame, i));
+        if (!frame->outputs[i].data) ELK_TRY(copy_output(frame, i));
+    for (size_t i = 0; frame->has_string_outputs && i < frame->entry->outputs.count; i++)
+        if (holds_strings(frame, i)) ELK_TRY(copy_string_bytes(frame, &frame->outputs[i]));
     elk_interpreter_leave(&frame->interpreter);
     return ELK_OK;
 }

@@ -21,6 +21,10 @@ typedef struct elk_invocation {
     void *const *outputs;
     elk_status (*allocate_output)(void *user_data, size_t index, const elk_shape *shape,
                                   void **out_data);
+
+    /* Called at the end of the run for each output of strings, whose bytes are then copied there.
+     */
+    elk_status (*allocate_string_bytes)(void *user_data, size_t size, char **out_bytes);
     void *user_data;
 
     size_t item;                  /* of buffers that hold items end to end */
@@ -47,7 +51,8 @@ void *elk_frame_operand(elk_frame *frame, int32_t tensor_index);
  * for one that the module does not use. */
 elk_status elk_frame_variable(elk_frame *frame, int32_t tensor_index, void **out_data);
 
-/* After a run that succeeded, stores the variables that it changed: all, or on failure none. */
+/* After a run that succeeded, stores the variables that it changed: all, or on failure none. The
+ * bytes of string inputs must still be valid. */
 elk_status elk_frame_commit(const elk_frame *frame, elk_instance *instance);
 
 #endif

@@ -29,6 +29,7 @@ void elk_interpreter_free(elk_interpreter *interpreter)
 {
     while (interpreter->depth) elk_interpreter_leave(interpreter);
     elk_variables_discard(&interpreter->variables);
+    elk_array_store_release_strings(&interpreter->store);
     elk_interpreter_trim(interpreter, 0);
     for (size_t i = 0; i < ELK_MAX_CALL_DEPTH; i++) free(interpreter->calls[i].slots);
     for (size_t i = 0; interpreter->runners && i < interpreter->module->segment_count; i++)

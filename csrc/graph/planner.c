@@ -10,6 +10,9 @@ static elk_status set_input(elk_plan *plan, const elk_port *port, const elk_arra
     elk_tensor_set_shape(&value->tensor, &given->shape);
     value->origin = port->is_key ? ELK_ORIGIN_CONSTANT : ELK_ORIGIN_INPUT;
     if (!port->is_key) return ELK_OK;
+    /* A plan outlives the bytes that a string refers to. */
+    ELK_REQUIRE(given->dtype != ELK_STRING, "tensor '%s' decides a shape, but holds strings",
+                value->tensor.name);
     ELK_SUPPORT(given->bytes <= ELK_MAX_KEY_INPUT_BYTES,
                 "tensor '%s' is known only at run time and decides a shape, but has %zu bytes, and "
                 "the limit is %d",

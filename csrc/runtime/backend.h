@@ -236,6 +236,10 @@ void elk_job_unpin(elk_job *job);
  * output replaces an earlier one. A job that succeeds has asked for every output. */
 elk_status elk_job_output(elk_job *job, size_t index, const elk_shape *shape, void **out_data);
 
+/* Memory that the string outputs of a pinned job must refer to, which lasts as long as the caller's
+ * request. Fails beyond ELK_MAX_STRING_BYTES in all. For one thread at a time. */
+elk_status elk_job_string_bytes(elk_job *job, size_t size, char **out_bytes);
+
 /* Fails if the job has been abandoned. Cheap enough to call between operators. */
 elk_status elk_job_check(elk_job *job);
 

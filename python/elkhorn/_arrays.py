@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _core
 from ._description import ModelInfo, Named, Shape, TensorInfo
+from ._dtypes import STRING, is_real, name_of, to_strings
 from ._errors import InvalidArgumentError
 from ._saturation import check_range
 
@@ -73,7 +74,7 @@ def dequantize(values: Array, tensor: TensorInfo) -> Array:
 
 
 def _can_quantize(array: Array, tensor: TensorInfo) -> bool:
-    return array.dtype.kind == "f" and (_is_quantized(tensor) or tensor.dtype.kind == "f")
+    return array.dtype.kind == "f" and (_is_quantized(tensor) or is_real(tensor.dtype))
 
 
 def _channels_first(shape: Shape) -> Shape:
@@ -111,9 +112,8 @@ def _is_usable(shape: Shape, tensor: TensorInfo) -> bool:
 
 def _mismatch(array: Array, tensor: TensorInfo, nchw: bool) -> InvalidArgumentError:
     wanted = _channels_first(tensor._shown_shape) if nchw else tensor._shown_shape
-    message = (
-        f"input {tensor.name!r} wants {tensor.dtype} {wanted}, got {array.dtype} {array.shape}."
-    )
+    got = f"{name_of(array.dtype) if tensor.dtype == STRING else array.dtype} {array.shape}"
+    message = f"input {tensor.name!r} wants {tensor._type_name} {wanted}, got {got}."
     if array.dtype != tensor.dtype and _is_quantized(tensor) and _can_quantize(array, tensor):
         message += (
             f"\nPass quantize=True to convert real values with scale {tensor.scale:.9g} "
@@ -126,7 +126,20 @@ def _mismatch(array: Array, tensor: TensorInfo, nchw: bool) -> InvalidArgumentEr
     return InvalidArgumentError(message)
 
 
+def _as_strings(side: str, given: Any, tensor: TensorInfo) -> Array:
+    if isinstance(given, np.ndarray):
+        _check_size(side, given.shape, tensor)
+    try:
+        return to_strings(given)
+    except ValueError as error:
+        raise InvalidArgumentError(
+            f"{side} {tensor.name!r} wants string {tensor._shown_shape}, but {error}"
+        ) from None
+
+
 def _as_array(side: str, given: Any, tensor: TensorInfo) -> Array:
+    if tensor.dtype == STRING:
+        return _as_strings(side, given, tensor)
     try:
         if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
             return np.from_dlpack(given)
@@ -145,6 +158,16 @@ def _check_count(items: int) -> None:
         raise InvalidArgumentError(f"a batch holds 1 to {_core.max_batch} items, got {items}")
 
 
+def _check_size(side: str, shape: Shape, tensor: TensorInfo) -> None:
+    # The library holds a string as a pointer and a size.
+    element_bytes = tensor.dtype.itemsize * (2 if tensor.dtype == STRING else 1)
+    if math.prod(size or 1 for size in shape) * element_bytes > _core.max_tensor_bytes:
+        raise InvalidArgumentError(
+            f"{side} {tensor.name!r} cannot have the shape {shape}: a tensor has at most "
+            f"{_core.max_tensor_bytes} bytes"
+        )
+
+
 def _checked_items(shape: Shape, tensor: TensorInfo) -> int:
     """The number of items to expect. It refuses now what the library would refuse after a copy,
     which for a view may be far larger than the view."""
@@ -152,11 +175,7 @@ def _checked_items(shape: Shape, tensor: TensorInfo) -> int:
     if items is not None and (1 <= items <= _core.max_batch or not fits(shape, tensor)):
         _check_count(items)
         return items
-    if math.prod(size or 1 for size in shape) * tensor.dtype.itemsize > _core.max_tensor_bytes:
-        raise InvalidArgumentError(
-            f"input {tensor.name!r} cannot have the shape {shape}: a tensor has at most "
-            f"{_core.max_tensor_bytes} bytes"
-        )
+    _check_size("input", shape, tensor)
     return 1
 
 
@@ -253,6 +272,10 @@ def check_outputs(model: ModelInfo, given: Inputs, inputs: Arrays) -> Arrays:
     """The arrays of `out=`, which are used as they are or not at all."""
     arrays = tuple(one_for_each("output", given, model.outputs))
     for array, tensor in zip(arrays, model.outputs, strict=True):
+        if tensor.dtype == STRING:
+            raise InvalidArgumentError(
+                f"output {tensor.name!r} holds strings, which have no fixed size: leave out= out"
+            )
         if not isinstance(array, np.ndarray):
             raise _wrong_output(tensor, f", got {type(array).__name__}")
         if array.dtype != tensor.dtype:
@@ -284,7 +307,7 @@ def known_answer(model: ModelInfo, inputs: Inputs, outputs: Inputs) -> tuple[Arr
         expected.append(array := _as_array("output", value, tensor).copy())
         if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
             raise InvalidArgumentError(
-                f"output {tensor.name!r} wants {tensor.dtype} {tensor.shape}, "
+                f"output {tensor.name!r} wants {tensor._type_name} {tensor.shape}, "
                 f"got {array.dtype} {array.shape}"
             )
     return arrays, tuple(expected)

@@ -9,7 +9,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
 
-from . import _core
+from . import _core, _dtypes
 from ._arguments import ModelSource, to_name
 from ._errors import InvalidModelError
 from ._files import model_bytes
@@ -82,6 +82,7 @@ class TensorInfo(
     shape: tuple[int, ...]
     """The file's default, or what `shapes=` made it. A result has its real shape."""
     dtype: np.dtype[Any]
+    """For strings it is `object`, and each element is `bytes`."""
     scale: float
     """0 if the tensor is not quantized."""
     zero_point: int
@@ -105,6 +106,10 @@ class TensorInfo(
         """For messages: the signature, but a leading 1 stays, since any batch could replace it."""
         is_one_item = len(self.shape) > 1 and self.shape == (1, *self.shape_signature[1:])
         return self.shape if is_one_item else self.shape_signature
+
+    @property
+    def _type_name(self) -> str:
+        return _dtypes.name_of(self.dtype)
 
     def _repr_html_(self) -> str:
         from . import _views
@@ -163,7 +168,7 @@ def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:
     for index, fields in enumerate(listed):
         fields.update(
             index=index,
-            dtype=np.dtype(fields["dtype"]),
+            dtype=_dtypes.from_name(fields["dtype"]),
             device_layout=to_name(fields["device_layout"], _core.layouts),
         )
     names = tuple(fields["name"] for fields in listed)

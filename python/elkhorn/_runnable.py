@@ -200,4 +200,6 @@ class Runnable:
 
     def _tensors_in_brief(self) -> str:
         sides = (self.inputs, self.outputs)
-        return " -> ".join(", ".join(f"{t.dtype} {t._shown_shape}" for t in side) for side in sides)
+        return " -> ".join(
+            ", ".join(f"{t._type_name} {t._shown_shape}" for t in side) for side in sides
+        )

@@ -79,7 +79,7 @@ def _tensor_rows(side: str, tensors: Iterable[TensorInfo]) -> list[Sequence[obje
         (
             f"{side} {tensor.index}".strip(),
             f"{tensor.name} ({tensor.role})" if tensor.role else tensor.name,
-            f"{tensor.dtype} {tensor._shown_shape}",
+            f"{tensor._type_name} {tensor._shown_shape}",
             f"{tensor.scale:.6g}" if tensor.scale else "",
             tensor.zero_point if tensor.scale else "",
         )

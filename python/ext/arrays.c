@@ -16,13 +16,33 @@ int import_numpy(void)
     return PyArray_ImportNumPyAPI();
 }
 
+/* NumPy knows ml_dtypes' types by name once that is imported, which describing a model sees to. */
+static int find_added_type(elk_dtype dtype)
+{
+    PyObject *name = PyUnicode_FromString(elk_dtype_name(dtype));
+    PyArray_Descr *type = NULL;
+    if (!name || !PyArray_DescrConverter(name, &type)) PyErr_Clear();
+    const int number = type ? type->type_num : NPY_NOTYPE;
+    Py_XDECREF((PyObject *)type);
+    Py_XDECREF(name);
+    return number;
+}
+
+/* NPY_NOTYPE, which no array has or can be made with, if NumPy lacks the type. */
 static int type_number(elk_dtype dtype)
 {
-    static const int numbers[] = {
-        [ELK_FLOAT32] = NPY_FLOAT32, [ELK_FLOAT16] = NPY_FLOAT16, [ELK_INT32] = NPY_INT32,
-        [ELK_UINT8] = NPY_UINT8,     [ELK_INT64] = NPY_INT64,     [ELK_BOOL] = NPY_BOOL,
-        [ELK_INT16] = NPY_INT16,     [ELK_INT8] = NPY_INT8,
+    static int numbers[] = {
+        [ELK_FLOAT32] = NPY_FLOAT32,      [ELK_FLOAT16] = NPY_FLOAT16,
+        [ELK_INT32] = NPY_INT32,          [ELK_UINT8] = NPY_UINT8,
+        [ELK_INT64] = NPY_INT64,          [ELK_BOOL] = NPY_BOOL,
+        [ELK_INT16] = NPY_INT16,          [ELK_INT8] = NPY_INT8,
+        [ELK_UINT16] = NPY_UINT16,        [ELK_UINT32] = NPY_UINT32,
+        [ELK_UINT64] = NPY_UINT64,        [ELK_FLOAT64] = NPY_FLOAT64,
+        [ELK_COMPLEX64] = NPY_COMPLEX64,  [ELK_COMPLEX128] = NPY_COMPLEX128,
+        [ELK_STRING] = NPY_OBJECT,        [ELK_BFLOAT16] = NPY_NOTYPE,
+        [ELK_FLOAT8_E4M3FN] = NPY_NOTYPE, [ELK_FLOAT8_E5M2] = NPY_NOTYPE,
     };
+    if (numbers[dtype] == NPY_NOTYPE) numbers[dtype] = find_added_type(dtype);
     return numbers[dtype];
 }
 
@@ -33,7 +53,9 @@ static bool view_array(PyObject *object, elk_dtype dtype, bool writable, elk_ten
         (writable && !PyArray_ISWRITEABLE(array)) || PyArray_NDIM(array) > ELK_MAX_RANK)
         return false;
     const int type = PyArray_TYPE(array);
-    if (type != type_number(dtype) && !PyArray_EquivTypenums(type, type_number(dtype)))
+    const int wanted = type_number(dtype);
+    if (type != wanted && !(PyTypeNum_ISNUMBER(type) && PyTypeNum_ISNUMBER(wanted) &&
+                            PyArray_EquivTypenums(type, wanted)))
         return false;
     *view = (elk_tensor_view){dtype, PyArray_NDIM(array), .data = PyArray_DATA(array)};
     for (int axis = 0; axis < view->rank; axis++) {
@@ -59,6 +81,7 @@ bool array_call_init(array_call *self, const package_object *target)
     self->target = target;
     self->views = few ? self->few : PyMem_Calloc(count, sizeof *self->views);
     self->is_described = true;
+    self->strings = NULL;
     self->call = (elk_call){.size = sizeof self->call,
                             .entry_point = summary->entry_point,
                             .inputs = self->views,
@@ -69,9 +92,18 @@ bool array_call_init(array_call *self, const package_object *target)
 void array_call_release(array_call *self)
 {
     if (self->views != self->few) PyMem_Free(self->views);
+    Py_XDECREF(self->strings);
 }
 
-static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs)
+/* An array holds objects, so the library gets a list of elk_strings in its place. */
+static bool view_strings(array_call *self, PyArrayObject *array, elk_tensor_view *view)
+{
+    view->data = hold_strings(PyArray_DATA(array), (size_t)PyArray_SIZE(array), &self->strings);
+    return view->data != NULL;
+}
+
+/* Only strings can raise an exception. */
+static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs, bool takes_strings)
 {
     const elk_summary *summary = self->target->summary;
     const size_t count = are_outputs ? summary->output_count : summary->input_count;
@@ -84,6 +116,9 @@ static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs)
                          : elk_description_input)(self->target->description, i);
         PyObject *array = is_single ? arrays : PyTuple_GetItem(arrays, (Py_ssize_t)i);
         if (!view_array(array, tensor->dtype, are_outputs, &views[i])) return false;
+        if (tensor->dtype == ELK_STRING &&
+            !(takes_strings && view_strings(self, (PyArrayObject *)array, &views[i])))
+            return false;
         self->is_described &= has_described_shape(&views[i], tensor);
     }
     if (are_outputs) {
@@ -95,7 +130,7 @@ static bool view_arrays(array_call *self, PyObject *arrays, bool are_outputs)
 
 bool array_call_try_inputs(array_call *self, PyObject *inputs)
 {
-    if (!view_arrays(self, inputs, false)) return false;
+    if (!view_arrays(self, inputs, false, false)) return false;
     /* Python adds a leading 1 that was left out, which the library would take time to refuse. */
     for (size_t i = 0; !self->is_described && i < self->call.input_count; i++)
         if (self->views[i].rank != elk_description_input(self->target->description, i)->rank)
@@ -106,6 +141,7 @@ bool array_call_try_inputs(array_call *self, PyObject *inputs)
 /* Python explains the usual mistakes first. This keeps any other from reaching memory. */
 static bool refuse_arrays(void)
 {
+    if (PyErr_Occurred()) return false;
     return raise_message(ELK_INVALID_ARGUMENT,
                          "each tensor needs a contiguous array of its own type, with at most 8 "
                          "dimensions of fewer than 2**31 elements each");
@@ -113,7 +149,7 @@ static bool refuse_arrays(void)
 
 bool array_call_set_inputs(array_call *self, PyObject *inputs)
 {
-    return view_arrays(self, inputs, false) || refuse_arrays();
+    return view_arrays(self, inputs, false, true) || refuse_arrays();
 }
 
 /* With `data` NULL, an array with new memory of its own. */
@@ -153,12 +189,26 @@ static PyObject *new_outputs(array_call *self)
     return outputs;
 }
 
+static bool gives_strings(const package_object *target)
+{
+    for (size_t i = 0; i < target->summary->output_count; i++)
+        if (elk_description_output(target->description, i)->dtype == ELK_STRING) return true;
+    return false;
+}
+
+bool array_call_set_expected(array_call *self, PyObject *outputs)
+{
+    return view_arrays(self, outputs, true, true) || refuse_arrays();
+}
+
 PyObject *array_call_set_outputs(array_call *self, PyObject *outputs)
 {
     if (outputs != Py_None)
-        return view_arrays(self, outputs, true) || refuse_arrays() ? Py_NewRef(outputs) : NULL;
+        return view_arrays(self, outputs, true, false) || refuse_arrays() ? Py_NewRef(outputs)
+                                                                          : NULL;
     const elk_summary *summary = self->target->summary;
-    if (self->is_described && !summary->has_dynamic_outputs && !summary->needs_shapes)
+    if (self->is_described && !summary->has_dynamic_outputs && !summary->needs_shapes &&
+        !gives_strings(self->target))
         return new_outputs(self);
     Py_RETURN_NONE;
 }
@@ -196,8 +246,17 @@ static void release_request(PyObject *capsule)
     elk_request_release(PyCapsule_GetPointer(capsule, NULL));
 }
 
+static PyObject *string_array(const elk_tensor_view *view)
+{
+    PyArrayObject *array = (PyArrayObject *)make_array(ELK_STRING, view->rank, view->shape, NULL);
+    if (array && !make_bytes_objects(view->data, (size_t)PyArray_SIZE(array), PyArray_DATA(array)))
+        Py_CLEAR(array);
+    return (PyObject *)array;
+}
+
 static PyObject *result_array(const elk_tensor_view *view, PyObject *owner, bool copy)
 {
+    if (view->dtype == ELK_STRING) return string_array(view);
     PyObject *array =
         keep_alive(make_array(view->dtype, view->rank, view->shape, view->data), owner);
     if (!array || !copy) return array;

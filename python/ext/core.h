@@ -113,6 +113,8 @@ typedef struct array_call {
     bool is_described;      /* every array so far has its tensor's described shape */
     elk_tensor_view *views; /* the inputs, then the outputs */
     elk_tensor_view few[8]; /* which are here for all but unusual models */
+    PyObject
+        *strings; /* NULL, or what the views of strings refer to, which must outlive the work */
 } array_call;
 
 /* Release the call whether or not this succeeds. */
@@ -120,7 +122,7 @@ bool array_call_init(array_call *self, const package_object *target);
 void array_call_release(array_call *self);
 
 /* `inputs` is one array or a tuple of them, which need no conversion. If not, both return false,
- * but only the first raises. */
+ * but only the first raises. Only the first takes strings, as object arrays of bytes. */
 bool array_call_set_inputs(array_call *self, PyObject *inputs);
 bool array_call_try_inputs(array_call *self, PyObject *inputs);
 
@@ -128,11 +130,23 @@ bool array_call_try_inputs(array_call *self, PyObject *inputs);
  * that the call writes to, or None if the library will size and allocate the outputs. */
 PyObject *array_call_set_outputs(array_call *self, PyObject *outputs);
 
+/* Follows the inputs, in place of the above: `outputs` are those of a known answer. */
+bool array_call_set_expected(array_call *self, PyObject *outputs);
+
 /* A tuple of the outputs that the library allocated for `request`, which has succeeded. */
 PyObject *result_arrays(elk_request *request, const package_object *target);
 
 /* A writable uint8 array over `data` that keeps `owner` alive. */
 PyObject *byte_view(void *data, size_t bytes, PyObject *owner);
+
+/* strings.c */
+
+/* The elk_strings for `count` bytes objects. They stay valid as long as `*holder`, a list that is
+ * made if it is NULL, whatever becomes of `objects`. NULL with an exception on failure. */
+elk_string *hold_strings(PyObject *const *objects, size_t count, PyObject **holder);
+
+/* Fills `out_objects`, which are NULL, with new bytes objects. */
+bool make_bytes_objects(const elk_string *strings, size_t count, PyObject **out_objects);
 
 /* enumerations.c */
 

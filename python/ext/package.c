@@ -302,15 +302,13 @@ static PyObject *add_known_answer(const array_call *arrays, double tolerance)
 
 static PyObject *package_add_known_answer(PyObject *self, PyObject *args)
 {
-    PyObject *inputs, *given_outputs, *outputs = NULL;
+    PyObject *inputs, *outputs, *result = NULL;
     double tolerance;
-    if (!PyArg_ParseTuple(args, "OO!d", &inputs, &PyTuple_Type, &given_outputs, &tolerance))
-        return NULL;
+    if (!PyArg_ParseTuple(args, "OO!d", &inputs, &PyTuple_Type, &outputs, &tolerance)) return NULL;
     array_call arrays;
-    if (array_call_init(&arrays, (package_object *)self) && array_call_set_inputs(&arrays, inputs))
-        outputs = array_call_set_outputs(&arrays, given_outputs);
-    PyObject *result = outputs ? add_known_answer(&arrays, tolerance) : NULL;
-    Py_XDECREF(outputs);
+    if (array_call_init(&arrays, (package_object *)self) &&
+        array_call_set_inputs(&arrays, inputs) && array_call_set_expected(&arrays, outputs))
+        result = add_known_answer(&arrays, tolerance);
     array_call_release(&arrays);
     return result;
 }

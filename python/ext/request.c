@@ -4,6 +4,7 @@
 typedef struct request_object {
     PyObject_HEAD package_object *package;
     PyObject *inputs;
+    PyObject *strings; /* as in array_call */
     PyObject *outputs; /* a tuple; None until submitted, and if the library allocates them */
     elk_request_options options;
     elk_request *request; /* NULL until submitted */
@@ -84,6 +85,7 @@ static void request_dealloc(PyObject *object)
         elk_request_release(self->request);
         Py_DECREF(self->outputs);
         Py_DECREF(self->inputs);
+        Py_XDECREF(self->strings);
         Py_DECREF((PyObject *)self->package);
     }
     free_object(self);
@@ -122,6 +124,8 @@ static bool check_and_submit(request_object *self, PyObject *mailbox, PyObject *
     if (outputs) {
         Py_DECREF(self->outputs);
         self->outputs = outputs;
+        Py_XDECREF(self->strings);
+        self->strings = Py_XNewRef(arrays.strings);
         submit(self, &arrays.call, mailbox, subject);
     }
     array_call_release(&arrays);
@@ -230,6 +234,7 @@ static PyObject *request_drop_inputs(PyObject *object, PyObject *Py_UNUSED(args)
         PyObject *inputs = self->inputs;
         self->inputs = Py_NewRef(Py_None);
         Py_DECREF(inputs);
+        Py_CLEAR(self->strings);
     }
     Py_RETURN_NONE;
 }

@@ -23,7 +23,7 @@
     entry(shape_equal) entry(tensor_set_shape) entry(has_described_shape) \
     entry(check_described_output) entry(job_pin) entry(job_unpin) entry(job_check) \
     entry(job_output) entry(job_record) entry(job_complete) entry(engine_fault) \
-    entry(engine_recovered)
+    entry(engine_recovered) entry(job_string_bytes)
 /* clang-format on */
 
 typedef struct elk_remote_host {

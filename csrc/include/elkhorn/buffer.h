@@ -24,7 +24,8 @@ ELK_API void elk_buffer_free(elk_buffer *buffer);
 /* Fixed inputs and outputs for one package. For one thread at a time. */
 typedef struct elk_binding elk_binding;
 
-/* With `raw_layout`, tensors have `padded_bytes`, in the device's own order and encoding. */
+/* With `raw_layout`, tensors have `padded_bytes`, in the device's own order and encoding.
+ * ELK_UNSUPPORTED if one holds strings, which have no fixed size. */
 ELK_API elk_status elk_binding_create(elk_package *package, bool raw_layout,
                                       elk_binding **out_binding);
 

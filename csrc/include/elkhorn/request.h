@@ -11,6 +11,13 @@ typedef struct elk_client elk_client;
 
 enum { ELK_MAX_BATCH = 65536 };
 
+/* Strings. The bytes that an input's elements refer to are the caller's, and are treated as the
+ * input's buffer is. Those of an output belong to the request and live as long as it does, even if
+ * the elements are in the caller's buffer. After a failure, that buffer must not be read.
+ *
+ * This limits the sizes of all the strings in a request's inputs, and likewise in its outputs. */
+enum { ELK_MAX_STRING_BYTES = 1 << 30 };
+
 typedef enum elk_request_flags {
     ELK_REQUEST_WAIT_FOR_ROOM = 1 << 0, /* instead of failing with ELK_QUEUE_FULL */
     ELK_REQUEST_PROFILE = 1 << 1,       /* record an event for each host step */
@@ -96,7 +103,9 @@ ELK_API elk_status elk_package_describe_call(elk_package *package, const elk_cal
 ELK_API elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
                               const elk_request_options *options, elk_request **out_request);
 
-/* Waits for room, submits and waits for the result. An idle device works on the calling thread. */
+/* Waits for room, submits and waits for the result. An idle device works on the calling thread.
+ * It keeps no request, so it refuses a model that gives strings: use ELK_REQUEST_WAIT_FOR_RESULT.
+ */
 ELK_API elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
                            const elk_request_options *options);
 

@@ -25,6 +25,12 @@ struct elk_binding {
 static elk_status allocate(elk_binding *binding, side *to, const elk_tensor_info *tensors,
                            size_t count)
 {
+    const elk_tensor_info *strings = elk_find_strings(tensors, count);
+    if (strings)
+        return elk_fail(ELK_UNSUPPORTED,
+                        "a binding has fixed buffers, and tensor '%s' holds strings, which have no "
+                        "fixed size: make ordinary requests",
+                        strings->name);
     elk_region *memory = &binding->memory;
     *to = (side){count, elk_region_allocate(memory, count, sizeof *to->bytes),
                  elk_region_allocate(memory, count, sizeof(void *)),

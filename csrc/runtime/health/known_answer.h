@@ -12,12 +12,13 @@ typedef struct elk_known_answer {
     elk_region memory;
 } elk_known_answer;
 
-/* Copies one item of each input and output. */
+/* Copies one item of each input and output, with the bytes of their strings. */
 elk_status elk_known_answer_create(const elk_description *description, const void *const *inputs,
                                    const void *const *outputs, double tolerance,
                                    elk_known_answer **out_answer);
 
-/* ELK_DEVICE_FAULT, naming the first difference, unless `actual` is as expected. */
+/* ELK_DEVICE_FAULT, naming the first difference, unless `actual` is as expected. The request that
+ * filled it must be alive, since it owns the bytes of strings. */
 elk_status elk_known_answer_compare(const elk_known_answer *answer,
                                     const elk_description *description);
 

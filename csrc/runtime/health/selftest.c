@@ -53,9 +53,10 @@ static elk_status try_known_answer(elk_package *package, const elk_known_answer 
     elk_dispatch_run_now(request, elk_now_ns());
     elk_mutex_unlock(&request->engine->lock);
     elk_request_wait_as_submitter(request);
-    const elk_status status = elk_request_outcome(request);
+    elk_status status = elk_request_outcome(request);
+    if (status == ELK_OK) status = elk_known_answer_compare(answer, package->description);
     elk_request_release(request);
-    return status == ELK_OK ? elk_known_answer_compare(answer, package->description) : status;
+    return status;
 }
 
 static elk_status try_every_copy(elk_package *package, const elk_known_answer *answer)

@@ -56,6 +56,23 @@ elk_status elk_job_output(elk_job *job, size_t index, const elk_shape *shape, vo
     return ELK_OK;
 }
 
+/* A child's strings outlast it, as the results of a pool or the inputs of a pipeline's next stage.
+ * Its parent has one child at a time, and waits for it, so this needs no lock. */
+elk_status elk_job_string_bytes(elk_job *job, size_t size, char **out_bytes)
+{
+    elk_request *request = request_of(job);
+    while (request->parent) request = request->parent;
+    if (size > ELK_MAX_STRING_BYTES - request->string_size)
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "the strings in the outputs have more than the limit of %d bytes: use "
+                        "smaller inputs",
+                        ELK_MAX_STRING_BYTES);
+    *out_bytes = elk_region_allocate(&request->string_bytes, size, 1);
+    if (!*out_bytes) return elk_out_of_memory();
+    request->string_size += size;
+    return ELK_OK;
+}
+
 /* A submitter that works inline cannot watch its own deadline and signals, so this does. */
 elk_status elk_job_check(elk_job *job)
 {

@@ -66,15 +66,47 @@ static elk_status read_view(const char *side, const elk_tensor_info *tensor,
     return mismatch(side, tensor, tensor->shape_signature, view->dtype, out_shape, "");
 }
 
+/* A complex number or a string is a pair, and is aligned as its halves are. */
+static size_t alignment_of(elk_dtype dtype)
+{
+    const bool is_pair = dtype == ELK_COMPLEX64 || dtype == ELK_COMPLEX128 || dtype == ELK_STRING;
+    return elk_dtype_size(dtype) >> is_pair;
+}
+
 static inline elk_status read_buffer(const char *side, const elk_tensor_info *tensor,
                                      const void *data, size_t bytes, void **out_data)
 {
     if (!data && bytes)
         return elk_fail(ELK_INVALID_ARGUMENT, "%s '%s' has no buffer", side, tensor->name);
-    if ((uintptr_t)data & (elk_dtype_size(tensor->dtype) - 1))
+    if ((uintptr_t)data & (alignment_of(tensor->dtype) - 1))
         return elk_fail(ELK_INVALID_ARGUMENT, "the buffer of %s '%s' is not aligned for %s", side,
                         tensor->name, elk_dtype_name(tensor->dtype));
     *out_data = data ? (void *)data : &no_elements;
+    return ELK_OK;
+}
+
+/* ---- Strings ---- */
+
+const elk_tensor_info *elk_find_strings(const elk_tensor_info *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i].dtype == ELK_STRING) return &tensors[i];
+    return NULL;
+}
+
+elk_status elk_check_strings(const char *side, const elk_tensor_info *tensor,
+                             const elk_string *strings, size_t count, size_t *total)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!strings[i].data && strings[i].size)
+            return elk_fail(ELK_INVALID_ARGUMENT, "string %zu of %s '%s' has a size and no data", i,
+                            side, tensor->name);
+        if (strings[i].size > ELK_MAX_STRING_BYTES - *total)
+            return elk_fail(ELK_INVALID_ARGUMENT,
+                            "with %s '%s', the strings have more than the limit of %d bytes", side,
+                            tensor->name, ELK_MAX_STRING_BYTES);
+        *total += strings[i].size;
+    }
     return ELK_OK;
 }
 
@@ -261,6 +293,7 @@ static elk_status bind_shapes(const elk_operands *operands, elk_job *job, elk_sh
 static elk_status bind_inputs(const elk_operands *operands, elk_job *job, void **buffers)
 {
     const elk_description *entry = operands->entry;
+    size_t string_size = 0;
     for (size_t i = 0; i < entry->summary.input_count; i++) {
         const elk_tensor_info *input = &entry->inputs[i];
         size_t bytes = input->bytes;
@@ -269,6 +302,9 @@ static elk_status bind_inputs(const elk_operands *operands, elk_job *job, void *
                            : operands->inputs ? operands->inputs[i]
                                               : NULL;
         ELK_TRY(read_buffer("input", input, data, bytes, &buffers[i]));
+        if (input->dtype == ELK_STRING)
+            ELK_TRY(elk_check_strings("input", input, buffers[i],
+                                      bytes / sizeof(elk_string) * job->batch, &string_size));
     }
     job->inputs = (const void *const *)buffers;
     return ELK_OK;

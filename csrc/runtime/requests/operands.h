@@ -25,6 +25,13 @@ typedef struct elk_result {
     bool is_placed;  /* the backend has been told where to write it */
 } elk_result;
 
+/* The first of `tensors` that holds strings, or NULL. */
+const elk_tensor_info *elk_find_strings(const elk_tensor_info *tensors, size_t count);
+
+/* Checks a caller's strings, and adds their sizes to `*total`, within ELK_MAX_STRING_BYTES. */
+elk_status elk_check_strings(const char *side, const elk_tensor_info *tensor,
+                             const elk_string *strings, size_t count, size_t *total);
+
 /* Reads the caller's struct into `out_call`, finds its entry point and checks its counts. */
 elk_status elk_call_read(const elk_description *model, const elk_call *given, elk_call *out_call,
                          const elk_description **out_entry);

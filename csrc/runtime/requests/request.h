@@ -58,6 +58,10 @@ struct elk_request {
     /* A stateful request's, from its start until it fails or is undone. */
     elk_state_change *change ELK_GUARDED_BY(engine->lock);
 
+    /* What its string outputs refer to, and those of its children. See elk_job_string_bytes(). */
+    elk_region string_bytes;
+    size_t string_size;
+
     elk_condition done;
     elk_heap_node deadline_node; /* in the engine's `deadlines` */
     elk_link finished_link;      /* in the engine's `finished` or `deferred` */

@@ -186,8 +186,14 @@ elk_status elk_submit(elk_package *package, const void *const *inputs, void *con
 elk_status elk_run(elk_package *package, const void *const *inputs, void *const *outputs,
                    const elk_request_options *options)
 {
-    const elk_operands operands = {
-        .entry = package->description, .inputs = inputs, .outputs = outputs};
+    const elk_description *model = package->description;
+    const elk_tensor_info *strings = elk_find_strings(model->outputs, model->summary.output_count);
+    if (strings)
+        return elk_fail(ELK_INVALID_ARGUMENT,
+                        "output '%s' holds strings, whose bytes belong to a request, and elk_run() "
+                        "keeps none: submit one with ELK_REQUEST_WAIT_FOR_RESULT",
+                        strings->name);
+    const elk_operands operands = {.entry = model, .inputs = inputs, .outputs = outputs};
     elk_request *request;
     ELK_TRY(elk_request_create(package, &operands, options, &request));
     elk_status status = run(request);

@@ -33,7 +33,7 @@ def _steps(model: elkhorn.ModelInfo, kind: str) -> dict[str, int]:
 
 
 def _tensor_record(tensor: elkhorn.TensorInfo) -> dict[str, Any]:
-    return {**vars(tensor), "dtype": tensor.dtype.name}
+    return {**vars(tensor), "dtype": tensor._type_name}
 
 
 def _record(model: elkhorn.ModelInfo) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def _tensor_row(tensor: elkhorn.TensorInfo) -> tuple[object, ...]:
     notes = [f"scale {tensor.scale:.6g}, zero point {tensor.zero_point}"] if tensor.scale else []
     notes += [f"signature {tensor.shape_signature}"] if -1 in tensor.shape_signature else []
     notes += [tensor.role] if tensor.role else []
-    return tensor.index, tensor.name, tensor.dtype, tensor.shape, ", ".join(notes)
+    return tensor.index, tensor.name, tensor._type_name, tensor.shape, ", ".join(notes)
 
 
 def _counted(steps: dict[str, int]) -> str:
