@@ -8,6 +8,7 @@ void elk_description_init(elk_description *description)
     *description = (elk_description){.summary = {.identifier = "",
                                                  .compiler_version = "",
                                                  .unsupported = "",
+                                                 .refusal = "",
                                                  .entry_point = "",
                                                  .native_batch = 1},
                                      .entry_index = ELK_MAIN_ENTRY};
@@ -57,6 +58,7 @@ static void own_contents(elk_region *memory, elk_description *copy, bool *failed
     own_text(memory, &summary->identifier, failed);
     own_text(memory, &summary->compiler_version, failed);
     own_text(memory, &summary->unsupported, failed);
+    own_text(memory, &summary->refusal, failed);
     own_text(memory, &summary->entry_point, failed);
     summary->attachment =
         duplicate(memory, summary->attachment, summary->attachment_size, 1, failed);

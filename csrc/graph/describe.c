@@ -159,6 +159,21 @@ static bool has_state(const elk_module *module)
     return is_stateful;
 }
 
+static void describe_refusal(writer *out, const elk_entry *entry, elk_summary *summary)
+{
+    const elk_refusal *refusal = entry->refusal.status != ELK_OK
+                                     ? &entry->refusal
+                                     : &out->module->graphs[entry->subgraph].placeholder_refusal;
+    if (refusal->status == ELK_OK) return;
+    summary->refusal = copy_text(out, refusal->message);
+    if (refusal->status != ELK_UNSUPPORTED) return;
+    char name[DETAIL_BYTES] = "model";
+    const size_t length = elk_failed_operator_length(refusal->message);
+    if (length) snprintf(name, sizeof name, "%.*s", (int)length, refusal->message);
+    summary->unsupported =
+        copy_text(out, entry->missing_operators ? entry->missing_operators : name);
+}
+
 /* All but the steps. */
 static void describe_boundary(writer *out, const source *from, elk_description *description)
 {
@@ -168,7 +183,7 @@ static void describe_boundary(writer *out, const source *from, elk_description *
     summary->entry_point = copy_text(out, entry->name);
     summary->subgraph = entry->subgraph;
     summary->stateful = has_state(out->module);
-    if (entry->missing_operators) summary->unsupported = copy_text(out, entry->missing_operators);
+    describe_refusal(out, entry, summary);
     summary->has_dynamic_outputs = from->shapes && from->shapes->has_dynamic_outputs;
     summary->needs_shapes = from->shapes && from->shapes->needs_shapes;
 

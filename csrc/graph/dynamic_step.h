@@ -34,6 +34,9 @@ static inline elk_status elk_step_string_bytes(elk_dynamic_step *step, size_t si
 elk_status elk_step_callee(elk_step *step, int option, int32_t *out_index,
                            const elk_subgraph **out_subgraph);
 
+/* The same for an entry of the list, if the definition `lists_subgraphs`. */
+elk_status elk_step_subgraph(elk_step *step, int32_t index, const elk_subgraph **out_subgraph);
+
 /* For `create`: the number of the module's variable with this name, which is added if it is new. */
 elk_status elk_step_variable(elk_step *step, elk_bytes name, int32_t *out_variable);
 

@@ -16,7 +16,6 @@ typedef struct elk_created_op {
     elk_operator op; /* in a segment, with the segment's own numbers for its tensors */
     const elk_operator *in_file;
     const elk_operator_definition *definition; /* NULL for an external step */
-    int32_t subgraph, number;                  /* where it is in the file */
     const void *created;
     uint32_t shape_operands, packed_inputs;
     int32_t plan_index; /* of its step in the module's description, or ELK_NONE */
@@ -99,11 +98,18 @@ static inline bool elk_is_about_model(elk_status status)
 /* Puts the operator's name and number before the current message. */
 static inline elk_status elk_operation_fail(const elk_created_op *operation, elk_status status)
 {
-    if (operation->subgraph == 0)
-        return elk_fail(status, "%s (operator %d): %s", operation->op.name, operation->number,
+    if (operation->op.subgraph == 0)
+        return elk_fail(status, "%s (operator %d): %s", operation->op.name, operation->op.number,
                         elk_last_error());
     return elk_fail(status, "%s (operator %d of subgraph %d): %s", operation->op.name,
-                    operation->number, operation->subgraph, elk_last_error());
+                    operation->op.number, operation->op.subgraph, elk_last_error());
+}
+
+/* The length of the operator's name at the start of such a message, or else 0. */
+static inline size_t elk_failed_operator_length(const char *message)
+{
+    const size_t length = strcspn(message, " ");
+    return strncmp(message + length, " (operator ", strlen(" (operator ")) ? 0 : length;
 }
 
 #endif

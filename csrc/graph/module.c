@@ -3,6 +3,7 @@
 
 #include "graph/call_graph.h"
 #include "graph/fixed_shapes.h"
+#include "graph/missing_operators.h"
 #include "graph/module_parts.h"
 #include "graph/passes/create.h"
 #include "graph/passes/select.h"
@@ -37,7 +38,7 @@ static bool is_wanted(const loader *load, int32_t subgraph, size_t number)
 
 static elk_status expect_definitions(const loader *load, elk_entry *entry)
 {
-    elk_name_list missing = {0};
+    elk_missing_operators missing = {0};
     for (size_t i = 0; i < load->reachable_count; i++) {
         const int32_t index = load->reachable[i];
         const elk_subgraph *graph = &load->model->subgraphs[index];
@@ -46,22 +47,18 @@ static elk_status expect_definitions(const loader *load, elk_entry *entry)
             const bool is_external =
                 index == 0 && elk_operator_is_custom(op, load->options->external_operator);
             if (is_external || !is_wanted(load, index, k) || elk_registry_find(op)) continue;
-            elk_name_list_add(&missing, op->name);
+            elk_missing_operators_add(&missing, op);
         }
     }
-    if (missing.length == 0) return ELK_OK;
+    if (missing.names.length == 0) return ELK_OK;
     entry->missing_operators =
-        elk_region_string(&load->module->memory, missing.text, missing.length);
+        elk_region_string(&load->module->memory, missing.names.text, missing.names.length);
     if (!entry->missing_operators) return elk_out_of_memory();
     ELK_SUPPORT(load->options->external_operator ||
                     !elk_subgraph_is_compiled(&load->model->subgraphs[entry->subgraph]),
                 "the model is compiled, and needs an Edge TPU: load it on one, or use the "
                 ".tflite file that it was compiled from");
-    return elk_fail(
-        ELK_UNSUPPORTED,
-        "the model uses operators that elkhorn lacks: %s. Convert it again with only those "
-        "that docs/operators.md lists",
-        missing.text);
+    return elk_missing_operators_fail(&missing);
 }
 
 static elk_status start_function(const loader *load, int32_t index, elk_function *function)
@@ -99,12 +96,8 @@ static elk_status create_function(loader *load, int32_t index)
     for (size_t i = 0; i < graph->operator_count; i++) {
         if (!is_wanted(load, index, i)) continue;
         const elk_operator *op = &graph->operators[i];
-        operations[count++] = (elk_created_op){.op = *op,
-                                               .in_file = op,
-                                               .definition = elk_registry_find(op),
-                                               .subgraph = index,
-                                               .number = (int32_t)i,
-                                               .plan_index = ELK_NONE};
+        operations[count++] = (elk_created_op){
+            .op = *op, .in_file = op, .definition = elk_registry_find(op), .plan_index = ELK_NONE};
     }
     elk_status status = elk_create_operations(function, operations, &count, &module->context,
                                               &load->creation, &module->budget);
@@ -150,10 +143,11 @@ static void number_steps(const elk_inferred_shapes *shapes)
 
 /* `create` has checked all that does not depend on shapes, so a failure to plan the default shapes
  * may only show that they are placeholders. Returns ELK_OK if the load should go on. */
-static elk_status judge_default_shapes(const loader *load, const elk_function *function,
+static elk_status judge_default_shapes(const loader *load, elk_module_graph *graph,
                                        elk_status status)
 {
     if (!elk_is_about_model(status)) return status;
+    const elk_function *function = &graph->function;
     bool is_changed = false;
     const elk_tensor *suspect = NULL;
     for (size_t i = 0; i < function->input_count; i++) {
@@ -166,10 +160,11 @@ static elk_status judge_default_shapes(const loader *load, const elk_function *f
     }
     if (is_changed) return elk_blame_inputs(status);
     if (!suspect) return status;
-    if (load->options->is_for_inspection) return ELK_OK;
-    return elk_fail(status,
-                    "%s. If the shape %s of input '%s' is a placeholder, give a real one at load",
-                    elk_last_error(), elk_shape_text(&suspect->shape).text, suspect->name);
+    elk_set_error("%s. If the shape %s of input '%s' is a placeholder, give a real one at load",
+                  elk_last_error(), elk_shape_text(&suspect->shape).text, suspect->name);
+    return load->options->is_for_inspection
+               ? remember(load->module, status, &graph->placeholder_refusal)
+               : status;
 }
 
 static elk_status plan_default_shapes(const loader *load, elk_module_graph *graph)
@@ -178,7 +173,7 @@ static elk_status plan_default_shapes(const loader *load, elk_module_graph *grap
     const elk_status status =
         elk_infer_shapes(&graph->described, &load->module->plans, true, &load->module->budget);
     if (status != ELK_OK) {
-        ELK_TRY(judge_default_shapes(load, &graph->function, status));
+        ELK_TRY(judge_default_shapes(load, graph, status));
         elk_inferred_shapes_give_up(&graph->described);
     }
     number_steps(&graph->described);

@@ -15,6 +15,8 @@ typedef struct elk_module_graph {
     elk_function function;
     bool is_created; /* or has been refused */
     elk_refusal refusal;
+    elk_refusal
+        placeholder_refusal; /* what a load with no shapes would say; only inspection goes on */
     elk_inferred_shapes described; /* for the root of an entry, with its default shapes */
 } elk_module_graph;
 

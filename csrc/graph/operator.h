@@ -41,6 +41,9 @@ struct elk_packed_layer; /* kernels/matrix/convolution_chain.h */
 
 enum { ELK_TABLE_ENTRIES = 256 };
 
+/* In one operator's list of subgraphs. */
+enum { ELK_MAX_BRANCHES = 256 };
+
 typedef struct elk_run {
     const void *parameters;
     const void *const *inputs; /* NULL for one that is left out or packed */
@@ -146,6 +149,7 @@ typedef struct elk_operator_definition {
     /* Instead of `reshape`, for a dynamic operator: see dynamic_step.h. It may have no outputs. */
     elk_status (*perform)(struct elk_dynamic_step *step);
     uint8_t subgraph_options; /* bit i: option i is the index of a subgraph that it calls */
+    bool lists_subgraphs;     /* option 0 is a list of them */
 
     /* It does nothing but read or assign the resource variable that input 0 names, so the graph may
      * move it past other operators. */

@@ -12,7 +12,7 @@ const elk_operator_definition *elk_registry_find(const elk_operator *op);
 
 /* Operators' names, each once, separated by ", ". Starts as {0}. */
 typedef struct elk_name_list {
-    char text[ELK_MESSAGE_BYTES - 192]; /* fits a message, with room for the advice */
+    char text[ELK_MESSAGE_BYTES - 384]; /* fits a message, with room for the advice */
     size_t length;
     bool is_cut; /* ends with "..." in place of what did not fit */
 } elk_name_list;

@@ -68,16 +68,20 @@ elk_status elk_step_variable(elk_step *step, elk_bytes name, int32_t *out_variab
     return ELK_OK;
 }
 
+elk_status elk_step_subgraph(elk_step *step, int32_t index, const elk_subgraph **out_subgraph)
+{
+    const elk_model *model = step->builder->context->model;
+    ELK_REQUIRE(index >= 0 && (size_t)index < model->subgraph_count, "it calls subgraph %d of %zu",
+                index, model->subgraph_count);
+    *out_subgraph = &model->subgraphs[index];
+    return ELK_OK;
+}
+
 elk_status elk_step_callee(elk_step *step, int option, int32_t *out_index,
                            const elk_subgraph **out_subgraph)
 {
-    const elk_model *model = step->builder->context->model;
-    const int32_t index = elk_table_int32(step->options, option, 0);
-    ELK_REQUIRE(index >= 0 && (size_t)index < model->subgraph_count, "it calls subgraph %d of %zu",
-                index, model->subgraph_count);
-    *out_index = index;
-    *out_subgraph = &model->subgraphs[index];
-    return ELK_OK;
+    *out_index = elk_table_int32(step->options, option, 0);
+    return elk_step_subgraph(step, *out_index, out_subgraph);
 }
 
 elk_status elk_step_keep(elk_step *step, const void *created, size_t size)

@@ -128,7 +128,8 @@ class PlanEntry(Record):
 
 
 class ModelInfo(
-    Record, hidden=("plan", "attachment", "entry_points", "has_dynamic_outputs", "needs_shapes")
+    Record,
+    hidden=("plan", "attachment", "entry_points", "has_dynamic_outputs", "needs_shapes", "refusal"),
 ):
     """A model, as `inspect` finds it."""
 
@@ -148,7 +149,7 @@ class ModelInfo(
     streamed_parameter_bytes: int
     """Sent again in every run."""
     unsupported: tuple[str, ...]
-    """The operators that elkhorn lacks."""
+    """The operators that elkhorn lacks or refuses here, or "model" if the cause is no operator."""
     attachment: bytes
     """The zip archive at the end of the file, which holds embedded labels; or nothing."""
     entry_points: Mapping[str, ModelInfo]
@@ -157,6 +158,8 @@ class ModelInfo(
     """Whether control flow or the inputs' values, and not their shapes alone, size the outputs."""
     needs_shapes: bool
     """Whether the inputs' `shape` is a placeholder that the model cannot run on."""
+    refusal: str
+    """Why it cannot run, in the words of the error; or nothing."""
 
     def _repr_html_(self) -> str:
         from . import _views

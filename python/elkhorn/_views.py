@@ -111,6 +111,7 @@ def _stages(plan: Iterable[PlanEntry]) -> list[Sequence[object]]:
 def model(info: ModelInfo, title: str = "Model", subtitle: str = "") -> str:
     rows = _tensor_rows("input", info.inputs) + _tensor_rows("output", info.outputs)
     facts: dict[str, object] = {"unsupported operators": ", ".join(info.unsupported)}
+    facts["cannot run"] = info.refusal
     if info.compiled:
         facts["parameters cached on the chip"] = _size(info.cached_parameter_bytes)
         facts["parameters streamed in each run"] = _size(info.streamed_parameter_bytes)

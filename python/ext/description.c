@@ -58,7 +58,7 @@ PyObject *description_to_dict(const elk_description *description)
 {
     const elk_summary *summary = elk_description_summary(description);
     // clang-format off
-    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN sO& sN sN sN}",
+    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN sO& sN sN sN sO&}",
         "inputs", tensors_to_list(description, elk_description_input),
         "outputs", tensors_to_list(description, elk_description_output),
         "plan", plan_to_list(description),
@@ -75,7 +75,8 @@ PyObject *description_to_dict(const elk_description *description)
         "entry_point", to_text, summary->entry_point,
         "entry_points", entry_points_to_list(description),
         "has_dynamic_outputs", PyBool_FromLong(summary->has_dynamic_outputs),
-        "needs_shapes", PyBool_FromLong(summary->needs_shapes));
+        "needs_shapes", PyBool_FromLong(summary->needs_shapes),
+        "refusal", to_text, summary->refusal);
     // clang-format on
 }
 

@@ -133,6 +133,7 @@ bool elk_wire_read_summary(const Elkhorn__V1__ModelDescription *message, elk_sum
         .identifier = message->identifier,
         .compiler_version = message->compiler_version,
         .unsupported = "",
+        .refusal = "",
         .native_batch = message->native_batch,
         .compiled = message->compiled,
         .stateful = message->stateful,

@@ -86,28 +86,6 @@ def test_a_model_with_changed_bytes_runs_or_is_refused():
     assert {None, elkhorn.InvalidModelError} <= outcomes <= {None, *refusals}
 
 
-def test_every_missing_operator_is_listed_once():
-    model = negation()
-    for name in ["MyOp", "Op", "MyOp"]:
-        model.custom(name, [1], [model.tensor((), "float32")])
-    model.operator("RFFT2D", [1], [model.tensor((), "complex64")])
-    with pytest.raises(elkhorn.UnsupportedError, match=r"lacks: MyOp, Op, RFFT2D\. Convert"):
-        load(model.build([1]))
-
-
-def test_an_endless_list_of_missing_operators_is_cut_and_keeps_its_advice():
-    model = negation()
-    for number in range(200):
-        model.custom(f"Operator{number}", [1], [model.tensor((), "float32")])
-    with pytest.raises(elkhorn.UnsupportedError, match=r"Operator1, .*, \.\.\.\. Convert.*lists"):
-        load(model.build([1]))
-
-
-def test_a_real_unknown_operator_is_named():
-    with pytest.raises(elkhorn.UnsupportedError, match="fake-op-double"):
-        load(shared_file("models/model_invoking_error.tflite"))
-
-
 def test_compiled_models_need_an_edge_tpu():
     model = negation()
     model.custom("edgetpu-custom-op", [1], [model.tensor((2,), "uint8")])

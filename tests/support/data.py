@@ -14,3 +14,8 @@ def shared_file(relative):
     if not SHARED.is_dir():
         pytest.skip(f"needs {relative} from $ELKHORN_TEST_DATA")
     return SHARED / relative
+
+
+def shared_names(folder, pattern):
+    """The names of the matching files, to parametrize a test that opens them with `shared_file`."""
+    return sorted(path.name for path in (SHARED / folder).glob(pattern)) or [pattern]

@@ -180,7 +180,7 @@ class Model:
         self.buffers[-1].data = np.frombuffer(_stored_bytes(array, _type_name(dtype)), np.uint8)
         return index
 
-    def operator(self, name, inputs, outputs, *, intermediates=(), version=1, **options):
+    def operator(self, name, /, inputs, outputs, *, intermediates=(), version=1, **options):
         """A builtin operator. None stands for an input that is left out."""
         code = getattr(schema.BuiltinOperator, name)
         operator = self._append((code, None, version), inputs, outputs)

@@ -46,6 +46,8 @@ typedef struct elk_operator {
     int32_t code;     /* ELK_OP_..., or a later one */
     const char *name; /* "CONV_2D", or a custom operator's own name; valid UTF-8, never NULL */
 
+    int32_t subgraph, number; /* where it is in the file, for messages */
+
     /* Indices into the subgraph's tensors. Only inputs may be ELK_NO_TENSOR. */
     const int32_t *inputs, *outputs, *intermediates;
     size_t input_count, output_count, intermediate_count;
@@ -94,8 +96,12 @@ typedef struct elk_model {
 } elk_model;
 
 /* `data` may have any alignment, and must outlive the model unchanged. Weights are not copied if
- * they are aligned, so this is cheap. */
+ * they are aligned, so this is cheap. Composites are inlined: see composites.h. */
 elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model);
+
+/* The same, with only the file's own tensors and operators in each subgraph. */
+elk_status elk_model_parse_as_stored(const void *data, size_t size, elk_model **out_model);
+
 void elk_model_destroy(elk_model *model);
 
 /* The index of the first tensor of this name, or ELK_NO_TENSOR. */

@@ -98,7 +98,7 @@ elk_status elk_model_file_open(const void *data, size_t size, elk_model_file **o
     if (!out_file) return elk_fail(ELK_INVALID_ARGUMENT, "out_file is NULL");
     elk_model_file *file = calloc(1, sizeof *file);
     if (!file) return elk_out_of_memory();
-    elk_status status = elk_model_parse(data, size, &file->model);
+    elk_status status = elk_model_parse_as_stored(data, size, &file->model);
     if (status == ELK_OK) status = make_views(file);
     if (status == ELK_OK)
         *out_file = file;

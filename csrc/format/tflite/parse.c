@@ -2,6 +2,7 @@
 #include "format/tflite/model.h"
 
 #include "format/identify.h"
+#include "format/tflite/composites.h"
 #include "format/tflite/parser.h"
 
 enum { SCHEMA_VERSION = 3 };
@@ -41,7 +42,7 @@ static elk_status parse_subgraphs(elk_parser *parser, elk_vector tables, elk_mod
     elk_subgraph *subgraphs = elk_region_allocate(parser->memory, tables.count, sizeof *subgraphs);
     if (!subgraphs) return elk_out_of_memory();
     for (size_t i = 0; i < tables.count; i++) {
-        parser->is_past_main_graph = i > 0;
+        parser->subgraph = (int32_t)i;
         ELK_TRY(elk_parse_subgraph(parser, elk_vector_table(tables, i), &subgraphs[i]));
     }
     model->subgraphs = subgraphs;
@@ -157,7 +158,7 @@ static elk_status explain(const elk_reader *reader, elk_status status)
                     reader->damage ? "it has an impossible offset" : elk_last_error());
 }
 
-elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
+elk_status elk_model_parse_as_stored(const void *data, size_t size, elk_model **out_model)
 {
     const elk_bytes file = {data, size};
     ELK_TRY(elk_expect_tflite(file));
@@ -169,6 +170,18 @@ elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
     model->file = file;
     elk_parser parser = elk_parser_for(model);
     const elk_status status = explain(&parser.reader, parse_model(&parser, model));
+    if (status == ELK_OK)
+        *out_model = model;
+    else
+        elk_model_destroy(model);
+    return status;
+}
+
+elk_status elk_model_parse(const void *data, size_t size, elk_model **out_model)
+{
+    elk_model *model;
+    ELK_TRY(elk_model_parse_as_stored(data, size, &model));
+    const elk_status status = elk_inline_composites(model);
     if (status == ELK_OK)
         *out_model = model;
     else

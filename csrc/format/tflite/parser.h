@@ -31,7 +31,7 @@ typedef struct elk_parser {
     elk_operator *codes; /* only the code and the name of each */
     size_t code_count;
     size_t tensor_total, operator_total; /* in the subgraphs so far */
-    bool is_past_main_graph;
+    int32_t subgraph;                    /* the one that is being read */
 } elk_parser;
 
 /* Reads the model's file, and allocates from its memory. */
@@ -73,6 +73,10 @@ static inline elk_bytes elk_parse_payload(elk_parser *parser, elk_table table, i
 }
 
 elk_status elk_parse_name(elk_parser *parser, elk_bytes text, const char **out_name);
+
+/* What to spend for one use of an operator. Each reads its options and its inputs' scales anew,
+ * and many may share the same ones. */
+uint64_t elk_rereading_bytes(const elk_subgraph *graph, const elk_operator *op);
 
 /* The last argument of each of these starts zeroed. */
 elk_status elk_parse_operator_code(elk_parser *parser, elk_table table, elk_operator *op);

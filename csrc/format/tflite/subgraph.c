@@ -70,14 +70,12 @@ static elk_status parse_indices(elk_parser *parser, const elk_subgraph *graph, e
     return ELK_OK;
 }
 
-/* Each operator reads its options and its inputs' scales anew, and many may share the same ones. */
-static elk_status spend_on_rereading(elk_parser *parser, const elk_subgraph *graph,
-                                     const elk_operator *op)
+uint64_t elk_rereading_bytes(const elk_subgraph *graph, const elk_operator *op)
 {
     uint64_t scales = 0;
     for (size_t i = 0; i < op->input_count; i++)
         if (op->inputs[i] != ELK_NO_TENSOR) scales += graph->tensors[op->inputs[i]].scale_count;
-    return elk_parser_spend(parser, op->custom_options.size + scales / SCALES_FOR_A_BYTE);
+    return op->custom_options.size + scales / SCALES_FOR_A_BYTE;
 }
 
 static size_t find_options(elk_table table, int32_t code)
@@ -102,7 +100,7 @@ static elk_status parse_operator(elk_parser *parser, const elk_subgraph *graph, 
     op->options_position = find_options(table, op->code);
     op->custom_options = elk_parse_payload(parser, table, OPERATOR_CUSTOM_OPTIONS,
                                            OPERATOR_CUSTOM_OFFSET, OPERATOR_CUSTOM_SIZE);
-    return spend_on_rereading(parser, graph, op);
+    return elk_parser_spend(parser, elk_rereading_bytes(graph, op));
 }
 
 static elk_status parse_operators(elk_parser *parser, elk_vector tables, elk_subgraph *graph)
@@ -117,6 +115,8 @@ static elk_status parse_operators(elk_parser *parser, elk_vector tables, elk_sub
         ELK_REQUIRE(code < parser->code_count, "operator %zu has code number %u of %zu", i, code,
                     parser->code_count);
         operators[i] = parser->codes[code];
+        operators[i].subgraph = parser->subgraph;
+        operators[i].number = (int32_t)i;
         ELK_TRY(parse_operator(parser, graph, table, &operators[i]));
     }
     graph->operators = operators;

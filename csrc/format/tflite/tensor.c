@@ -79,7 +79,7 @@ static elk_status parse_shape(const elk_parser *parser, elk_vector dims, elk_ten
     if (elk_tensor_set_shape(tensor, &shape)) return ELK_OK;
     /* A subgraph that may never run must not keep the main graph from loading. */
     tensor->unsupported = "has a negative or too large shape";
-    ELK_REQUIRE(parser->is_past_main_graph,
+    ELK_REQUIRE(parser->subgraph > 0,
                 "tensor '%s' has the shape %s, which is negative or over %d bytes", tensor->name,
                 elk_shape_text(&shape).text, ELK_MAX_TENSOR_BYTES);
     return ELK_OK;

@@ -65,7 +65,7 @@ typedef struct elk_summary {
     size_t plan_length;
     const char *identifier;       /* a compiled package's model identifier, or "" */
     const char *compiler_version; /* "" for a plain model */
-    const char *unsupported;      /* the operators that elkhorn lacks, separated by ", ", or "" */
+    const char *unsupported;      /* see `refusal` */
     int32_t native_batch;         /* items in one hardware request */
     bool compiled;                /* has a step for an Edge TPU */
     bool stateful;
@@ -88,6 +88,11 @@ typedef struct elk_summary {
     /* The inputs' `shape` is only a placeholder that the model cannot run on, so each request
      * must give real ones. The outputs' `shape` is then the file's. */
     bool needs_shapes;
+
+    /* Why this graph cannot run, as its load or request would say; "" if it can. If the status
+     * would be ELK_UNSUPPORTED, `unsupported` has the operators at fault, separated by ", ", or
+     * "model" if none is. Otherwise that is "". */
+    const char *refusal;
 } elk_summary;
 
 typedef struct elk_description elk_description;

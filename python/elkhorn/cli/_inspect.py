@@ -98,6 +98,11 @@ def execute(arguments: argparse.Namespace) -> int:
         tensor_rows = [(side, *_tensor_row(t)[1:]) for side, tensors in sides for t in tensors]
         say(f"\nEntry point {plain(name)}\n{table(tensor_rows, indent='  ')}")
     say(f"\n{table(_facts(model))}")
+    if model.refusal:
+        say(f"\nIt cannot run: {plain(model.refusal)}")
+    for name, entry in model.entry_points.items():
+        if entry.refusal not in ("", model.refusal):
+            say(f"\nEntry point {plain(name)} cannot run: {plain(entry.refusal)}")
     if arguments.plan:
         rows = [(e.kind, e.name, f"{e.nbytes:,}", e.detail) for e in model.plan]
         say(f"\n{table([('KIND', 'NAME', 'BYTES', 'DETAIL'), *rows], right=[2])}")

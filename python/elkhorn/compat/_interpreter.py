@@ -128,7 +128,7 @@ class Interpreter:
             return self._device.load(data, shapes=self._main.resized_inputs())
         except elkhorn.UnsupportedError as error:
             model = elkhorn.inspect(data)
-            lacking = list(model.unsupported)
+            lacking = list(model.unsupported) if "elkhorn lacks" in model.refusal else []
             if model.compiled and "compiled_models" not in self._device.capabilities:
                 lacking.insert(0, "edgetpu-custom-op")
             if not lacking:

@@ -174,6 +174,7 @@ static void describe_whole(elk_wiring *wiring)
         .identifier = first->summary.identifier,
         .compiler_version = first->summary.compiler_version,
         .unsupported = "",
+        .refusal = "",
         .entry_point = first->summary.entry_point,
         .subgraph = first->summary.subgraph,
         .needs_shapes = first->summary.needs_shapes,

@@ -1,4 +1,5 @@
-/* IF, WHILE and CALL_ONCE, which call subgraphs. */
+/* The operators that call subgraphs: branches, loops, composites and CALL_ONCE. */
+#include "format/tflite/composites.h"
 #include "graph/dynamic_step.h"
 #include "graph/operators/families.h"
 
@@ -54,19 +55,21 @@ static elk_status read_condition(const elk_array *condition, bool *out_holds)
     return ELK_OK;
 }
 
-static elk_status create_branch(elk_step *step, int option, int32_t *out_index)
+/* Input 0 chooses the branch, and the others are its inputs. */
+static elk_status expect_branch(elk_step *step, int32_t index)
 {
     const elk_subgraph *branch;
-    ELK_TRY(elk_step_callee(step, option, out_index, &branch));
+    ELK_TRY(elk_step_subgraph(step, index, &branch));
     ELK_TRY(expect_inputs(branch, step->inputs + 1, step->input_count - 1));
     return expect_outputs(branch, step->outputs, step->output_count);
 }
 
 static elk_status create_if(elk_step *step)
 {
-    callees branches;
-    ELK_TRY(create_branch(step, FIRST_SUBGRAPH, &branches.first));
-    ELK_TRY(create_branch(step, SECOND_SUBGRAPH, &branches.second));
+    const callees branches = {elk_table_int32(step->options, FIRST_SUBGRAPH, 0),
+                              elk_table_int32(step->options, SECOND_SUBGRAPH, 0)};
+    ELK_TRY(expect_branch(step, branches.first));
+    ELK_TRY(expect_branch(step, branches.second));
     return elk_step_keep(step, &branches, sizeof branches);
 }
 
@@ -77,6 +80,56 @@ static elk_status perform_if(elk_dynamic_step *step)
     ELK_TRY(read_condition(&step->inputs[0], &holds));
     return step->call(step, holds ? branches->first : branches->second, step->inputs + 1,
                       step->outputs);
+}
+
+typedef struct branch_list {
+    size_t count;
+    int32_t subgraphs[];
+} branch_list;
+
+static elk_status create_case(elk_step *step)
+{
+    const elk_vector listed = elk_table_vector(step->options, 0, sizeof(int32_t));
+    ELK_REQUIRE(listed.count > 0, "it has no branch");
+    ELK_SUPPORT(listed.count <= ELK_MAX_BRANCHES, "it has %zu branches, and the limit is %d",
+                listed.count, ELK_MAX_BRANCHES);
+    branch_list *branches =
+        elk_step_allocate(step, 1, sizeof *branches + listed.count * sizeof(int32_t));
+    if (!branches) return elk_out_of_memory();
+    step->created = branches;
+    for (; branches->count < listed.count; branches->count++) {
+        branches->subgraphs[branches->count] = (int32_t)elk_vector_integer(listed, branches->count);
+        ELK_TRY(expect_branch(step, branches->subgraphs[branches->count]));
+    }
+    return ELK_OK;
+}
+
+static elk_status perform_case(elk_dynamic_step *step)
+{
+    const branch_list *branches = step->created;
+    uint32_t index;
+    if (step->inputs[0].bytes != sizeof index)
+        return elk_fail(ELK_INVALID_ARGUMENT, "its index has the shape %s, and must be one number",
+                        elk_shape_text(&step->inputs[0].shape).text);
+    memcpy(&index, step->inputs[0].data, sizeof index);
+    return step->call(step, branches->subgraphs[elk_min_size(index, branches->count - 1)],
+                      step->inputs + 1, step->outputs);
+}
+
+/* Only for a composite that could not be inlined. */
+static elk_status create_composite(elk_step *step)
+{
+    int32_t index;
+    const elk_subgraph *callee;
+    ELK_TRY(elk_step_callee(step, ELK_COMPOSITE_DECOMPOSITION, &index, &callee));
+    ELK_TRY(expect_inputs(callee, step->inputs, step->input_count));
+    ELK_TRY(expect_outputs(callee, step->outputs, step->output_count));
+    return elk_step_keep(step, &index, sizeof index);
+}
+
+static elk_status perform_composite(elk_dynamic_step *step)
+{
+    return step->call(step, *(const int32_t *)step->created, step->inputs, step->outputs);
 }
 
 static elk_status create_while(elk_step *step)
@@ -159,6 +212,29 @@ static const elk_operator_definition if_operator = {
     .note = "the condition; its other inputs may have any type",
 };
 
+static const elk_operator_definition case_operator = {
+    .code = ELK_OP_STABLEHLO_CASE,
+    .create = create_case,
+    .perform = perform_case,
+    .lists_subgraphs = true,
+    .min_inputs = 1,
+    .max_inputs = ELK_MAX_OPERANDS,
+    .max_outputs = ELK_MAX_OPERANDS,
+    .types = ELK_TYPE(ELK_INT32),
+    .note = "the index; out of range, it takes the last of up to 256 branches",
+};
+
+static const elk_operator_definition composite_operator = {
+    .code = ELK_OP_STABLEHLO_COMPOSITE,
+    .create = create_composite,
+    .perform = perform_composite,
+    .subgraph_options = 1 << ELK_COMPOSITE_DECOMPOSITION,
+    .max_inputs = ELK_MAX_OPERANDS,
+    .max_outputs = ELK_MAX_OPERANDS,
+    .types = ELK_TYPES_ALL,
+    .note = "replaced by its decomposition at load",
+};
+
 static const elk_operator_definition while_operator = {
     .code = ELK_OP_WHILE,
     .create = create_while,
@@ -180,5 +256,5 @@ static const elk_operator_definition call_once_operator = {
     .note = "runs again after `reset_state()`",
 };
 
-const elk_operator_definition *const elk_control_operators[] = {&if_operator, &while_operator,
-                                                                &call_once_operator, NULL};
+const elk_operator_definition *const elk_control_operators[] = {
+    &if_operator, &case_operator, &composite_operator, &while_operator, &call_once_operator, NULL};
