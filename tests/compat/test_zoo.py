@@ -1,29 +1,33 @@
-"""Real models with open shapes, loops, signatures and variables give LiteRT's results."""
+"""Real models of every kind give LiteRT's results, in no more memory."""
 
 import subprocess
 import sys
 
 import pytest
 
-from support.data import shared_file
+from support import peak_memory
+from support.data import shared_file, shared_names
 
-MODELS = [
-    "lyra_quantizer",
-    "lyra_soundstream_encoder",
-    "micro_wake_word_alexa_v1",
-    "micro_wake_word_okay_nabu",
-    "micro_wake_word_vad",
-    "minilm_l6_dynamic_range",
-    "nested_while",
-    "open_wake_word_melspectrogram",
-    "precise_hey_mycroft",
-    "two_stage_wake_word",
-]
+MODELS = shared_names("zoo/models", "*.tflite")
 
 
-@pytest.mark.slow
+def output_of(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_zoos_own_check_passes(name):
-    check = shared_file("zoo/check.py")
-    done = subprocess.run([sys.executable, check, f"{name}.tflite"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert output_of(shared_file("zoo/check.py"), name).endswith("1 passed, 0 failed\n")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_needs_no_more_memory_than_in_litert(name):
+    model = shared_file(f"zoo/models/{name}")
+    ours, theirs = (
+        [int(word) for word in output_of(peak_memory.__file__, runtime, model).split()]
+        for runtime in ("elkhorn", "litert")
+    )
+    assert ours[0] <= theirs[0], "the process's peak"
+    assert ours[1] <= theirs[1], "what the model adds"
