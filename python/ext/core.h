@@ -156,8 +156,11 @@ bool add_enumerations(PyObject *module);
 
 PyObject *description_to_dict(const elk_description *description);
 
-/* package.c, request.c and binding.c: methods that make an object of that file's type. */
+/* package.c, request.c, binding.c and model_file.c: methods that make an object of that file's
+ * type. */
 
+elk_package *package_of(PyObject *self);
+PyObject *package_model_file(PyObject *package, PyObject *args);
 PyObject *device_load(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *package_prepare(PyObject *self, PyObject *const *args, Py_ssize_t count);
 PyObject *package_prepare_direct(PyObject *self, PyObject *given);

@@ -3,12 +3,20 @@
 
 typedef struct model_file_object {
     PyObject_HEAD elk_model_file *file;
-    PyObject *data; /* the bytes that `file` points into */
+    PyObject *data; /* the bytes that `file` points into, unless they are a package's */
 } model_file_object;
 
 static const elk_model_file *file_of(PyObject *self)
 {
     return ((model_file_object *)self)->file;
+}
+
+static PyObject *opened_or_raise(model_file_object *self, elk_status status)
+{
+    if (status == ELK_OK) return (PyObject *)self;
+    raise_status(status);
+    Py_DECREF((PyObject *)self);
+    return NULL;
 }
 
 static PyObject *open_model_file(PyObject *Py_UNUSED(module), PyObject *data)
@@ -21,17 +29,23 @@ static PyObject *open_model_file(PyObject *Py_UNUSED(module), PyObject *data)
     self->data = Py_NewRef(data);
     elk_status status;
     WITHOUT_GIL(status = elk_model_file_open(bytes, (size_t)size, &self->file));
-    if (status == ELK_OK) return (PyObject *)self;
-    raise_status(status);
-    Py_DECREF((PyObject *)self);
-    return NULL;
+    return opened_or_raise(self, status);
+}
+
+PyObject *package_model_file(PyObject *package, PyObject *Py_UNUSED(args))
+{
+    model_file_object *self = new_object(model_file_type);
+    if (!self) return NULL;
+    elk_status status;
+    WITHOUT_GIL(status = elk_package_open_file(package_of(package), &self->file));
+    return opened_or_raise(self, status);
 }
 
 static void model_file_dealloc(PyObject *object)
 {
     model_file_object *self = (model_file_object *)object;
     elk_model_file_close(self->file);
-    Py_DECREF(self->data);
+    Py_XDECREF(self->data);
     free_object(self);
 }
 
@@ -107,6 +121,13 @@ static PyObject *model_file_has_variable_tensors(PyObject *self, PyObject *args)
     Py_RETURN_FALSE;
 }
 
+static PyObject *model_file_copy_bytes(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    size_t size;
+    const char *data = elk_model_file_bytes(file_of(self), &size);
+    return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+}
+
 static PyObject *model_file_expose_results(PyObject *self, PyObject *Py_UNUSED(args))
 {
     size_t size;
@@ -125,6 +146,7 @@ static PyMethodDef methods[] = {
     {"signatures", model_file_signatures, METH_NOARGS, NULL},
     {"tensor", model_file_tensor, METH_VARARGS, NULL},
     {"has_variable_tensors", model_file_has_variable_tensors, METH_VARARGS, NULL},
+    {"copy_bytes", model_file_copy_bytes, METH_NOARGS, NULL},
     {"expose_results", model_file_expose_results, METH_NOARGS, NULL},
     {0},
 };

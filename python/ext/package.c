@@ -1,7 +1,7 @@
 /* _core.Package: loading a model, running it at once, and its settings. */
 #include "core.h"
 
-static elk_package *package_of(PyObject *self)
+elk_package *package_of(PyObject *self)
 {
     return ((package_object *)self)->package;
 }
@@ -371,6 +371,7 @@ static PyMethodDef methods[] = {
     {"abort", package_abort, METH_NOARGS, NULL},
     {"close", package_close, METH_VARARGS, NULL},
     {"reset_state", package_reset_state, METH_NOARGS, NULL},
+    {"model_file", package_model_file, METH_NOARGS, NULL},
     {"verify_signature", package_verify_signature, METH_VARARGS, NULL},
     {"add_known_answer", package_add_known_answer, METH_VARARGS, NULL},
     {"settings", package_settings, METH_NOARGS, NULL},

@@ -526,3 +526,15 @@ def test_a_forked_child_makes_its_own_interpreters():
         inherited.invoke()
     """
     assert "forked" in run_python(source, rectifier().hex()).stderr
+
+
+def test_constants_outlive_the_file_and_the_package(tmp_path):
+    model = Model()
+    x, weights = model.input((3,), "float32"), model.constant([1.0, 2.0, 3.0])
+    model.operator("ADD", [x, weights], [y := model.tensor((3,), "float32")])
+    (path := tmp_path / "model.tflite").write_bytes(model.build([y]))
+    interpreter = compat.Interpreter(str(path))
+    interpreter.allocate_tensors()
+    path.write_bytes(b"")
+    interpreter._device.close()
+    assert interpreter.get_tensor(weights).tolist() == [1, 2, 3]

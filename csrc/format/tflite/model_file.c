@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "format/model_bytes.h"
 #include "format/tflite/parser.h"
 
 typedef struct subgraph_view {
@@ -16,7 +17,8 @@ typedef struct signature_view {
 } signature_view;
 
 struct elk_model_file {
-    elk_model *model; /* whose memory also holds the views */
+    elk_model *model;        /* whose memory also holds the views */
+    elk_model_bytes *shared; /* NULL if the bytes are the caller's */
     subgraph_view *subgraphs;
     signature_view *signatures;
 };
@@ -107,11 +109,26 @@ elk_status elk_model_file_open(const void *data, size_t size, elk_model_file **o
     return status;
 }
 
+elk_status elk_model_file_open_shared(elk_model_bytes *bytes, elk_model_file **out_file)
+{
+    ELK_TRY(elk_model_file_open(bytes->data, bytes->size, out_file));
+    elk_refcount_retain(&bytes->references);
+    (*out_file)->shared = bytes;
+    return ELK_OK;
+}
+
 void elk_model_file_close(elk_model_file *file)
 {
     if (!file) return;
     elk_model_destroy(file->model);
+    elk_model_bytes_release(file->shared);
     free(file);
+}
+
+const void *elk_model_file_bytes(const elk_model_file *file, size_t *out_size)
+{
+    *out_size = file->model->file.size;
+    return file->model->file.data;
 }
 
 const elk_file_subgraph *elk_model_file_subgraph(const elk_model_file *file, size_t index)

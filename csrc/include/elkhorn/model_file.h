@@ -59,6 +59,9 @@ ELK_API const elk_file_tensor *elk_model_file_tensor(const elk_model_file *file,
 ELK_API const elk_file_signature *elk_model_file_signature(const elk_model_file *file,
                                                            size_t index);
 
+/* The whole file. */
+ELK_API const void *elk_model_file_bytes(const elk_model_file *file, size_t *out_size);
+
 /* The bytes of the metadata entry of this name, such as "TFLITE_METADATA". NULL if there are none.
  */
 ELK_API const void *elk_model_file_metadata(const elk_model_file *file, const char *name,

@@ -4,6 +4,7 @@
 
 #include "elkhorn/description.h"
 #include "elkhorn/device.h"
+#include "elkhorn/model_file.h"
 
 /* The shape that an input is to have. */
 typedef struct elk_input_shape {
@@ -88,6 +89,10 @@ ELK_API elk_status elk_package_reset_state(elk_package *package);
 /* Checks the loaded bytes against a minisign key and signature, as in elk_load_options. */
 ELK_API elk_status elk_package_verify_signature(elk_package *package, const char *public_key,
                                                 const char *signature);
+
+/* Opens the loaded bytes as elk_model_file_open() would, with no copy. The result may outlive the
+ * package. */
+ELK_API elk_status elk_package_open_file(elk_package *package, elk_model_file **out_file);
 
 /* The most demanding loaded package decides for the device. */
 typedef enum elk_preference {

@@ -6,13 +6,6 @@
 #include "runtime/requests/operands.h"
 #include "runtime/requests/waiting.h"
 
-void elk_model_bytes_release(elk_model_bytes *model)
-{
-    if (!model || !elk_refcount_release(&model->references)) return;
-    elk_free_aligned(model->data);
-    free(model);
-}
-
 elk_status elk_package_check_open(const elk_package *package)
 {
     if (package->stage == ELK_STAGE_OPEN) return ELK_OK;
@@ -117,6 +110,16 @@ elk_status elk_package_verify_signature(elk_package *package, const char *public
     ELK_TRY(elk_package_enter(package));
     const elk_status status =
         elk_verify_signature(package->model->data, package->model->size, public_key, signature);
+    elk_package_leave(package);
+    return status;
+}
+
+elk_status elk_package_open_file(elk_package *package, elk_model_file **out_file)
+{
+    if (package->device->adopted || !package->has_file)
+        return elk_fail(ELK_UNSUPPORTED, "a pipeline, or a model loaded by name, has no file here");
+    ELK_TRY(elk_package_enter(package));
+    const elk_status status = elk_model_file_open_shared(package->model, out_file);
     elk_package_leave(package);
     return status;
 }

@@ -2,16 +2,10 @@
 #ifndef ELK_RUNTIME_HANDLES_PACKAGE_H
 #define ELK_RUNTIME_HANDLES_PACKAGE_H
 
+#include "format/model_bytes.h"
 #include "runtime/handles/engine.h"
 #include "runtime/health/known_answer.h"
 #include "runtime/requests/state.h"
-
-/* A model's file, which a package shares with its instances. */
-typedef struct elk_model_bytes {
-    elk_refcount references;
-    uint8_t *data;
-    size_t size;
-} elk_model_bytes;
 
 /* It is unloaded once it is stopped and has no `uses`, and freed once it is unloaded and has no
  * `references`. So a pending request may rely on it, and a complete one may not. */
@@ -44,7 +38,6 @@ static inline elk_package *elk_package_at(elk_link *link)
 }
 
 /* NULL is ignored. */
-void elk_model_bytes_release(elk_model_bytes *model);
 
 /* ELK_CLOSED unless the package is open. */
 elk_status elk_package_check_open(const elk_package *package) ELK_REQUIRES(package->engine->lock);

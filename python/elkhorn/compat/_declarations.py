@@ -76,9 +76,8 @@ class Tensor:
 
 
 class Declarations:
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-        self.native = _core.model_file(data)
+    def __init__(self, native: _core.ModelFile) -> None:
+        self.native = native
         self.subgraphs = [Subgraph(*fields) for fields in self.native.subgraphs()]
         self.signatures = {
             key: Signature(subgraph, dict(sorted(inputs)), dict(sorted(outputs)))

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 import elkhorn
 from elkhorn import _core
-from elkhorn._arguments import INT32_MAX, PathLike
+from elkhorn._arguments import INT32_MAX, ModelSource, PathLike
 from elkhorn._arrays import Array
 from elkhorn._files import model_bytes
 
@@ -36,7 +36,7 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-def _read(path: PathLike | None, content: bytes | bytearray | memoryview | None) -> bytes:
+def _source(path: PathLike | None, content: bytes | bytearray | memoryview | None) -> ModelSource:
     if path is not None and content is not None:
         raise ValueError("Can't both provide `model_path` and `model_content`")
     if content is not None:
@@ -45,10 +45,14 @@ def _read(path: PathLike | None, content: bytes | bytearray | memoryview | None)
         return bytes(content)
     if path is None:
         raise ValueError("`model_path` or `model_content` must be specified.")
+    return os.fspath(path)
+
+
+def _read(source: ModelSource) -> bytes:
     try:
-        return model_bytes(os.fspath(path))
+        return model_bytes(source)
     except OSError as error:
-        raise ValueError(f"Could not open '{path}'. {error}") from None
+        raise ValueError(f"Could not open '{source!s}'. {error}") from None
 
 
 def _parses(data: bytes) -> bool:
@@ -59,14 +63,20 @@ def _parses(data: bytes) -> bool:
     return True
 
 
-def _choose_device(data: bytes, delegates: list[Delegate], threads: int | None) -> elkhorn.Device:
+def _is_compiled(source: ModelSource) -> bool:
+    return elkhorn.inspect(_read(source)).compiled
+
+
+def _choose_device(
+    source: ModelSource, delegates: list[Delegate], threads: int | None
+) -> elkhorn.Device:
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise ValueError(f"num_threads should be an int >= 1, or None, and is {threads!r}")
     for delegate in delegates:
         if not isinstance(delegate, Delegate):
             raise ValueError(f"{delegate!r} is not from elkhorn.compat.load_delegate")
         device = delegate.device
-        if "compiled_models" not in device.capabilities or elkhorn.inspect(data).compiled:
+        if "compiled_models" not in device.capabilities or _is_compiled(source):
             return device
         warnings.warn(
             f"the model is not compiled for the Edge TPU, so it runs on the CPU and not on "
@@ -74,6 +84,26 @@ def _choose_device(data: bytes, delegates: list[Delegate], threads: int | None) 
             stacklevel=3,
         )
     return elkhorn.open("cpu", threads=threads or 1)
+
+
+def _first_load(
+    device: elkhorn.Device, source: ModelSource
+) -> tuple[elkhorn.Package | None, _core.ModelFile]:
+    """A file that does not load as it is still has details, and may fail at allocation."""
+    try:
+        package = device.load(source)
+    except OSError:
+        _read(source)
+        raise
+    except elkhorn.UnsupportedError:
+        elkhorn.inspect(data := _read(source))
+    except elkhorn.InvalidModelError:
+        # The inputs' shapes may be placeholders that no shape signature marks as open.
+        if "compiled_models" in device.capabilities or not _parses(data := _read(source)):
+            raise
+    else:
+        return package, package._native.model_file()
+    return None, _core.model_file(data)
 
 
 class Interpreter:
@@ -92,31 +122,23 @@ class Interpreter:
     ) -> None:
         if not isinstance(experimental_op_resolver_type, OpResolverType):
             raise ValueError(f"Unrecognized op_resolver_type: {experimental_op_resolver_type!r}")
-        data = _read(model_path, model_content)
+        source = _source(model_path, model_content)
         self._delegates = list(experimental_delegates or ())
-        self._device = _choose_device(data, self._delegates, num_threads)
+        self._device = _choose_device(source, self._delegates, num_threads)
         self._exposes_results = experimental_preserve_all_tensors
 
         # Loaded now, because the file may be gone by the time of `allocate_tensors`.
-        self._package: elkhorn.Package | None = None
-        try:
-            self._package = self._device.load(data if model_path is None else model_path)
-        except elkhorn.UnsupportedError:
-            elkhorn.inspect(data)  # A sound file still has details, and fails at allocation.
-        except elkhorn.InvalidModelError:
-            # The inputs' shapes may be placeholders that no shape signature marks as open.
-            if "compiled_models" in self._device.capabilities or not _parses(data):
-                raise
-        if self._exposes_results:
-            self._package = None
-        self._file = Declarations(data)
+        package, file = _first_load(self._device, source)
+        self._package = None if self._exposes_results else package
+        self._file = Declarations(file)
         self._main = Graph(self._file, 0)
         self._arrays = self._main.arrays
         self._signature_graphs: dict[str, Graph] = {}  # for signatures of the other subgraphs
         self._signature_packages: dict[int, elkhorn.Package] = {}  # by subgraph
 
     def _loadable(self) -> bytes:
-        return self._file.native.expose_results() if self._exposes_results else self._file.data
+        file = self._file.native
+        return file.expose_results() if self._exposes_results else file.copy_bytes()
 
     def _load(self) -> elkhorn.Package:
         self._package = self._package or self._new_package()
