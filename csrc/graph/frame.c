@@ -19,6 +19,7 @@ struct elk_frame {
     const elk_inferred_shapes *described;
     const elk_node *external;
     uint64_t output_bytes;
+    bool has_narrow_inputs; /* that have not been wrapped yet */
     bool has_string_outputs;
     output outputs[];
 };
@@ -109,7 +110,7 @@ elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
     frame->entry = entry;
     frame->described = &interpreter->module->graphs[entry->subgraph].described;
     frame->output_bytes = 0;
-    frame->has_string_outputs = false;
+    frame->has_narrow_inputs = frame->has_string_outputs = false;
     for (size_t i = 0; i < entry->outputs.count; i++) frame->outputs[i].data = NULL;
     interpreter->variables.instance = invocation->instance;
     interpreter->work = interpreter->new_plans = 0;
@@ -125,10 +126,31 @@ elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
         const int32_t slot = function->places[entry->inputs.tensors[i]].slot;
         elk_array *input = &interpreter->calls[0].slots[slot];
         *input = frame->described->slots[slot];
+        frame->has_narrow_inputs |= function->tensors[entry->inputs.tensors[i]].narrow_bits != 0;
         if (invocation->input_shapes)
             *input = elk_array_borrow(input->dtype, &invocation->input_shapes[i], NULL);
         if (input->bytes)
             input->data = (const uint8_t *)invocation->inputs[i] + invocation->item * input->bytes;
+    }
+    return ELK_OK;
+}
+
+/* A caller gives a byte for each 4-bit or 2-bit value. As in LiteRT, only its low bits count. */
+static elk_status wrap_narrow_inputs(elk_frame *frame)
+{
+    const elk_function *function = frame->described->function;
+    frame->has_narrow_inputs = false;
+    for (size_t i = 0; i < frame->entry->inputs.count; i++) {
+        const int32_t index = frame->entry->inputs.tensors[i];
+        const unsigned bits = function->tensors[index].narrow_bits;
+        if (!bits) continue;
+        elk_array *input = &frame->interpreter.calls[0].slots[function->places[index].slot];
+        const elk_array given = *input;
+        ELK_TRY(elk_array_copy(&frame->interpreter.store, input, &given));
+        const unsigned mask = (1U << bits) - 1, sign = given.dtype == ELK_INT8 ? mask / 2 + 1 : 0;
+        uint8_t *values = (uint8_t *)input->data;
+        for (size_t k = 0; k < given.bytes; k++)
+            values[k] = (uint8_t)(((values[k] & mask) ^ sign) - sign);
     }
     return ELK_OK;
 }
@@ -161,6 +183,7 @@ static elk_status copy_string_bytes(elk_frame *frame, const output *result)
 
 static elk_status advance(elk_frame *frame)
 {
+    if (frame->has_narrow_inputs) ELK_TRY(wrap_narrow_inputs(frame));
     ELK_TRY(elk_interpreter_advance(&frame->interpreter, &frame->external));
     if (frame->external) return ELK_OK;
     for (size_t i = 0; i < frame->entry->outputs.count; i++)

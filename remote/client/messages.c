@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "client/host.h"
+#include "format/string_copy.h"
+#include "wire/contents.h"
 #include "wire/descriptions.h"
 #include "wire/tensors.h"
 
@@ -95,14 +97,15 @@ static bool write_input(const elk_part *part, size_t index, Inference__InferTens
     const elk_tensor_info *tensor = &job->description->inputs[index];
     const elk_shape shape =
         job->input_shapes ? job->input_shapes[index] : stacked_shape(part, tensor);
-    const size_t size = elk_shape_product(&shape, 0, shape.rank) * elk_dtype_size(tensor->dtype);
-    elk_tensor_view view = {.dtype = tensor->dtype, .rank = shape.rank};
+    elk_tensor_view view = {.dtype = tensor->dtype,
+                            .rank = shape.rank,
+                            .data = (uint8_t *)job->inputs[index] + part->first * tensor->bytes};
     memcpy(view.shape, shape.dims, sizeof view.shape);
+    const size_t size = elk_wire_contents_size(&view);
     if (!elk_wire_set_view(message, tensor->name, &view, arena) ||
         !elk_spare_buffer_take(part->model->file->channel->spare_buffer, size, out_payload))
         return false;
-    const uint8_t *items = job->inputs[index];
-    memcpy(GRPC_SLICE_START_PTR(*out_payload), items + part->first * tensor->bytes, size);
+    elk_wire_write_contents(&view, GRPC_SLICE_START_PTR(*out_payload));
     return true;
 }
 
@@ -199,13 +202,19 @@ static bool read_output(const elk_part *part, const elk_decoded *response, size_
     elk_tensor_view view;
     size_t bytes;
     if (!elk_wire_read_view(message, &view, &bytes) || view.dtype != tensor->dtype ||
-        bytes != response->payloads[index].size || strcmp(message->name, tensor->name) != 0)
+        !elk_wire_contents_may_fit(&view, response->payloads[index].size) ||
+        strcmp(message->name, tensor->name) != 0)
         return false;
     out_shape->rank = view.rank;
     memcpy(out_shape->dims, view.shape, sizeof view.shape);
     if (job->input_shapes || job->description->summary.has_dynamic_outputs) return true;
     const elk_shape expected = stacked_shape(part, tensor);
     return elk_host->shape_equal(out_shape, &expected);
+}
+
+static size_t element_count(const elk_shape *shape)
+{
+    return elk_shape_product(shape, 0, shape->rank);
 }
 
 /* Returns what is wrong with them, as elk_wire_read() does. */
@@ -215,11 +224,21 @@ static const char *read_outputs(const elk_part *part, elk_arena *arena, elk_resp
     const Inference__ModelInferResponse *message = response->decoded.message;
     response->shapes = elk_arena_allocate(arena, count, sizeof(elk_shape));
     response->destinations = elk_arena_allocate(arena, count, sizeof(void *));
-    if (!response->shapes || !response->destinations) return elk_wire_out_of_memory;
+    response->strings = elk_arena_allocate(arena, count, sizeof(elk_string *));
+    if (!response->shapes || !response->destinations || !response->strings)
+        return elk_wire_out_of_memory;
     bool valid = message->n_outputs == count && response->decoded.payload_count == count;
     for (size_t i = 0; valid && i < count; i++)
         valid = read_output(part, &response->decoded, i, &response->shapes[i]);
-    return valid ? NULL : "does not hold the model's outputs";
+    const char *problem = valid ? NULL : "does not hold the model's outputs";
+    for (size_t i = 0; !problem && i < count; i++) {
+        response->strings[i] = NULL;
+        if (part->job->description->outputs[i].dtype == ELK_STRING)
+            problem = elk_wire_read_strings(&response->decoded.payloads[i],
+                                            element_count(&response->shapes[i]), arena,
+                                            &response->strings[i]);
+    }
+    return problem;
 }
 
 elk_outcome elk_part_read(const elk_part *part, grpc_byte_buffer *reply, elk_arena *arena,
@@ -273,15 +292,33 @@ static elk_status find_destination(const elk_part *part, size_t index, const elk
     return ELK_OK;
 }
 
+/* Moves their bytes from the response's arena to the request's memory. */
+static elk_status keep_strings(elk_job *job, elk_string *strings, size_t count)
+{
+    char *bytes;
+    ELK_TRY(elk_host->job_string_bytes(job, elk_strings_size(strings, count), &bytes));
+    elk_strings_move(strings, count, bytes);
+    return ELK_OK;
+}
+
 elk_status elk_part_deliver(const elk_part *part, const elk_response *response, int64_t sent_ns)
 {
     const elk_decoded *decoded = &response->decoded;
     const Inference__InferParameter *events = find_parameter(
         decoded, ELK_PARAMETER_EVENTS, INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM);
     if (events) record_events(part, events->string_param, sent_ns);
-    for (size_t i = 0; i < decoded->payload_count; i++)
-        ELK_TRY(find_destination(part, i, &response->shapes[i], &response->destinations[i]));
-    for (size_t i = 0; i < decoded->payload_count; i++)
-        elk_payload_copy(&decoded->payloads[i], response->destinations[i]);
+    for (size_t i = 0; i < decoded->payload_count; i++) {
+        const elk_shape *shape = &response->shapes[i];
+        ELK_TRY(find_destination(part, i, shape, &response->destinations[i]));
+        if (response->strings[i])
+            ELK_TRY(keep_strings(part->job, response->strings[i], element_count(shape)));
+    }
+    for (size_t i = 0; i < decoded->payload_count; i++) {
+        if (response->strings[i])
+            memcpy(response->destinations[i], response->strings[i],
+                   element_count(&response->shapes[i]) * sizeof(elk_string));
+        else
+            elk_payload_copy(&decoded->payloads[i], response->destinations[i]);
+    }
     return ELK_OK;
 }

@@ -18,9 +18,10 @@ elk_status elk_part_write(const elk_part *part, grpc_byte_buffer **out_request);
 /* A response that has been checked. */
 typedef struct elk_response {
     elk_decoded decoded;
-    elk_shape *shapes;   /* of the outputs */
-    void **destinations; /* room for a pointer to each */
-    bool is_refusal;     /* the server says that the part did not run */
+    elk_shape *shapes;    /* of the outputs */
+    elk_string **strings; /* for each output that holds strings, a copy in the arena; else NULL */
+    void **destinations;  /* room for a pointer to each */
+    bool is_refusal;      /* the server says that the part did not run */
 } elk_response;
 
 /* Checks that `reply`, which is a stream's for a stateful model, holds the part's outputs. The

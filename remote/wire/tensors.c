@@ -15,6 +15,17 @@ static const struct {
     [ELK_BOOL] = {"BOOL", INFERENCE__DATA_TYPE__TYPE_BOOL},
     [ELK_INT16] = {"INT16", INFERENCE__DATA_TYPE__TYPE_INT16},
     [ELK_INT8] = {"INT8", INFERENCE__DATA_TYPE__TYPE_INT8},
+    [ELK_UINT16] = {"UINT16", INFERENCE__DATA_TYPE__TYPE_UINT16},
+    [ELK_UINT32] = {"UINT32", INFERENCE__DATA_TYPE__TYPE_UINT32},
+    [ELK_UINT64] = {"UINT64", INFERENCE__DATA_TYPE__TYPE_UINT64},
+    [ELK_FLOAT64] = {"FP64", INFERENCE__DATA_TYPE__TYPE_FP64},
+    [ELK_STRING] = {"BYTES", INFERENCE__DATA_TYPE__TYPE_STRING},
+    [ELK_BFLOAT16] = {"BF16", INFERENCE__DATA_TYPE__TYPE_BF16},
+    /* The protocol lacks these. */
+    [ELK_COMPLEX64] = {"COMPLEX64", INFERENCE__DATA_TYPE__TYPE_INVALID},
+    [ELK_COMPLEX128] = {"COMPLEX128", INFERENCE__DATA_TYPE__TYPE_INVALID},
+    [ELK_FLOAT8_E4M3FN] = {"FP8_E4M3FN", INFERENCE__DATA_TYPE__TYPE_INVALID},
+    [ELK_FLOAT8_E5M2] = {"FP8_E5M2", INFERENCE__DATA_TYPE__TYPE_INVALID},
 };
 
 Inference__DataType elk_wire_data_type(elk_dtype dtype)
@@ -46,11 +57,16 @@ bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
     return message->shape != NULL;
 }
 
+size_t elk_wire_view_count(const elk_tensor_view *view)
+{
+    size_t count = 1;
+    for (int32_t axis = 0; axis < view->rank; axis++) count *= (size_t)view->shape[axis];
+    return count;
+}
+
 size_t elk_wire_view_bytes(const elk_tensor_view *view)
 {
-    size_t bytes = elk_dtype_size(view->dtype);
-    for (int32_t axis = 0; axis < view->rank; axis++) bytes *= (size_t)view->shape[axis];
-    return bytes;
+    return elk_wire_view_count(view) * elk_dtype_size(view->dtype);
 }
 
 static bool read_dtype(const char *name, elk_dtype *out_dtype)

@@ -18,7 +18,8 @@ bool elk_wire_is_open(const elk_tensor_info *tensor);
 bool elk_wire_set_view(Inference__InferTensor *message, const char *name,
                        const elk_tensor_view *view, elk_arena *arena);
 
-/* The size of the elements of a view whose shape is valid. */
+/* The number of the elements of a view whose shape is valid, and their size in memory. */
+size_t elk_wire_view_count(const elk_tensor_view *view);
 size_t elk_wire_view_bytes(const elk_tensor_view *view);
 
 /* Reads a tensor's type and shape, and gives the size of its elements together. The view's `data`

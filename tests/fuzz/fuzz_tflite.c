@@ -67,12 +67,33 @@ static const elk_interpreter *interpreter_of(const elk_frame *frame)
     return (const elk_interpreter *)frame;
 }
 
+/* Such an input is copied, into memory that the first run allocates. */
+static bool has_narrow_input(const elk_frame *frame)
+{
+    const elk_function *function = &interpreter_of(frame)->module->graphs[0].function;
+    for (size_t i = 0; i < function->input_count; i++)
+        if (function->tensors[function->inputs[i]].narrow_bits) return true;
+    return false;
+}
+
+/* All outputs share it, as nothing reads them. It does not count as one of the run's allocations.
+ */
+static elk_status allocate_string_bytes(void *user_data, size_t size, char **out_bytes)
+{
+    (void)user_data;
+    static char bytes[MAX_RUN_BYTES];
+    *out_bytes = bytes;
+    return size <= sizeof bytes ? ELK_OK : elk_fail(ELK_INVALID_ARGUMENT, "too long");
+}
+
 static void run_fenced(elk_frame *frame, const elk_plan *plan, const elk_description *description,
                        uint64_t *seed)
 {
     operands given = create_operands(description, 1, seed);
-    const elk_invocation invocation = {
-        .entry = ELK_MAIN_ENTRY, .inputs = given.inputs, .outputs = given.outputs};
+    const elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
+                                       .inputs = given.inputs,
+                                       .outputs = given.outputs,
+                                       .allocate_string_bytes = allocate_string_bytes};
     CHECK_OK(elk_frame_begin(frame, &invocation));
     fence around = {plan, interpreter_of(frame)->arena};
     const elk_run_context context = {.after_step = poison ? after_step : NULL,
@@ -82,7 +103,8 @@ static void run_fenced(elk_frame *frame, const elk_plan *plan, const elk_descrip
     const elk_operator *external;
     const elk_status status = elk_frame_advance(frame, &context, &external);
     CHECK(status == ELK_OK || status == ELK_INVALID_ARGUMENT);
-    if (!description->summary.stateful) CHECK_EQUAL(allocations, allocations_before);
+    if (!description->summary.stateful && !has_narrow_input(frame))
+        CHECK_EQUAL(allocations, allocations_before);
     CHECK(!poison || allocations > 0); /* or the hook is not called, and proves nothing */
     if (poison) unpoison(around.arena, plan->arena_bytes);
     elk_region_free(&given.memory);
@@ -143,6 +165,7 @@ static void run_entry(elk_module *module, elk_frame *frame, elk_instance *instan
                                            .inputs = given.inputs,
                                            .input_shapes = shapes,
                                            .allocate_output = allocate_output,
+                                           .allocate_string_bytes = allocate_string_bytes,
                                            .user_data = &run,
                                            .instance = instance};
         const elk_run_context context = {.after_step = count_step, .user_data = &run};

@@ -3,6 +3,7 @@
  * An input is the number of a type, the length of the pieces, and the message. */
 #include "base/memory.h"
 #include "target.h"
+#include "wire/contents.h"
 #include "wire/decode.h"
 #include "wire/descriptions.h"
 #include "wire/tensors.h"
@@ -51,7 +52,28 @@ static void read_model(const Elkhorn__V1__ModelDescription *model)
     }
 }
 
-static void read_views(Inference__InferTensor **messages, size_t count)
+/* Strings that are accepted are written back as the same bytes. */
+static void read_strings(elk_tensor_view view, const elk_payload *contents)
+{
+    elk_arena arena = {0};
+    elk_string *strings;
+    if (!elk_wire_read_strings(contents, elk_wire_view_count(&view), &arena, &strings)) {
+        view.data = strings;
+        CHECK(elk_wire_contents_may_fit(&view, contents->size));
+        CHECK_EQUAL(elk_wire_contents_size(&view), contents->size);
+        uint8_t *given = malloc(contents->size + 1), *written = malloc(contents->size + 1);
+        CHECK(given && written);
+        elk_payload_copy(contents, given);
+        elk_wire_write_contents(&view, written);
+        CHECK(memcmp(given, written, contents->size) == 0);
+        free(written);
+        free(given);
+    }
+    CHECK(arena.size <= (1 << 20) + 6 * contents->size);
+    elk_arena_free(&arena);
+}
+
+static void read_views(const elk_decoded *decoded, Inference__InferTensor **messages, size_t count)
 {
     elk_tensor_view view;
     size_t bytes;
@@ -60,17 +82,21 @@ static void read_views(Inference__InferTensor **messages, size_t count)
         CHECK(bytes <= INT32_MAX && (size_t)view.rank == messages[i]->n_shape);
         for (int32_t axis = 0; axis < view.rank; axis++)
             CHECK(view.shape[axis] >= 0 && view.shape[axis] == messages[i]->shape[axis]);
+        if (view.dtype == ELK_STRING && i < decoded->payload_count)
+            read_strings(view, &decoded->payloads[i]);
     }
 }
 
-static void read_request(const Inference__ModelInferRequest *request)
+static void read_request(const elk_decoded *decoded)
 {
-    read_views(request->inputs, request->n_inputs);
+    const Inference__ModelInferRequest *request = decoded->message;
+    read_views(decoded, request->inputs, request->n_inputs);
 }
 
-static void read_response(const Inference__ModelInferResponse *response)
+static void read_response(const elk_decoded *decoded)
 {
-    read_views(response->outputs, response->n_outputs);
+    const Inference__ModelInferResponse *response = decoded->message;
+    read_views(decoded, response->outputs, response->n_outputs);
     for (size_t i = 0; i < response->n_parameters; i++) {
         const Inference__InferParameter *value = response->parameters[i]->value;
         if (!value || value->choice_case != INFERENCE__INFER_PARAMETER__CHOICE_STRING_PARAM)
@@ -92,8 +118,8 @@ static uint64_t digest(const elk_decoded *decoded)
 {
     const ProtobufCMessageDescriptor *type = ((ProtobufCMessage *)decoded->message)->descriptor;
     if (type == &elkhorn__v1__model_description__descriptor) read_model(decoded->message);
-    if (type == &inference__model_infer_response__descriptor) read_response(decoded->message);
-    if (type == &inference__model_infer_request__descriptor) read_request(decoded->message);
+    if (type == &inference__model_infer_response__descriptor) read_response(decoded);
+    if (type == &inference__model_infer_request__descriptor) read_request(decoded);
     if (type == &elkhorn__v1__server_description__descriptor) read_devices(decoded->message);
     uint64_t hash = 0;
     for (size_t i = 0; i < decoded->payload_count; i++) {

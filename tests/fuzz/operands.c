@@ -32,8 +32,24 @@ static void fill(uint8_t *bytes, size_t count, size_t element_bytes, uint64_t *s
     for (size_t i = 0; kind > 0 && i < count; i++) {
         const uint64_t value =
             kind == 1 ? (uint64_t)random_between(seed, -1, 3) : random_next(seed);
-        memcpy(bytes + i * element_bytes, &value, element_bytes);
+        const uint64_t halves[] = {value, value};
+        memcpy(bytes + i * element_bytes, halves, element_bytes);
     }
+}
+
+/* Each has memory of exactly its size, and few letters, so that some are equal. */
+static void fill_strings(elk_region *memory, elk_string *strings, size_t count, uint64_t *seed)
+{
+    enum { DIFFERENT = 16 };
+    static const char letters[] = "ab \xff";
+    for (size_t i = 0; i < count && i < DIFFERENT; i++) {
+        const size_t size = (size_t)random_between(seed, 0, 9);
+        char *bytes = size ? elk_region_allocate(memory, size, 1) : NULL;
+        CHECK(bytes || !size);
+        for (size_t k = 0; k < size; k++) bytes[k] = letters[random_next(seed) % sizeof letters];
+        strings[i] = (elk_string){bytes, size};
+    }
+    for (size_t i = DIFFERENT; i < count; i++) strings[i] = strings[i % DIFFERENT];
 }
 
 static void **create_buffers(elk_region *memory, const elk_tensor_info *tensors, size_t count,
@@ -44,9 +60,11 @@ static void **create_buffers(elk_region *memory, const elk_tensor_info *tensors,
     for (size_t i = 0; i < count; i++) {
         buffers[i] = elk_region_allocate(memory, batch, tensors[i].bytes);
         CHECK(buffers[i]);
-        if (seed)
-            fill(buffers[i], batch * tensors[i].element_count, elk_dtype_size(tensors[i].dtype),
-                 seed);
+        const size_t elements = batch * tensors[i].element_count;
+        if (seed && tensors[i].dtype == ELK_STRING)
+            fill_strings(memory, buffers[i], elements, seed);
+        else if (seed)
+            fill(buffers[i], elements, elk_dtype_size(tensors[i].dtype), seed);
     }
     return buffers;
 }

@@ -16,7 +16,7 @@ typedef struct operands {
     elk_region memory;
 } operands;
 
-/* Each buffer has exactly its size, and holds zeros, small integers or noise. */
+/* Each buffer has exactly its size, and holds zeros, small integers, noise or short strings. */
 operands create_operands(const elk_description *description, size_t batch, uint64_t *seed);
 
 /* Checks that a model was refused as the manual says that one can be. */

@@ -63,6 +63,12 @@ def wire():
     for number, (method, side) in enumerate(kinds):
         message = _fill(protocol.methods()[method][side]())
         yield bytes([number, 6]) + message.SerializeToString(deterministic=True)
+    strings = b"".join(struct.pack("<I", len(each)) + each for each in (b"coral", b"", b"\0"))
+    for number, side in enumerate(("input", "output")):
+        message = protocol.methods()["ModelInfer"][number + 1]()
+        getattr(message, f"{side}s").add(datatype="BYTES", shape=[1, 3])
+        getattr(message, f"raw_{side}_contents").append(strings)
+        yield bytes([number, 2]) + message.SerializeToString(deterministic=True)
 
 
 def usb():

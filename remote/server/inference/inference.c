@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "server/transport/clients.h"
+#include "wire/contents.h"
 #include "wire/tensors.h"
 
 static void start_on_state(struct inference *inference);
@@ -75,10 +76,14 @@ static bool charge_for_outputs(struct inference *inference)
     const struct operands *operands = &inference->operands;
     uint64_t sent = 0, held = inference->charged_bytes;
     for (size_t i = 0; i < operands->output_count; i++)
-        sent +=
-            elk_wire_view_bytes(elk_request_output(inference->request, operands->output_order[i]));
-    for (size_t i = 0; i < inference->entry->summary->output_count; i++)
-        held += elk_wire_view_bytes(elk_request_output(inference->request, i));
+        sent += elk_wire_contents_size(
+            elk_request_output(inference->request, operands->output_order[i]));
+    for (size_t i = 0; i < inference->entry->summary->output_count; i++) {
+        const elk_tensor_view *output = elk_request_output(inference->request, i);
+        held += elk_wire_view_bytes(output);
+        /* The request holds the bytes of strings, and the reply holds a copy. */
+        if (output->dtype == ELK_STRING) held += 2 * (uint64_t)elk_wire_contents_size(output);
+    }
     if (!check_reply_size(inference, sent, &inference->problem) ||
         !client_recharge(inference->call->client, inference->charged_bytes, held,
                          &inference->problem))

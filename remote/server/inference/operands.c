@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "wire/contents.h"
 #include "wire/tensors.h"
 
 /* A model's inputs or its outputs, each of which a request may name once. */
@@ -87,12 +88,18 @@ static struct numbers numbers_of(const Inference__InferTensorContents *contents,
     if (!contents) return (struct numbers){0};
     switch (dtype) {
     case ELK_BOOL: return (struct numbers){contents->bool_contents, contents->n_bool_contents};
-    case ELK_UINT8: return (struct numbers){contents->uint_contents, contents->n_uint_contents};
+    case ELK_UINT8:
+    case ELK_UINT16:
+    case ELK_UINT32: return (struct numbers){contents->uint_contents, contents->n_uint_contents};
     case ELK_INT8:
     case ELK_INT16:
     case ELK_INT32: return (struct numbers){contents->int_contents, contents->n_int_contents};
     case ELK_INT64: return (struct numbers){contents->int64_contents, contents->n_int64_contents};
     case ELK_FLOAT32: return (struct numbers){contents->fp32_contents, contents->n_fp32_contents};
+    case ELK_UINT64:
+        return (struct numbers){contents->uint64_contents, contents->n_uint64_contents};
+    case ELK_FLOAT64: return (struct numbers){contents->fp64_contents, contents->n_fp64_contents};
+    case ELK_STRING: return (struct numbers){contents->bytes_contents, contents->n_bytes_contents};
     default: break;
     }
     return (struct numbers){0};
@@ -107,11 +114,17 @@ static bool read_input(const Inference__InferTensor *given, const elk_payload *r
     const size_t count = numbers_of(given->contents, out_view->dtype).count;
     if (raw && count)
         return fail_invalid(problem, "input '%.200s' has both raw and typed contents", given->name);
-    const size_t needed = raw ? bytes : bytes / elk_dtype_size(out_view->dtype);
-    const size_t got = raw ? raw->size : count;
-    return got == needed ||
-           fail_invalid(problem, "input '%.200s' wants %zu %s, got %zu", given->name, needed,
-                        raw ? "bytes" : "values of its type, or raw contents", got);
+    const size_t wanted = elk_wire_view_count(out_view);
+    if (!raw)
+        return count == wanted ||
+               fail_invalid(problem,
+                            "input '%.200s' wants %zu values of its type, or raw contents, got %zu",
+                            given->name, wanted, count);
+    if (elk_wire_contents_may_fit(out_view, raw->size)) return true;
+    const bool holds_strings = out_view->dtype == ELK_STRING;
+    return fail_invalid(problem, "input '%.200s' wants %s%zu bytes, got %zu", given->name,
+                        holds_strings ? "at least " : "",
+                        holds_strings ? wanted * ELK_WIRE_LENGTH_BYTES : bytes, raw->size);
 }
 
 static const elk_payload *payload_of(const struct request *request, size_t index)
@@ -144,8 +157,10 @@ static bool match_inputs(struct request *request, const struct entry *entry,
         const Inference__InferTensor *given = message->inputs[i];
         if (!choose(&choices, given->name, &operands->input_order[i], problem)) return false;
         elk_tensor_view *view = &operands->inputs[operands->input_order[i]];
-        if (!read_input(given, payload_of(request, i), view, problem)) return false;
+        const elk_payload *raw = payload_of(request, i);
+        if (!read_input(given, raw, view, problem)) return false;
         operands->input_bytes += elk_wire_view_bytes(view);
+        if (raw && view->dtype == ELK_STRING) operands->input_bytes += raw->size;
     }
     return true;
 }
@@ -204,6 +219,7 @@ static void predict_outputs(const struct entry *entry, bool may_be_batch, struct
     const int32_t items = may_be_batch ? operands->inputs[0].shape[0] : 1;
     if (items < 1 || items > ELK_MAX_BATCH || !holds_items(entry, operands, items)) return;
     operands->items = (uint32_t)items;
+    if (entry->gives_strings) return;
     operands->has_known_outputs = items == 1
                                       ? !entry->summary->has_dynamic_outputs
                                       : !elk_description_prefers_open_shapes(entry->description);
@@ -229,6 +245,7 @@ static bool narrow(const int32_t *values, size_t i, elk_dtype dtype, void *data)
     switch (dtype) {
     case ELK_UINT8: return (((uint8_t *)data)[i] = (uint8_t)values[i]) == values[i];
     case ELK_INT8: return (((int8_t *)data)[i] = (int8_t)values[i]) == values[i];
+    case ELK_UINT16: return (((uint16_t *)data)[i] = (uint16_t)values[i]) == values[i];
     case ELK_INT16: return (((int16_t *)data)[i] = (int16_t)values[i]) == values[i];
     default: ((bool *)data)[i] = values[i] != 0; return true;
     }
@@ -250,18 +267,44 @@ static bool copy_numbers(const Inference__InferTensor *given, const elk_tensor_v
     return true;
 }
 
+/* Typed contents are in the request's arena already. */
+static bool copy_strings(const Inference__InferTensor *given, const elk_payload *raw,
+                         elk_arena *arena, elk_tensor_view *view, struct problem *problem)
+{
+    const size_t count = elk_wire_view_count(view);
+    elk_string *strings = NULL;
+    if (raw) {
+        const char *wrong = elk_wire_read_strings(raw, count, arena, &strings);
+        if (wrong && wrong != elk_wire_out_of_memory)
+            return fail_invalid(problem, "input '%.200s' %s", given->name, wrong);
+    } else {
+        strings = elk_arena_allocate(arena, count, sizeof *strings);
+        for (size_t i = 0; strings && i < count; i++) {
+            const ProtobufCBinaryData *bytes = &given->contents->bytes_contents[i];
+            strings[i] = (elk_string){(const char *)bytes->data, bytes->len};
+        }
+    }
+    view->data = strings;
+    return strings || fail_out_of_memory(problem);
+}
+
+static bool copy_input(const Inference__InferTensor *given, const elk_payload *raw,
+                       elk_arena *arena, elk_tensor_view *view, struct problem *problem)
+{
+    if (view->dtype == ELK_STRING) return copy_strings(given, raw, arena, view, problem);
+    view->data = elk_arena_allocate(arena, 1, elk_wire_view_bytes(view));
+    if (!view->data) return fail_out_of_memory(problem);
+    if (raw) elk_payload_copy(raw, view->data);
+    return raw || copy_numbers(given, view, problem);
+}
+
 bool operands_copy_inputs(struct request *request, struct operands *operands,
                           struct problem *problem)
 {
     const Inference__ModelInferRequest *message = request->decoded.message;
     for (size_t i = 0; i < message->n_inputs; i++) {
         elk_tensor_view *view = &operands->inputs[operands->input_order[i]];
-        view->data = elk_arena_allocate(&request->arena, 1, elk_wire_view_bytes(view));
-        if (!view->data) return fail_out_of_memory(problem);
-        const elk_payload *raw = payload_of(request, i);
-        if (raw)
-            elk_payload_copy(raw, view->data);
-        else if (!copy_numbers(message->inputs[i], view, problem))
+        if (!copy_input(message->inputs[i], payload_of(request, i), &request->arena, view, problem))
             return false;
     }
     return true;

@@ -1,6 +1,9 @@
 /* Builds the messages that answer a ModelInferRequest. */
 #include "server/inference/replies.h"
 
+#include <stdlib.h>
+
+#include "wire/contents.h"
 #include "wire/descriptions.h"
 #include "wire/tensors.h"
 
@@ -67,14 +70,23 @@ static void release_request(void *request)
     elk_request_release(request);
 }
 
-/* The slice keeps the request, which owns the bytes. */
-static grpc_slice share_output(elk_request *request, size_t index)
+/* A slice of numbers keeps the request, which owns them. False if there is no memory. */
+static bool slice_output(elk_request *request, size_t index, grpc_slice *out_slice)
 {
     const elk_tensor_view *view = elk_request_output(request, index);
-    const size_t bytes = elk_wire_view_bytes(view);
-    if (bytes == 0) return grpc_empty_slice();
-    elk_request_retain(request);
-    return grpc_slice_new_with_user_data(view->data, bytes, release_request, request);
+    const size_t bytes = elk_wire_contents_size(view);
+    if (bytes == 0) {
+        *out_slice = grpc_empty_slice();
+    } else if (view->dtype == ELK_STRING) {
+        uint8_t *contents = malloc(bytes);
+        if (!contents) return false;
+        elk_wire_write_contents(view, contents);
+        *out_slice = grpc_slice_new(contents, bytes, free);
+    } else {
+        elk_request_retain(request);
+        *out_slice = grpc_slice_new_with_user_data(view->data, bytes, release_request, request);
+    }
+    return true;
 }
 
 grpc_byte_buffer *reply_write_success(struct inference *inference, uint32_t envelope_field)
@@ -98,11 +110,13 @@ grpc_byte_buffer *reply_write_success(struct inference *inference, uint32_t enve
     const size_t count = inference->operands.output_count;
     grpc_slice *payloads = elk_arena_allocate(&inference->arena, count, sizeof *payloads);
     if (!payloads || !describe_outputs(inference, &response.message)) return NULL;
-    for (size_t i = 0; i < count; i++)
-        payloads[i] = share_output(inference->request, inference->operands.output_order[i]);
-    grpc_byte_buffer *reply = elk_wire_write(&(elk_outgoing){
-        &response.message.base, ELK_FIELD_RAW_OUTPUTS, payloads, count, envelope_field});
-    for (size_t i = 0; i < count; i++) grpc_slice_unref(payloads[i]);
+    const size_t *order = inference->operands.output_order;
+    size_t made = 0;
+    while (made < count && slice_output(inference->request, order[made], &payloads[made])) made++;
+    const elk_outgoing outgoing = {&response.message.base, ELK_FIELD_RAW_OUTPUTS, payloads, count,
+                                   envelope_field};
+    grpc_byte_buffer *reply = made == count ? elk_wire_write(&outgoing) : NULL;
+    while (made > 0) grpc_slice_unref(payloads[--made]);
     return reply;
 }
 

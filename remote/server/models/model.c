@@ -56,7 +56,14 @@ static uint64_t measure(const elk_description *description,
     return bytes;
 }
 
-/* A full batch fits in a message each way. */
+static bool gives_strings(const elk_description *description)
+{
+    for (size_t i = 0; elk_description_output(description, i); i++)
+        if (elk_description_output(description, i)->dtype == ELK_STRING) return true;
+    return false;
+}
+
+/* A full batch fits in a message each way, unless it has long strings. */
 static struct entry make_entry(const elk_description *description, const struct options *options)
 {
     const elk_summary *summary = elk_description_summary(description);
@@ -68,7 +75,8 @@ static struct entry make_entry(const elk_description *description, const struct 
     uint32_t max_batch = (uint32_t)options->max_batch;
     if (fitting < max_batch) max_batch = (uint32_t)fitting;
     if (!batchable || max_batch == 0) max_batch = 1;
-    return (struct entry){description, summary, batchable, max_batch, out};
+    return (struct entry){description, summary, batchable,
+                          max_batch,   out,     gives_strings(description)};
 }
 
 const struct entry *model_find_entry(const struct model *model, const char *name,

@@ -34,6 +34,7 @@ struct entry {
     bool batchable;
     uint32_t max_batch;
     uint64_t output_bytes; /* of one item, at the described shapes */
+    bool gives_strings;    /* whose sizes only a run decides */
 };
 
 struct model {

@@ -119,7 +119,7 @@ static void test_a_view_has_a_known_type_and_a_size_that_fits(void)
     CHECK(bytes_of("UINT8", (int64_t[]){2, INT64_MAX}, 2) == -1);
     CHECK(bytes_of("UINT8", (int64_t[]){-1}, 1) == -1);
     CHECK(bytes_of("UINT8", (int64_t[ELK_MAX_RANK + 1]){0}, ELK_MAX_RANK + 1) == -1);
-    CHECK(bytes_of("FP64", NULL, 0) == -1);
+    CHECK(bytes_of("FP128", NULL, 0) == -1);
 }
 
 int main(void)
