@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -340,18 +341,47 @@ def test_a_scale_for_each_channel(name, dtype):
         assert_operator(model.build([y]), [values])
 
 
-CAST_TYPES = "float32 float16 uint8 int8 int16 int32 int64 bool"
+CAST_TYPES = (
+    "float32 float16 bfloat16 float64 complex64 complex128 bool "
+    "uint8 int8 uint16 int16 uint32 int32 uint64 int64"
+)
 
 
-@pytest.mark.parametrize(("source", "target"), pairs({CAST_TYPES: CAST_TYPES}))
-def test_cast(source, target):
+@pytest.mark.filterwarnings("ignore:Casting complex values", "ignore:overflow encountered")
+@pytest.mark.parametrize("source", CAST_TYPES.split())
+def test_cast(source):
     rng = np.random.default_rng(0)
-    values = random_array(rng, 300, source)
-    if values.dtype.kind == "f":
-        values = (abs(values) if target == "uint8" else values) * 20
+    for target in CAST_TYPES.split():
+        if "int" in source or source == "bool":
+            values = rng.integers(-(2**63), 2**63, 700) >> rng.integers(0, 64, 700)
+        else:
+            values = random_array(rng, 700, "complex128") * 20
+            values = abs(values) if target.startswith("u") else values
         values[0] = 0
-    model, inputs = build("CAST", [Operand(values)], result(target))
-    assert_operator(model, inputs, [values.astype(target)], rtol=0, atol=0)
+        values = values.astype(source)
+        wanted = values if "complex" in target else values.real
+        if target in ("float16", "bfloat16"):
+            wanted = wanted.astype("float32")
+        model, inputs = build("CAST", [Operand(values)], result(target))
+        assert_operator(model, inputs, [wanted.astype(target)], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("narrow", ["int4", "uint4", "int2"])
+def test_cast_to_a_narrow_type_saturates(narrow):
+    model = Model()
+    between, y = model.tensor((), narrow), model.tensor((), "float32")
+    model.operator("CAST", [model.input((80,), "float32")], [between])
+    model.operator("CAST", [between], [y])
+    assert_operator(model.build([y]), [np.linspace(-20, 20, 80, dtype="float32")], rtol=0, atol=0)
+
+
+def test_cast_to_bfloat16_rounds_ties_to_even():
+    upper = all_values("uint16").astype("uint32") << 16
+    values = np.concatenate([upper | low for low in (0, 0x7FFF, 0x8000, 0x8001)]).view("float32")
+    [got] = run_elkhorn(*build("CAST", [Operand(values)], result("bfloat16")))
+    with np.errstate(invalid="ignore"):
+        wanted = values.astype(ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(got.astype("float32"), wanted.astype("float32"))
 
 
 def test_cast_to_float16_rounds_as_numpy_does():

@@ -2,10 +2,8 @@
  * in the middle of its segment, which evens the error out. */
 #include "graph/operators/curve.h"
 
-enum { SEGMENT_BITS = 7 };
-
-/* The knots of the logistic function lie 1/24 apart, and a position between them has 9 bits. */
-enum { KNOTS_PER_UNIT = 24, POSITION_BITS = 9 };
+/* The knots of the logistic function lie 1/24 apart. */
+enum { KNOTS_PER_UNIT = 24 };
 
 static double narrow(const elk_curve_source *source, double value)
 {
@@ -28,6 +26,7 @@ void elk_curve_fit(const elk_curve_source *source, elk_curve *out_curve)
     const double extent = narrow(source, source->output_scale * INT16_MAX) -
                           narrow(source, source->output_scale * INT16_MIN);
     const double density = narrow(source, (UINT16_MAX + 1) / narrow(source, extent));
+    int16_t knots[ELK_CURVE_SEGMENTS + 1];
     for (int i = 0; i < ELK_CURVE_SEGMENTS; i++) {
         const double x = narrow(source, first + narrow(source, i * step));
         const double here = round(steps_at(source, x, density));
@@ -35,17 +34,12 @@ void elk_curve_fit(const elk_curve_source *source, elk_curve *out_curve)
         const double error =
             round(narrow(source, next + here) / 2) - round(steps_at(source, x + step / 2, density));
         const double shift = isfinite(error) ? round(narrow(source, error) / 2) : 0;
-        out_curve->knots[i] = (int16_t)elk_truncate(narrow(source, here - shift), range);
+        knots[i] = (int16_t)elk_truncate(narrow(source, here - shift), range);
     }
-    out_curve->knots[ELK_CURVE_SEGMENTS] =
+    knots[ELK_CURVE_SEGMENTS] =
         (int16_t)elk_truncate(round(steps_at(source, last, density)), range);
-}
-
-int32_t elk_curve_at(const elk_curve *curve, int32_t value)
-{
-    const int16_t *knot = &curve->knots[(value - INT16_MIN) >> SEGMENT_BITS];
-    const int32_t along = value & ((1 << SEGMENT_BITS) - 1);
-    return knot[0] + (((knot[1] - knot[0]) * along + (1 << (SEGMENT_BITS - 1))) >> SEGMENT_BITS);
+    for (int i = 0; i < ELK_CURVE_SEGMENTS; i++)
+        out_curve->segments[i] = elk_curve_segment(knots[i], knots[i + 1]);
 }
 
 /* With 16 fraction bits. */
@@ -54,36 +48,28 @@ static double logistic_at_knot(double knot)
     return (UINT16_MAX + 1) / (1 + exp(-knot / KNOTS_PER_UNIT));
 }
 
-void elk_sigmoid_curve_fit(float input_scale, elk_sigmoid_curve *out_curve)
+static int32_t sigmoid_knot(int index)
 {
-    for (int i = 0; i < ELK_SIGMOID_KNOTS - 1; i++) {
-        const double here = logistic_at_knot(i), chord = (here + logistic_at_knot(i + 1)) / 2;
-        out_curve->knots[i] = (uint16_t)round(here + (logistic_at_knot(i + 0.5) - chord) / 2);
-    }
-    out_curve->knots[ELK_SIGMOID_KNOTS - 1] = UINT16_MAX;
+    if (index == ELK_SIGMOID_SEGMENTS - 1) return UINT16_MAX;
+    const double here = logistic_at_knot(index), chord = (here + logistic_at_knot(index + 1)) / 2;
+    return (int32_t)round(here + (logistic_at_knot(index + 0.5) - chord) / 2);
+}
 
-    double multiplier = (double)input_scale * (KNOTS_PER_UNIT << POSITION_BITS);
+void elk_sigmoid_curve_fit(elk_squash function, float input_scale, elk_sigmoid_curve *out_curve)
+{
+    enum { LENGTH = ELK_SIGMOID_SEGMENTS << ELK_SIGMOID_SEGMENT_BITS };
+    out_curve->function = function;
+    for (int i = 0; i < ELK_SIGMOID_SEGMENTS - 1; i++)
+        out_curve->segments[i] = elk_curve_segment(sigmoid_knot(i), sigmoid_knot(i + 1));
+    const int32_t top = function == ELK_SQUASH_TANH ? UINT16_MAX : UINT16_MAX - 1;
+    out_curve->segments[ELK_SIGMOID_SEGMENTS - 1] = elk_curve_segment(top, top);
+
+    double multiplier = (double)input_scale * (KNOTS_PER_UNIT << ELK_SIGMOID_SEGMENT_BITS);
     out_curve->shift = 0;
     while (multiplier <= INT16_MAX / 2.0 && out_curve->shift < 31) {
         multiplier *= 2;
         out_curve->shift++;
     }
-    out_curve->multiplier = elk_truncate(multiplier, elk_range_of(ELK_INT32));
-}
-
-int32_t elk_sigmoid_curve_at(const elk_sigmoid_curve *curve, elk_squash function, int32_t value)
-{
-    /* tanh(x) is 2 * logistic(2 * x) - 1. */
-    const bool is_tanh = function == ELK_SQUASH_TANH;
-    const int bits = POSITION_BITS - is_tanh, dropped = is_tanh ? bits : bits + 1;
-    const int64_t x =
-        (value * curve->multiplier + (INT64_C(1) << curve->shift) / 2) >> curve->shift;
-    const int64_t index = llabs(x) >> bits, along = llabs(x) & ((1 << bits) - 1);
-    int64_t height = (is_tanh ? UINT16_MAX : UINT16_MAX - 1) << bits;
-    if (index < ELK_SIGMOID_KNOTS - 1) {
-        const uint16_t *knot = &curve->knots[index];
-        height = (knot[0] << bits) + along * (knot[1] - knot[0]);
-    }
-    const int64_t one = (UINT16_MAX + 1) << bits, result = x >= 0 ? height : one - height - 1;
-    return (int32_t)((result - (is_tanh ? one / 2 : 0) + (1 << (dropped - 1))) >> dropped);
+    out_curve->multiplier = (int32_t)fmin(multiplier, LENGTH);
+    out_curve->reach = multiplier > INT16_MAX ? LENGTH / out_curve->multiplier + 1 : -INT16_MIN;
 }

@@ -3,27 +3,26 @@
 
 #include <math.h>
 
-/* The fields of a float16, and the value of its lowest bit when its exponent is 0 or 1. */
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_FRACTION_BITS = 10 };
-#define HALF_STEP 0x1p-24f
-
 elk_integer_range elk_range_of(elk_dtype dtype)
 {
     switch (dtype) {
     case ELK_BOOL: return (elk_integer_range){0, 1};
     case ELK_UINT8: return (elk_integer_range){0, UINT8_MAX};
     case ELK_INT8: return (elk_integer_range){INT8_MIN, INT8_MAX};
+    case ELK_UINT16: return (elk_integer_range){0, UINT16_MAX};
+    case ELK_UINT32: return (elk_integer_range){0, UINT32_MAX};
     case ELK_INT16: return (elk_integer_range){INT16_MIN, INT16_MAX};
     case ELK_INT32: return (elk_integer_range){INT32_MIN, INT32_MAX};
     default: return (elk_integer_range){INT64_MIN, INT64_MAX};
     }
 }
 
-int64_t elk_truncate(double real, elk_integer_range range)
+elk_integer_range elk_range_of_tensor(const elk_tensor *tensor)
 {
-    if (isnan(real)) return 0;
-    if (real <= (double)range.low) return range.low;
-    return real >= (double)range.high ? range.high : (int64_t)real;
+    if (!tensor->narrow_bits) return elk_range_of(tensor->dtype);
+    const int64_t values = 1 << tensor->narrow_bits;
+    const int64_t low = tensor->dtype == ELK_INT8 ? -values / 2 : 0;
+    return (elk_integer_range){low, low + values - 1};
 }
 
 int32_t elk_quantize_steps(float steps, int32_t zero_point, elk_dtype dtype)
@@ -92,27 +91,6 @@ bool elk_is_power_of_two(float scale, int *out_exponent)
     const float exponent = log2f(scale);
     *out_exponent = (int)elk_truncate(roundf(exponent), elk_range_of(ELK_INT16));
     return fabsf(exponent - (float)*out_exponent) < 1e-3f;
-}
-
-float elk_half_to_float(uint16_t half)
-{
-    const int bits = half & (HALF_SIGN - 1), exponent = bits >> HALF_FRACTION_BITS;
-    float magnitude = bits == HALF_INFINITY ? INFINITY : NAN;
-    if (bits < HALF_INFINITY) {
-        const int shift = exponent ? exponent - 1 : 0;
-        magnitude = (float)(bits - (shift << HALF_FRACTION_BITS)) * (float)(1 << shift) * HALF_STEP;
-    }
-    return half & HALF_SIGN ? -magnitude : magnitude;
-}
-
-uint16_t elk_float_to_half(float value)
-{
-    const int sign = signbit(value) ? HALF_SIGN : 0;
-    if (isnan(value)) return (uint16_t)(sign | HALF_NAN);
-    if (fabsf(value) >= 0x1p16f) return (uint16_t)(sign | HALF_INFINITY);
-    const float steps = fabsf(value) / HALF_STEP;
-    const int shift = steps < (2 << HALF_FRACTION_BITS) ? 0 : ilogbf(steps) - HALF_FRACTION_BITS;
-    return (uint16_t)(sign | ((shift << HALF_FRACTION_BITS) + (int)rintf(ldexpf(steps, -shift))));
 }
 
 void elk_add_values(elk_dtype dtype, const void *a, const void *b, void *sums, size_t count)

@@ -6,6 +6,26 @@
 #include "kernels/elementwise/elementwise.h"
 
 #define ELK_TYPES_QUANTIZED (ELK_TYPES_8_BIT | ELK_TYPE(ELK_INT16))
+#define ELK_TYPES_INTEGER                                                                          \
+    (ELK_TYPES_QUANTIZED | ELK_TYPES_INDEX | ELK_TYPE(ELK_UINT16) | ELK_TYPE(ELK_UINT32) |         \
+     ELK_TYPE(ELK_UINT64))
+#define ELK_TYPES_HALF (ELK_TYPE(ELK_FLOAT16) | ELK_TYPE(ELK_BFLOAT16))
+#define ELK_TYPES_REAL (ELK_TYPES_HALF | ELK_TYPE(ELK_FLOAT32) | ELK_TYPE(ELK_FLOAT64))
+
+static inline bool elk_is_half(elk_dtype dtype)
+{
+    return ELK_TYPE(dtype) & ELK_TYPES_HALF;
+}
+
+static inline bool elk_is_real(elk_dtype dtype)
+{
+    return ELK_TYPE(dtype) & ELK_TYPES_REAL;
+}
+
+static inline bool elk_is_complex(elk_dtype dtype)
+{
+    return ELK_TYPE(dtype) & ELK_TYPES_COMPLEX;
+}
 
 static inline bool elk_is_8_bit(elk_dtype dtype)
 {
@@ -28,13 +48,16 @@ static inline uint8_t elk_byte_order(elk_dtype dtype, bool largest)
     return elk_flip(dtype) ^ (largest ? 0 : UINT8_MAX);
 }
 
-/* For an integer type or bool. */
+/* For an integer type or bool. A uint64 keeps its bits. */
 static inline int64_t elk_integer_at(const void *data, elk_dtype dtype, size_t index)
 {
     switch (dtype) {
     case ELK_INT8: return ((const int8_t *)data)[index];
     case ELK_INT16: return ((const int16_t *)data)[index];
     case ELK_INT32: return ((const int32_t *)data)[index];
+    case ELK_UINT16: return ((const uint16_t *)data)[index];
+    case ELK_UINT32: return ((const uint32_t *)data)[index];
+    case ELK_UINT64:
     case ELK_INT64: return ((const int64_t *)data)[index];
     case ELK_BOOL: return ((const uint8_t *)data)[index] != 0;
     default: return ((const uint8_t *)data)[index];
@@ -48,6 +71,9 @@ static inline int64_t elk_wrap(int64_t value, elk_dtype dtype)
     case ELK_INT8: return (int8_t)value;
     case ELK_INT16: return (int16_t)value;
     case ELK_INT32: return (int32_t)value;
+    case ELK_UINT16: return (uint16_t)value;
+    case ELK_UINT32: return (uint32_t)value;
+    case ELK_UINT64:
     case ELK_INT64: return value;
     case ELK_BOOL: return value != 0;
     default: return (uint8_t)value;
@@ -58,8 +84,11 @@ static inline int64_t elk_wrap(int64_t value, elk_dtype dtype)
 static inline void elk_set_integer(void *data, elk_dtype dtype, size_t index, int64_t value)
 {
     switch (dtype) {
+    case ELK_UINT16:
     case ELK_INT16: ((int16_t *)data)[index] = (int16_t)value; break;
+    case ELK_UINT32:
     case ELK_INT32: ((int32_t *)data)[index] = (int32_t)value; break;
+    case ELK_UINT64:
     case ELK_INT64: ((int64_t *)data)[index] = value; break;
     default: ((uint8_t *)data)[index] = (uint8_t)elk_wrap(value, dtype); break;
     }
@@ -79,11 +108,19 @@ static inline int64_t elk_clamp_to(int64_t value, elk_integer_range range)
     return value < range.low ? range.low : value > range.high ? range.high : value;
 }
 
-/* The values of an integer type or bool. */
+/* The values of an integer type or bool, as elk_integer_at() gives them. */
 elk_integer_range elk_range_of(elk_dtype dtype);
 
+/* The same for a tensor, whose type may be narrower than the one that holds it. */
+elk_integer_range elk_range_of_tensor(const elk_tensor *tensor);
+
 /* Rounds toward zero and saturates. NaN gives 0. */
-int64_t elk_truncate(double real, elk_integer_range range);
+static inline int64_t elk_truncate(double real, elk_integer_range range)
+{
+    if (isnan(real)) return 0;
+    if (real <= (double)range.low) return range.low;
+    return real >= (double)range.high ? range.high : (int64_t)real;
+}
 
 /* The value that stands for `steps` steps above real zero, rounded and saturated. */
 int32_t elk_quantize_steps(float steps, int32_t zero_point, elk_dtype dtype);
@@ -108,10 +145,5 @@ bool elk_is_power_of_two(float scale, int *out_exponent);
 
 /* Adds floats, or integers that wrap around. `sums` may be `a`. */
 void elk_add_values(elk_dtype dtype, const void *a, const void *b, void *sums, size_t count);
-
-float elk_half_to_float(uint16_t half);
-
-/* Rounds to nearest, with ties to even. */
-uint16_t elk_float_to_half(float value);
 
 #endif

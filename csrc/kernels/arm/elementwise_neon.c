@@ -10,6 +10,11 @@ static inline ints widen_to_ints(const uint8_t *from)
     return (ints)vmovl_u16(vget_low_u16(vmovl_u8(vld1_u8(from))));
 }
 
+static inline ints widen_shorts(const void *from)
+{
+    return (ints)vmovl_s16(vld1_s16(from));
+}
+
 static inline words widen_to_words(const uint8_t *from)
 {
     return (words)vmovl_u8(vld1_u8(from));

@@ -23,6 +23,32 @@ static void dequantize(const elk_byte_coding *coding, const uint8_t *input, floa
         output[i] = from.scale * (float)((input[i] ^ from.flip) - from.zero_point);
 }
 
+static void quantize_words(float scale, int32_t zero_point, const float *input, int16_t *output,
+                           size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const float value = roundf(input[i] / scale) + (float)zero_point;
+        output[i] =
+            (int16_t)(value > INT16_MIN ? value < INT16_MAX ? value : INT16_MAX : INT16_MIN);
+    }
+}
+
+static void dequantize_words(float scale, int32_t zero_point, const int16_t *input, float *output,
+                             size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = scale * (float)(input[i] - zero_point);
+}
+
+static void widen_halves(const uint16_t *input, float *output, size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = elk_half_to_float(input[i]);
+}
+
+static void narrow_to_halves(const float *input, uint16_t *output, size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = elk_float_to_half(input[i]);
+}
+
 static void map_floats(const elk_float_map *map, const float *input, float *output, size_t count)
 {
     const elk_float_map local = *map;
@@ -47,6 +73,30 @@ static void combine_bytes(const elk_quantized_combination *how, uint8_t flip, co
             (uint8_t)elk_combine_quantized(&local, (a[i] ^ flip) - flip, (b[i] ^ flip) - flip);
 }
 
+static void combine_words(const elk_quantized_combination *how, const int16_t *a, const int16_t *b,
+                          int16_t *output, size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = (int16_t)elk_combine_quantized(how, a[i], b[i]);
+}
+
+static void rescale_words(const elk_rescaling *how, const int16_t *input, int16_t *output,
+                          size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = (int16_t)elk_rescale_word(how, input[i]);
+}
+
+static void follow_curve(const elk_curve *curve, const int16_t *input, int16_t *output,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = (int16_t)elk_curve_at(curve, input[i]);
+}
+
+static void follow_sigmoid(const elk_sigmoid_curve *curve, const int16_t *input, int16_t *output,
+                           size_t count)
+{
+    for (size_t i = 0; i < count; i++) output[i] = (int16_t)elk_sigmoid_curve_at(curve, input[i]);
+}
+
 static void squash_words(elk_squash function, int integer_bits, const int16_t *input,
                          int16_t *output, size_t count)
 {
@@ -68,12 +118,17 @@ static void sum_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, 
     for (size_t c = 0; c < area->channels; c++) output[c] = sum_channel(area, flip, input + c);
 }
 
+static int32_t rounded_mean(int32_t sum, int32_t count)
+{
+    return (sum > 0 ? sum + count / 2 : sum - count / 2) / count;
+}
+
 static void average_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, uint8_t *output)
 {
     const int32_t count = elk_area_pixels(area);
     for (size_t c = 0; c < area->channels; c++) {
         const int32_t sum = sum_channel(area, flip, input + c) - flip * count;
-        output[c] = (uint8_t)((sum > 0 ? sum + count / 2 : sum - count / 2) / count);
+        output[c] = (uint8_t)rounded_mean(sum, count);
     }
 }
 
@@ -88,6 +143,40 @@ static void largest_bytes(const elk_area *area, uint8_t order, const uint8_t *in
                 if (key > best) best = key;
             }
         output[c] = (uint8_t)(best ^ order);
+    }
+}
+
+static int32_t sum_word_channel(const elk_area *area, const int16_t *input)
+{
+    int32_t sum = 0;
+    for (size_t y = 0; y < area->rows; y++)
+        for (size_t x = 0; x < area->columns; x++)
+            sum += input[y * area->row_stride + x * area->column_stride];
+    return sum;
+}
+
+static void sum_words(const elk_area *area, const int16_t *input, int32_t *output)
+{
+    for (size_t c = 0; c < area->channels; c++) output[c] = sum_word_channel(area, input + c);
+}
+
+static void average_words(const elk_area *area, const int16_t *input, int16_t *output)
+{
+    for (size_t c = 0; c < area->channels; c++)
+        output[c] = (int16_t)rounded_mean(sum_word_channel(area, input + c), elk_area_pixels(area));
+}
+
+static void largest_words(const elk_area *area, int16_t order, const int16_t *input,
+                          int16_t *output)
+{
+    for (size_t c = 0; c < area->channels; c++) {
+        int best = INT16_MIN;
+        for (size_t y = 0; y < area->rows; y++)
+            for (size_t x = 0; x < area->columns; x++) {
+                const int key = input[y * area->row_stride + x * area->column_stride + c] ^ order;
+                if (key > best) best = key;
+            }
+        output[c] = (int16_t)(best ^ order);
     }
 }
 
@@ -209,6 +298,24 @@ static void softmax_bytes(const elk_byte_softmax *softmax, const uint8_t *input,
     }
 }
 
+static void softmax_words(const elk_word_softmax *softmax, const int16_t *input, int16_t *output,
+                          size_t length, int32_t *scratch)
+{
+    int32_t largest = INT16_MIN;
+    for (size_t i = 0; i < length; i++) largest = input[i] > largest ? input[i] : largest;
+    int64_t sum = 0;
+    for (size_t i = 0; i < length; i++) {
+        const int64_t argument = elk_rescale(input[i] - largest, softmax->factor);
+        scratch[i] =
+            elk_curve_at(&softmax->exponential, elk_fixed_saturate(argument + INT16_MAX, 15));
+        sum += scratch[i];
+    }
+    const elk_word_share share = elk_word_share_of(softmax, sum);
+    for (size_t i = 0; i < length; i++)
+        output[i] = (int16_t)elk_fixed_saturate(
+            elk_rounding_shift(scratch[i] * share.reciprocal, share.shift), 15);
+}
+
 static void softmax_floats(float beta, const float *input, float *output, size_t length)
 {
     float largest = -FLT_MAX, sum = 0;
@@ -226,13 +333,24 @@ void elk_elementwise_init_c(elk_elementwise_kernels *kernels)
         .lookup = lookup,
         .quantize = quantize,
         .dequantize = dequantize,
+        .quantize_words = quantize_words,
+        .dequantize_words = dequantize_words,
+        .widen_halves = widen_halves,
+        .narrow_to_halves = narrow_to_halves,
         .map_floats = map_floats,
         .combine_floats = combine_floats,
         .combine_bytes = combine_bytes,
+        .combine_words = combine_words,
+        .rescale_words = rescale_words,
+        .follow_curve = follow_curve,
+        .follow_sigmoid = follow_sigmoid,
         .squash_words = squash_words,
         .sum_bytes = sum_bytes,
         .average_bytes = average_bytes,
         .largest_bytes = largest_bytes,
+        .sum_words = sum_words,
+        .average_words = average_words,
+        .largest_words = largest_words,
         .reduce_floats = reduce_floats,
         .find_in_rows = find_in_rows,
         .find_in_columns = find_in_columns,
@@ -240,6 +358,7 @@ void elk_elementwise_init_c(elk_elementwise_kernels *kernels)
         .interpolate_int8 = interpolate_int8,
         .interpolate_floats = interpolate_floats,
         .softmax_bytes = softmax_bytes,
+        .softmax_words = softmax_words,
         .softmax_floats = softmax_floats,
     };
 }

@@ -10,7 +10,9 @@
 #include <stdint.h>
 
 #include "kernels/elementwise/combination.h"
+#include "kernels/elementwise/word_functions.h"
 #include "kernels/fixed_functions.h"
+#include "kernels/float16.h"
 #include "kernels/float_functions.h"
 
 /* The XOR that maps int8 to uint8 in the same order. A `flip` is this for int8, and 0 for uint8. */
@@ -35,8 +37,8 @@ static inline int32_t elk_area_pixels(const elk_area *area)
     return pixels > 1 ? pixels : 1;
 }
 
-/* The most pixels in an area of bytes, so that a rounded sum fits an int32_t. */
-enum { ELK_MAX_SUMMED_BYTES = 1 << 23 };
+/* The most pixels in an area of bytes or of words, so that a rounded sum fits an int32_t. */
+enum { ELK_MAX_SUMMED_BYTES = 1 << 23, ELK_MAX_SUMMED_WORDS = UINT16_MAX - 1 };
 
 typedef enum elk_float_reduction {
     ELK_REDUCE_SUM,
@@ -106,12 +108,33 @@ typedef struct elk_elementwise_kernels {
     void (*dequantize)(const elk_byte_coding *coding, const uint8_t *input, float *output,
                        size_t count);
 
-    /* These three work in place. */
+    void (*quantize_words)(float scale, int32_t zero_point, const float *input, int16_t *output,
+                           size_t count);
+    void (*dequantize_words)(float scale, int32_t zero_point, const int16_t *input, float *output,
+                             size_t count);
+
+    /* elk_half_to_float() and elk_float_to_half() of each value. */
+    void (*widen_halves)(const uint16_t *input, float *output, size_t count);
+    void (*narrow_to_halves)(const float *input, uint16_t *output, size_t count);
+
+    /* These four work in place. Words have no ELK_SQUARED_DIFFERENCE. Their zero points are 0,
+     * except in an ELK_PRELU whose `b` holds 8-bit values. */
     void (*map_floats)(const elk_float_map *map, const float *input, float *output, size_t count);
     void (*combine_floats)(const elk_float_combination *how, const float *a, const float *b,
                            float *output, size_t count);
     void (*combine_bytes)(const elk_quantized_combination *how, uint8_t flip, const uint8_t *a,
                           const uint8_t *b, uint8_t *output, size_t count);
+    void (*combine_words)(const elk_quantized_combination *how, const int16_t *a, const int16_t *b,
+                          int16_t *output, size_t count);
+
+    /* elk_rescale_word(), elk_curve_at() and elk_sigmoid_curve_at() of each word. They work in
+     * place. */
+    void (*rescale_words)(const elk_rescaling *how, const int16_t *input, int16_t *output,
+                          size_t count);
+    void (*follow_curve)(const elk_curve *curve, const int16_t *input, int16_t *output,
+                         size_t count);
+    void (*follow_sigmoid)(const elk_sigmoid_curve *curve, const int16_t *input, int16_t *output,
+                           size_t count);
 
     /* elk_fixed_squash() of each word. Works in place. */
     void (*squash_words)(elk_squash function, int integer_bits, const int16_t *input,
@@ -124,6 +147,12 @@ typedef struct elk_elementwise_kernels {
                           uint8_t *output);
     void (*largest_bytes)(const elk_area *area, uint8_t order, const uint8_t *input,
                           uint8_t *output);
+
+    /* The same for words, where an `order` of 0 finds the largest and one of -1 the smallest. */
+    void (*sum_words)(const elk_area *area, const int16_t *input, int32_t *output);
+    void (*average_words)(const elk_area *area, const int16_t *input, int16_t *output);
+    void (*largest_words)(const elk_area *area, int16_t order, const int16_t *input,
+                          int16_t *output);
 
     /* Takes pixels in row-major order. The largest and smallest ignore NaN. */
     void (*reduce_floats)(const elk_area *area, elk_float_reduction reduction, const float *input,
@@ -138,9 +167,11 @@ typedef struct elk_elementwise_kernels {
 
     elk_interpolate interpolate_uint8, interpolate_int8, interpolate_floats;
 
-    /* Neither works in place. `scratch` holds elk_softmax_scratch_bytes(). */
+    /* None works in place. `scratch` holds elk_softmax_scratch_bytes(). */
     void (*softmax_bytes)(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,
                           size_t rows, int32_t *scratch);
+    void (*softmax_words)(const elk_word_softmax *softmax, const int16_t *input, int16_t *output,
+                          size_t length, int32_t *scratch);
     void (*softmax_floats)(float beta, const float *input, float *output, size_t length);
 } elk_elementwise_kernels;
 

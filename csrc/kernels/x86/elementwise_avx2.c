@@ -9,6 +9,11 @@ static inline ints widen_to_ints(const uint8_t *from)
     return (ints)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
 }
 
+static inline ints widen_shorts(const void *from)
+{
+    return (ints)_mm256_cvtepi16_epi32(_mm_loadu_si128(from));
+}
+
 static inline words widen_to_words(const uint8_t *from)
 {
     return (words)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));

@@ -9,6 +9,11 @@ static inline ints widen_to_ints(const uint8_t *from)
     return (ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
 }
 
+static inline ints widen_shorts(const void *from)
+{
+    return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256(from));
+}
+
 static inline words widen_to_words(const uint8_t *from)
 {
     return (words)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));

@@ -19,6 +19,9 @@ typedef struct call {
         elk_float_map map;
         elk_float_combination floats;
         elk_quantized_combination bytes;
+        elk_rescaling rescaling;
+        elk_sigmoid_curve sigmoid;
+        elk_word_softmax curves;
         elk_area area;
         elk_byte_softmax softmax;
         struct {
@@ -164,6 +167,119 @@ static void make_bytes(harness *h, call *c)
     c->output_bytes = c->count;
 }
 
+/* With both ends of the type among them. */
+static int16_t *some_words(harness *h, size_t count)
+{
+    int16_t *words = (int16_t *)(void *)some_bytes(h, count * sizeof *words);
+    words[pick(h, 0, (int)count - 1)] = INT16_MIN;
+    words[pick(h, 0, (int)count - 1)] = INT16_MAX;
+    return words;
+}
+
+enum { QUANTIZE_WORDS, NARROW_TO_HALVES, DEQUANTIZE_WORDS, WIDEN_HALVES };
+
+static void run_word_coding(const elk_elementwise_kernels *kernels, const call *c)
+{
+    const float scale = c->coding.scale;
+    const int32_t zero = c->coding.zero_point;
+    switch (c->variant) {
+    case QUANTIZE_WORDS: kernels->quantize_words(scale, zero, c->a, c->output, c->count); break;
+    case DEQUANTIZE_WORDS: kernels->dequantize_words(scale, zero, c->a, c->output, c->count); break;
+    case NARROW_TO_HALVES: kernels->narrow_to_halves(c->a, c->output, c->count); break;
+    default: kernels->widen_halves(c->a, c->output, c->count);
+    }
+}
+
+static void make_word_coding(harness *h, call *c)
+{
+    c->run = run_word_coding;
+    c->coding = (elk_byte_coding){pick_scale(h, -26, 2), pick(h, INT16_MIN, INT16_MAX), 0};
+    const bool widens = c->variant >= DEQUANTIZE_WORDS;
+    c->output_bytes = c->count * (widens ? sizeof(float) : sizeof(int16_t));
+    if (widens) {
+        uint16_t *words = c->a = some_words(h, c->count);
+        words[0] = ELK_HALF_INFINITY;
+        return;
+    }
+    float *values = c->a = awkward_floats(h, c, 70000 * c->coding.scale);
+    for (size_t i = 0; i < c->count; i += 3)
+        values[i] = ((float)pick(h, -2000, 2000) + 0.5f) * c->coding.scale;
+}
+
+static void run_words(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->combine_words(&c->bytes, c->a, c->b, c->output, c->count);
+}
+
+static void make_words(harness *h, call *c)
+{
+    const int spread = pick(h, 0, 3) ? 1 : 40;
+    c->run = run_words;
+    c->bytes = (elk_quantized_combination){
+        .operation = (elk_operation)c->variant,
+        .headroom = 15,
+        .factors = {elk_multiplier_from_real(0.5), elk_multiplier_from_real(0.5)},
+        .output_factor = elk_multiplier_from_real(pick_scale(h, -15 - spread, -15 + spread)),
+        .positive_factor = elk_multiplier_from_real(pick_scale(h, -spread, spread)),
+        .low = INT16_MIN + pick(h, 0, 20),
+        .high = INT16_MAX - pick(h, 0, 20)};
+    c->bytes.factors[pick(h, 0, 1)] = elk_multiplier_from_real(pick_scale(h, -2 - spread, -2));
+    c->a = some_words(h, c->count);
+    c->b = some_words(h, c->count);
+    c->output_bytes = c->count * sizeof(int16_t);
+}
+
+enum { RESCALE, FOLLOW_CURVE, FOLLOW_SIGMOID, WORD_SOFTMAX };
+
+static void run_word_function(const elk_elementwise_kernels *kernels, const call *c)
+{
+    switch (c->variant) {
+    case RESCALE: kernels->rescale_words(&c->rescaling, c->a, c->output, c->count); break;
+    case FOLLOW_SIGMOID: kernels->follow_sigmoid(&c->sigmoid, c->a, c->output, c->count); break;
+    case FOLLOW_CURVE:
+        kernels->follow_curve(&c->curves.exponential, c->a, c->output, c->count);
+        break;
+    default: kernels->softmax_words(&c->curves, c->a, c->output, c->count, c->scratch);
+    }
+}
+
+static void pick_segments(harness *h, int32_t *segments, size_t count, int low, int high)
+{
+    for (size_t i = 0; i < count; i++)
+        segments[i] = elk_curve_segment(pick(h, low, high), pick(h, low, high));
+}
+
+static void make_word_function(harness *h, call *c)
+{
+    const int spread = pick(h, 0, 3) ? 2 : 40;
+    const elk_multiplier factor = elk_multiplier_from_real(pick_scale(h, -spread, spread));
+    c->run = run_word_function;
+    if (c->variant == RESCALE) {
+        c->rescaling = (elk_rescaling){
+            .input_zero_point = pick(h, INT16_MIN, INT16_MAX),
+            .output_zero_point = pick(h, INT16_MIN, INT16_MAX),
+            .low = pick(h, INT16_MIN, 0),
+            .high = pick(h, 0, INT16_MAX),
+            .factor = factor,
+            .negative_factor = c->flip ? factor : elk_multiplier_from_real(pick_scale(h, -4, 0)),
+            .is_absolute = pick(h, 0, 3) == 0};
+    } else if (c->variant == FOLLOW_SIGMOID) {
+        c->sigmoid = (elk_sigmoid_curve){.function = (elk_squash)pick(h, 0, 1),
+                                         .multiplier = pick(h, 0, INT16_MAX),
+                                         .shift = pick(h, 0, 1) ? 13 : pick(h, 0, 31),
+                                         .reach = c->flip ? -INT16_MIN : pick(h, 1, INT16_MAX)};
+        pick_segments(h, c->sigmoid.segments, ELK_SIGMOID_SEGMENTS, 1 << 15, UINT16_MAX);
+    } else {
+        const int low = c->variant == WORD_SOFTMAX ? 0 : INT16_MIN;
+        pick_segments(h, c->curves.exponential.segments, ELK_CURVE_SEGMENTS, low, INT16_MAX);
+        pick_segments(h, c->curves.reciprocal.segments, ELK_CURVE_SEGMENTS, low, INT16_MAX);
+        c->curves.factor = factor;
+        c->scratch = harness_random_bytes(h, elk_softmax_scratch_bytes(c->count) + SLACK);
+    }
+    c->a = some_words(h, c->count);
+    c->output_bytes = c->count * sizeof(int16_t);
+}
+
 static void run_squash(const elk_elementwise_kernels *kernels, const call *c)
 {
     kernels->squash_words((elk_squash)c->variant, (int)c->length, c->a, c->output, c->count);
@@ -179,7 +295,14 @@ static void make_squash(harness *h, call *c)
     words[c->count / 2] = (int16_t)pick(h, -1, 1);
 }
 
-enum { SUM_BYTES = ELK_REDUCE_MIN + 1, AVERAGE_BYTES, LARGEST_BYTES };
+enum {
+    SUM_BYTES = ELK_REDUCE_MIN + 1,
+    AVERAGE_BYTES,
+    LARGEST_BYTES,
+    SUM_WORDS,
+    AVERAGE_WORDS,
+    LARGEST_WORDS
+};
 
 static void run_area(const elk_elementwise_kernels *kernels, const call *c)
 {
@@ -187,6 +310,9 @@ static void run_area(const elk_elementwise_kernels *kernels, const call *c)
     case SUM_BYTES: kernels->sum_bytes(&c->area, c->flip, c->a, c->output); break;
     case AVERAGE_BYTES: kernels->average_bytes(&c->area, c->flip, c->a, c->output); break;
     case LARGEST_BYTES: kernels->largest_bytes(&c->area, c->flip, c->a, c->output); break;
+    case SUM_WORDS: kernels->sum_words(&c->area, c->a, c->output); break;
+    case AVERAGE_WORDS: kernels->average_words(&c->area, c->a, c->output); break;
+    case LARGEST_WORDS: kernels->largest_words(&c->area, c->flip ? -1 : 0, c->a, c->output); break;
     default: kernels->reduce_floats(&c->area, (elk_float_reduction)c->variant, c->a, c->output);
     }
 }
@@ -203,8 +329,10 @@ static void make_area(harness *h, call *c)
     c->elements = area->rows * area->columns * area->channels;
     const size_t span = (area->rows - 1) * area->row_stride +
                         (area->columns - 1) * area->column_stride + area->channels;
-    c->a = c->variant < SUM_BYTES ? (void *)some_floats(h, span, 8) : some_bytes(h, span);
-    c->output_bytes = area->channels * (c->variant <= SUM_BYTES ? sizeof(int32_t) : 1);
+    const size_t width = c->variant >= SUM_WORDS ? sizeof(int16_t) : 1;
+    const bool is_wide = c->variant <= SUM_BYTES || c->variant == SUM_WORDS;
+    c->a = c->variant < SUM_BYTES ? (void *)some_floats(h, span, 8) : some_bytes(h, span * width);
+    c->output_bytes = area->channels * (is_wide ? sizeof(int32_t) : width);
 }
 
 static void run_find(const elk_elementwise_kernels *kernels, const call *c)
@@ -310,6 +438,10 @@ static const struct check {
     {"lookup", make_lookup, 0},
     {"quantize", make_coding, 0},
     {"dequantize", make_coding, 1},
+    {"quantize to words", make_word_coding, QUANTIZE_WORDS},
+    {"dequantize words", make_word_coding, DEQUANTIZE_WORDS},
+    {"narrow to halves", make_word_coding, NARROW_TO_HALVES},
+    {"widen halves", make_word_coding, WIDEN_HALVES},
     {"clamp floats", make_map, ELK_FLOAT_CLAMP},
     {"leaky RELU of floats", make_map, ELK_FLOAT_LEAKY_RELU},
     {"hard swish of floats", make_map, ELK_FLOAT_HARD_SWISH},
@@ -339,6 +471,16 @@ static const struct check {
     {"PRELU of bytes", make_bytes, ELK_PRELU},
     {"maximum of bytes", make_bytes, ELK_MAXIMUM},
     {"minimum of bytes", make_bytes, ELK_MINIMUM},
+    {"add words", make_words, ELK_ADD},
+    {"subtract words", make_words, ELK_SUBTRACT},
+    {"multiply words", make_words, ELK_MULTIPLY},
+    {"PRELU of words", make_words, ELK_PRELU},
+    {"maximum of words", make_words, ELK_MAXIMUM},
+    {"minimum of words", make_words, ELK_MINIMUM},
+    {"rescale words", make_word_function, RESCALE},
+    {"follow a curve", make_word_function, FOLLOW_CURVE},
+    {"follow a sigmoid", make_word_function, FOLLOW_SIGMOID},
+    {"softmax of words", make_word_function, WORD_SOFTMAX},
     {"logistic of words", make_squash, ELK_SQUASH_LOGISTIC},
     {"tanh of words", make_squash, ELK_SQUASH_TANH},
     {"sum of an area of floats", make_area, ELK_REDUCE_SUM},
@@ -348,6 +490,9 @@ static const struct check {
     {"sum of an area of bytes", make_area, SUM_BYTES},
     {"average of an area of bytes", make_area, AVERAGE_BYTES},
     {"largest of an area of bytes", make_area, LARGEST_BYTES},
+    {"sum of an area of words", make_area, SUM_WORDS},
+    {"average of an area of words", make_area, AVERAGE_WORDS},
+    {"largest of an area of words", make_area, LARGEST_WORDS},
     {"find in rows", make_find, 0},
     {"find in columns", make_find, 1},
     {"interpolate uint8", make_interpolate, OF_UINT8},

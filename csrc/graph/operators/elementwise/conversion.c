@@ -1,131 +1,215 @@
 /* QUANTIZE, DEQUANTIZE and CAST: the same values in another type. */
 #include "graph/operators/elementwise/elementwise.h"
 #include "graph/operators/elementwise/mapping.h"
+#include "kernels/kernels.h"
 
-/* A tensor's scales, with the elements that each applies to. */
-typedef struct channels {
+/* How the integers of a tensor, or of one of its channels, stand for reals. */
+typedef struct coding {
     elk_dtype dtype;
-    const float *scales;
-    const int32_t *zero_points;
-    size_t outer, count, inner;
-} channels;
+    float scale;
+    int32_t zero_point;
+    elk_integer_range range;
+} coding;
 
-static channels channels_of(const elk_tensor *tensor)
+static coding coding_of(const elk_tensor *tensor)
 {
-    return (channels){.dtype = tensor->dtype,
-                      .scales = tensor->scales,
-                      .zero_points = tensor->zero_points,
-                      .count = tensor->scale_count};
+    return (coding){tensor->dtype, tensor->scale, tensor->zero_point, elk_range_of_tensor(tensor)};
 }
 
-/* Leaves nothing in `created` if the `quantized` tensor has several scales. */
-static elk_status create_conversion(elk_step *step, const elk_tensor *quantized, elk_dtype dtype,
-                                    elk_block_function function)
+static elk_byte_coding byte_coding(const coding *bytes)
 {
-    ELK_TRY(elk_expect_scale(quantized));
-    const channels scales = channels_of(quantized);
-    return scales.count == 1 ? elk_map(step, dtype, function, &scales, sizeof scales)
-                             : elk_expect_output(step, 0, dtype);
+    const uint8_t flip = elk_flip(bytes->dtype);
+    return (elk_byte_coding){bytes->scale, bytes->zero_point + flip, flip};
 }
 
-static elk_status reshape_conversion(elk_step *step, const elk_tensor *quantized,
-                                     elk_run_function run_channels)
+/* Keeps a block's results within int4, uint4 or int2, if `range` is of such a type. */
+static void clamp_if_narrow(const elk_block *block, elk_integer_range range)
 {
-    if (step->created) return elk_reshape_mapping(step);
-    const elk_shape *shape = &step->inputs[0]->shape;
-    ELK_TRY(elk_step_output(step, 0, step->outputs[0]->dtype, shape));
-    ELK_TRY(elk_expect_scale_for_each_channel(quantized));
-    channels scales = channels_of(quantized);
-    scales.outer = elk_shape_product(shape, 0, quantized->quantized_dimension);
-    scales.inner = elk_shape_product(shape, quantized->quantized_dimension + 1, shape->rank);
-    return elk_step_finish(step, run_channels, &scales, sizeof scales);
-}
-
-static elk_byte_coding byte_coding(elk_dtype dtype, float scale, int32_t zero_point)
-{
-    return (elk_byte_coding){scale, zero_point + elk_flip(dtype), elk_flip(dtype)};
-}
-
-static void quantize_span(const channels *to, size_t channel, const float *input, void *output,
-                          size_t first, size_t count)
-{
-    for (size_t i = first; i < first + count; i++)
-        elk_set_integer(output, to->dtype, i,
-                        elk_quantize_steps(input[i] / to->scales[channel], to->zero_points[channel],
-                                           to->dtype));
-}
-
-static void dequantize_span(const channels *from, size_t channel, const void *input, float *output,
-                            size_t first, size_t count)
-{
-    for (size_t i = first; i < first + count; i++)
-        output[i] = from->scales[channel] *
-                    (float)(elk_integer_at(input, from->dtype, i) - from->zero_points[channel]);
-}
-
-static elk_status quantize_channels(const elk_run *run)
-{
-    const channels *to = run->parameters;
-    for (size_t span = 0; span < to->outer * to->count; span++)
-        quantize_span(to, span % to->count, run->inputs[0], run->outputs[0], span * to->inner,
-                      to->inner);
-    return ELK_OK;
-}
-
-static elk_status dequantize_channels(const elk_run *run)
-{
-    const channels *from = run->parameters;
-    for (size_t span = 0; span < from->outer * from->count; span++)
-        dequantize_span(from, span % from->count, run->inputs[0], run->outputs[0],
-                        span * from->inner, from->inner);
-    return ELK_OK;
+    const elk_dtype dtype = block->output_type;
+    if (!elk_is_8_bit(dtype) || range.high >= INT8_MAX) return;
+    const uint8_t flip = elk_flip(dtype);
+    const uint8_t low = (uint8_t)(range.low + flip), high = (uint8_t)(range.high + flip);
+    uint8_t *output = block->output;
+    for (size_t i = 0, count = block->count; i < count; i++) {
+        const uint8_t value = output[i] ^ flip;
+        output[i] = (value < low ? low : value > high ? high : value) ^ flip;
+    }
 }
 
 static const char *quantize_block(const elk_block *block)
 {
-    const channels *to = block->parameters;
-    if (elk_is_8_bit(to->dtype)) {
-        const elk_byte_coding coding = byte_coding(to->dtype, to->scales[0], to->zero_points[0]);
-        block->kernels->quantize(&coding, block->inputs[0], block->output, block->count);
+    const coding *to = block->parameters;
+    if (to->dtype == ELK_INT16) {
+        block->kernels->quantize_words(to->scale, to->zero_point, block->inputs[0], block->output,
+                                       block->count);
     } else {
-        quantize_span(to, 0, block->inputs[0], block->output, 0, block->count);
+        const elk_byte_coding bytes = byte_coding(to);
+        block->kernels->quantize(&bytes, block->inputs[0], block->output, block->count);
+        clamp_if_narrow(block, to->range);
     }
     return NULL;
 }
 
 static const char *dequantize_block(const elk_block *block)
 {
-    const channels *from = block->parameters;
-    if (elk_is_8_bit(from->dtype)) {
-        const elk_byte_coding coding =
-            byte_coding(from->dtype, from->scales[0], from->zero_points[0]);
-        block->kernels->dequantize(&coding, block->inputs[0], block->output, block->count);
+    const coding *from = block->parameters;
+    if (from->dtype == ELK_INT16) {
+        block->kernels->dequantize_words(from->scale, from->zero_point, block->inputs[0],
+                                         block->output, block->count);
     } else {
-        dequantize_span(from, 0, block->inputs[0], block->output, 0, block->count);
+        const elk_byte_coding bytes = byte_coding(from);
+        block->kernels->dequantize(&bytes, block->inputs[0], block->output, block->count);
     }
     return NULL;
 }
 
-typedef struct requantization {
-    int32_t input_zero_point, output_zero_point;
-    elk_multiplier factor;
-} requantization;
+static const char *cast_block(const elk_block *block)
+{
+    elk_convert(block->kernels, block->input_type, block->inputs[0], block->output_type,
+                block->output, block->count);
+    clamp_if_narrow(block, *(const elk_integer_range *)block->parameters);
+    return NULL;
+}
+
+elk_status elk_create_cast(elk_step *step)
+{
+    const elk_tensor *output = step->outputs[0];
+    const coding unscaled = {.dtype = step->inputs[0]->dtype, .scale = 1};
+    ELK_TRY(elk_expect_type(output, ELK_TYPES_CONVERTIBLE));
+    if ((ELK_TYPE(unscaled.dtype) & ELK_TYPES_QUANTIZED) && output->dtype == ELK_FLOAT32)
+        return elk_map(step, ELK_FLOAT32, dequantize_block, &unscaled, sizeof unscaled);
+    const elk_integer_range range = elk_range_of_tensor(output);
+    return elk_map(step, output->dtype, cast_block, &range, sizeof range);
+}
+
+/* A scale for each channel. */
+
+/* The tensors are taken as (outer, channels, inner). */
+typedef struct channels {
+    coding common;
+    elk_dtype real_type;
+    const float *scales;
+    const int32_t *zero_points;
+    size_t count, channels, inner;
+} channels;
+
+enum { CHUNK = 256 };
+
+/* Writes the scale and zero point of each of `count` elements, from number `first`. */
+static void spread_codings(const channels *plan, size_t first, size_t count, float *scales,
+                           float *zeros)
+{
+    size_t channel = first / plan->inner % plan->channels, left = plan->inner - first % plan->inner;
+    for (size_t i = 0; i < count; left = plan->inner) {
+        const float scale = plan->scales[channel], zero = (float)plan->zero_points[channel];
+        for (const size_t end = elk_min_size(count, i + left); i < end; i++) {
+            scales[i] = scale;
+            zeros[i] = zero;
+        }
+        channel = channel + 1 < plan->channels ? channel + 1 : 0;
+    }
+}
+
+static elk_status quantize_channels(const elk_run *run)
+{
+    const channels *plan = run->parameters;
+    const coding *to = &plan->common;
+    const uint8_t *input = run->inputs[0];
+    for (size_t first = 0; first < plan->count; first += CHUNK) {
+        const size_t count = elk_min_size(CHUNK, plan->count - first);
+        float reals[CHUNK], scales[CHUNK], zeros[CHUNK];
+        spread_codings(plan, first, count, scales, zeros);
+        elk_convert(&run->kernels->elementwise, plan->real_type,
+                    input + first * elk_dtype_size(plan->real_type), ELK_FLOAT32, reals, count);
+        for (size_t i = 0; i < count; i++) {
+            const int32_t value =
+                elk_quantize_steps(reals[i] / scales[i], (int32_t)zeros[i], to->dtype);
+            elk_set_integer(run->outputs[0], to->dtype, first + i, elk_clamp_to(value, to->range));
+        }
+    }
+    return ELK_OK;
+}
+
+static elk_status dequantize_channels(const elk_run *run)
+{
+    const channels *plan = run->parameters;
+    const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
+    const elk_dtype from = plan->common.dtype, to = plan->real_type;
+    for (size_t first = 0; first < plan->count; first += CHUNK) {
+        const size_t count = elk_min_size(CHUNK, plan->count - first);
+        float reals[CHUNK + ELK_TENSOR_SLACK / sizeof(float)], scales[CHUNK], zeros[CHUNK];
+        spread_codings(plan, first, count, scales, zeros);
+        elk_convert(kernels, from, (const uint8_t *)run->inputs[0] + first * elk_dtype_size(from),
+                    ELK_FLOAT32, reals, count);
+        for (size_t i = 0; i < count; i++) reals[i] = scales[i] * (reals[i] - zeros[i]);
+        elk_convert(kernels, ELK_FLOAT32, reals, to,
+                    (uint8_t *)run->outputs[0] + first * elk_dtype_size(to), count);
+    }
+    return ELK_OK;
+}
+
+/* Leaves nothing in `created` if the `quantized` tensor has several scales. */
+static elk_status create_conversion(elk_step *step, const elk_tensor *quantized,
+                                    elk_block_function function)
+{
+    ELK_TRY(elk_expect_scale(quantized));
+    if (quantized->scale_count > 1) return ELK_OK;
+    const coding how = coding_of(quantized);
+    return elk_map_as_floats(step, step->outputs[0]->dtype, function, &how, sizeof how);
+}
+
+static elk_status reshape_conversion(elk_step *step, const elk_tensor *quantized,
+                                     const elk_tensor *reals, elk_run_function run_channels)
+{
+    if (step->created) return elk_reshape_mapping(step);
+    const elk_shape *shape = &step->inputs[0]->shape;
+    ELK_TRY(elk_step_output(step, 0, step->outputs[0]->dtype, shape));
+    ELK_TRY(elk_expect_scale_for_each_channel(quantized));
+    const channels plan = {
+        .common = coding_of(quantized),
+        .real_type = reals->dtype,
+        .scales = quantized->scales,
+        .zero_points = quantized->zero_points,
+        .count = quantized->count,
+        .channels = quantized->scale_count,
+        .inner = elk_shape_product(shape, quantized->quantized_dimension + 1, shape->rank),
+    };
+    return elk_step_finish(step, run_channels, &plan, sizeof plan);
+}
+
+/* From one scale to another. */
 
 static int64_t requantize(const void *context, int32_t value)
 {
-    const requantization *how = context;
+    const elk_rescaling *how = context;
     const int32_t centred = elk_clamp((int64_t)value - how->input_zero_point, INT32_MIN, INT32_MAX);
-    return (int64_t)elk_rescale(centred, how->factor) + how->output_zero_point;
+    return elk_clamp((int64_t)elk_rescale(centred, how->factor) + how->output_zero_point, how->low,
+                     how->high);
 }
 
-static const char *requantize_block(const elk_block *block)
+static const char *requantize_singly(const elk_block *block)
 {
-    const elk_integer_range range = elk_range_of(block->output_type);
     for (size_t i = 0; i < block->count; i++) {
         const int32_t value = (int32_t)elk_integer_at(block->inputs[0], block->input_type, i);
-        elk_set_integer(block->output, block->output_type, i,
-                        elk_clamp_to(requantize(block->parameters, value), range));
+        elk_set_integer(block->output, block->output_type, i, requantize(block->parameters, value));
     }
+    return NULL;
+}
+
+/* The input, the output or both are int16, and the other has 8 bits. */
+static const char *requantize_as_words(const elk_block *block)
+{
+    const elk_elementwise_kernels *kernels = block->kernels;
+    elk_block_buffer buffer;
+    const void *input = block->inputs[0];
+    void *output = block->output_type == ELK_INT16 ? block->output : &buffer;
+    if (block->input_type != ELK_INT16) {
+        elk_convert(kernels, block->input_type, input, ELK_INT16, &buffer, block->count);
+        input = &buffer;
+    }
+    kernels->rescale_words(block->parameters, input, output, block->count);
+    if (block->output_type != ELK_INT16)
+        elk_convert(kernels, ELK_INT16, output, block->output_type, block->output, block->count);
     return NULL;
 }
 
@@ -135,83 +219,45 @@ static elk_status create_requantize(elk_step *step)
     ELK_TRY(elk_expect_type(output, ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_INT32)));
     ELK_TRY(elk_expect_one_scale(input));
     ELK_TRY(elk_expect_one_scale(output));
-    const requantization how = {input->zero_point, output->zero_point,
-                                elk_multiplier_from_real((double)input->scale / output->scale)};
-    if (elk_is_8_bit(input->dtype)) return elk_map_by_table(step, 0, requantize, &how);
-    return elk_map(step, output->dtype, requantize_block, &how, sizeof how);
+    const elk_integer_range range = elk_range_of_tensor(output);
+    const elk_multiplier factor = elk_multiplier_from_real((double)input->scale / output->scale);
+    const elk_rescaling how = {.input_zero_point = input->zero_point,
+                               .output_zero_point = output->zero_point,
+                               .low = (int32_t)range.low,
+                               .high = (int32_t)range.high,
+                               .factor = factor,
+                               .negative_factor = factor};
+    if (elk_is_8_bit(input->dtype) && elk_is_8_bit(output->dtype))
+        return elk_map_by_table(step, output->narrow_bits, requantize, &how);
+    const bool is_wide = input->dtype == ELK_INT32 || output->dtype == ELK_INT32;
+    return elk_map(step, output->dtype, is_wide ? requantize_singly : requantize_as_words, &how,
+                   sizeof how);
 }
 
 elk_status elk_create_quantize(elk_step *step)
 {
     const elk_tensor *output = step->outputs[0];
-    if (step->inputs[0]->dtype != ELK_FLOAT32) return create_requantize(step);
+    if (!elk_is_real(step->inputs[0]->dtype)) return create_requantize(step);
+    if (output->dtype == ELK_FLOAT16) return elk_create_cast(step);
     ELK_TRY(elk_expect_type(output, ELK_TYPES_QUANTIZED));
-    return create_conversion(step, output, output->dtype, quantize_block);
+    return create_conversion(step, output, quantize_block);
 }
 
 elk_status elk_reshape_quantize(elk_step *step)
 {
-    return reshape_conversion(step, step->outputs[0], quantize_channels);
-}
-
-static const char *widen_halves(const elk_block *block)
-{
-    const uint16_t *input = block->inputs[0];
-    float *output = block->output;
-    for (size_t i = 0; i < block->count; i++) output[i] = elk_half_to_float(input[i]);
-    return NULL;
+    return reshape_conversion(step, step->outputs[0], step->inputs[0], quantize_channels);
 }
 
 elk_status elk_create_dequantize(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
-    if (input->dtype == ELK_FLOAT16) return elk_map(step, ELK_FLOAT32, widen_halves, NULL, 0);
-    return create_conversion(step, input, ELK_FLOAT32, dequantize_block);
+    if (!elk_is_half(step->outputs[0]->dtype) || elk_is_real(input->dtype))
+        ELK_TRY(elk_expect_output(step, 0, ELK_FLOAT32));
+    if (elk_is_real(input->dtype)) return elk_create_cast(step);
+    return create_conversion(step, input, dequantize_block);
 }
 
 elk_status elk_reshape_dequantize(elk_step *step)
 {
-    return reshape_conversion(step, step->inputs[0], dequantize_channels);
-}
-
-static bool is_real(elk_dtype dtype)
-{
-    return dtype == ELK_FLOAT32 || dtype == ELK_FLOAT16;
-}
-
-static float real_at(const void *data, elk_dtype dtype, size_t index)
-{
-    if (dtype == ELK_FLOAT32) return ((const float *)data)[index];
-    if (dtype == ELK_FLOAT16) return elk_half_to_float(((const uint16_t *)data)[index]);
-    return (float)elk_integer_at(data, dtype, index);
-}
-
-static const char *cast_block(const elk_block *block)
-{
-    const elk_dtype from = block->input_type, to = block->output_type;
-    const elk_integer_range range = elk_range_of(to);
-    const void *input = block->inputs[0];
-    for (size_t i = 0; i < block->count; i++) {
-        if (to == ELK_FLOAT32)
-            ((float *)block->output)[i] = real_at(input, from, i);
-        else if (to == ELK_FLOAT16)
-            ((uint16_t *)block->output)[i] = elk_float_to_half(real_at(input, from, i));
-        else if (!is_real(from))
-            elk_set_integer(block->output, to, i, elk_integer_at(input, from, i));
-        else if (to == ELK_BOOL)
-            elk_set_integer(block->output, to, i, real_at(input, from, i) != 0);
-        else
-            elk_set_integer(block->output, to, i, elk_truncate(real_at(input, from, i), range));
-    }
-    return NULL;
-}
-
-elk_status elk_create_cast(elk_step *step)
-{
-    const elk_dtype from = step->inputs[0]->dtype, to = step->outputs[0]->dtype;
-    if (!elk_is_8_bit(from) || to != ELK_FLOAT32) return elk_map(step, to, cast_block, NULL, 0);
-    static const float one = 1;
-    static const int32_t zero = 0;
-    const channels unscaled = {.dtype = from, .scales = &one, .zero_points = &zero, .count = 1};
-    return elk_map(step, to, dequantize_block, &unscaled, sizeof unscaled);
+    return reshape_conversion(step, step->inputs[0], step->outputs[0], dequantize_channels);
 }

@@ -65,11 +65,14 @@ const elk_operator_definition *const elk_elementwise_operators[] = {
     UNARY(SQUARE, FLOAT),
     UNARY(TANH, FLOAT_OR_QUANTIZED),
 
-    MAPPING(CAST, elk_create_cast, 1, ELK_TYPES_ALL, .note = "to any type; reals saturate"),
+    MAPPING(CAST, elk_create_cast, 1, ELK_TYPES_CONVERTIBLE,
+            .note = "to any of these; reals saturate"),
     ELEMENTWISE(DEQUANTIZE, elk_create_dequantize, elk_reshape_dequantize, 1,
-                ELK_TYPES_QUANTIZED | ELK_TYPE(ELK_FLOAT16), .note = "per-channel scales too"),
-    ELEMENTWISE(QUANTIZE, elk_create_quantize, elk_reshape_quantize, 1, FLOAT_OR_QUANTIZED | INT32,
-                .note = "per-channel scales too, from float32"),
+                ELK_TYPES_QUANTIZED | ELK_TYPES_HALF,
+                .note = "per-channel scales too; integers may give float16"),
+    ELEMENTWISE(QUANTIZE, elk_create_quantize, elk_reshape_quantize, 1,
+                FLOAT_OR_QUANTIZED | ELK_TYPES_HALF | INT32,
+                .note = "per-channel scales too, from reals"),
 
     COMPARISON(EQUAL, NUMBER | BOOLEAN),
     COMPARISON(NOT_EQUAL, NUMBER | BOOLEAN),

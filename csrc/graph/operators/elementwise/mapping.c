@@ -5,8 +5,7 @@
 #include "graph/operators/strided_copy.h"
 #include "kernels/kernels.h"
 
-/* The most of one operand that a block has, so that all stay in the first-level cache. */
-enum { BLOCK_BYTES = 4096, BUFFER_BYTES = BLOCK_BYTES + ELK_TENSOR_SLACK };
+enum { BUFFER_BYTES = sizeof(elk_block_buffer) };
 
 /* What `create` leaves. */
 typedef struct element_function {
@@ -134,10 +133,11 @@ static void cut_into_blocks(mapping *map)
     size_t widest = map->output_width;
     for (size_t i = 0; i < map->input_count; i++)
         widest = elk_max_size(widest, map->inputs[i].width);
-    while (elk_shape_product(shape, map->axis + 1, shape->rank) * widest > BLOCK_BYTES) map->axis++;
+    while (elk_shape_product(shape, map->axis + 1, shape->rank) * widest > ELK_BLOCK_BYTES)
+        map->axis++;
     const size_t size = (size_t)shape->dims[map->axis];
     map->inner = elk_shape_product(shape, map->axis + 1, shape->rank);
-    map->span = elk_max_size(1, elk_min_size(size, BLOCK_BYTES / widest / map->inner));
+    map->span = elk_max_size(1, elk_min_size(size, ELK_BLOCK_BYTES / widest / map->inner));
     map->blocks_along_axis = elk_divide_up(size, map->span);
     map->block_count = elk_shape_product(shape, 0, map->axis) * map->blocks_along_axis;
 }
@@ -190,6 +190,59 @@ elk_status elk_map(elk_step *step, elk_dtype dtype, elk_block_function function,
     if (size) created->parameters = memcpy(created + 1, parameters, size);
     step->created = created;
     return ELK_OK;
+}
+
+typedef struct float_function {
+    element_function inner;
+    size_t input_count;
+    elk_dtype input_types[ELK_MAX_MAPPED_INPUTS];
+} float_function;
+
+static elk_dtype widened(elk_dtype dtype)
+{
+    return elk_is_half(dtype) ? ELK_FLOAT32 : dtype;
+}
+
+static const char *map_as_floats(const elk_block *block)
+{
+    const float_function *how = block->parameters;
+    elk_block_buffer inputs[ELK_MAX_MAPPED_INPUTS], output;
+    const bool narrows = elk_is_half(block->output_type);
+    elk_block part = {.parameters = how->inner.parameters,
+                      .kernels = block->kernels,
+                      .input_type = widened(block->input_type),
+                      .output_type = widened(block->output_type)};
+    for (size_t first = 0; first < block->count; first += part.count) {
+        part.count = elk_min_size(block->count - first, ELK_COUNT_OF(output.floats));
+        for (size_t i = 0; i < how->input_count; i++) {
+            const elk_dtype dtype = how->input_types[i];
+            part.inputs[i] = (const uint8_t *)block->inputs[i] + first * elk_dtype_size(dtype);
+            if (!elk_is_half(dtype)) continue;
+            elk_convert(part.kernels, dtype, part.inputs[i], ELK_FLOAT32, &inputs[i], part.count);
+            part.inputs[i] = &inputs[i];
+        }
+        void *to = (uint8_t *)block->output + first * elk_dtype_size(block->output_type);
+        part.output = narrows ? &output : to;
+        const char *problem = how->inner.function(&part);
+        if (problem) return problem;
+        if (narrows)
+            elk_convert(part.kernels, ELK_FLOAT32, &output, block->output_type, to, part.count);
+    }
+    return NULL;
+}
+
+elk_status elk_map_as_floats(elk_step *step, elk_dtype dtype, elk_block_function function,
+                             const void *parameters, size_t size)
+{
+    ELK_TRY(elk_map(step, dtype, function, parameters, size));
+    float_function how = {.inner = *(const element_function *)step->created,
+                          .input_count = step->input_count};
+    bool has_halves = elk_is_half(dtype);
+    for (size_t i = 0; i < step->input_count; i++) {
+        how.input_types[i] = step->inputs[i]->dtype;
+        has_halves |= elk_is_half(how.input_types[i]);
+    }
+    return has_halves ? elk_map(step, dtype, map_as_floats, &how, sizeof how) : ELK_OK;
 }
 
 /* The table has the output's type, and is indexed by the input's bits. */

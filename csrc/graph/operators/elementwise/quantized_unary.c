@@ -8,18 +8,12 @@ typedef struct context {
     int32_t code;
     const elk_tensor *input, *output;
     const elk_unary *function;
-    elk_multiplier factor, slope_factor; /* from the input's scale to the output's */
-    elk_integer_range range;             /* of a clamp */
+    elk_rescaling rescaling; /* for the functions that are two straight lines */
 } context;
 
 static int32_t centred(const context *c, int32_t value)
 {
     return value - c->input->zero_point;
-}
-
-static int64_t rescaled(const context *c, int32_t steps, elk_multiplier factor)
-{
-    return (int64_t)elk_rescale(steps, factor) + c->output->zero_point;
 }
 
 static float apply(const elk_unary *function, float x)
@@ -47,25 +41,17 @@ static int64_t square_root(const void *data, int32_t value)
                               c->output->zero_point, c->output->dtype);
 }
 
-static int64_t clamp(const void *data, int32_t value)
+static int64_t rescale(const void *data, int32_t value)
 {
-    const context *c = data;
-    return elk_clamp_to(rescaled(c, centred(c, value), c->factor), c->range);
+    return elk_rescale_word(&((const context *)data)->rescaling, value);
 }
 
-static int64_t absolute(const void *data, int32_t value)
-{
-    const context *c = data;
-    return rescaled(c, abs(centred(c, value)), c->factor);
-}
-
-static int64_t leaky_relu(const void *data, int32_t value)
+static int64_t leaky_relu_with_negative_slope(const void *data, int32_t value)
 {
     const context *c = data;
     const int32_t x = centred(c, value);
-    if (x >= 0) return rescaled(c, x, c->factor);
-    const int64_t steps = elk_rescale(x, c->slope_factor);
-    return (c->function->kernel.slope < 0 ? -steps : steps) + c->output->zero_point;
+    if (x >= 0) return rescale(data, value);
+    return c->output->zero_point - (int64_t)elk_rescale(x, c->rescaling.negative_factor);
 }
 
 /* The reference fails on a negative value, which a table cannot: it gives what zero does. */
@@ -79,7 +65,7 @@ static int64_t reciprocal_root(const void *data, int32_t value)
     elk_multiplier factor =
         elk_multiplier_from_real(1.0 / (sqrtf(c->input->scale) * c->output->scale));
     factor.exponent -= FRACTION_BITS;
-    return rescaled(c, elk_rescale(1, root), factor);
+    return (int64_t)elk_rescale(elk_rescale(1, root), factor) + c->output->zero_point;
 }
 
 /* The mantissa in 15 bits. */
@@ -121,50 +107,77 @@ static double curve_height(const void *data, double x)
     return apply(c->function, (float)x);
 }
 
-static int64_t along_curve(const void *curve, int32_t value)
+static const char *follow_curve(const elk_block *block)
 {
-    return elk_curve_at(curve, value);
+    block->kernels->follow_curve(block->parameters, block->inputs[0], block->output, block->count);
+    return NULL;
 }
 
-static elk_status tabulate_curve(elk_step *step, const context *c)
+static elk_status create_curve(elk_step *step, const context *c)
 {
     elk_curve curve;
-    elk_curve_fit(&(elk_curve_source){curve_height, c, c->input->scale, c->output->scale, 0, true},
+    elk_curve_fit(&(elk_curve_source){curve_height, c, c->input->scale, c->output->scale,
+                                      c->input->zero_point, true},
                   &curve);
-    return elk_map_by_table(step, 0, along_curve, &curve);
+    return elk_map(step, ELK_INT16, follow_curve, &curve, sizeof curve);
 }
 
-static int64_t logistic_of_word(const void *curve, int32_t value)
+static const char *follow_sigmoid(const elk_block *block)
 {
-    return elk_sigmoid_curve_at(curve, ELK_SQUASH_LOGISTIC, value);
+    block->kernels->follow_sigmoid(block->parameters, block->inputs[0], block->output,
+                                   block->count);
+    return NULL;
 }
 
-static int64_t tanh_of_word(const void *curve, int32_t value)
+static elk_status create_sigmoid(elk_step *step, elk_squash function)
 {
-    return elk_sigmoid_curve_at(curve, ELK_SQUASH_TANH, value);
-}
-
-static elk_status tabulate_sigmoid(elk_step *step, const context *c)
-{
-    ELK_TRY(elk_expect_quantization(c->output, INT16_MAX + 1, 0));
+    ELK_TRY(elk_expect_quantization(step->outputs[0], INT16_MAX + 1, 0));
     elk_sigmoid_curve curve;
-    elk_sigmoid_curve_fit(c->input->scale, &curve);
-    return elk_map_by_table(step, 0, c->code == ELK_OP_TANH ? tanh_of_word : logistic_of_word,
-                            &curve);
+    elk_sigmoid_curve_fit(function, step->inputs[0]->scale, &curve);
+    return elk_map(step, ELK_INT16, follow_sigmoid, &curve, sizeof curve);
+}
+
+static const char *rescale_words(const elk_block *block)
+{
+    block->kernels->rescale_words(block->parameters, block->inputs[0], block->output, block->count);
+    return NULL;
+}
+
+static bool is_clamp(const elk_unary *function)
+{
+    return !function->real && function->kernel.function == ELK_FLOAT_CLAMP;
 }
 
 static elk_value_function form_of(int32_t code, const elk_unary *function)
 {
     switch (code) {
-    case ELK_OP_ABS: return absolute;
+    case ELK_OP_ABS: return rescale;
     case ELK_OP_HARD_SWISH: return hard_swish;
-    case ELK_OP_LEAKY_RELU: return leaky_relu;
+    case ELK_OP_LEAKY_RELU:
+        return function->kernel.slope < 0 ? leaky_relu_with_negative_slope : rescale;
     case ELK_OP_RSQRT: return reciprocal_root;
     case ELK_OP_SQRT: return square_root;
-    default:
-        return !function->real && function->kernel.function == ELK_FLOAT_CLAMP ? clamp
-                                                                               : through_reals;
+    default: return is_clamp(function) ? rescale : through_reals;
     }
+}
+
+static elk_rescaling rescaling_of(const elk_step *step, const elk_unary *function)
+{
+    const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
+    const elk_float_map *kernel = &function->kernel;
+    const float slope = step->op->code == ELK_OP_LEAKY_RELU ? fabsf(kernel->slope) : 1;
+    const elk_integer_range range =
+        is_clamp(function) ? elk_range_in(output, (elk_real_range){kernel->low, kernel->high})
+                           : elk_range_of(output->dtype);
+    return (elk_rescaling){
+        .input_zero_point = input->zero_point,
+        .output_zero_point = output->zero_point,
+        .low = (int32_t)range.low,
+        .high = (int32_t)range.high,
+        .factor = elk_multiplier_from_real(input->scale / output->scale),
+        .negative_factor = elk_multiplier_from_real(input->scale * slope / output->scale),
+        .is_absolute = step->op->code == ELK_OP_ABS,
+    };
 }
 
 elk_status elk_create_quantized_unary(elk_step *step, const elk_unary *function)
@@ -174,26 +187,23 @@ elk_status elk_create_quantized_unary(elk_step *step, const elk_unary *function)
     const elk_float_map *kernel = &function->kernel;
     ELK_TRY(elk_expect_one_scale(input));
     ELK_TRY(elk_expect_one_scale(output));
-    ELK_TRY(elk_expect_symmetric_int16(input));
+    if (code != ELK_OP_GELU) ELK_TRY(elk_expect_symmetric_int16(input));
     ELK_TRY(elk_expect_symmetric_int16(output));
     ELK_REQUIRE(isfinite(kernel->slope), "alpha is %g, and must be finite", (double)kernel->slope);
-    const context c = {
-        .code = code,
-        .input = input,
-        .output = output,
-        .function = function,
-        .factor = elk_multiplier_from_real(input->scale / output->scale),
-        .slope_factor =
-            elk_multiplier_from_real(input->scale * fabsf(kernel->slope) / output->scale),
-        .range = elk_range_in(output, (elk_real_range){kernel->low, kernel->high}),
-    };
-    if (input->dtype == ELK_INT16 && (code == ELK_OP_LOGISTIC || code == ELK_OP_TANH))
-        return tabulate_sigmoid(step, &c);
-    if (input->dtype == ELK_INT16 &&
-        (code == ELK_OP_EXP || code == ELK_OP_LOG || code == ELK_OP_RSQRT))
-        return tabulate_curve(step, &c);
+    const context c = {code, input, output, function, rescaling_of(step, function)};
+    const elk_value_function form = form_of(code, function);
+
+    /* A table of every int16 would take 128 KiB, so the usual functions do without. */
+    if (input->dtype == ELK_INT16) {
+        if (code == ELK_OP_LOGISTIC) return create_sigmoid(step, ELK_SQUASH_LOGISTIC);
+        if (code == ELK_OP_TANH) return create_sigmoid(step, ELK_SQUASH_TANH);
+        if (code == ELK_OP_EXP || code == ELK_OP_LOG || code == ELK_OP_RSQRT || code == ELK_OP_GELU)
+            return create_curve(step, &c);
+        if (form == rescale)
+            return elk_map(step, ELK_INT16, rescale_words, &c.rescaling, sizeof c.rescaling);
+    }
     /* Only LEAKY_RELU's slope and GELU's choice of function come from the options. */
     const uint32_t option =
         code == ELK_OP_LEAKY_RELU ? elk_float_bits(kernel->slope) : kernel->function;
-    return elk_map_by_table(step, option, form_of(code, function), &c);
+    return elk_map_by_table(step, option, form, &c);
 }

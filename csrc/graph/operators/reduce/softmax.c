@@ -18,11 +18,6 @@ enum { LOG_OUTPUT_BITS = 4 };
 /* An element is about this much more work than one of ADD. */
 enum { RELATIVE_COST = 4 };
 
-typedef struct word_softmax {
-    elk_curve exponential, reciprocal; /* the second is 1 / (1 + x), from 0 to 1 */
-    elk_multiplier factor;             /* from the input's steps to the exponential's */
-} word_softmax;
-
 typedef struct softmax {
     elk_dtype input_type, output_type;
     size_t rows, length;
@@ -30,39 +25,28 @@ typedef struct softmax {
     const elk_byte_softmax *bytes; /* its `length` is set by `reshape`, in a copy */
     elk_multiplier byte_factor;    /* from a distance below a row's largest to the argument */
     int reach;                     /* the largest distance whose argument fits */
-    const word_softmax *words;
+    const elk_word_softmax *words;
+    int32_t output_zero_point;
 } softmax;
 
-static void softmax_bytes_to_words(const elk_byte_softmax *bytes, const uint8_t *input,
-                                   int16_t *output, int32_t *exponentials)
+/* The output spans from its zero point to the top of int16. */
+static void softmax_bytes_to_words(const softmax *plan, const uint8_t *input, int16_t *output,
+                                   int32_t *exponentials)
 {
-    const uint64_t sum = elk_softmax_exponentiate(bytes, input, exponentials);
-    const elk_multiplier factor = elk_softmax_factor(sum, 16);
-    for (size_t i = 0; i < bytes->length; i++)
-        output[i] =
-            (int16_t)elk_fixed_saturate(elk_rescale(exponentials[i], factor) + INT16_MIN, 15);
+    const int32_t zero = plan->output_zero_point;
+    const uint64_t sum = elk_softmax_exponentiate(plan->bytes, input, exponentials);
+    const elk_multiplier factor = elk_softmax_factor(sum, zero ? 16 : 15);
+    for (size_t i = 0; i < plan->length; i++)
+        output[i] = (int16_t)elk_fixed_saturate(elk_rescale(exponentials[i], factor) + zero, 15);
 }
 
-static void softmax_words(const word_softmax *words, const int16_t *input, int16_t *output,
-                          size_t length)
+/* `scratch` holds two rows of floats. */
+static void softmax_halves(const softmax *plan, const elk_elementwise_kernels *kernels,
+                           const uint16_t *input, uint16_t *output, float *scratch)
 {
-    int32_t largest = INT16_MIN;
-    for (size_t i = 0; i < length; i++) largest = input[i] > largest ? input[i] : largest;
-    int64_t sum = 0;
-    for (size_t i = 0; i < length; i++) {
-        const int64_t argument = elk_rescale(input[i] - largest, words->factor);
-        output[i] = (int16_t)elk_curve_at(&words->exponential,
-                                          elk_fixed_saturate(argument + INT16_MAX, 15));
-        sum += output[i];
-    }
-
-    /* The sum is 2^shift * (1 + x), and `fraction` is x in the curve's steps. */
-    const int shift = 63 - __builtin_clzll((uint64_t)sum | 2);
-    const int64_t half = INT64_C(1) << (shift - 1);
-    const int64_t fraction = (((sum << 16) + half) >> shift) - (1 << 16) + INT16_MIN;
-    const int64_t reciprocal = elk_curve_at(&words->reciprocal, elk_fixed_saturate(fraction, 15));
-    for (size_t i = 0; i < length; i++)
-        output[i] = (int16_t)elk_clamp((output[i] * reciprocal + half) >> shift, 0, INT16_MAX);
+    kernels->widen_halves(input, scratch, plan->length);
+    kernels->softmax_floats(plan->beta, scratch, scratch + plan->length, plan->length);
+    kernels->narrow_to_halves(scratch + plan->length, output, plan->length);
 }
 
 static const char *softmax_rows(const elk_run *run, size_t first, size_t end, int worker)
@@ -71,22 +55,25 @@ static const char *softmax_rows(const elk_run *run, size_t first, size_t end, in
     const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
     const size_t length = plan->length;
     const void *input = run->inputs[0];
-    void *output = run->outputs[0];
+    void *output = run->outputs[0], *scratch = elk_run_scratch(run, worker);
     if (elk_is_8_bit(plan->output_type)) {
         kernels->softmax_bytes(plan->bytes, (const uint8_t *)input + first * length,
-                               (uint8_t *)output + first * length, end - first,
-                               elk_run_scratch(run, worker));
+                               (uint8_t *)output + first * length, end - first, scratch);
         return NULL;
     }
     for (size_t at = first * length; at < end * length; at += length)
         if (plan->input_type == ELK_FLOAT32)
             kernels->softmax_floats(plan->beta, (const float *)input + at, (float *)output + at,
                                     length);
+        else if (plan->input_type == ELK_FLOAT16)
+            softmax_halves(plan, kernels, (const uint16_t *)input + at, (uint16_t *)output + at,
+                           scratch);
         else if (plan->input_type == ELK_INT16)
-            softmax_words(plan->words, (const int16_t *)input + at, (int16_t *)output + at, length);
+            kernels->softmax_words(plan->words, (const int16_t *)input + at, (int16_t *)output + at,
+                                   length, scratch);
         else
-            softmax_bytes_to_words(plan->bytes, (const uint8_t *)input + at, (int16_t *)output + at,
-                                   elk_run_scratch(run, worker));
+            softmax_bytes_to_words(plan, (const uint8_t *)input + at, (int16_t *)output + at,
+                                   scratch);
     return NULL;
 }
 
@@ -127,7 +114,7 @@ static double one_over_one_plus(const void *context, double x)
 
 static elk_status create_words(elk_step *step, softmax *plan)
 {
-    word_softmax *words = elk_step_allocate(step, 1, sizeof *words);
+    elk_word_softmax *words = elk_step_allocate(step, 1, sizeof *words);
     if (!words) return elk_out_of_memory();
     const double unit = 1.0 / UINT16_MAX;
     elk_curve_fit(
@@ -151,7 +138,9 @@ static elk_status check_quantization(const elk_step *step, float beta)
     /* Old uint8 files state other scales, which the reference ignores. */
     if (output->dtype == ELK_UINT8) return ELK_OK;
     const elk_integer_range range = elk_range_of(output->dtype);
-    const int32_t zero = input->dtype == ELK_INT16 ? 0 : (int32_t)range.low;
+    const bool is_symmetric =
+        input->dtype == ELK_INT16 || (output->dtype == ELK_INT16 && output->zero_point == 0);
+    const int32_t zero = is_symmetric ? 0 : (int32_t)range.low;
     return elk_expect_quantization(output, (int32_t)range.high + 1 - zero, zero);
 }
 
@@ -169,8 +158,11 @@ static elk_status reshape_rows(elk_step *step, elk_run_function run)
         *bytes = *plan.bytes;
         bytes->length = plan.length;
         plan.bytes = bytes;
-        step->worker_scratch_bytes = elk_softmax_scratch_bytes(plan.length);
     }
+    if (plan.input_type == ELK_FLOAT16)
+        step->worker_scratch_bytes = 2 * plan.length * sizeof(float);
+    else if (plan.input_type != ELK_FLOAT32)
+        step->worker_scratch_bytes = elk_softmax_scratch_bytes(plan.length);
     return elk_step_finish(step, run, &plan, sizeof plan);
 }
 
@@ -180,9 +172,10 @@ static elk_status create_softmax(elk_step *step)
     const bool widens = elk_is_8_bit(input->dtype) && step->outputs[0]->dtype == ELK_INT16;
     softmax plan = {.input_type = input->dtype,
                     .output_type = widens ? ELK_INT16 : input->dtype,
-                    .beta = elk_table_float(step->options, FIELD_BETA, 0)};
+                    .beta = elk_table_float(step->options, FIELD_BETA, 0),
+                    .output_zero_point = step->outputs[0]->zero_point};
     ELK_TRY(elk_expect_output(step, 0, plan.output_type));
-    if (input->dtype != ELK_FLOAT32) {
+    if (!elk_is_real(input->dtype)) {
         ELK_TRY(check_quantization(step, plan.beta));
         ELK_TRY(input->dtype == ELK_INT16 ? create_words(step, &plan) : create_bytes(step, &plan));
     }
@@ -275,7 +268,7 @@ const elk_operator_definition elk_softmax_operator = {
     .create = create_softmax,
     .reshape = reshape_softmax,
     .min_inputs = 1,
-    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPE(ELK_FLOAT16) | ELK_TYPES_QUANTIZED,
     .note = "8 bits may give int16",
     .accepts_empty = true,
 };

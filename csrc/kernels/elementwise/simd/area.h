@@ -19,15 +19,20 @@ static void sum_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, 
         store_ints(output + c, sum_channels(area, flip, input + c), area->channels - c);
 }
 
-static void average_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, uint8_t *output)
+/* Rounds half away from zero. */
+static inline ints rounded_mean(ints sum, int32_t count)
 {
     typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
+    const ints biased = CHOOSE(sum > 0, sum + count / 2, sum - count / 2);
+    return __builtin_convertvector(__builtin_convertvector(biased, doubles) / (double)count, ints);
+}
+
+static void average_bytes(const elk_area *area, uint8_t flip, const uint8_t *input, uint8_t *output)
+{
     const int32_t count = elk_area_pixels(area);
     for (size_t c = 0; c < area->channels; c += LANES) {
         const ints sum = sum_channels(area, flip, input + c) - flip * count;
-        const ints biased = CHOOSE(sum > 0, sum + count / 2, sum - count / 2);
-        const doubles mean = __builtin_convertvector(biased, doubles) / (double)count;
-        store_low_bytes(output + c, __builtin_convertvector(mean, ints), area->channels - c);
+        store_low_bytes(output + c, rounded_mean(sum, count), area->channels - c);
     }
 }
 
@@ -42,6 +47,44 @@ static void largest_bytes(const elk_area *area, uint8_t order, const uint8_t *in
                 best = max_bytes(best, load_bytes(row + x * area->column_stride) ^ order);
         }
         store_bytes(output + c, best ^ order, area->channels - c);
+    }
+}
+
+static inline ints sum_word_channels(const elk_area *area, const int16_t *input)
+{
+    ints sum = {0};
+    for (size_t y = 0; y < area->rows; y++)
+        for (size_t x = 0; x < area->columns; x++)
+            sum += widen_shorts(input + y * area->row_stride + x * area->column_stride);
+    return sum;
+}
+
+static void sum_words(const elk_area *area, const int16_t *input, int32_t *output)
+{
+    for (size_t c = 0; c < area->channels; c += LANES)
+        store_ints(output + c, sum_word_channels(area, input + c), area->channels - c);
+}
+
+static void average_words(const elk_area *area, const int16_t *input, int16_t *output)
+{
+    const int32_t count = elk_area_pixels(area);
+    for (size_t c = 0; c < area->channels; c += LANES)
+        store_low_shorts(output + c, rounded_mean(sum_word_channels(area, input + c), count),
+                         area->channels - c);
+}
+
+static void largest_words(const elk_area *area, int16_t order, const int16_t *input,
+                          int16_t *output)
+{
+    const uint16_t to_rank = (uint16_t)(order ^ INT16_MAX); /* so that the best is the smallest */
+    for (size_t c = 0; c < area->channels; c += WORD_LANES) {
+        words best = ~(words){0};
+        for (size_t y = 0; y < area->rows; y++) {
+            const int16_t *row = input + y * area->row_stride + c;
+            for (size_t x = 0; x < area->columns; x++)
+                best = min_words(best, (words)load_bytes(row + x * area->column_stride) ^ to_rank);
+        }
+        store_bytes(output + c, (bytes)(best ^ to_rank), (area->channels - c) * sizeof *output);
     }
 }
 

@@ -4,17 +4,22 @@
 
 #include "kernels/elementwise/simd/exponential.h"
 
+/* Rounds half away from zero, between two whole numbers. NaN gives `low`. */
+static inline ints round_within(floats value, floats low, floats high)
+{
+    /* Adding the float just under a half, and truncating, rounds so. */
+    const ints almost_half = (ints)all_floats(0x1.fffffep-2f);
+    const floats clamped = min_floats(max_floats(value, low), high);
+    return to_ints(clamped + (floats)(almost_half | ((ints)clamped & INT32_MIN)));
+}
+
 static void quantize(const elk_byte_coding *coding, const float *input, uint8_t *output,
                      size_t count)
 {
     const elk_byte_coding to = *coding;
     const floats low = all_floats((float)-to.zero_point), high = low + UINT8_MAX;
-
-    /* Adding the float just under a half, and truncating, rounds half away from zero. */
-    const ints almost_half = (ints)all_floats(0x1.fffffep-2f);
     for (size_t i = 0; i < count; i += LANES) {
-        const floats steps = min_floats(max_floats(load_floats(input + i) / to.scale, low), high);
-        const ints whole = to_ints(steps + (floats)(almost_half | ((ints)steps & INT32_MIN)));
+        const ints whole = round_within(load_floats(input + i) / to.scale, low, high);
         store_low_bytes(output + i, (whole + to.zero_point) ^ to.flip, count - i);
     }
 }
@@ -85,7 +90,18 @@ typedef struct lane_factors {
     lane_multiplier inputs[2], output, positive;
 } lane_factors;
 
-/* elk_combine_centred(). The inputs' factors include the headroom. */
+/* The inputs' factors include the headroom. */
+static inline lane_factors spread_factors(const elk_quantized_combination *how)
+{
+    lane_factors factors = {
+        {spread_multiplier(how->factors[0]), spread_multiplier(how->factors[1])},
+        spread_multiplier(how->output_factor),
+        spread_multiplier(how->positive_factor)};
+    factors.inputs[0].left = factors.inputs[1].left = all_ints(how->headroom);
+    return factors;
+}
+
+/* elk_combine_centred() */
 SPECIALIZED ints combine_centred(elk_operation operation, const lane_factors *factors, ints a,
                                  ints b)
 {
@@ -110,11 +126,7 @@ SPECIALIZED void combine_bytes_by(elk_operation operation, bool estimates,
                                   const elk_quantized_combination *how, int32_t flip,
                                   const uint8_t *a, const uint8_t *b, uint8_t *output, size_t count)
 {
-    lane_factors factors = {
-        {spread_multiplier(how->factors[0]), spread_multiplier(how->factors[1])},
-        spread_multiplier(how->output_factor),
-        spread_multiplier(how->positive_factor)};
-    factors.inputs[0].left = factors.inputs[1].left = all_ints(how->headroom);
+    const lane_factors factors = spread_factors(how);
     const int32_t a_zero = how->zero_points[0] + flip, b_zero = how->zero_points[1] + flip;
     const int32_t zero = how->output_zero_point;
     const ints low = all_ints(how->low - zero), high = all_ints(how->high - zero);

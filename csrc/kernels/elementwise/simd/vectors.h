@@ -27,6 +27,7 @@ enum { LANES = VECTOR_BYTES / 4, WORD_LANES = VECTOR_BYTES / 2 };
 
 static inline ints widen_to_ints(const uint8_t *from);
 static inline words widen_to_words(const uint8_t *from);
+static inline ints widen_shorts(const void *from); /* of int16 */
 static inline void store_bytes(void *to, bytes value, size_t count);
 static inline void store_low_bytes(uint8_t *to, ints value, size_t count);
 
@@ -99,6 +100,13 @@ SPECIALIZED void copy_at_most(void *to, const void *from, size_t count, size_t w
             memcpy((uint8_t *)to + done, (const uint8_t *)from + done, piece);
             done += piece;
         }
+}
+
+static inline void store_low_shorts(void *to, ints value, size_t count)
+{
+    typedef int16_t low_shorts __attribute__((vector_size(VECTOR_BYTES / 2)));
+    const low_shorts low = __builtin_convertvector(value, low_shorts);
+    copy_at_most(to, &low, count * sizeof(int16_t), sizeof low);
 }
 
 static inline ints all_ints(int32_t value)
