@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/matrix/matrix.h"
+#include "kernels/signal/signal.h"
 
 /* Each level needs all that the one before it does. */
 typedef enum elk_kernel_level {
@@ -24,6 +25,7 @@ typedef struct elk_kernels {
     elk_kernel_level level;
     elk_matrix_kernels matrix;
     elk_elementwise_kernels elementwise;
+    elk_signal_kernels signal;
 } elk_kernels;
 
 /* Takes the highest level that the processor has and that $ELKHORN_KERNELS allows.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from support import composite_cases, decoder_cases, movement_cases, open_models
+from support import composite_cases, decoder_cases, movement_cases, open_models, signal_cases
 from support import dwn1_writer as packages
 from support.dwn1_writer import Buffer, Data, Executable, Layer, package, tiled
 from support.lstm_cases import VARIANTS, build_lstm
@@ -225,6 +225,7 @@ def tflite():
     yield from (composite_cases.nested(seed) for seed in range(3))
     yield composite_cases.passing_through()
     yield composite_cases.switch([1, 2, 3])
+    yield from signal_cases.seeds()
     yield _through_channel_scales()
     yield _softmax_to_words()
     yield _with_labels(random_graph(0)[0])

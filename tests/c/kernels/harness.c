@@ -17,6 +17,7 @@ static const struct {
 } families[] = {
     {"elementwise", check_elementwise},
     {"matrix", check_matrix},
+    {"signal", check_signal},
 };
 
 typedef struct options {
