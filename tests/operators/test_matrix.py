@@ -1,21 +1,31 @@
 """Convolutions and matrix products against LiteRT's reference kernels, at each kernel level."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import elkhorn
 from support.kernels import KERNEL_LEVELS
+from support.matrix_cases import (
+    ACTIVATIONS,
+    Operands,
+    between,
+    mediapipe_transposed,
+    random_operands,
+    random_window,
+)
 from support.oracle import (
+    assert_close,
     assert_operator,
+    assert_outputs,
     random_array,
+    run_default,
     run_elkhorn,
     run_reference,
 )
 from support.tflite_writer import Model
 
-ACTIVATIONS = ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
 CASES = 25
 
 every_type = pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
@@ -26,102 +36,6 @@ def rng(request, monkeypatch):
     """Caps the kernel level, and gives each level cases of its own."""
     monkeypatch.setenv("ELKHORN_KERNELS", request.param)
     return np.random.default_rng(list(request.node.name.encode()))
-
-
-def between(rng, low, high):
-    return int(rng.integers(low, high, endpoint=True))
-
-
-@dataclass
-class Operands:
-    """A layer's values and quantization, which may be written into more than one model."""
-
-    x: np.ndarray
-    w: np.ndarray
-    b: np.ndarray
-    x_scale: float | None = None
-    w_scale: np.ndarray | None = None
-    y_scale: float | None = None
-    x_zero: int = 0
-    w_zero: int = 0
-    y_zero: int = 0
-    axis: int = 0
-
-    def write(self, operator, output_shape=(), *, first=None, variable_weights=False, **options):
-        """The model and its inputs. `first` is a constant that swaps places with the input."""
-        model = Model()
-        x = model.input(self.x.shape, self.x.dtype, self.x_scale, self.x_zero)
-        quantization = {
-            "scale": self.w_scale,
-            "zero_point": self.w_zero,
-            "quantized_dimension": self.axis,
-        }
-        if variable_weights:
-            w = model.input(self.w.shape, self.w.dtype, **quantization)
-        else:
-            w = model.constant(self.w, **quantization)
-        inputs = [x, w] if first is None else [model.constant(first), w, x]
-        if self.b is not None:
-            b_scale = None if self.x_scale is None else self.x_scale * self.w_scale
-            inputs.append(model.constant(self.b, b_scale))
-        y = model.tensor(output_shape, self.x.dtype, self.y_scale, self.y_zero)
-        model.operator(operator, inputs, [y], **options)
-        return model.build([y]), [self.x, self.w] if variable_weights else [self.x]
-
-
-def short(scale):
-    """With so few bits that the product of two is exact in float32.
-
-    Releases of the reference differ in how they round that product. The recorded cases settle it.
-    """
-    fraction, exponent = np.frexp(scale)
-    return np.ldexp(np.round(fraction * 2**12), exponent - 12)
-
-
-def random_operands(rng, dtype, x_shape, w_shape, axis=0, *, per_channel=True):
-    """With scales that leave most results inside the output's range."""
-    x, w = random_array(rng, x_shape, dtype), random_array(rng, w_shape, dtype)
-    channels = w_shape[axis]
-    depth = w.size // channels
-    if dtype == "float32":
-        return Operands(x, w / np.float32(depth**0.5), random_array(rng, channels, dtype))
-    middle = 0 if dtype == "int8" else 128
-    scales = channels if dtype == "int8" and per_channel and rng.random() < 0.7 else 1
-    return Operands(
-        x,
-        w if dtype == "uint8" else np.maximum(w, -127),
-        random_array(rng, channels, "int32"),
-        x_scale=short(rng.uniform(0.01, 0.03)),
-        w_scale=short(rng.uniform(0.005, 0.02, scales) / depth**0.5),
-        y_scale=rng.uniform(0.02, 0.06),
-        x_zero=middle + between(rng, -128, 127),
-        w_zero=between(rng, 90, 170) if dtype == "uint8" else 0,
-        y_zero=middle + between(rng, -128, 60),
-        axis=axis,
-    )
-
-
-def random_window(rng):
-    """Options, a filter's height and width, and an image's that it fits."""
-    taps = (
-        [int(rng.choice([3, 5]))] * 2
-        if rng.random() < 0.5
-        else [between(rng, 1, 5), between(rng, 1, 5)]
-    )
-    dilations = [int(rng.choice([1, 1, 1, 2, 3])) for _ in taps]
-    options = {
-        "padding": str(rng.choice(["SAME", "VALID"])),
-        "stride_h": int(rng.choice([1, 1, 2, 2, 3])),
-        "stride_w": int(rng.choice([1, 1, 2, 2, 3])),
-        "dilation_h_factor": dilations[0],
-        "dilation_w_factor": dilations[1],
-        "fused_activation_function": str(rng.choice(ACTIVATIONS)),
-    }
-    reach = options["padding"] == "VALID"
-    image = [
-        (k - 1) * d * reach + between(rng, 1, 20) for k, d in zip(taps, dilations, strict=True)
-    ]
-    return options, taps, image
 
 
 @every_type
@@ -170,6 +84,25 @@ def test_transposed_convolution(rng, dtype):
                 fused_activation_function=str(rng.choice(ACTIVATIONS)),
             )
         )
+
+
+def test_mediapipe_transposed_convolution(rng):
+    for _ in range(CASES):
+        model, inputs = mediapipe_transposed(rng)
+        assert_outputs(model, inputs, run_default(model, inputs))
+        larger = [np.tile(inputs[0], (1, 2, 3, 1))]
+        with elkhorn.open("cpu") as device:
+            package = device.load(model, shapes={0: larger[0].shape})
+            assert_close(package.run(larger), run_default(model, larger))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [([1, 2], "options have 8 bytes"), ([0, 2, 2], "padding 0"), ([1, -2, 2], "stride is -2")],
+)
+def test_bad_options_of_mediapipe_are_refused_by_name(options, message):
+    with pytest.raises(elkhorn.InvalidModelError, match=message):
+        run_elkhorn(*mediapipe_transposed(np.random.default_rng(0), np.int32(options).tobytes()))
 
 
 def product_by_convolution(operands, activation):
@@ -270,7 +203,11 @@ def small_operands(dtype="int8", w_shape=(4, 3, 3, 6)):
     [
         ({"stride_h": 0}, elkhorn.InvalidModelError, "stride is 0"),
         ({"dilation_w_factor": -1}, elkhorn.InvalidModelError, "dilation -1"),
-        ({"padding": "VALID", "dilation_h_factor": 4}, elkhorn.InvalidModelError, "spans 9 pixels"),
+        (
+            {"padding": "VALID", "dilation_h_factor": 5},
+            elkhorn.InvalidModelError,
+            "spans 11 pixels",
+        ),
         ({"fused_activation_function": "TANH"}, elkhorn.UnsupportedError, "fused activation"),
         ({"dilation_h_factor": 1 << 29}, elkhorn.UnsupportedError, "padded input would take"),
     ],

@@ -37,6 +37,15 @@ def run_reference(model, inputs):
         # Otherwise LiteRT may work in place on a tensor whose RESHAPE is still needed.
         experimental_preserve_all_tensors=True,
     )
+    return _invoke(interpreter, inputs)
+
+
+def run_default(model, inputs):
+    """The same for LiteRT's default kernels, which are XNNPACK's where it has one."""
+    return _invoke(Interpreter(model_content=model, num_threads=1), inputs)
+
+
+def _invoke(interpreter, inputs):
     for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
         if tuple(detail["shape"]) != np.shape(array):
             interpreter.resize_tensor_input(detail["index"], np.shape(array))

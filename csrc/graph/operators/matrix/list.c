@@ -3,6 +3,11 @@
 #include "graph/operators/matrix/matrix.h"
 
 const elk_operator_definition *const elk_matrix_operators[] = {
-    &elk_conv_2d,         &elk_depthwise_conv_2d, &elk_transpose_conv,
-    &elk_fully_connected, &elk_batch_matmul,      NULL,
+    &elk_conv_2d,
+    &elk_depthwise_conv_2d,
+    &elk_transpose_conv,
+    &elk_mediapipe_transpose_conv,
+    &elk_fully_connected,
+    &elk_batch_matmul,
+    NULL,
 };
