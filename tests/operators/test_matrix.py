@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 import elkhorn
 from support.kernels import KERNEL_LEVELS
@@ -90,10 +91,16 @@ def test_mediapipe_transposed_convolution(rng):
     for _ in range(CASES):
         model, inputs = mediapipe_transposed(rng)
         assert_outputs(model, inputs, run_default(model, inputs))
-        larger = [np.tile(inputs[0], (1, 2, 3, 1))]
+        larger = np.tile(inputs[0], (1, 2, 3, 1))
+        litert = Interpreter(model_content=model)
+        litert.allocate_tensors()  # XNNPACK takes the operator only at the size in the file.
+        litert.resize_tensor_input(0, larger.shape)
+        litert.allocate_tensors()
+        litert.set_tensor(0, larger)
+        litert.invoke()
         with elkhorn.open("cpu") as device:
-            package = device.load(model, shapes={0: larger[0].shape})
-            assert_close(package.run(larger), run_default(model, larger))
+            outputs = device.load(model, shapes={0: larger.shape}).run([larger])
+        assert_close(outputs, [litert.get_tensor(3)])
 
 
 @pytest.mark.parametrize(

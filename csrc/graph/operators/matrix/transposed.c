@@ -175,11 +175,11 @@ static const elk_linear_kind mediapipe_kind = {
     .biases = 2, .activation_field = ELK_LINEAR_NONE, .is_convolution = true};
 
 /* MediaPipe's operator has no operand for its output's shape. Several sizes of image give the same
- * size when they are convolved, and the shapes in the file say which is meant. */
+ * size when they are convolved, and the shape in the file says which is meant. */
 typedef struct mediapipe {
     const void *filter; /* what elk_filter_create() left */
     elk_filter_window window;
-    elk_shape stated_input, stated_output;
+    elk_shape stated; /* of the output */
 } mediapipe;
 
 /* The options are a C struct that starts with these. What may follow them has no effect. */
@@ -201,30 +201,26 @@ static elk_status read_mediapipe_window(const elk_operator *op, elk_filter_windo
 
 static elk_status create_mediapipe(elk_step *step)
 {
-    mediapipe m = {.stated_input = step->inputs[0]->shape,
-                   .stated_output = step->outputs[0]->shape};
+    mediapipe m = {.stated = step->outputs[0]->shape};
     ELK_TRY(read_mediapipe_window(step->op, &m.window));
     ELK_TRY(create_blocks(step, &mediapipe_kind, &m.window));
     m.filter = step->created;
     return elk_step_keep(step, &m, sizeof m);
 }
 
-/* The output has a stride for each pixel of the input, and a margin: the one in the file, if that
- * is among those that the padding allows. */
+/* The padding allows a stride's worth of sizes. One has the same remainder as the stated size. */
 static int32_t mediapipe_size(const elk_step *step, const mediapipe *m, int dimension)
 {
     const elk_axis axis = elk_filter_axis(step, &m->window, dimension);
     const int64_t stride = (int64_t)axis.stride, input = step->inputs[0]->shape.dims[dimension];
+    if (input == 0) return 0;
     const bool is_same = m->window.padding == ELK_PADDING_SAME;
-    const int64_t least = (is_same ? 1 : (int64_t)axis.taps) - stride;
-    int64_t margin = is_same ? 0 : least;
-    if (m->stated_input.rank == ELK_NHWC_RANK && m->stated_output.rank == ELK_NHWC_RANK) {
-        const int64_t stated =
-            m->stated_output.dims[dimension] - stride * m->stated_input.dims[dimension];
-        const bool is_placeholder = m->stated_output.dims[dimension] == 1;
-        if (!is_placeholder && stated >= least && stated < least + stride) margin = stated;
-    }
-    return input > 0 ? elk_dimension(stride * input + margin) : 0;
+    const int64_t least = is_same ? 1 : (int64_t)axis.taps;
+    const int64_t stated = m->stated.rank == ELK_NHWC_RANK ? m->stated.dims[dimension] : 0;
+    const int64_t usual = is_same ? stride - 1 : 0;
+    const bool is_placeholder = stated <= 1 || stated < least;
+    return elk_dimension((input - 1) * stride + least +
+                         (is_placeholder ? usual : (stated - least) % stride));
 }
 
 static elk_status reshape_mediapipe(elk_step *step)
