@@ -19,7 +19,7 @@ struct elk_frame {
     const elk_inferred_shapes *described;
     const elk_node *external;
     uint64_t output_bytes;
-    bool has_narrow_inputs; /* that have not been wrapped yet */
+    bool has_narrow_inputs; /* that have not been checked yet */
     bool has_string_outputs;
     output outputs[];
 };
@@ -135,22 +135,29 @@ elk_status elk_frame_begin(elk_frame *frame, const elk_invocation *invocation)
     return ELK_OK;
 }
 
-/* A caller gives a byte for each 4-bit or 2-bit value. As in LiteRT, only its low bits count. */
-static elk_status wrap_narrow_inputs(elk_frame *frame)
+/* A caller gives a byte for each 4-bit or 2-bit value, and operators rely on the type's range. */
+static elk_status expect_range(const elk_tensor *tensor, const elk_array *given)
+{
+    const int count = 1 << tensor->narrow_bits, low = tensor->dtype == ELK_INT8 ? -count / 2 : 0;
+    const uint8_t *values = given->data;
+    for (size_t i = 0; i < given->bytes; i++)
+        if ((uint8_t)(values[i] - low) >= count)
+            return elk_fail(ELK_INVALID_ARGUMENT,
+                            "input '%s' has %d-bit values, from %d to %d, and element %zu is "
+                            "outside that range",
+                            tensor->name, tensor->narrow_bits, low, low + count - 1, i);
+    return ELK_OK;
+}
+
+static elk_status check_narrow_inputs(elk_frame *frame)
 {
     const elk_function *function = frame->described->function;
     frame->has_narrow_inputs = false;
     for (size_t i = 0; i < frame->entry->inputs.count; i++) {
         const int32_t index = frame->entry->inputs.tensors[i];
-        const unsigned bits = function->tensors[index].narrow_bits;
-        if (!bits) continue;
-        elk_array *input = &frame->interpreter.calls[0].slots[function->places[index].slot];
-        const elk_array given = *input;
-        ELK_TRY(elk_array_copy(&frame->interpreter.store, input, &given));
-        const unsigned mask = (1U << bits) - 1, sign = given.dtype == ELK_INT8 ? mask / 2 + 1 : 0;
-        uint8_t *values = (uint8_t *)input->data;
-        for (size_t k = 0; k < given.bytes; k++)
-            values[k] = (uint8_t)(((values[k] & mask) ^ sign) - sign);
+        const elk_array *given = &frame->interpreter.calls[0].slots[function->places[index].slot];
+        if (function->tensors[index].narrow_bits)
+            ELK_TRY(expect_range(&function->tensors[index], given));
     }
     return ELK_OK;
 }
@@ -183,7 +190,7 @@ static elk_status copy_string_bytes(elk_frame *frame, const output *result)
 
 static elk_status advance(elk_frame *frame)
 {
-    if (frame->has_narrow_inputs) ELK_TRY(wrap_narrow_inputs(frame));
+    if (frame->has_narrow_inputs) ELK_TRY(check_narrow_inputs(frame));
     ELK_TRY(elk_interpreter_advance(&frame->interpreter, &frame->external));
     if (frame->external) return ELK_OK;
     for (size_t i = 0; i < frame->entry->outputs.count; i++)

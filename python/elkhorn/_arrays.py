@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _core
 from ._description import ModelInfo, Named, Shape, TensorInfo
-from ._dtypes import STRING, is_real, name_of, to_strings
+from ._dtypes import STRING, is_real, to_strings
 from ._errors import InvalidArgumentError
 from ._saturation import check_range
 
@@ -74,6 +74,8 @@ def dequantize(values: Array, tensor: TensorInfo) -> Array:
 
 
 def _can_quantize(array: Array, tensor: TensorInfo) -> bool:
+    if tensor.dtype.kind == "c":
+        return array.dtype.kind in "fc"
     return array.dtype.kind == "f" and (_is_quantized(tensor) or is_real(tensor.dtype))
 
 
@@ -112,7 +114,7 @@ def _is_usable(shape: Shape, tensor: TensorInfo) -> bool:
 
 def _mismatch(array: Array, tensor: TensorInfo, nchw: bool) -> InvalidArgumentError:
     wanted = _channels_first(tensor._shown_shape) if nchw else tensor._shown_shape
-    got = f"{name_of(array.dtype) if tensor.dtype == STRING else array.dtype} {array.shape}"
+    got = f"{'string' if tensor.dtype == STRING else array.dtype} {array.shape}"
     message = f"input {tensor.name!r} wants {tensor._type_name} {wanted}, got {got}."
     if array.dtype != tensor.dtype and _is_quantized(tensor) and _can_quantize(array, tensor):
         message += (

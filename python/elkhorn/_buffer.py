@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._arguments import integer
+from ._dtypes import is_real
 from ._errors import InvalidArgumentError
 
 _MAX_BYTES = 2**62
@@ -47,7 +48,7 @@ def make_buffer(shape: int | Sequence[int], dtype: DTypeLike, *descriptor: int) 
         element = np.dtype(dtype)
     except (TypeError, ValueError):
         raise InvalidArgumentError(f"dtype is {dtype!r}, which is not a NumPy type") from None
-    if element.kind not in "biuf":
+    if element.kind not in "biuc" and not is_real(element):
         raise InvalidArgumentError(f"a buffer holds numbers, not {element}")
     size = integer("the size in bytes", math.prod(dimensions) * element.itemsize, 0, _MAX_BYTES)
     memory = _core.buffer(size, *descriptor)

@@ -22,19 +22,29 @@ def from_name(name: str) -> DType:
     if name not in _SMALL_FLOATS:
         return np.dtype(name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+        importlib.import_module("ml_dtypes")  # which adds its types' names to NumPy's
     except ImportError:
         raise UnsupportedError(
-            f"the model has a tensor of {name}, which NumPy lacks: pip install ml_dtypes"
+            f"a tensor has the type {name}, which NumPy lacks: pip install ml_dtypes"
         ) from None
+    return np.dtype(name)
 
 
 def name_of(dtype: DType) -> str:
-    return "string" if dtype == STRING else dtype.name
+    return "string" if dtype == STRING else str(dtype)
+
+
+def is_small_float(dtype: DType) -> bool:
+    return dtype.type.__name__ in _SMALL_FLOATS
 
 
 def is_real(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype.type.__name__ in _SMALL_FLOATS
+    return dtype.kind == "f" or is_small_float(dtype)
+
+
+def is_text(dtype: DType) -> bool:
+    """Whether an array of this type may hold strings."""
+    return dtype.kind in "OSUT"
 
 
 def _to_bytes(item: object) -> bytes:
@@ -49,7 +59,7 @@ def _to_bytes(item: object) -> bytes:
 
 def to_strings(given: object) -> np.ndarray[Any, DType]:
     """A new array of `bytes`, with text as UTF-8. Raises ValueError for anything else."""
-    if isinstance(given, np.ndarray) and given.dtype.kind not in "OSUT":
+    if isinstance(given, np.ndarray) and not is_text(given.dtype):
         raise ValueError(f"it is an array of {given.dtype}")
     items = np.asarray(given, STRING)
     strings = np.empty(items.size, STRING)

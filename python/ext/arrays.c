@@ -246,7 +246,7 @@ static void release_request(PyObject *capsule)
     elk_request_release(PyCapsule_GetPointer(capsule, NULL));
 }
 
-static PyObject *string_array(const elk_tensor_view *view)
+PyObject *string_array(const elk_tensor_view *view)
 {
     PyArrayObject *array = (PyArrayObject *)make_array(ELK_STRING, view->rank, view->shape, NULL);
     if (array && !make_bytes_objects(view->data, (size_t)PyArray_SIZE(array), PyArray_DATA(array)))

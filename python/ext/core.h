@@ -136,6 +136,9 @@ bool array_call_set_expected(array_call *self, PyObject *outputs);
 /* A tuple of the outputs that the library allocated for `request`, which has succeeded. */
 PyObject *result_arrays(elk_request *request, const package_object *target);
 
+/* A new object array, with a copy of each of the view's strings as bytes. */
+PyObject *string_array(const elk_tensor_view *view);
+
 /* A writable uint8 array over `data` that keeps `owner` alive. */
 PyObject *byte_view(void *data, size_t bytes, PyObject *owner);
 

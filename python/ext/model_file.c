@@ -89,6 +89,26 @@ static PyObject *view_or_none(const void *data, size_t bytes, PyObject *owner)
     return data ? byte_view((void *)data, bytes, owner) : Py_NewRef(Py_None);
 }
 
+/* A constant's strings as a vector, or else its bytes as the file stores them, which the caller
+ * must not write to. None for any other tensor. */
+static PyObject *model_file_constant(PyObject *self, PyObject *args)
+{
+    enum { SCHEMA_STRING = 5 };
+    Py_ssize_t subgraph, index;
+    if (!PyArg_ParseTuple(args, "nn", &subgraph, &index)) return NULL;
+    const elk_model_file *file = file_of(self);
+    const elk_file_tensor *tensor = elk_model_file_tensor(file, (size_t)subgraph, (size_t)index);
+    if (!tensor || !tensor->data) {
+        size_t size;
+        const void *packed =
+            elk_model_file_packed_data(file, (size_t)subgraph, (size_t)index, &size);
+        return view_or_none(packed, size, self);
+    }
+    if (tensor->type != SCHEMA_STRING) return view_or_none(tensor->data, tensor->bytes, self);
+    const int32_t count = (int32_t)(tensor->bytes / sizeof(elk_string));
+    return string_array(&(elk_tensor_view){ELK_STRING, 1, {count}, (void *)tensor->data});
+}
+
 /* The arrays in the result are bytes of the file's own, which the caller must not write to. */
 static PyObject *model_file_tensor(PyObject *self, PyObject *args)
 {
@@ -100,15 +120,14 @@ static PyObject *model_file_tensor(PyObject *self, PyObject *args)
         return PyErr_Format(PyExc_ValueError, "Invalid tensor index %zd in subgraph %zd", index,
                             subgraph);
     // clang-format off
-    return Py_BuildValue("{sO& si sN sN sN sN si sN}",
+    return Py_BuildValue("{sO& si sN sN sN sN si}",
         "name", to_text, tensor->name,
         "type", tensor->type,
         "shape", to_integers(tensor->shape, tensor->rank),
         "shape_signature", to_integers(tensor->shape_signature, tensor->rank),
         "scales", view_or_none(tensor->scales, tensor->scale_count * sizeof(float), self),
         "zero_points", view_or_none(tensor->zero_points, tensor->scale_count * sizeof(int32_t), self),
-        "quantized_dimension", tensor->quantized_dimension,
-        "data", view_or_none(tensor->data, tensor->bytes, self));
+        "quantized_dimension", tensor->quantized_dimension);
     // clang-format on
 }
 
@@ -145,6 +164,7 @@ static PyMethodDef methods[] = {
     {"subgraphs", model_file_subgraphs, METH_NOARGS, NULL},
     {"signatures", model_file_signatures, METH_NOARGS, NULL},
     {"tensor", model_file_tensor, METH_VARARGS, NULL},
+    {"constant", model_file_constant, METH_VARARGS, NULL},
     {"has_variable_tensors", model_file_has_variable_tensors, METH_VARARGS, NULL},
     {"copy_bytes", model_file_copy_bytes, METH_NOARGS, NULL},
     {"expose_results", model_file_expose_results, METH_NOARGS, NULL},

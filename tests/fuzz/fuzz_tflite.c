@@ -67,15 +67,6 @@ static const elk_interpreter *interpreter_of(const elk_frame *frame)
     return (const elk_interpreter *)frame;
 }
 
-/* Such an input is copied, into memory that the first run allocates. */
-static bool has_narrow_input(const elk_frame *frame)
-{
-    const elk_function *function = &interpreter_of(frame)->module->graphs[0].function;
-    for (size_t i = 0; i < function->input_count; i++)
-        if (function->tensors[function->inputs[i]].narrow_bits) return true;
-    return false;
-}
-
 /* All outputs share it, as nothing reads them. It does not count as one of the run's allocations.
  */
 static elk_status allocate_string_bytes(void *user_data, size_t size, char **out_bytes)
@@ -103,8 +94,7 @@ static void run_fenced(elk_frame *frame, const elk_plan *plan, const elk_descrip
     const elk_operator *external;
     const elk_status status = elk_frame_advance(frame, &context, &external);
     CHECK(status == ELK_OK || status == ELK_INVALID_ARGUMENT);
-    if (!description->summary.stateful && !has_narrow_input(frame))
-        CHECK_EQUAL(allocations, allocations_before);
+    if (!description->summary.stateful) CHECK_EQUAL(allocations, allocations_before);
     CHECK(!poison || allocations > 0); /* or the hook is not called, and proves nothing */
     if (poison) unpoison(around.arena, plan->arena_bytes);
     elk_region_free(&given.memory);

@@ -6,7 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from support import composite_cases, decoder_cases, movement_cases, open_models, signal_cases
+from support import (
+    composite_cases,
+    decoder_cases,
+    movement_cases,
+    open_models,
+    signal_cases,
+    typed_models,
+)
 from support import dwn1_writer as packages
 from support.dwn1_writer import Buffer, Data, Executable, Layer, package, tiled
 from support.lstm_cases import VARIANTS, build_lstm
@@ -197,6 +204,8 @@ def tflite():
     for name in movement_cases.MAKERS:
         for seed, dtype in enumerate(["uint8", "int8", "float32", "int64"]):
             yield movement_cases.make(name, seed, dtype).build()
+    yield from (typed_models.echo(dtype) for dtype in ("string", "complex128"))
+    yield from (typed_models.labeller(), typed_models.delay_line(), typed_models.swapper())
     yield from (random_graph(seed)[0] for seed in range(40))
     for seed, dtype in enumerate(FLOAT + BYTES):
         yield decoder_cases.detection(seed, dtype, use_regular_nms=False)[0]

@@ -8,6 +8,7 @@ from support import open_models
 from support.caps import MIB
 from support.open_models import apply, loop
 from support.tflite_writer import Model
+from support.typed_models import echo, repeater
 
 GIB = 2**30
 FOR_EVER = np.int32([-1])
@@ -111,3 +112,19 @@ def test_a_model_that_is_cut_at_every_step_costs_no_more_than_its_length(capped)
         shape = apply(model, "ABS", [shape], (1,), "int32")
         x = apply(model, "RESHAPE", [x, shape], (4,))
     assert capped(run_once, model.build([x])) == [1] * 4
+
+
+def refusal_of_strings(model, inputs):
+    with pytest.raises(elkhorn.Error) as caught:
+        elkhorn.open("cpu", threads=1).load(model).run(inputs)
+    return str(caught.value)
+
+
+def test_a_string_that_is_repeated_counts_each_time(capped):
+    long, ids = [bytes(MIB)], np.zeros(4096, np.int32)
+    for model, inputs, message in [
+        (echo(), [long * 1025], "input 'x', the strings have more than the limit of 1073741824"),
+        (repeater(), [long, ids], "outputs have more than the limit of 1073741824 bytes"),
+        (repeater(stores=True), [long, ids], "and the limit is 2147483647"),
+    ]:
+        assert message in capped(refusal_of_strings, model, inputs)

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 import elkhorn
 from support.data import shared_file
 from support.small_models import IMAGE_SHAPE, extremes, image, rectified, rectifier
+from support.typed_models import echo
 from support.waiting import PATIENCE
 
 
@@ -94,6 +95,18 @@ def test_wrong_outputs_are_a_fault_and_are_not_copied(relay, package):
         with pytest.raises(elkhorn.DeviceFaultError, match="the reply from grpc://"):
             package.run(image(), out=out)
     assert_array_equal(out, image(9))
+
+
+def test_strings_whose_lengths_do_not_fit_the_reply_are_a_fault(relay, connect):
+    package = connect(relay).load(echo())
+    for raw in (b"", b"\xff" * 16, b"\1\0\0\0", bytes(5)):
+
+        def replace(request, context, reply, raw=raw):
+            reply.raw_output_contents[0] = raw
+
+        relay.hooks["ModelInfer"] = replace
+        with pytest.raises(elkhorn.DeviceFaultError, match="the reply from grpc://"):
+            package.run([[b"one"]])
 
 
 def test_impossible_timing_stays_within_the_request(relay, package):

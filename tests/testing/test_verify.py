@@ -104,8 +104,8 @@ def test_a_damaged_foreign_or_newer_file_says_so(vectors, tmp_path):
         path.write_bytes(content)
         with pytest.raises(elkhorn.InvalidArgumentError, match="not a whole file of test vectors"):
             Vectors.load(path)
-    np.savez(path, elkhorn_vectors_version=3)
-    with pytest.raises(elkhorn.UnsupportedError, match="version 3"):
+    np.savez(path, elkhorn_vectors_version=4)
+    with pytest.raises(elkhorn.UnsupportedError, match="version 4"):
         Vectors.load(path)
 
 

@@ -143,6 +143,16 @@ const elk_file_tensor *elk_model_file_tensor(const elk_model_file *file, size_t 
     return graph && index < graph->tensor_count ? &file->subgraphs[subgraph].tensors[index] : NULL;
 }
 
+const void *elk_model_file_packed_data(const elk_model_file *file, size_t subgraph, size_t index,
+                                       size_t *out_size)
+{
+    *out_size = 0;
+    if (!elk_model_file_tensor(file, subgraph, index)) return NULL;
+    const elk_tensor *tensor = &file->model->subgraphs[subgraph].tensors[index];
+    if (tensor->narrow_data) *out_size = elk_divide_up(tensor->count, 8 / tensor->narrow_bits);
+    return tensor->narrow_data;
+}
+
 const elk_file_signature *elk_model_file_signature(const elk_model_file *file, size_t index)
 {
     return index < file->model->signature_count ? &file->signatures[index].summary : NULL;

@@ -62,6 +62,11 @@ ELK_API const elk_file_signature *elk_model_file_signature(const elk_model_file 
 /* The whole file. */
 ELK_API const void *elk_model_file_bytes(const elk_model_file *file, size_t *out_size);
 
+/* The values of a dense constant of int4, uint4 or int2 as the file packs them, with the first in
+ * the lowest bits of a byte. NULL and 0 for any other tensor. */
+ELK_API const void *elk_model_file_packed_data(const elk_model_file *file, size_t subgraph,
+                                               size_t index, size_t *out_size);
+
 /* The bytes of the metadata entry of this name, such as "TFLITE_METADATA". NULL if there are none.
  */
 ELK_API const void *elk_model_file_metadata(const elk_model_file *file, const char *name,

@@ -1,7 +1,7 @@
 """Measure a model's latency and throughput, and where its time goes.
 
-The inputs are noise. Latency is of one request at a time, and throughput is
-with the device kept busy.
+The inputs are noise, or zeros if the model refuses that. Latency is of one
+request at a time, and throughput is with the device kept busy.
 """
 
 import argparse
@@ -76,6 +76,19 @@ def _time_run(package: elkhorn.Package, inputs: list[Array]) -> float:
     return time.perf_counter() - started
 
 
+def _warm_up(package: elkhorn.Package) -> tuple[list[Array], float]:
+    """Inputs that the model takes, and the time of its first run."""
+    inputs = make_inputs(package)
+    try:
+        first = _time_run(package, inputs)
+    except elkhorn.InvalidArgumentError:  # Noise is out of range for 4-bit values or indices.
+        inputs = [np.zeros_like(array) for array in inputs]
+        first = _time_run(package, inputs)
+    for _ in range(_WARM_UP_RUNS - 1):
+        package.run(inputs)
+    return inputs, first
+
+
 def _throughput(package: elkhorn.Package, inputs: list[Array], runs: Iterator[int]) -> float:
     started = time.perf_counter()
     count = sum(1 for _ in package.map((inputs for _ in runs), copy=False))
@@ -115,8 +128,7 @@ def _measure(device: elkhorn.Device, arguments: argparse.Namespace) -> dict[str,
             f"the model cannot run on the placeholder shapes in its file, and its inputs are "
             f"{listed}. Give a size for each -1, as in --shape NAME=1,1280"
         )
-    inputs = make_inputs(package)
-    first, *_ = [_time_run(package, inputs) for _ in range(_WARM_UP_RUNS)]
+    inputs, first = _warm_up(package)
     _throughput(package, inputs, iter(range(_WARM_UP_RUNS)))
     times = [_time_run(package, inputs) for _ in _run_numbers(arguments)]
     latency = {name: float(np.percentile(times, rank)) for name, rank in _PERCENTILES.items()}

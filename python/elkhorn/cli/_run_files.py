@@ -1,6 +1,5 @@
 """Finds the files for `elkhorn run`, runs each, and saves what comes of it."""
 
-import io
 import os
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -17,11 +16,11 @@ import elkhorn
 from elkhorn import vision
 from elkhorn._arrays import Array
 
+from ._run_outputs import archive, for_json, summary
 from ._run_results import ResultFolder
 
 # Formats that Pillow knows by name, but that are no photos.
 _NOT_PICTURES = ("EPS", "HDF5", "BUFR", "GRIB", "MPEG", "WMF", "PDF")
-_LONGEST_LIST = 20
 _AHEAD_PER_THREAD = 4
 
 
@@ -40,20 +39,8 @@ class Outcome:
         notes = {"error": self.error, "saved": self.saved}
         record = {"input": str(self.path), **{k: str(v) for k, v in notes.items() if v}}
         if "outputs" in self.fields:
-            return {**record, "outputs": [_plain(*each) for each in self.fields["outputs"]]}
+            return {**record, "outputs": [for_json(*each) for each in self.fields["outputs"]]}
         return {**record, **self.fields}
-
-
-def _plain(name: str, array: Array) -> dict[str, Any]:
-    values = array.astype(object)
-    values[~np.isfinite(array)] = None  # JSON has no NaN.
-    return {"name": name, "shape": array.shape, "values": values.tolist()}
-
-
-def _summary(name: str, array: Array) -> str:
-    values = np.array2string(array.ravel(), 1000, precision=4, threshold=_LONGEST_LIST)
-    largest = f", largest at {array.argmax()}" if array.size > 1 else ""
-    return f"{name!r} {array.shape}{largest}: {values}"
 
 
 def _walk(folder: Path, skipped: Path | None) -> Iterator[Path]:
@@ -135,12 +122,10 @@ class Runner:
             self._package.reset_state()
         outputs = self._package.run(_load_array(path), quantize=True, dequantize=True)
         named = list(zip(outputs.names, outputs, strict=True))
-        text = "\n".join(_summary(*each) for each in named)
+        text = "\n".join(summary(*each) for each in named)
         outcome = Outcome(path, text=text, fields={"outputs": named})
         if saving:
-            archive = io.BytesIO()
-            np.savez(archive, *outputs)
-            outcome.to_save = f"{path.stem}.npz", archive.getvalue()
+            outcome.to_save = f"{path.stem}.npz", archive(outputs)
         return outcome
 
     def _run(self, path: Path, saving: bool) -> Outcome:

@@ -21,6 +21,7 @@ import numpy as np
 import elkhorn
 from elkhorn import _files, _saving
 from elkhorn._arrays import Array
+from elkhorn._dtypes import STRING
 
 from . import _conventions
 from ._selftest_guesses import GUESSES
@@ -131,7 +132,9 @@ def _test_registers(setup: Setup) -> str:
 
 def _differences(got: Array, wanted: Array, is_quantized: bool) -> Array:
     """As shares of the output's range."""
-    wanted = wanted.astype(np.float64)
+    if got.dtype == STRING:
+        return np.asarray(got != wanted, np.float64)
+    wanted = wanted.astype(np.complex128 if got.dtype.kind == "c" else np.float64)
     span = 2.0 ** (8 * got.itemsize) - 1 if is_quantized else np.abs(wanted).max(initial=0) or 1
     return np.asarray(np.nan_to_num(np.abs(got - wanted) / span, nan=1))
 

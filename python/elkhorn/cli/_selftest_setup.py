@@ -13,6 +13,7 @@ import numpy as np
 
 import elkhorn
 from elkhorn._arrays import Array
+from elkhorn._dtypes import STRING, is_real
 
 _DEFAULT_VERBOSITY, _INFORMATIVE = 1, 3
 _MOST_MESSAGES = 100_000
@@ -26,15 +27,21 @@ class NotTried(Exception):
     """A check lacks what it needs."""
 
 
+def _noise(random: np.random.Generator, tensor: elkhorn.TensorInfo) -> Array:
+    if is_real(tensor.dtype):
+        return random.random(tensor.shape).astype(tensor.dtype)
+    numbers = random.integers(0, 256, tensor.shape)
+    return numbers.astype("S3" if tensor.dtype == STRING else tensor.dtype)
+
+
+def _contents(array: Array) -> bytes:
+    return repr(array.tolist()).encode() if array.dtype == STRING else array.tobytes()
+
+
 def make_inputs(package: elkhorn.Package) -> list[Array]:
     """The same noise every time."""
     random = np.random.default_rng(0)
-    return [
-        random.random(tensor.shape).astype(tensor.dtype)
-        if tensor.dtype.kind == "f"
-        else random.integers(0, 256, tensor.shape).astype(tensor.dtype)
-        for tensor in package.inputs
-    ]
+    return [_noise(random, tensor) for tensor in package.inputs]
 
 
 @contextmanager
@@ -84,7 +91,7 @@ class Setup:
             raise NotTried("needs MODEL")
         with self.open(experiment), self.load() as package:
             inputs = make_inputs(package)
-            return [output.tobytes() for _ in range(2) for output in package.run(inputs)]
+            return [_contents(output) for _ in range(2) for output in package.run(inputs)]
 
     @cached_property
     def usual_outputs(self) -> list[bytes]:

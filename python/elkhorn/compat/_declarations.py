@@ -1,20 +1,22 @@
 """What a .tflite file declares, in the forms that TensorFlow Lite's `Interpreter` shows."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from elkhorn import _core
+from elkhorn import _core, _dtypes
 from elkhorn._arrays import Array
 from elkhorn._description import Shape
 
 Details: TypeAlias = dict[str, Any]
 
-# By the schema's TensorType. What NumPy lacks is `object`.
-_TYPE_CODES = "f4 f2 i4 u1 i8 S ? i2 c8 i1 f8 c16 u8 O O u4 u2 i1"
+# By the schema's TensorType, as LiteRT shows them: 8-bit floats are their bits, as int8.
+_TYPE_CODES = "f4 f2 i4 u1 i8 S ? i2 c8 i1 f8 c16 u8 O O u4 u2 i1 O i1 u1 i1 i1"
 _TYPES = dict(enumerate(np.dtype(code).type for code in _TYPE_CODES.split()))
-_RESOURCE = 13
+_RESOURCE, _BFLOAT16 = 13, 18
+_PACKED_BITS = {17: 4, 19: 2, 20: 4}  # int4, int2 and uint4
 
 
 class Subgraph(NamedTuple):
@@ -34,25 +36,36 @@ def _typed(data: Array | None, dtype: type[Any]) -> Array:
     return np.zeros(0, dtype) if data is None else data.view(dtype)
 
 
+def _unpack(packed: Array, bits: int, dtype: type[Any]) -> Array:
+    """Each value is moved to the top of a byte and back, which extends its sign."""
+    shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    values: Array = (packed[:, None] << shifts).view(dtype) >> (8 - bits)
+    return values.ravel()
+
+
 class Tensor:
     def __init__(self, index: int, fields: dict[str, Any]) -> None:
         self.name: str = fields["name"]
         self.shape: Shape = fields["shape"]
         self._index = index
         self._type = _TYPES.get(fields["type"], np.object_)
+        if fields["type"] == _BFLOAT16:
+            self._type = _dtypes.from_name("bfloat16").type
+        self._packed_bits = _PACKED_BITS.get(fields["type"])
         self._signature = fields["shape_signature"] if -1 in fields["shape_signature"] else None
-        self._data: Array | None = fields["data"]
         self._scales = _typed(fields["scales"], np.float32)
         self._zero_points = _typed(fields["zero_points"], np.int32)
         self._dimension = fields["quantized_dimension"]
         is_uniform = len(self._scales) == 1
         self._pair = (self._scales.item(), self._zero_points.item()) if is_uniform else (0.0, 0)
 
-    def constant(self) -> Array | None:
-        """A read-only view of the tensor's data, if the file holds it."""
-        if self._data is None:
-            return None
-        values: Array = self._data.view(self._type).reshape(self.shape)
+    def values(self, stored: Array) -> Array:
+        """Read-only, from what the file stores of a constant."""
+        if self._packed_bits:
+            stored = _unpack(stored, self._packed_bits, self._type)[: math.prod(self.shape)]
+        elif stored.dtype != _dtypes.STRING:
+            stored = stored.view(self._type)
+        values = stored.reshape(self.shape)
         values.flags.writeable = False
         return values
 
@@ -97,6 +110,10 @@ class Declarations:
         if (subgraph, index) not in self._tensors:
             self._tensors[subgraph, index] = Tensor(index, self.native.tensor(subgraph, index))
         return self._tensors[subgraph, index]
+
+    def constant(self, subgraph: int, index: int) -> Array | None:
+        stored = self.native.constant(subgraph, index)
+        return None if stored is None else self.tensor(subgraph, index).values(stored)
 
     def details(
         self, subgraph: int, indices: Iterable[int], shapes: Mapping[int, Shape]

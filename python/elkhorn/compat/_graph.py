@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from elkhorn._arrays import Array, Arrays
 from elkhorn._call import Flags
 from elkhorn._description import Shape
+from elkhorn._dtypes import STRING, DType, is_text, name_of, to_strings
 from elkhorn._runnable import Runnable
 
 from ._declarations import Declarations, Details
@@ -21,9 +22,22 @@ _REMEMBERED_SIZES = 64
 
 def _mismatch(value: Array, target: Array) -> str:
     if value.dtype != target.dtype:
-        got, wanted = (str(array.dtype).upper() for array in (value, target))
+        got, wanted = (name_of(array.dtype).upper() for array in (value, target))
         return f"Got value of type {got} but expected type {wanted}"
     return f"Dimension mismatch. Got {value.shape} but expected {target.shape}"
+
+
+def _blank(shape: Shape, dtype: DType) -> Array:
+    return np.full(shape, b"", STRING) if dtype == STRING else np.zeros(shape, dtype)
+
+
+def _is_float8(dtype: DType) -> bool:
+    return dtype.type.__name__.startswith("float8")
+
+
+def _shown(array: Array) -> Array:
+    """LiteRT shows 8-bit floats as their bits."""
+    return array.view(np.int8) if _is_float8(array.dtype) else array
 
 
 class Graph:
@@ -41,6 +55,7 @@ class Graph:
         self.run_in_place: Callable[[], object] | None = None
         """A quicker `run`, if there is no state and the outputs keep their shapes."""
         self._runnable: Runnable | None = None
+        self._types: dict[int, DType] = {}  # the package's own, by tensor index
         self._arguments: tuple[Any, ...] = ()
 
     def shape(self, index: int) -> Shape:
@@ -85,15 +100,17 @@ class Graph:
             runnable._package.reset_state()
         tensors = (*runnable.outputs, *runnable.inputs)
         arrays = {
-            tensor.tensor_index: np.zeros(shape, tensor.dtype)
+            tensor.tensor_index: _blank(shape, tensor.dtype)
             for tensor, shape in zip(tensors, (*output_shapes, *input_shapes), strict=True)
         }
         self._shapes.update((index, array.shape) for index, array in arrays.items())
-        self.arrays.update(arrays)
+        self._types = {index: array.dtype for index, array in arrays.items()}
+        self.arrays.update((index, _shown(array)) for index, array in arrays.items())
         self.inputs = tuple(arrays[tensor.tensor_index] for tensor in runnable.inputs)
         # The library may write straight to the outputs, unless two tensors share an array.
         outputs = None
-        if not are_dynamic and len(arrays) == len(tensors):
+        gives_strings = any(tensor.dtype == STRING for tensor in runnable.outputs)
+        if not are_dynamic and not gives_strings and len(arrays) == len(tensors):
             outputs = tuple(arrays[tensor.tensor_index] for tensor in runnable.outputs)
         self._arguments = (self.inputs, outputs, int(Flags.FORCE_SHAPES | Flags.UNDOABLE))
         if outputs and not runnable.stateful:
@@ -101,7 +118,11 @@ class Graph:
         self._runnable = runnable
 
     def assign(self, index: int, value: ArrayLike) -> None:
-        array, target = np.asarray(value), self.arrays[index]
+        array, target, own_type = np.asarray(value), self.arrays[index], self._types[index]
+        if own_type == STRING and is_text(array.dtype):
+            array = to_strings(value)
+        elif array.dtype != target.dtype and _is_float8(own_type):
+            array = array.view(np.int8) if array.dtype in (np.uint8, own_type) else array
         if array.shape != target.shape or array.dtype != target.dtype:
             raise ValueError(
                 f"Cannot set tensor: {_mismatch(array, target)} for input {index}, "
@@ -126,7 +147,7 @@ class Graph:
 
     def _store(self, runnable: Runnable, results: Arrays) -> None:
         for tensor, result in zip(runnable.outputs, results, strict=True):
-            kept = self.arrays[index := tensor.tensor_index]
+            kept, result = self.arrays[index := tensor.tensor_index], _shown(result)
             if kept.shape == result.shape:
                 kept[...] = result  # which views from `Interpreter.tensor` then show
             else:

@@ -226,7 +226,7 @@ class Interpreter:
         index = self._checked(tensor_index, subgraph_index)
         array = self._graph(subgraph_index).arrays.get(index)
         if array is None:
-            array = self._file.tensor(subgraph_index, index).constant()
+            array = self._file.constant(subgraph_index, index)
         if array is None:
             raise ValueError(f"Tensor data is null. {self._why_absent(index)}")
         return array

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .._arrays import Array
+from .._dtypes import STRING
 
 # An Edge TPU's signed outputs have their top bit flipped on the way, the prefill's included.
 SIGN_BIT = 0x80
@@ -86,7 +87,12 @@ def compare(
         return Mismatch("reshaped", tensor, item, 0, actual.size)
     actual, expected = actual.ravel(), expected.ravel()
     wrong = np.flatnonzero(actual != expected)
-    got, wanted = actual[wrong].astype(np.float64), expected[wrong].astype(np.float64)
+    if actual.dtype == STRING:
+        return (
+            Mismatch("different", tensor, item, int(wrong[0]), wrong.size) if wrong.size else None
+        )
+    wide = np.complex128 if actual.dtype.kind == "c" else np.float64
+    got, wanted = actual[wrong].astype(wide), expected[wrong].astype(wide)
     excused = np.isnan(got) & np.isnan(wanted)
     if tolerance:
         excused |= np.abs(got - wanted) <= tolerance

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import math
 import os
 import zipfile
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _arrays
+from .. import _arrays, _dtypes
 from .._arguments import PathLike, iterate
 from .._arrays import Array, Inputs
 from .._description import ModelInfo, Named
@@ -23,8 +24,10 @@ from .._package import Package
 from .._runnable import as_runnable
 from .._saving import write_file
 
-# Version 2 adds tensors whose items differ in shape. Vectors with none are written as version 1.
-_FORMAT_VERSION = 2
+# Vectors are written as the lowest version that has all the suffixes of their keys. Version 2 adds
+# items that differ in shape, and version 3 the types that a .npy file cannot hold without pickle.
+_FORMAT_VERSION = 3
+_VERSION_OF_SUFFIX = {"": 1, "_shapes": 2, "_lengths": 3, "_dtype": 3}
 _MAX_BYTES = 1 << 32
 _SIDES = ("input", "output")
 
@@ -34,6 +37,7 @@ class Vectors:
     is given as a model's inputs are: one array, a list in order or a dict by name.
 
     Where a tensor's items differ in shape, give a list of them. It becomes an array of objects.
+    Strings become `bytes`, as in a model's outputs.
     """
 
     def __init__(self, inputs: Inputs, outputs: Inputs) -> None:
@@ -67,17 +71,16 @@ class Vectors:
         write_file(path, self._archive().getbuffer())
 
     def _archive(self) -> io.BytesIO:
-        arrays: dict[str, Any] = {"elkhorn_vectors_version": 1}
+        arrays: dict[str, Any] = {}
+        version = 1
         for side, tensors in zip(_SIDES, (self.inputs, self.outputs), strict=True):
             arrays[f"{side}_names"] = np.array(tensors.names, str)
             for index, array in enumerate(tensors):
-                key = f"{side}_{index}"
-                arrays[key] = array
-                if is_ragged(array):
-                    arrays[key], arrays[f"{key}_shapes"] = _flatten(array)
-                    arrays["elkhorn_vectors_version"] = _FORMAT_VERSION
+                for suffix, part in _encode(array).items():
+                    arrays[f"{side}_{index}{suffix}"] = part
+                    version = max(version, _VERSION_OF_SUFFIX[suffix])
         content = io.BytesIO()
-        np.savez_compressed(content, **arrays)
+        np.savez_compressed(content, elkhorn_vectors_version=version, **arrays)
         return content
 
     @classmethod
@@ -112,7 +115,13 @@ def _named(given: Any) -> Named[Array]:
 
 
 def is_ragged(items: Array) -> bool:
-    return items.dtype.kind == "O"
+    return items.dtype.kind == "O" and items.size > 0 and isinstance(items.flat[0], np.ndarray)
+
+
+def item_of(items: Array, index: int) -> Array:
+    """An array even where it is a single string."""
+    item: Array = items[index] if is_ragged(items) else items[index, ...]
+    return item
 
 
 def stack(items: Sequence[Array]) -> Array:
@@ -125,11 +134,19 @@ def stack(items: Sequence[Array]) -> Array:
     return ragged
 
 
+def _as_array(given: Any) -> Array:
+    array = np.asarray(given)
+    try:
+        return _dtypes.to_strings(given) if _dtypes.is_text(array.dtype) else array
+    except ValueError as error:
+        raise InvalidArgumentError(f"vectors hold numbers or strings, but {error}") from None
+
+
 def _as_items(given: Any) -> Array:
     is_list = isinstance(given, list | tuple) and len(given) > 0
-    if is_list or (is_ragged(given := np.asarray(given)) and given.ndim and given.size):
-        return stack([np.asarray(item) for item in given])
-    return np.asarray(given)
+    if is_list or ((given := np.asarray(given)).dtype.kind == "O" and given.ndim and given.size):
+        return stack([_as_array(item) for item in given])
+    return _as_array(given)
 
 
 def _split_batch(
@@ -155,8 +172,36 @@ def _flatten(items: Array) -> tuple[Array, Array]:
     return np.concatenate([item.ravel() for item in items]), np.array(shapes, np.int64)
 
 
-def _read_tensor(stored: Mapping[str, Array], key: str) -> Array:
+def _encode(items: Array) -> dict[str, Array]:
+    """The arrays that store a tensor, by the suffixes of their keys."""
+    parts = {}
+    if is_ragged(items):
+        items, parts["_shapes"] = _flatten(items)
+    if items.dtype == _dtypes.STRING:
+        parts["_lengths"] = np.array([len(s) for s in items.flat], np.int64).reshape(items.shape)
+        items = np.frombuffer(b"".join(items.flat), np.uint8)
+    elif _dtypes.is_small_float(items.dtype):
+        parts["_dtype"] = np.array(items.dtype.name)
+        items = items.view(f"u{items.itemsize}")
+    return {"": items, **parts}
+
+
+def _read_elements(stored: Mapping[str, Array], key: str) -> Array:
     elements = stored[key]
+    if f"{key}_dtype" in stored:
+        return elements.view(_dtypes.from_name(str(stored[f"{key}_dtype"])))
+    if f"{key}_lengths" not in stored:
+        return elements
+    lengths, data = stored[f"{key}_lengths"], elements.tobytes()
+    bounds = list(itertools.accumulate(lengths.ravel().tolist(), initial=0))
+    if np.any(lengths < 0) or bounds[-1] != len(data):
+        raise ValueError(f"the lengths of {key} do not account for its {len(data)} bytes")
+    strings = [data[start:end] for start, end in itertools.pairwise(bounds)]
+    return np.array(strings, _dtypes.STRING).reshape(lengths.shape)
+
+
+def _read_tensor(stored: Mapping[str, Array], key: str) -> Array:
+    elements = _read_elements(stored, key)
     if f"{key}_shapes" not in stored:
         return elements
     items, start = [], 0

@@ -15,6 +15,7 @@ from .._arguments import PathLike, integer, not_negative, path_bytes
 from .._arrays import Array, check_batch, fits
 from .._call import Call, Flags
 from .._description import Named, Shape, TensorInfo
+from .._dtypes import STRING, name_of
 from .._entry_points import EntryPoint
 from .._errors import InvalidArgumentError
 from .._package import Package
@@ -22,7 +23,7 @@ from .._request import Request
 from .._runnable import Runnable, as_runnable
 from .._saving import holds_other_data, numbered_names, write_file, write_if_free
 from ._report import SIGN_BIT, Mismatch, Report, as_bytes, compare
-from ._vectors import Vectors, is_ragged, stack
+from ._vectors import Vectors, is_ragged, item_of, stack
 
 _GUARD_BYTES = 256
 
@@ -55,8 +56,8 @@ class _Run:
 def _kinds(items: Array) -> list[tuple[str, Shape]]:
     """The types and shapes that occur among a tensor's items."""
     if not is_ragged(items):
-        return [(str(items.dtype), items.shape[1:])]
-    return sorted({(str(item.dtype), item.shape) for item in items})
+        return [(name_of(items.dtype), items.shape[1:])]
+    return sorted({(name_of(item.dtype), item.shape) for item in items})
 
 
 def _has_own_shape(shape: Shape, tensor: TensorInfo) -> bool:
@@ -73,12 +74,12 @@ def _match(
     by_name = sorted(set(stored.names)) == sorted(tensors.names)
     arrays = [stored[name] for name in tensors.names] if by_name else list(stored)
     if len(arrays) != len(tensors) or not all(
-        dtype == str(tensor.dtype) and allows(shape, tensor)
+        dtype == tensor._type_name and allows(shape, tensor)
         for array, tensor in zip(arrays, tensors, strict=True)
         for dtype, shape in _kinds(array)
     ):
         have = [kind for array in arrays for kind in _kinds(array)[:4]]
-        wanted = [(str(tensor.dtype), tensor._shown_shape) for tensor in tensors]
+        wanted = [(tensor._type_name, tensor._shown_shape) for tensor in tensors]
         raise InvalidArgumentError(f"the vectors' {side}s are {have}, and the model's are {wanted}")
     return arrays
 
@@ -86,9 +87,12 @@ def _match(
 def _rarest_byte(expected: list[Array]) -> int:
     """The prefill that a part left unwritten is least likely to pass with."""
     arrays = (each for items in expected for each in (items if is_ragged(items) else [items]))
-    counts = sum(np.bincount(as_bytes(array) & (SIGN_BIT - 1), minlength=128) for array in arrays)
+    counts = np.zeros(SIGN_BIT, np.int64)
+    for array in arrays:
+        if array.dtype != STRING:
+            counts += np.bincount(as_bytes(array) & (SIGN_BIT - 1), minlength=SIGN_BIT)
     # Not 0, which is what most faults leave behind.
-    return int(np.argmin(np.asarray(counts)[1:])) + 1
+    return int(np.argmin(counts[1:])) + 1
 
 
 class _Replay:
@@ -112,8 +116,9 @@ class _Replay:
 
     def start(self, items: range) -> _Run:
         inputs = [_batch_of(array, items) for array in self.inputs]
-        if self.package.info.has_dynamic_outputs:
-            # A result of another shape is then a finding, so the library must size the outputs.
+        model = self.package.info
+        if model.has_dynamic_outputs or any(tensor.dtype == STRING for tensor in model.outputs):
+            # The library must size strings, and results for which another shape is a finding.
             return _Run(items, [], self.package._submit(self.call, inputs))
         guarded = [
             _GuardedOutput(tensor, _batch_of(expected, items).shape, self.prefill)
@@ -135,9 +140,8 @@ class _Replay:
         actual, expected = self.actual[tensor.index], self.expected[tensor.index]
         actual += np.split(output, len(run.items)) if len(run.items) > 1 else [output]
         for item in run.items:
-            found = compare(
-                tensor.name, item, actual[item], expected[item], self.tolerance, self.prefill
-            )
+            wanted = item_of(expected, item)
+            found = compare(tensor.name, item, actual[item], wanted, self.tolerance, self.prefill)
             if found:
                 yield found
         if run.guarded and (offsets := run.guarded[tensor.index].overrun()).size:
@@ -146,7 +150,7 @@ class _Replay:
 
 def _batch_of(array: Array, items: range) -> Array:
     if len(items) == 1:
-        return np.asarray(array[items.start])
+        return item_of(array, items.start)
     return np.asarray(np.concatenate(array[items.start : items.stop]))
 
 

@@ -191,6 +191,7 @@ static elk_call prepare_call(const elk_description *entry, int32_t size, elk_ten
         fill_input(input_memory[i],
                    &(elk_tensor_info){.dtype = input->dtype, .element_count = 64, .bytes = 256}, 1);
         if (input->dtype == ELK_INT32) *(int32_t *)input_memory[i] = 3;
+        if (input->dtype == ELK_STRING) *(elk_string *)input_memory[i] = (elk_string){"coral", 5};
     }
     return (elk_call){sizeof(elk_call), summary->entry_point, views,
                       .input_count = summary->input_count};
@@ -200,7 +201,13 @@ static void digest_view(session *use, const elk_tensor_view *view)
 {
     size_t bytes = elk_dtype_size(view->dtype);
     for (int axis = 0; axis < view->rank; axis++) bytes *= (size_t)view->shape[axis];
-    digest(use, view->data, bytes);
+    if (view->dtype != ELK_STRING) {
+        digest(use, view->data, bytes);
+        return;
+    }
+    const elk_string *strings = view->data;
+    for (size_t i = 0; i < bytes / sizeof *strings; i++)
+        digest(use, strings[i].data, strings[i].size);
 }
 
 /* The runtime sizes the outputs. */
@@ -438,6 +445,7 @@ static void test_calls_and_instances(void)
                                         change_to_instance,
                                         call_second_entry_point,
                                         NULL};
+    static const step three_calls[] = {open_device, load, call_small, call_large, call_small, NULL};
     static const char *const uris[] = {"cpu", "sim", "pool:cpu+cpu"};
     session plans[] = {
         on_cpu("pair_sums.tflite", calls),
@@ -445,6 +453,7 @@ static void test_calls_and_instances(void)
         on_cpu("grower.tflite", calls),
         on_cpu("calculator.tflite", entry_points),
         on_cpu("accumulator.tflite", entry_points),
+        on_cpu("delay_line.tflite", three_calls),
     };
     for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) {
         fail_each(&plans[i], true);

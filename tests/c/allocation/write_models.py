@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from support import decoder_cases, dwn1_writer, movement_cases, open_models
+from support import decoder_cases, dwn1_writer, movement_cases, open_models, typed_models
 from support.dwn1_writer import Executable, Layer, compile_twin
 from support.random_graph import Network
 from support.tflite_writer import Model
@@ -135,6 +135,7 @@ files = {f"operators/{name}.tflite": model for name, model in operators()} | {
 }
 for name in ("accumulator", "calculator", "counter", "doubler", "grower", "pair_sums"):
     files[f"{name}.tflite"] = getattr(open_models, name)()
+files["delay_line.tflite"] = typed_models.delay_line()
 files["redoubler.tflite"] = open_models.doubler("doubled", "redoubled")
 for name, content in files.items():
     Path(name).write_bytes(content)

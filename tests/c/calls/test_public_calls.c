@@ -1,5 +1,5 @@
 /* Open shapes, entry points and instances through the public C API, on real backends. The models
- * are described in tests/support/open_models.py. */
+ * are described in tests/support/open_models.py and typed_models.py. */
 #include "base/status.h"
 #include "check.h"
 #include "elkhorn/elkhorn.h"
@@ -180,6 +180,69 @@ static void test_an_endless_loop_ends_at_its_deadline(void)
     elk_package_release(package);
 }
 
+/* Runs on one string, whose bytes are freed straight afterwards. */
+static elk_status run_on_string(elk_package *package, int32_t rank, const char *text)
+{
+    elk_string string = {strdup(text), strlen(text)};
+    CHECK(string.data);
+    const elk_status status =
+        run(package, NULL, (elk_tensor_view){ELK_STRING, rank, {1, 1}, &string});
+    free((void *)string.data);
+    return status;
+}
+
+static bool is_string(const void *element, const char *text)
+{
+    const elk_string *string = element;
+    return string->size == strlen(text) && memcmp(string->data, text, string->size) == 0;
+}
+
+static void test_the_bytes_of_string_outputs_belong_to_the_request(void)
+{
+    elk_package *package = load("echo.tflite");
+    CHECK_OK(run_on_string(package, 2, "coral"));
+    CHECK(is_string(elk_request_output(request, 0)->data, "coral"));
+
+    char word[] = "reef";
+    elk_string inputs[8] = {[7] = {word, 4}}, outputs[8];
+    const elk_request_options batch = {sizeof batch, .batch = 2};
+    CHECK_FAILS(elk_run(package, (const void *[]){inputs}, (void *[]){outputs}, &batch),
+                ELK_INVALID_ARGUMENT, "output 'y' holds strings");
+    elk_request_release(request);
+    CHECK_OK(elk_submit(package, (const void *[]){inputs}, (void *[]){outputs}, &batch, &request));
+    CHECK_OK(elk_request_result(request));
+    elk_package_release(package);
+    word[0] = '?';
+    CHECK(is_string(&outputs[0], "") && is_string(&outputs[7], "reef"));
+}
+
+static void test_impossible_strings_are_refused_in_any_item(void)
+{
+    elk_package *package = load("echo.tflite");
+    elk_string strings[8] = {[7] = {NULL, 1}};
+    const elk_tensor_view batch = {ELK_STRING, 2, {2, 4}, strings};
+    CHECK_FAILS(run(package, NULL, batch), ELK_INVALID_ARGUMENT, "string 7 of input 'x'");
+    strings[6] = (elk_string){"a", 1};
+    strings[7] = (elk_string){"a", SIZE_MAX};
+    CHECK_FAILS(run(package, NULL, batch), ELK_INVALID_ARGUMENT, "limit of 1073741824 bytes");
+    elk_package_release(package);
+}
+
+static void test_variables_of_strings_outlive_their_inputs_and_can_be_undone(void)
+{
+    elk_package *package = load("delay_line.tflite");
+    CHECK_OK(run_on_string(package, 1, "one"));
+    CHECK_OK(run_on_string(package, 1, "two"));
+    CHECK_OK(run_on_string(package, 1, "undone"));
+    elk_request_retract(request);
+    static const char *const wanted[] = {"one", "two", "again"};
+    for (size_t i = 0; i < ELK_COUNT_OF(wanted); i++) {
+        CHECK_OK(run_on_string(package, 1, "again"));
+        CHECK(is_string(elk_request_output(request, 0)->data, wanted[i]));
+    }
+    elk_package_release(package);
+}
+
 static void test_on(const char *uri)
 {
     printf("on %s\n", uri);
@@ -191,6 +254,9 @@ static void test_on(const char *uri)
     RUN(test_entry_points_share_variables_and_instances_do_not);
     RUN(test_a_wrong_output_buffer_commits_no_variable);
     RUN(test_an_endless_loop_ends_at_its_deadline);
+    RUN(test_the_bytes_of_string_outputs_belong_to_the_request);
+    RUN(test_impossible_strings_are_refused_in_any_item);
+    RUN(test_variables_of_strings_outlive_their_inputs_and_can_be_undone);
     elk_device_release(device);
 }
 
