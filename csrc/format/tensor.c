@@ -34,13 +34,34 @@ bool elk_tensor_set_shape(elk_tensor *tensor, const elk_shape *shape)
     return true;
 }
 
+/* Flipping the sign bit and subtracting it extends the sign. */
+static inline uint8_t value_at(const uint8_t *packed, size_t index, unsigned bits, uint8_t sign)
+{
+    const unsigned stored = packed[index / (8 / bits)] >> index % (8 / bits) * bits;
+    return (uint8_t)(((stored & ((1U << bits) - 1)) ^ sign) - sign);
+}
+
+/* The middle loop takes whole bytes, which a compiler vectorizes once `bits` is a constant. */
+static inline __attribute__((always_inline)) void unpack(const uint8_t *restrict packed,
+                                                         size_t first, size_t count, unsigned bits,
+                                                         bool is_signed, uint8_t *restrict values)
+{
+    const size_t per_byte = 8 / bits;
+    const uint8_t sign = (uint8_t)(is_signed << (bits - 1));
+    for (; count && first % per_byte; count--) *values++ = value_at(packed, first++, bits, sign);
+    packed += first / per_byte;
+    for (size_t byte = 0; byte < count / per_byte; byte++)
+        for (size_t i = 0; i < per_byte; i++)
+            values[byte * per_byte + i] = value_at(packed + byte, i, bits, sign);
+    for (size_t i = count - count % per_byte; i < count; i++)
+        values[i] = value_at(packed, i, bits, sign);
+}
+
 void elk_tensor_unpack(const elk_tensor *tensor, size_t first, size_t count, void *out_values)
 {
-    const unsigned bits = tensor->narrow_bits, mask = (1U << bits) - 1;
-    const unsigned sign = tensor->dtype == ELK_INT8 ? 1U << (bits - 1) : 0;
-    uint8_t *values = out_values;
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t bit = (uint64_t)(first + i) * bits;
-        values[i] = (uint8_t)(((tensor->narrow_data[bit / 8] >> bit % 8 & mask) ^ sign) - sign);
-    }
+    const bool is_signed = tensor->dtype == ELK_INT8;
+    if (tensor->narrow_bits == 4)
+        unpack(tensor->narrow_data, first, count, 4, is_signed, out_values);
+    else
+        unpack(tensor->narrow_data, first, count, 2, is_signed, out_values);
 }

@@ -14,6 +14,22 @@ typedef struct elk_shape {
     int32_t dims[ELK_MAX_RANK];
 } elk_shape;
 
+/* A number for each block of a tensor. The sum of a block's coordinates times `strides` is its
+ * index; a stride is 0 where all blocks along the axis have the same number. */
+typedef struct elk_block_table {
+    const void *data; /* NULL stands for zeros */
+    elk_dtype dtype;  /* float32, float16, bfloat16, int8, int16 or int32 */
+    size_t count, strides[ELK_MAX_RANK];
+} elk_block_table;
+
+/* real = scale * (value - zero_point), with one pair for each block of a tensor of this shape. */
+typedef struct elk_blocks {
+    elk_shape shape;
+    size_t sizes[ELK_MAX_RANK]; /* at least 1; the last block along an axis may be shorter */
+    elk_block_table scales, zero_points;
+    bool has_block_shape; /* the file states every size, and not only that of the last axis */
+} elk_blocks;
+
 typedef struct elk_tensor {
     const char *name; /* valid UTF-8; never NULL */
     elk_dtype dtype;
@@ -31,6 +47,8 @@ typedef struct elk_tensor {
     const float *scales;
     const int32_t *zero_points;
     int32_t quantized_dimension;
+
+    const elk_blocks *blocks; /* NULL, or block-wise quantization in place of all that */
 
     const void *data; /* a constant's elements, aligned for their type and with slack; else NULL */
 

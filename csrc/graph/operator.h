@@ -11,7 +11,8 @@
  *
  * Before `create`, the graph has checked what the definition declares. Before `reshape`, also that:
  * - every input has its final shape, within ELK_MAX_TENSOR_BYTES, and no output is also an input;
- * - a tensor with several scales has one for each index along a valid `quantized_dimension`.
+ * - a tensor with several scales has one for each index along a valid `quantized_dimension`, and
+ * one with `blocks` has their shape.
  *
  * In `run`:
  * - every tensor is dense and aligned for its type, but no more than that;
@@ -169,8 +170,12 @@ typedef struct elk_operator_definition {
     const char *note; /* for the manual: limits and other inputs' types; may be NULL */
 
     /* Bit i: input i may be a constant that has only its `narrow_data`. The graph gives any other
-     * operator such a constant with a byte for each value. */
+     * operator such a constant with a byte for each value. `run` does not get packed values as an
+     * input: keep the pointer and set `packed_inputs`, or call elk_step_expand(). */
     uint32_t narrow_inputs;
+
+    /* Bit i: input i may have `blocks`. The graph refuses any other operand that has them. */
+    uint32_t blockwise_inputs;
 
     /* Otherwise an input with no elements is refused before `reshape`. */
     bool accepts_empty;
@@ -198,6 +203,9 @@ void *elk_step_allocate(elk_step *step, size_t count, size_t size);
  * included, must decide the contents. The caller fills the memory if `*out_is_new`. */
 void *elk_step_share(elk_step *step, const void *key, size_t key_bytes, size_t bytes,
                      bool *out_is_new);
+
+/* For `create`: makes sure that one of the `narrow_inputs`, if it is a constant, has `data`. */
+elk_status elk_step_expand(elk_step *step, size_t input);
 
 /* Sets `created` to a copy of these bytes. */
 elk_status elk_step_keep(elk_step *step, const void *created, size_t size);

@@ -127,6 +127,10 @@ static elk_status present_inputs(elk_step_builder *builder)
         if (!step->inputs[i]) continue;
         if (elk_has_bit(step->packed_inputs, i)) input->data = NULL;
         ELK_TRY(elk_expect_scale_for_each_channel(input));
+        ELK_REQUIRE(!input->blocks || elk_shape_equal(&input->shape, &input->blocks->shape),
+                    "input '%s' has the shape %s, but its block-wise scales are for %s",
+                    input->name, elk_shape_text(&input->shape).text,
+                    elk_shape_text(&input->blocks->shape).text);
         ELK_SUPPORT(input->count > 0 || builder->operation->definition->accepts_empty,
                     "input '%s' has the shape %s, with no elements", input->name,
                     elk_shape_text(&input->shape).text);

@@ -39,6 +39,7 @@ typedef struct elk_creation {
     elk_region keys; /* of those tables */
     size_t variable_count;
     uint32_t last_constant_id;
+    const struct elk_create_pass *pass; /* of the subgraph that is being created */
 } elk_creation;
 
 /* Refers to itself, so it is never copied. */

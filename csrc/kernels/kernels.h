@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/matrix/matrix.h"
+#include "kernels/narrow/narrow.h"
 #include "kernels/signal/signal.h"
 
 /* Each level needs all that the one before it does. */
@@ -24,6 +25,7 @@ typedef enum elk_kernel_level {
 typedef struct elk_kernels {
     elk_kernel_level level;
     elk_matrix_kernels matrix;
+    elk_narrow_kernels narrow;
     elk_elementwise_kernels elementwise;
     elk_signal_kernels signal;
 } elk_kernels;

@@ -10,6 +10,7 @@ from support import (
     composite_cases,
     decoder_cases,
     movement_cases,
+    narrow_cases,
     open_models,
     signal_cases,
     typed_models,
@@ -235,6 +236,7 @@ def tflite():
     yield composite_cases.passing_through()
     yield composite_cases.switch([1, 2, 3])
     yield from signal_cases.seeds()
+    yield from narrow_cases.seeds()
     yield _through_channel_scales()
     yield _softmax_to_words()
     yield _with_labels(random_graph(0)[0])

@@ -35,12 +35,26 @@ static int32_t decomposition_of(const inliner *in, const elk_operator *op)
     return reader.damage || index < 0 || (size_t)index >= in->subgraph_count ? -1 : index;
 }
 
+static bool is_same_table(const elk_block_table *a, const elk_block_table *b)
+{
+    return a->data == b->data && a->dtype == b->dtype &&
+           !memcmp(a->strides, b->strides, sizeof a->strides);
+}
+
+static bool are_same_blocks(const elk_blocks *a, const elk_blocks *b)
+{
+    if (!a || !b) return a == b;
+    return elk_shape_equal(&a->shape, &b->shape) && !memcmp(a->sizes, b->sizes, sizeof a->sizes) &&
+           is_same_table(&a->scales, &b->scales) && is_same_table(&a->zero_points, &b->zero_points);
+}
+
 /* A call passes bytes, which each side reads by its own quantization. */
 static bool means_the_same(const elk_tensor *a, const elk_tensor *b)
 {
     return !a->unsupported && !b->unsupported && a->dtype == b->dtype &&
            a->narrow_bits == b->narrow_bits && a->is_resource == b->is_resource &&
            a->scale_count == b->scale_count && a->quantized_dimension == b->quantized_dimension &&
+           are_same_blocks(a->blocks, b->blocks) &&
            (a->scale_count == 0 ||
             (!memcmp(a->scales, b->scales, a->scale_count * sizeof *a->scales) &&
              !memcmp(a->zero_points, b->zero_points, a->scale_count * sizeof *a->zero_points)));

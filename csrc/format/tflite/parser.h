@@ -81,7 +81,7 @@ uint64_t elk_rereading_bytes(const elk_subgraph *graph, const elk_operator *op);
 /* The last argument of each of these starts zeroed. */
 elk_status elk_parse_operator_code(elk_parser *parser, elk_table table, elk_operator *op);
 elk_status elk_parse_subgraph(elk_parser *parser, elk_table table, elk_subgraph *graph);
-elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor);
+elk_status elk_parse_tensors(elk_parser *parser, elk_vector tables, elk_tensor *tensors);
 
 /* Adds to a copy of a parsed tensor what only people want to know: the schema's type, and the shape
  * and quantization of one that is `unsupported`. The shape is not checked. */

@@ -88,20 +88,29 @@ static size_t index_at(const elk_index_list *list, size_t position)
 
 typedef struct expansion {
     const elk_sparsity *sparsity;
-    size_t element_bytes, bytes_read;
+    elk_tensor stored; /* the type of the values, and their `narrow_data` if they are packed */
+    size_t element_bytes, values_read;
     uint8_t *elements;
 } expansion;
+
+static bool copy_next_value(expansion *e, size_t offset)
+{
+    const size_t size = e->element_bytes, index = e->values_read++;
+    const elk_bytes values = e->sparsity->values;
+    if (e->stored.narrow_bits) {
+        if (index / (8 / e->stored.narrow_bits) >= values.size) return false;
+        elk_tensor_unpack(&e->stored, index, 1, e->elements + offset);
+        return true;
+    }
+    if (values.size - index * size < size) return false;
+    memcpy(e->elements + offset * size, values.data + index * size, size);
+    return true;
+}
 
 /* A node has no more children than its level's size, so the work is bounded by the dense size. */
 static bool expand(expansion *e, size_t depth, size_t node, size_t offset)
 {
-    if (depth == e->sparsity->level_count) {
-        if (e->sparsity->values.size - e->bytes_read < e->element_bytes) return false;
-        memcpy(e->elements + offset * e->element_bytes, e->sparsity->values.data + e->bytes_read,
-               e->element_bytes);
-        e->bytes_read += e->element_bytes;
-        return true;
-    }
+    if (depth == e->sparsity->level_count) return copy_next_value(e, offset);
     const elk_sparse_level *level = &e->sparsity->levels[depth];
     size_t first = node * level->size, end = first + level->size;
     if (level->is_compressed) {
@@ -121,7 +130,8 @@ static bool expand(expansion *e, size_t depth, size_t node, size_t offset)
 
 elk_status elk_densify(const elk_tensor *tensor, void *out_elements)
 {
-    expansion e = {tensor->sparsity, elk_dtype_size(tensor->dtype), 0, out_elements};
+    expansion e = {tensor->sparsity, *tensor, elk_dtype_size(tensor->dtype), 0, out_elements};
+    e.stored.narrow_data = tensor->sparsity->values.data;
     if (tensor->count == 0 || expand(&e, 0, 0, 0)) return ELK_OK;
     return elk_fail(ELK_INVALID_MODEL, "sparse tensor '%s' has damaged indices, or too few values",
                     tensor->name);

@@ -130,8 +130,7 @@ static elk_status parse_tensors(elk_parser *parser, elk_vector tables, elk_subgr
     ELK_TRY(elk_expect_count(parser->tensor_total, ELK_MAX_TENSORS, "tensors"));
     elk_tensor *tensors = elk_region_allocate(parser->memory, tables.count, sizeof *tensors);
     if (!tensors) return elk_out_of_memory();
-    for (size_t i = 0; i < tables.count; i++)
-        ELK_TRY(elk_parse_tensor(parser, elk_vector_table(tables, i), &tensors[i]));
+    ELK_TRY(elk_parse_tensors(parser, tables, tensors));
     graph->tensors = tensors;
     graph->tensor_count = tables.count;
     return ELK_OK;

@@ -1,6 +1,7 @@
 /* Reading one tensor of a .tflite file: its name, type, shape, quantization and data. */
 #include "format/flat/text.h"
 #include "format/tflite/parser.h"
+#include "format/tflite/quantization.h"
 #include "format/tflite/sparsity.h"
 
 enum {
@@ -13,12 +14,6 @@ enum {
     TENSOR_SPARSITY = 6,
     TENSOR_SHAPE_SIGNATURE = 7,
     TENSOR_EXTERNAL_BUFFER = 10,
-};
-enum {
-    QUANTIZATION_SCALE = 2,
-    QUANTIZATION_ZERO_POINT = 3,
-    QUANTIZATION_DETAILS_TYPE = 4,
-    QUANTIZATION_DIMENSION = 6,
 };
 
 /* By the schema's TensorType. */
@@ -67,8 +62,6 @@ static const char *why_unsupported(elk_table table, uint8_t type, size_t rank)
     if (type >= ELK_COUNT_OF(tensor_types)) return "has an unknown type";
     if (rank > ELK_MAX_RANK) return "has more than 8 dimensions";
     if (elk_table_uint32(table, TENSOR_EXTERNAL_BUFFER, 0)) return "keeps its data in another file";
-    if (elk_table_uint8(elk_table_child(table, TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE, 0))
-        return "has block-wise or custom quantization";
     return tensor_types[type].unsupported;
 }
 
@@ -94,54 +87,12 @@ static uint8_t parse_open_axes(elk_table table, int32_t rank)
     return open_axes;
 }
 
-static bool is_valid_zero_point(elk_dtype dtype, int64_t value)
-{
-    switch (dtype) {
-    case ELK_UINT8: return value >= 0 && value <= UINT8_MAX;
-    case ELK_INT8: return value >= INT8_MIN && value <= INT8_MAX;
-    case ELK_INT16: return value >= INT16_MIN && value <= INT16_MAX;
-    default: return value >= INT32_MIN && value <= INT32_MAX;
-    }
-}
-
-static elk_status parse_quantization(elk_parser *parser, elk_table table, elk_tensor *tensor)
-{
-    const elk_vector scales = elk_table_vector(table, QUANTIZATION_SCALE, sizeof(float));
-    const elk_vector zeros = elk_table_vector(table, QUANTIZATION_ZERO_POINT, sizeof(int64_t));
-    if (scales.count == 0) return ELK_OK;
-    ELK_REQUIRE(zeros.count <= 1 || zeros.count == scales.count,
-                "tensor '%s' has %zu scales but %zu zero points", tensor->name, scales.count,
-                zeros.count);
-    ELK_TRY(elk_parser_spend(parser, (uint64_t)scales.count * sizeof(float)));
-    float *all_scales = elk_region_allocate(parser->memory, scales.count, sizeof *all_scales);
-    int32_t *all_zeros = elk_region_allocate(parser->memory, scales.count, sizeof *all_zeros);
-    if (!all_scales || !all_zeros) return elk_out_of_memory();
-
-    for (size_t i = 0; i < scales.count; i++) {
-        const int64_t zero = zeros.count ? elk_vector_integer(zeros, zeros.count > 1 ? i : 0) : 0;
-        ELK_REQUIRE(is_valid_zero_point(tensor->dtype, zero),
-                    "tensor '%s' is %s but has the zero point %lld", tensor->name,
-                    elk_dtype_name(tensor->dtype), (long long)zero);
-        all_scales[i] = elk_vector_float(scales, i);
-        all_zeros[i] = (int32_t)zero;
-    }
-    tensor->scale_count = scales.count;
-    tensor->scales = all_scales;
-    tensor->zero_points = all_zeros;
-    tensor->scale = all_scales[0];
-    tensor->zero_point = all_zeros[0];
-    /* Early converters gave a depthwise bias the dimension of its filter. */
-    if (tensor->shape.rank != 1)
-        tensor->quantized_dimension = elk_table_int32(table, QUANTIZATION_DIMENSION, 0);
-    return ELK_OK;
-}
-
 static elk_status parse_sparse_data(elk_parser *parser, elk_table table, elk_bytes values,
                                     elk_tensor *tensor)
 {
     elk_sparsity sparsity = {.values = values};
-    if (tensor->narrow_bits || tensor->dtype == ELK_STRING) {
-        tensor->unsupported = "is sparse, and holds strings or values of under a byte";
+    if (tensor->dtype == ELK_STRING) {
+        tensor->unsupported = "is sparse, and holds strings";
         return ELK_OK;
     }
     if (!elk_read_sparsity(table, &tensor->shape, &sparsity)) {
@@ -221,7 +172,7 @@ static elk_status parse_data(elk_parser *parser, elk_table table, elk_tensor *te
                                        : parse_numbers(parser, buffer, tensor);
 }
 
-elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor)
+static elk_status parse_tensor(elk_parser *parser, elk_table table, elk_tensor *tensor)
 {
     ELK_TRY(elk_parse_name(parser, elk_table_bytes(table, TENSOR_NAME), &tensor->name));
     const elk_vector dims = elk_table_vector(table, TENSOR_SHAPE, sizeof(int32_t));
@@ -240,8 +191,20 @@ elk_status elk_parse_tensor(elk_parser *parser, elk_table table, elk_tensor *ten
     ELK_TRY(parse_shape(parser, dims, tensor));
     if (tensor->unsupported) return ELK_OK;
     tensor->open_axes = parse_open_axes(table, tensor->shape.rank);
-    ELK_TRY(parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor));
+    ELK_TRY(elk_parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor));
     return parse_data(parser, table, tensor);
+}
+
+elk_status elk_parse_tensors(elk_parser *parser, elk_vector tables, elk_tensor *tensors)
+{
+    for (size_t i = 0; i < tables.count; i++)
+        ELK_TRY(parse_tensor(parser, elk_vector_table(tables, i), &tensors[i]));
+    for (size_t i = 0; i < tables.count; i++) {
+        const elk_table table = elk_table_child(elk_vector_table(tables, i), TENSOR_QUANTIZATION);
+        if (!tensors[i].unsupported)
+            ELK_TRY(elk_parse_blocks(parser, table, tensors, tables.count, &tensors[i]));
+    }
+    return ELK_OK;
 }
 
 elk_status elk_parse_declaration(elk_parser *parser, elk_table table, elk_tensor *tensor,
@@ -256,6 +219,6 @@ elk_status elk_parse_declaration(elk_parser *parser, elk_table table, elk_tensor
     tensor->open_axes = parse_open_axes(table, tensor->shape.rank);
     /* Quantization that makes no sense is left out, since the tensor may never be used. */
     const elk_status status =
-        parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor);
+        elk_parse_quantization(parser, elk_table_child(table, TENSOR_QUANTIZATION), tensor);
     return status == ELK_INVALID_MODEL ? ELK_OK : status;
 }

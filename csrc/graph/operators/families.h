@@ -5,6 +5,7 @@
 #include "graph/operator.h"
 
 extern const elk_operator_definition *const elk_matrix_operators[];
+extern const elk_operator_definition *const elk_narrow_operators[];
 extern const elk_operator_definition *const elk_elementwise_operators[];
 extern const elk_operator_definition *const elk_reduce_operators[];
 extern const elk_operator_definition *const elk_image_operators[];

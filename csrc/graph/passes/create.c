@@ -14,7 +14,7 @@ typedef struct tensor_use {
     bool is_kept;
 } tensor_use;
 
-typedef struct pass {
+typedef struct elk_create_pass {
     elk_function *function;
     const elk_build_context *context;
     elk_creation *creation;
@@ -27,6 +27,14 @@ static elk_status expect_supported(const elk_tensor *tensor)
 {
     ELK_SUPPORT(!tensor->unsupported, "tensor '%s' %s, which elkhorn does not support",
                 tensor->name, tensor->unsupported);
+    return ELK_OK;
+}
+
+static elk_status expect_no_blocks(const elk_tensor *tensor)
+{
+    ELK_SUPPORT(!tensor->blocks,
+                "tensor '%s' has block-wise quantization, which the operator does not take there",
+                tensor->name);
     return ELK_OK;
 }
 
@@ -49,6 +57,17 @@ static elk_status expand(const pass *p, int32_t index)
     }
     tensor->constant_id = ++p->creation->last_constant_id;
     return elk_densify(tensor, elements);
+}
+
+elk_status elk_step_expand(elk_step *step, size_t input)
+{
+    elk_tensor *copy = &step->builder->inputs[input];
+    if (!copy->narrow_data || copy->data) return ELK_OK;
+    const pass *p = step->builder->creation->pass;
+    const int32_t index = step->op->inputs[input];
+    if (!p->tensors[index]->data) ELK_TRY(expand(p, index));
+    copy->data = p->tensors[index]->data;
+    return ELK_OK;
 }
 
 static elk_status claim_for_reading(const pass *p, int32_t index, bool may_be_narrow)
@@ -79,15 +98,21 @@ static elk_status claim_operands(const pass *p, const elk_created_op *operation)
 {
     const elk_operator *op = &operation->op;
     const uint32_t narrow = operation->definition ? operation->definition->narrow_inputs : 0;
-    for (size_t i = 0; i < op->input_count; i++)
-        if (op->inputs[i] != ELK_NO_TENSOR)
-            ELK_TRY(claim_for_reading(p, op->inputs[i], elk_has_bit(narrow, i)));
-    for (size_t i = 0; i < op->intermediate_count; i++)
+    const uint32_t blockwise = operation->definition ? operation->definition->blockwise_inputs : 0;
+    for (size_t i = 0; i < op->input_count; i++) {
+        if (op->inputs[i] == ELK_NO_TENSOR) continue;
+        if (!elk_has_bit(blockwise, i)) ELK_TRY(expect_no_blocks(p->tensors[op->inputs[i]]));
+        ELK_TRY(claim_for_reading(p, op->inputs[i], elk_has_bit(narrow, i)));
+    }
+    for (size_t i = 0; i < op->intermediate_count; i++) {
         ELK_TRY(expect_supported(p->tensors[op->intermediates[i]]));
+        ELK_TRY(expect_no_blocks(p->tensors[op->intermediates[i]]));
+    }
     ELK_REQUIRE(op->output_count > 0 || elk_is_dynamic(operation), "it has no output");
     for (size_t i = 0; i < op->output_count; i++) {
         const elk_tensor *output = p->tensors[op->outputs[i]];
         ELK_TRY(expect_supported(output));
+        ELK_TRY(expect_no_blocks(output));
         ELK_REQUIRE(!p->uses[op->outputs[i]].has_value && !output->is_variable,
                     "its output '%s' already has a value", output->name);
         ELK_SUPPORT(!output->is_resource || op->code == ELK_OP_VAR_HANDLE ||
@@ -254,8 +279,10 @@ elk_status elk_create_operations(elk_function *function, elk_created_op *operati
                     budget,
                     elk_region_allocate(&temporary, tensor_count, sizeof(elk_tensor *)),
                     elk_region_allocate(&temporary, tensor_count, sizeof(tensor_use))};
+    creation->pass = &p;
     const elk_status status =
         p.tensors && p.uses ? create_all(&p, operations, count) : elk_out_of_memory();
+    creation->pass = NULL;
     for (size_t i = 0; p.uses && i < tensor_count; i++)
         elk_region_move(&p.uses[i].folded, creation->memory);
     elk_region_free(&temporary);

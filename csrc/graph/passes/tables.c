@@ -23,7 +23,7 @@ static int32_t common_source(const elk_plan *plan, const elk_operator *op)
         const elk_tensor *input = &plan->values[op->inputs[i]].tensor;
         if (is_constant(plan, op->inputs[i]) && input->count == 1) continue;
         if (is_constant(plan, op->inputs[i]) || input->is_variable ||
-            input->count != output->count || input->scale_count > 1)
+            input->count != output->count || input->scale_count > 1 || input->blocks)
             return ELK_NO_TENSOR;
         const elk_value *home = elk_plan_home(plan, op->inputs[i]);
         if (!home->table && !is_8_bit(input)) return ELK_NO_TENSOR;

@@ -30,6 +30,7 @@ EMULATE_LANES(cvtepu8_epi16, uint16_t, uint8_t, a[i])
 
 EMULATE_LANES(cvtepu8_epi32, uint32_t, uint8_t, a[i])
 EMULATE_LANES(cvtepi16_epi32, int32_t, int16_t, a[i])
+EMULATE_LANES(cvtepu16_epi32, uint32_t, uint16_t, a[i])
 EMULATE_LANES(cvtepi32_epi8, uint8_t, uint32_t, i < 16 ? (uint8_t)a[i] : 0)
 EMULATE_LANES(cvtepi32_ps, float, int32_t, (float)a[i])
 EMULATE_LANES(floor_ps, int32_t, float, fabsf(a[i]) < 0x1p31f ? (int32_t)floorf(a[i]) : INT32_MIN)
@@ -88,6 +89,7 @@ static inline simde__m512 emulated_fmadd_down(simde__m512 a, simde__m512 b, simd
 #undef _mm_mask_storeu_epi8
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi16_epi32
+#undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepi32_ps
 #undef _mm512_cvt_roundps_epi32
@@ -95,6 +97,7 @@ static inline simde__m512 emulated_fmadd_down(simde__m512 a, simde__m512 b, simd
 #undef _mm512_maskz_loadu_epi8
 #define _mm512_cvtepu8_epi32(a) EMULATED_UNARY(cvtepu8_epi32, _mm512_castsi128_si512(a))
 #define _mm512_cvtepi16_epi32(a) EMULATED_UNARY(cvtepi16_epi32, _mm512_castsi256_si512(a))
+#define _mm512_cvtepu16_epi32(a) EMULATED_UNARY(cvtepu16_epi32, _mm512_castsi256_si512(a))
 #define _mm512_cvtepi32_epi8(a) _mm512_castsi512_si128(EMULATED_UNARY(cvtepi32_epi8, a))
 #define _mm512_cvtepi32_ps(a) _mm512_castsi512_ps(EMULATED_UNARY(cvtepi32_ps, a))
 #define _mm512_cvt_roundps_epi32(a, mode)                                                          \

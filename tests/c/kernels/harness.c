@@ -17,6 +17,7 @@ static const struct {
 } families[] = {
     {"elementwise", check_elementwise},
     {"matrix", check_matrix},
+    {"narrow", check_narrow},
     {"signal", check_signal},
 };
 

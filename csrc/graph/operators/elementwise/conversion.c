@@ -1,6 +1,7 @@
 /* QUANTIZE, DEQUANTIZE and CAST: the same values in another type. */
 #include "graph/operators/elementwise/elementwise.h"
 #include "graph/operators/elementwise/mapping.h"
+#include "graph/operators/narrow/narrow.h"
 #include "kernels/kernels.h"
 
 /* How the integers of a tensor, or of one of its channels, stand for reals. */
@@ -251,6 +252,8 @@ elk_status elk_reshape_quantize(elk_step *step)
 elk_status elk_create_dequantize(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
+    if (input->blocks) return elk_create_blockwise_dequantize(step);
+    ELK_TRY(elk_step_expand(step, 0));
     if (!elk_is_half(step->outputs[0]->dtype) || elk_is_real(input->dtype))
         ELK_TRY(elk_expect_output(step, 0, ELK_FLOAT32));
     if (elk_is_real(input->dtype)) return elk_create_cast(step);
@@ -259,5 +262,6 @@ elk_status elk_create_dequantize(elk_step *step)
 
 elk_status elk_reshape_dequantize(elk_step *step)
 {
+    if (step->inputs[0]->blocks) return elk_reshape_blockwise_dequantize(step);
     return reshape_conversion(step, step->inputs[0], step->outputs[0], dequantize_channels);
 }

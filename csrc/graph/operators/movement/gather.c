@@ -1,4 +1,4 @@
-/* GATHER, GATHER_ND, EMBEDDING_LOOKUP and ONE_HOT, which take indices at run time. */
+/* GATHER, GATHER_ND and ONE_HOT, which take indices at run time. */
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/numbers.h"
 
@@ -114,22 +114,6 @@ static elk_status reshape_gather_nd(elk_step *step)
     return plan_picks(step, 0, 0, 0, depth, indices->rank - 1);
 }
 
-static elk_status create_embedding_lookup(elk_step *step)
-{
-    ELK_SUPPORT(step->inputs[1]->dtype == step->outputs[0]->dtype,
-                "its table is %s and its output %s; convert the model without dynamic-range "
-                "quantization",
-                elk_dtype_name(step->inputs[1]->dtype), elk_dtype_name(step->outputs[0]->dtype));
-    return elk_expect_type(step->inputs[0], INDEX_TYPES);
-}
-
-static elk_status reshape_embedding_lookup(elk_step *step)
-{
-    ELK_TRY(elk_expect_rank(step->inputs[0], 1, 1));
-    ELK_TRY(elk_expect_rank(step->inputs[1], 2, ELK_MAX_RANK));
-    return plan_picks(step, 1, 0, 0, 1, 1);
-}
-
 /* The indices are (outer, inner), and the output is (outer, depth, inner). */
 typedef struct one_hot {
     elk_dtype index_type;
@@ -202,17 +186,6 @@ const elk_operator_definition elk_gather_nd_operator = {
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
     .note = "int16, int32 or int64 indices",
-    .accepts_empty = true,
-};
-
-const elk_operator_definition elk_embedding_lookup_operator = {
-    .code = ELK_OP_EMBEDDING_LOOKUP,
-    .create = create_embedding_lookup,
-    .reshape = reshape_embedding_lookup,
-    .min_inputs = 2,
-    .types = ELK_TYPES_ALL,
-    .typed_input = 1,
-    .note = "the output has the table's type",
     .accepts_empty = true,
 };
 

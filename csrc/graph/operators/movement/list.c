@@ -33,7 +33,6 @@ const elk_operator_definition *const elk_movement_operators[] = {
     &elk_range_operator,
     &elk_gather_operator,
     &elk_gather_nd_operator,
-    &elk_embedding_lookup_operator,
     &elk_one_hot_operator,
     NULL,
 };

@@ -12,8 +12,7 @@ extern const elk_operator_definition elk_reshape_operator, elk_squeeze_operator,
     elk_depth_to_space_operator, elk_space_to_batch_operator, elk_batch_to_space_operator,
     elk_tile_operator, elk_broadcast_to_operator, elk_fill_operator, elk_zeros_like_operator,
     elk_shape_operator, elk_rank_operator, elk_broadcast_args_operator, elk_range_operator,
-    elk_gather_operator, elk_gather_nd_operator, elk_embedding_lookup_operator,
-    elk_one_hot_operator;
+    elk_gather_operator, elk_gather_nd_operator, elk_one_hot_operator;
 
 static inline bool elk_same_quantization(const elk_tensor *a, const elk_tensor *b)
 {
