@@ -124,6 +124,7 @@ REFUSED = {
     "length is 400, and must be a power of two": signal_cases.transform((1, 400), [1, 400]),
     "length is 0, and must be a power of two": signal_cases.transform((1, 4), [0, 4]),
     "length is 33554432, and the limit is 16777216": signal_cases.transform((1, 4), [1, 2**25]),
+    "height is 2097152, and the limit is 1048576": signal_cases.transform((1, 4), [2**21, 2]),
     "has 1 values, and must have 2": signal_cases.transform((1, 4), [4]),
     "must have 2 to": signal_cases.transform((4,), [1, 4]),
     "is float32, and must be complex64": signal_cases.transform((1, 4), [1, 4], "float32"),
@@ -138,6 +139,7 @@ REFUSED = {
     "41 coefficients": signal_cases.mfcc((1, 1, 9), coefficients=41),
     "4097 filter bank channels, and the limit is 4096": signal_cases.mfcc((1, 1, 9), bands=4097),
     "has 1 bins": signal_cases.mfcc((1, 1, 1)),
+    "has 16777217 bins": signal_cases.mfcc((1, 1, 2**24 + 1)),
     "must have 3 dimensions": signal_cases.mfcc((1, 9)),
     "has 2 values, and must have 1": signal_cases.mfcc((1, 1, 9), rate=[8000, 8000]),
 }

@@ -9,6 +9,7 @@ enum { FIELD_ALGORITHM = 0 };
 enum { ALGORITHM_DEFAULT, ALGORITHM_PHILOX, ALGORITHM_THREEFRY };
 enum { OUTPUT_STATE, OUTPUT_BITS };
 enum { STATE_KEY, STATE_COUNTER, STATE_UPPER_COUNTER };
+enum { WORK_OF_A_WORD = 16 };
 
 typedef struct generation {
     elk_random_bits generate;
@@ -37,7 +38,7 @@ static elk_status run_generation(const elk_run *run)
     uint64_t *next = run->outputs[OUTPUT_STATE];
     memcpy(next, run->inputs[0], plan->state_count * sizeof *next);
     next[STATE_COUNTER] += plan->blocks;
-    return elk_parallel_for(run, plan->blocks, 4 * plan->block_words, generate_blocks);
+    return elk_parallel_for(run, plan->blocks, WORK_OF_A_WORD * plan->block_words, generate_blocks);
 }
 
 static elk_status create_generation(elk_step *step)
@@ -70,7 +71,7 @@ static elk_status reshape_generation(elk_step *step)
     plan.state_count = state->count;
     plan.words = bits->bytes / sizeof(uint32_t);
     plan.blocks = elk_divide_up(plan.words, plan.block_words);
-    step->other_work = (uint64_t)plan.words * 16;
+    step->other_work = (uint64_t)plan.words * WORK_OF_A_WORD;
     return elk_step_finish(step, run_generation, &plan, sizeof plan);
 }
 

@@ -3,7 +3,7 @@
 #include "graph/operators/parallel.h"
 #include "graph/operators/signal/signal.h"
 
-enum { INPUT_LENGTHS = 1 };
+enum { INPUT_LENGTHS = 1, MAX_HEIGHT = 1 << 20 };
 
 typedef struct transform {
     elk_fft across, down;
@@ -111,6 +111,8 @@ static elk_status reshape_transform(elk_step *step)
     ELK_TRY(elk_expect_rank(step->inputs[0], 2, ELK_MAX_RANK));
     int32_t lengths[2];
     ELK_TRY(elk_constant_list(step->inputs[INPUT_LENGTHS], 2, lengths));
+    ELK_SUPPORT(lengths[0] <= MAX_HEIGHT, "the transform's height is %d, and the limit is %d",
+                lengths[0], MAX_HEIGHT);
     elk_shape shape = step->inputs[0]->shape;
     int32_t *sides = shape.dims + shape.rank - 2;
     transform plan = {.input_height = (size_t)sides[0], .input_width = (size_t)sides[1]};

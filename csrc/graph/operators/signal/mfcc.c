@@ -97,7 +97,8 @@ static const char *compute_frames(const elk_run *run, size_t first, size_t end, 
 
 static size_t frame_work(const cepstrum *plan)
 {
-    return 2 * plan->bins + plan->bands * plan->coefficients;
+    enum { WORK_OF_A_LOGARITHM = 128 };
+    return 2 * plan->bins + plan->bands * (WORK_OF_A_LOGARITHM + plan->coefficients);
 }
 
 static elk_status run_cepstrum(const elk_run *run)
@@ -108,7 +109,7 @@ static elk_status run_cepstrum(const elk_run *run)
         return elk_fail(ELK_INVALID_ARGUMENT, "the sample rate is %d, and must be positive", rate);
     if (design_filters(plan, rate, run->shared_scratch))
         return elk_parallel_for(run, plan->frames, frame_work(plan), compute_frames);
-    /* As TensorFlow and LiteRT do, so a model was trained on these zeros too. */
+    /* LiteRT gives zeros for such filters, and no error. */
     memset(run->outputs[0], 0, plan->frames * plan->coefficients * sizeof(float));
     return ELK_OK;
 }
@@ -160,7 +161,9 @@ static elk_status reshape_cepstrum(elk_step *step)
     elk_shape shape = step->inputs[0]->shape;
     plan.frames = elk_shape_product(&shape, 0, 2);
     plan.bins = (size_t)shape.dims[2];
-    ELK_REQUIRE(plan.bins >= 2, "its spectrogram has %zu bins, and needs at least 2", plan.bins);
+    ELK_SUPPORT(plan.bins >= 2 && plan.bins <= ELK_MAX_FFT_LENGTH,
+                "its spectrogram has %zu bins, and must have from 2 to %d", plan.bins,
+                ELK_MAX_FFT_LENGTH);
     shape.dims[2] = (int32_t)plan.coefficients;
     ELK_TRY(elk_step_output(step, 0, ELK_FLOAT32, &shape));
     step->multiply_adds = (uint64_t)plan.frames * frame_work(&plan);
