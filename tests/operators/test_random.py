@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import elkhorn
+from elkhorn import compat
 from support import oracle, signal_cases
 from support.server import Server
 from support.signal_cases import ALGORITHMS, DISTRIBUTIONS, distribution, multinomial
@@ -20,25 +20,8 @@ def device():
         yield device
 
 
-def reference_sequence(model, calls):
-    """The outputs of one LiteRT interpreter for each list of inputs."""
-    interpreter = Interpreter(
-        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    interpreter.allocate_tensors()
-    results = []
-    for inputs in calls:
-        for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
-            interpreter.set_tensor(detail["index"], array)
-        interpreter.invoke()
-        results.append(
-            [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
-        )
-    return results
-
-
 def assert_sequence(package, model, calls):
-    for inputs, wanted in zip(calls, reference_sequence(model, calls), strict=True):
+    for inputs, wanted in zip(calls, oracle.run_reference_in_turn(model, calls), strict=True):
         oracle.assert_close(package.run(inputs), wanted, rtol=3e-7, atol=0)
 
 
@@ -97,6 +80,19 @@ def test_a_failed_request_leaves_the_position(device):
     with pytest.raises(elkhorn.InvalidArgumentError, match="GATHER"):
         package.run([np.array([9], np.int32)])
     assert_sequence(package, model, [[np.array([2], np.int32)]] * 2)
+
+
+def test_compat_restarts_the_sequence_at_a_resize_as_litert_does():
+    model = multinomial((-1, 9), 8, (1, 2))
+    calls = [[np.zeros((rows, 9), np.float32)] for rows in (1, 1, 2, 2, 1)]
+    interpreter = compat.Interpreter(model_content=model)
+    [given], [drawn] = interpreter.get_input_details(), interpreter.get_output_details()
+    for [logits], [wanted] in zip(calls, oracle.run_reference_in_turn(model, calls), strict=True):
+        interpreter.resize_tensor_input(given["index"], logits.shape)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(given["index"], logits)
+        interpreter.invoke()
+        np.testing.assert_array_equal(interpreter.get_tensor(drawn["index"]), wanted)
 
 
 def test_a_pool_and_a_server_keep_one_sequence_for_each_package():
@@ -176,6 +172,14 @@ FAILING = {
     r"logits have the shape \(2\)": multinomial((2,), 1, UNSEEDED),
     "must be one value": multinomial((1, 2), [1, 1], UNSEEDED),
 }
+
+
+def test_too_many_classes_are_refused(device):
+    logits = np.zeros((0, 2**26 + 1), np.float32)
+    with pytest.raises(
+        elkhorn.UnsupportedError, match="67108865 classes, and the limit is 67108864"
+    ):
+        device.load(multinomial(logits.shape, 1, UNSEEDED)).run([logits])
 
 
 @pytest.mark.parametrize("message", FAILING)

@@ -31,13 +31,18 @@ def random_array(rng, shape, dtype):
 
 def run_reference(model, inputs):
     """The outputs of LiteRT's reference kernels for the bytes of a model."""
+    return run_reference_in_turn(model, [inputs])[0]
+
+
+def run_reference_in_turn(model, calls):
+    """The same for each list of inputs, on one interpreter that keeps its state."""
     interpreter = Interpreter(
         model_content=model,
         experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
         # Otherwise LiteRT may work in place on a tensor whose RESHAPE is still needed.
         experimental_preserve_all_tensors=True,
     )
-    return _invoke(interpreter, inputs)
+    return [_invoke(interpreter, inputs) for inputs in calls]
 
 
 def run_default(model, inputs):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -104,6 +105,12 @@ class Declarations:
             for number, subgraph in enumerate(self.subgraphs)
             for index in range(subgraph.tensor_count)
         )
+
+    @cached_property
+    def has_no_variables(self) -> bool:
+        """Then its only state, if it has any, is that of seeded random operators."""
+        subgraphs = range(len(self.subgraphs))
+        return not (self.has_resources() or any(map(self.native.has_variable_tensors, subgraphs)))
 
     def tensor(self, subgraph: int, index: int) -> Tensor:
         """Programs ask for the inputs' and outputs' details on every frame, so it remembers."""

@@ -92,11 +92,15 @@ class Graph:
         return self._output_shapes(shapes)
 
     def allocate(self, runnable: Runnable) -> None:
-        """As in TensorFlow Lite, it resets the variable tensors but no resource variable."""
+        """As in TensorFlow Lite, it resets the variable tensors and the seeded random operators,
+        but no resource variable."""
         input_shapes = tuple(self.shape(tensor.tensor_index) for tensor in runnable.inputs)
         output_shapes, are_dynamic = self._infer_outputs(runnable, input_shapes)
         has_old_state = self._shapes and runnable.stateful
-        if has_old_state and self._file.native.has_variable_tensors(self.subgraph):
+        file = self._file
+        if has_old_state and (
+            file.has_no_variables or file.native.has_variable_tensors(self.subgraph)
+        ):
             runnable._package.reset_state()
         tensors = (*runnable.outputs, *runnable.inputs)
         arrays = {
