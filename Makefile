@@ -23,7 +23,7 @@ demo: install
 test: test-c test-threads test-kernels test-python test-soak
 
 test-full: PYTEST_ARGS =
-test-full: wheel test test-aarch64 test-current-grpc test-linux-usb
+test-full: wheel build/birdnetlib.stamp test test-aarch64 test-current-grpc test-linux-usb
 
 $(VENV)/build.stamp: pyproject.toml
 	scripts/install-system-packages $(BUILD_PACKAGES)
@@ -34,7 +34,7 @@ $(VENV)/build.stamp: pyproject.toml
 
 $(VENV)/test.stamp: $(VENV)/build.stamp
 	scripts/install-system-packages $(TEST_PACKAGES)
-	$(BIN)/python -m pip install --quiet --group test
+	$(BIN)/python -m pip install --quiet --group test --group wake-words
 	touch $@
 
 $(VENV)/lint.stamp: $(VENV)/test.stamp
@@ -147,6 +147,11 @@ fuzz: $(VENV)/test.stamp
 	cmake --build build/fuzz --target fuzzers
 	$(CTEST) --test-dir build/fuzz --tests-regex write_seeds
 	$(BIN)/python tests/fuzz/search.py build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+# For a slow test, which needs BirdNET's models but none of the package's large dependencies.
+build/birdnetlib.stamp: $(VENV)/build.stamp
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/birdnetlib --group birdnet
+	touch $@
 
 PYTEST_ARGS ?= -m 'not slow'
 
