@@ -13,7 +13,7 @@ set(avx512vnni_flags ${avx512_flags} -mavx512vnni)
 set(neondot_flags -march=armv8.2-a+dotprod)
 
 # A target of their own, so that the kernel harness can be built without the rest of the core.
-file(GLOB sources CONFIGURE_DEPENDS *.c matrix/*.c narrow/*.c elementwise/*.c image/*.c signal/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c matrix/*.c narrow/*.c elementwise/*.c image/*.c recurrent/*.c signal/*.c)
 add_library(elkhorn_kernels OBJECT ${sources})
 target_include_directories(elkhorn_kernels PUBLIC .. ../include)
 target_compile_definitions(elkhorn_kernels PUBLIC _GNU_SOURCE)

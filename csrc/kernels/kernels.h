@@ -6,6 +6,7 @@
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/matrix/matrix.h"
 #include "kernels/narrow/narrow.h"
+#include "kernels/recurrent/recurrent.h"
 #include "kernels/signal/signal.h"
 
 /* Each level needs all that the one before it does. */
@@ -28,6 +29,7 @@ typedef struct elk_kernels {
     elk_narrow_kernels narrow;
     elk_elementwise_kernels elementwise;
     elk_signal_kernels signal;
+    elk_recurrent_kernels recurrent;
 } elk_kernels;
 
 /* Takes the highest level that the processor has and that $ELKHORN_KERNELS allows.

@@ -17,9 +17,9 @@ from support import (
 )
 from support import dwn1_writer as packages
 from support.dwn1_writer import Buffer, Data, Executable, Layer, package, tiled
-from support.lstm_cases import VARIANTS, build_lstm
 from support.random_graph import random_graph
 from support.random_program import random_program
+from support.recurrent_cases import seeds as recurrent_seeds
 from support.sparse_cases import densified
 from support.tflite_writer import Model
 
@@ -214,9 +214,7 @@ def tflite():
         yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed), dtype)[0]
     yield decoder_cases.suppression(9, 4, 0.5, 0.1)
     yield decoder_cases.suppression(9, 4, 0.5, 0.1, 0.4)
-    for dtype in ("float32", "int8"):
-        for variants in ((), VARIANTS[1:], VARIANTS):
-            yield build_lstm(np.random.default_rng(3), dtype, variants)[0]
+    yield from recurrent_seeds()
     for dtype in FLOAT + BYTES:
         yield from (_block(dtype, side, stride) for side in (2, 3, 5) for stride in (1, 2))
         yield _side_by_side(dtype)

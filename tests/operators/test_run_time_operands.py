@@ -7,9 +7,9 @@ import pytest
 
 import elkhorn
 from support.arithmetic import Operand, build, constant, operand, pairs, result, result_like
-from support.lstm_cases import build_lstm
 from support.model_variants import with_open_shapes
 from support.oracle import assert_close, assert_operator, random_array, run_elkhorn, run_reference
+from support.recurrent_cases import build_lstm
 from support.tflite_writer import Model
 
 X = np.arange(60, dtype="float32").reshape(3, 4, 5)

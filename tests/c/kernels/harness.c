@@ -15,10 +15,8 @@ static const struct {
     const char *name;
     void (*check)(harness *h);
 } families[] = {
-    {"elementwise", check_elementwise},
-    {"matrix", check_matrix},
-    {"narrow", check_narrow},
-    {"signal", check_signal},
+    {"elementwise", check_elementwise}, {"matrix", check_matrix}, {"recurrent", check_recurrent},
+    {"narrow", check_narrow},           {"signal", check_signal},
 };
 
 typedef struct options {

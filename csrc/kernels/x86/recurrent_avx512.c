@@ -1,0 +1,10 @@
+/* The recurrent kernels for AVX-512. */
+#define VECTOR_BYTES 64
+#include "kernels/x86/recurrent_primitives.h"
+
+#include "kernels/recurrent/dot_products.h"
+
+void elk_recurrent_init_avx512(elk_recurrent_kernels *kernels)
+{
+    *kernels = (elk_recurrent_kernels)ELK_RECURRENT_KERNELS;
+}
