@@ -5,7 +5,7 @@ import pytest
 
 import elkhorn
 from support.arithmetic import generators, pick
-from support.decoder_cases import detection, posenet, random_pose_maps, suppression
+from support.decoder_cases import detection, pose_masks, posenet, random_pose_maps, suppression
 from support.oracle import assert_operator, run_elkhorn, run_reference
 
 
@@ -35,6 +35,15 @@ def test_detection_matches_the_reference(dtype, is_regular, background):
 def test_detection_reports_several_classes_of_a_box(seed):
     model, inputs = detection(seed, distinct=True, max_classes_per_detection=3)
     assert assert_same_detections(model, inputs, rows_per_detection=3) > 0
+
+
+def test_detection_may_ask_for_no_results():
+    assert assert_same_detections(*detection(0, max_detections=0)) == 0
+
+
+def test_detection_ignores_spare_anchors():
+    model, inputs = detection(0, spare_anchors=3)
+    assert assert_same_detections(model, inputs) > 0
 
 
 def test_detection_that_finds_nothing_gives_zeros():
@@ -86,6 +95,36 @@ def test_posenet_keeps_keypoints_on_the_grid_whatever_the_offsets(value):
     keypoints, _, _, count = run_elkhorn(model, inputs)
     assert count[0] > 0
     assert ((keypoints >= 0) & (keypoints <= (64, 80))).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
+def test_bodypix_gives_each_cell_to_the_nearest_pose(dtype):
+    owners = 0
+    for rng in generators(8):
+        maps = random_pose_maps(rng, masks=True, grid=rng.integers(1, 12, 2))
+        poses = run_elkhorn(*posenet(maps[:3], dtype))
+        masks = pose_masks(posenet(maps)[1][3], poses[0], poses[3], 16)
+        assert_operator(*posenet(maps, dtype), [*poses, masks])
+        owners += masks.any((2, 3)).sum()
+    assert owners > 20
+
+
+def test_bodypix_gives_every_cell_to_the_first_mask_if_it_finds_nobody():
+    *_, count, masks = run_elkhorn(*posenet(random_pose_maps(0, masks=True), score_threshold=0.999))
+    assert count.tolist() == [0]
+    assert masks[0, 0].all() and not masks[0, 1:].any()
+
+
+def test_bodypix_gives_each_cell_one_owner_whatever_the_offsets():
+    model, inputs = posenet(random_pose_maps(1, masks=True))
+    inputs[3].flat = [np.nan, np.inf, -np.inf]
+    *_, count, masks = run_elkhorn(model, inputs)
+    assert count[0] > 1 and (masks.sum(1) == 1).all()
+
+
+def test_bodypix_needs_long_offsets_on_the_same_grid():
+    with pytest.raises(elkhorn.InvalidModelError, match=r"must be \(1, 5, 6, 34\)"):
+        run_elkhorn(*posenet([*random_pose_maps(0), np.zeros((1, 6, 5, 34))]))
 
 
 @pytest.mark.parametrize("sigma", [[], [0.0], [0.4]], ids=["V4", "V5", "soft V5"])

@@ -6,7 +6,7 @@ from support.tflite_writer import Model
 
 
 def _decoder(name, model, inputs, options):
-    outputs = [model.tensor((), "float32") for _ in range(4)]
+    outputs = [model.tensor((), "float32") for _ in range(len(inputs) + 1)]
     model.custom(name, inputs, outputs, {k: v for k, v in options.items() if v is not None})
     return model.build(outputs)
 
@@ -22,7 +22,7 @@ def _input(model, arrays, reals, dtype, scale, zero_point):
     return model.input(reals.shape, dtype, scale, zero_point)
 
 
-def detection(seed, dtype="float32", *, background=1, distinct=False, **options):
+def detection(seed, dtype="float32", *, background=1, distinct=False, spare_anchors=0, **options):
     """With `distinct`, no two float32 scores are equal."""
     rng, model, arrays = np.random.default_rng(seed), Model(), []
     anchors, classes = int(rng.integers(20, 120)), int(rng.integers(3, 40))
@@ -31,7 +31,7 @@ def detection(seed, dtype="float32", *, background=1, distinct=False, **options)
     inputs = [
         _input(model, arrays, rng.normal(size=(1, anchors, 4 + seed % 2)), dtype, 1 / 32, 128),
         _input(model, arrays, scores, dtype, 1 / 256, 0),
-        _input(model, arrays, sizes, dtype, 1 / 256, 0),
+        _input(model, arrays, np.pad(sizes, [(0, spare_anchors), (0, 0)]), dtype, 1 / 256, 0),
     ]
     if distinct:
         arrays[1] = scores.astype(np.float32)
@@ -48,19 +48,37 @@ def detection(seed, dtype="float32", *, background=1, distinct=False, **options)
 
 
 def posenet(maps, dtype="float32", **options):
-    """`maps` are the heat map's logits and the short and mid offsets, in pixels."""
+    """`maps` are the heat map's logits and the short, mid and any long offsets, in pixels."""
     model, arrays = Model(), []
     inputs = [
         _input(model, arrays, reals, dtype, scale, 128)
-        for reals, scale in zip(maps, (1 / 8, 1 / 2, 1), strict=True)
+        for reals, scale in zip(maps, (1 / 8, 1 / 2, 1, 1), strict=False)
     ]
     defaults = {"max_detections": 5, "score_threshold": 0.2, "stride": 16, "nms_radius": 10.0}
     return _decoder("PosenetDecoderOp", model, inputs, defaults | options), arrays
 
 
-def random_pose_maps(seed):
+def random_pose_maps(seed, *, masks=False, grid=(5, 6)):
     rng = np.random.default_rng(seed)
-    return [rng.normal(0, spread, (1, 5, 6, n)) for spread, n in ((3, 17), (8, 34), (30, 64))]
+    kinds = [(3, 17), (8, 34), (30, 64), *[(20, 34)] * masks]
+    return [rng.normal(0, spread, (1, *grid, n)) for spread, n in kinds]
+
+
+def pose_masks(long_offsets, keypoints, count, stride):
+    """libcoral's rule for BodyPix's masks, from the offsets in pixels and the decoded poses."""
+    grid = np.array(long_offsets.shape[1:3])
+    offsets = long_offsets.reshape(*grid, 2, 17).swapaxes(2, 3) / stride
+    votes = np.moveaxis(np.indices(grid, float), 0, -1)[:, :, None].repeat(17, 2)
+    for _ in range(3):
+        low, fraction = votes.astype(int), votes % 1
+        for corner in np.ndindex(2, 2):
+            y, x = np.moveaxis(np.minimum(low + corner, grid - 1), -1, 0)
+            weights = np.where(corner, fraction, 1 - fraction).prod(-1, keepdims=True)
+            votes = votes + weights * offsets[y, x, np.arange(17)]
+        votes = votes.clip(0, grid - 1)
+    poses = keypoints[0, : max(int(count[0]), 1), None, None]
+    owners = ((votes * stride - poses) ** 2).sum((3, 4)).argmin(0)
+    return np.float32([[owners == row for row in range(keypoints.shape[1])]])
 
 
 def suppression(boxes, limit, *reals):

@@ -54,6 +54,13 @@ def has_channels_fixed_by_scales(model):
     return any(_has_several_scales(graph.tensors[i]) for i in [*graph.inputs, *graph.outputs])
 
 
+def with_output(model, name):
+    """Makes the tensor of this name one more output."""
+    tables, graph = _read(model)
+    graph.outputs = [*graph.outputs, [x.name for x in graph.tensors].index(name.encode())]
+    return _write(tables)
+
+
 def with_open_shapes(model):
     """Opens every dimension of each input that has at most one scale.
 

@@ -185,10 +185,12 @@ static elk_status read_options(const elk_operator *op, detector *plan)
     static const char *const divisor_keys[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
     elk_custom_options options;
     elk_custom_options_open(&options, op);
-    float is_regular;
+    float is_regular, most;
     ELK_TRY(elk_real_option(&options, "use_regular_nms", 0, &is_regular));
     plan->is_regular = is_regular != 0;
-    ELK_TRY(elk_count_option(&options, "max_detections", NAN, &plan->max_detections));
+    ELK_TRY(elk_real_option(&options, "max_detections", NAN, &most));
+    if (most != 0 || plan->is_regular) /* only fast suppression may ask for none */
+        ELK_TRY(elk_count_option(&options, "max_detections", NAN, &plan->max_detections));
     ELK_TRY(
         elk_count_option(&options, "max_classes_per_detection", 1, &plan->classes_per_detection));
     if (plan->is_regular)
@@ -208,12 +210,12 @@ static elk_status read_shapes(const elk_step *step, detector *plan)
     const elk_shape *scores = &step->inputs[IN_SCORES]->shape;
     const elk_shape *anchors = &step->inputs[IN_ANCHORS]->shape;
     const int32_t count = codes->dims[1];
-    ELK_REQUIRE(codes->rank == 3 && codes->dims[0] == 1 && codes->dims[2] >= CODE_VALUES &&
-                    elk_shape_equal(scores, &(elk_shape){3, {1, count, scores->dims[2]}}) &&
-                    elk_shape_equal(anchors, &(elk_shape){2, {count, CODE_VALUES}}),
-                "its inputs are %s, %s and %s, and must be (1, N, 4 or more), (1, N, C) and (N, 4)",
-                elk_shape_text(codes).text, elk_shape_text(scores).text,
-                elk_shape_text(anchors).text);
+    ELK_REQUIRE(
+        codes->rank == 3 && codes->dims[0] == 1 && codes->dims[2] >= CODE_VALUES &&
+            elk_shape_equal(scores, &(elk_shape){3, {1, count, scores->dims[2]}}) &&
+            anchors->rank == 2 && anchors->dims[0] >= count && anchors->dims[1] == CODE_VALUES,
+        "its inputs are %s, %s and %s, and must be (1, N, 4 or more), (1, N, C) and (N, 4)",
+        elk_shape_text(codes).text, elk_shape_text(scores).text, elk_shape_text(anchors).text);
     plan->anchors = (size_t)count;
     plan->code_stride = (size_t)codes->dims[2];
     plan->score_stride = (size_t)scores->dims[2];

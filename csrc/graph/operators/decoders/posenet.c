@@ -1,19 +1,24 @@
-/* PosenetDecoderOp: people's poses from PoseNet's heat maps and offsets.
+/* PosenetDecoderOp: people's poses from PoseNet's heat maps and offsets, and BodyPix's masks.
  *
  * Positions are in cells of the grid until they are written out. */
 #include <math.h>
 
 #include "graph/operators/decoders/decoders.h"
+#include "graph/operators/parallel.h"
 #include "graph/operators/ranking.h"
 
-enum { IN_HEAT, IN_SHORT_OFFSETS, IN_MID_OFFSETS, INPUT_COUNT };
-enum { OUT_KEYPOINTS, OUT_KEYPOINT_SCORES, OUT_POSE_SCORES, OUT_COUNT, OUTPUT_COUNT };
-enum { KEYPOINTS = 17, EDGES = KEYPOINTS - 1, REFINEMENTS = 5 };
+/* Only BodyPix has the last input and the last output. */
+enum { IN_HEAT, IN_SHORT_OFFSETS, IN_MID_OFFSETS, IN_LONG_OFFSETS, INPUT_COUNT };
+enum { OUT_KEYPOINTS, OUT_KEYPOINT_SCORES, OUT_POSE_SCORES, OUT_COUNT, OUT_MASKS, OUTPUT_COUNT };
+enum { KEYPOINTS = 17, EDGES = KEYPOINTS - 1, REFINEMENTS = 5, LONG_MOVES = 3 };
 
-/* Each move along an edge reads y and x at four corners. */
-enum { READS_FOR_A_POSE = EDGES * (1 + REFINEMENTS) * 2 * 4 };
+/* Each move reads y and x at four corners. */
+enum {
+    READS_FOR_A_POSE = EDGES * (1 + REFINEMENTS) * 2 * 4,
+    READS_FOR_A_CELL = KEYPOINTS * LONG_MOVES * 2 * 4,
+};
 
-static const int32_t channels[INPUT_COUNT] = {KEYPOINTS, 2 * KEYPOINTS, 4 * EDGES};
+static const int32_t channels[INPUT_COUNT] = {KEYPOINTS, 2 * KEYPOINTS, 4 * EDGES, 2 * KEYPOINTS};
 
 /* The skeleton as a tree from the nose, each edge after the one that leads to it. */
 static const struct {
@@ -34,6 +39,7 @@ typedef struct decoder {
     elk_real_format formats[INPUT_COUNT];
     size_t height, width, max_poses;
     float stride, radius, threshold, threshold_logit;
+    bool has_masks;
     size_t ranking_bytes; /* the scratch memory holds the ranking, then poses, then their scores */
 } decoder;
 
@@ -135,15 +141,19 @@ static void rank_roots(const elk_run *run, elk_ranking *roots)
     elk_ranking_order(roots);
 }
 
+static float squared_distance(point a, point b)
+{
+    const float down = a.y - b.y, across = a.x - b.x;
+    return down * down + across * across;
+}
+
 /* Whether one of `count` poses has this keypoint within the radius of `at`. */
 static bool is_taken(const decoder *plan, const pose *poses, size_t count, size_t keypoint,
                      point at)
 {
-    for (size_t i = 0; i < count; i++) {
-        const point other = poses[i].keypoints[keypoint];
-        const float down = other.y - at.y, across = other.x - at.x;
-        if (down * down + across * across <= plan->radius * plan->radius) return true;
-    }
+    for (size_t i = 0; i < count; i++)
+        if (squared_distance(poses[i].keypoints[keypoint], at) <= plan->radius * plan->radius)
+            return true;
     return false;
 }
 
@@ -192,6 +202,63 @@ static void write_pose(const elk_run *run, size_t row, const pose *found, float 
     ((float *)run->outputs[OUT_POSE_SCORES])[row] = score;
 }
 
+/* Where the long offsets say that the keypoints of the person in this cell are, in pixels. */
+static void vote(const elk_run *run, point from, point *votes)
+{
+    const decoder *plan = run->parameters;
+    for (size_t k = 0; k < KEYPOINTS; k++) votes[k] = from;
+    for (int i = 0; i < LONG_MOVES; i++)
+        for (size_t k = 0; k < KEYPOINTS; k++)
+            votes[k] = displace(run, IN_LONG_OFFSETS, votes[k], k, KEYPOINTS);
+    for (size_t k = 0; k < KEYPOINTS; k++)
+        votes[k] = (point){votes[k].y * plan->stride, votes[k].x * plan->stride};
+}
+
+/* The first of the written poses with the least sum of squared distances from the votes. */
+static size_t nearest_pose(const elk_run *run, const point *votes, size_t count)
+{
+    const point *keypoints = run->outputs[OUT_KEYPOINTS];
+    size_t nearest = 0;
+    float least = INFINITY;
+    for (size_t i = 0; i < count; i++, keypoints += KEYPOINTS) {
+        float sum = 0;
+        for (size_t k = 0; k < KEYPOINTS; k++) sum += squared_distance(votes[k], keypoints[k]);
+        if (sum >= least) continue;
+        least = sum;
+        nearest = i;
+    }
+    return nearest;
+}
+
+/* Every cell, background too, goes into one mask. With no poses that is the first, as in libcoral.
+ */
+static const char *assign_cells(const elk_run *run, size_t first, size_t end, int worker)
+{
+    (void)worker;
+    const decoder *plan = run->parameters;
+    const size_t count = (size_t)((const float *)run->outputs[OUT_COUNT])[0];
+    float *masks = run->outputs[OUT_MASKS];
+    for (size_t index = first; index < end; index++) {
+        size_t owner = 0;
+        if (count > 1) {
+            const size_t y = index / plan->width, x = index % plan->width;
+            point votes[KEYPOINTS];
+            vote(run, (point){(float)y, (float)x}, votes);
+            owner = nearest_pose(run, votes, count);
+        }
+        masks[owner * plan->height * plan->width + index] = 1;
+    }
+    return NULL;
+}
+
+static elk_status draw_masks(const elk_run *run)
+{
+    const decoder *plan = run->parameters;
+    const size_t cells = plan->height * plan->width;
+    memset(run->outputs[OUT_MASKS], 0, plan->max_poses * cells * sizeof(float));
+    return elk_parallel_for(run, cells, READS_FOR_A_CELL, assign_cells);
+}
+
 static elk_status run_posenet(const elk_run *run)
 {
     const decoder *plan = run->parameters;
@@ -212,7 +279,7 @@ static elk_status run_posenet(const elk_run *run)
         write_pose(run, row, &poses[i], scores[i]);
     }
     for (; row < plan->max_poses; row++) write_pose(run, row, &(pose){0}, 0);
-    return ELK_OK;
+    return plan->has_masks ? draw_masks(run) : ELK_OK;
 }
 
 static elk_status read_options(const elk_operator *op, decoder *plan)
@@ -232,12 +299,11 @@ static elk_status read_options(const elk_operator *op, decoder *plan)
 
 static elk_status create_posenet(elk_step *step)
 {
-    ELK_SUPPORT(step->input_count == INPUT_COUNT, "it has BodyPix's input for masks");
-    decoder plan = {0};
+    decoder plan = {.has_masks = step->inputs[IN_LONG_OFFSETS] != NULL};
     ELK_TRY(read_options(step->op, &plan));
-    for (int i = 0; i < INPUT_COUNT; i++)
+    for (int i = 0; i < IN_LONG_OFFSETS + plan.has_masks; i++)
         ELK_TRY(elk_real_format_of(step->inputs[i], &plan.formats[i]));
-    ELK_TRY(elk_expect_real_outputs(step, OUTPUT_COUNT));
+    ELK_TRY(elk_expect_real_outputs(step, OUT_MASKS + plan.has_masks));
     return elk_step_keep(step, &plan, sizeof plan);
 }
 
@@ -245,7 +311,7 @@ static elk_status reshape_posenet(elk_step *step)
 {
     decoder plan = *(const decoder *)step->created;
     const elk_tensor *heat = step->inputs[IN_HEAT];
-    for (int i = 0; i < INPUT_COUNT; i++) {
+    for (int i = 0; i < IN_LONG_OFFSETS + plan.has_masks; i++) {
         const elk_tensor *input = step->inputs[i];
         const elk_shape wanted = {4, {1, heat->shape.dims[1], heat->shape.dims[2], channels[i]}};
         ELK_REQUIRE(elk_shape_equal(&input->shape, &wanted), "input '%s' is %s, and must be %s",
@@ -256,10 +322,17 @@ static elk_status reshape_posenet(elk_step *step)
 
     const int32_t rows = (int32_t)plan.max_poses;
     const elk_shape shapes[OUTPUT_COUNT] = {
-        {4, {1, rows, KEYPOINTS, 2}}, {3, {1, rows, KEYPOINTS}}, {2, {1, rows}}, {1, {1}}};
+        {4, {1, rows, KEYPOINTS, 2}},
+        {3, {1, rows, KEYPOINTS}},
+        {2, {1, rows}},
+        {1, {1}},
+        {4, {1, rows, heat->shape.dims[1], heat->shape.dims[2]}}};
     ELK_TRY(elk_real_outputs(step, shapes));
     ELK_TRY(elk_count_comparisons(step, heat->count, plan.max_poses));
     step->other_work += (uint64_t)heat->count * READS_FOR_A_POSE;
+    if (plan.has_masks)
+        step->other_work +=
+            (uint64_t)plan.height * plan.width * (READS_FOR_A_CELL + KEYPOINTS * plan.max_poses);
     plan.ranking_bytes = elk_ranking_bytes(heat->count);
     step->shared_scratch_bytes =
         plan.ranking_bytes + plan.max_poses * (sizeof(pose) + sizeof(float));
@@ -271,9 +344,9 @@ const elk_operator_definition elk_posenet_operator = {
     .custom_name = "PosenetDecoderOp",
     .create = create_posenet,
     .reshape = reshape_posenet,
-    .min_inputs = INPUT_COUNT,
-    .max_inputs = INPUT_COUNT + 1,
-    .max_outputs = OUTPUT_COUNT + 1,
+    .min_inputs = IN_LONG_OFFSETS,
+    .max_inputs = INPUT_COUNT,
+    .max_outputs = OUTPUT_COUNT,
     .types = ELK_TYPES_REAL,
-    .note = "no BodyPix masks; float32 outputs, whose unused rows are 0",
+    .note = "BodyPix's masks too; float32 outputs, whose unused rows are 0",
 };
