@@ -196,6 +196,31 @@ static void reduce_floats(const elk_area *area, elk_float_reduction reduction, c
     }
 }
 
+static void find_largest_floats(const elk_area *area, const float *input, float *values,
+                                int32_t *positions)
+{
+    for (size_t c = 0; c < area->channels; c++) {
+        values[c] = input[c];
+        positions[c] = 0;
+        for (size_t y = 0; y < area->rows; y++)
+            for (size_t x = 0; x < area->columns; x++) {
+                const float value = input[y * area->row_stride + x * area->column_stride + c];
+                if (!(value > values[c])) continue;
+                values[c] = value;
+                positions[c] = (int32_t)(y * area->columns + x);
+            }
+    }
+}
+
+static void unpool(const elk_unpooling_tap *tap, const float *values, const int32_t *indices,
+                   float *output)
+{
+    for (size_t x = 0; x < tap->pixels; x++)
+        for (size_t c = 0; c < tap->channels; c++)
+            if (elk_names_tap(tap, indices[x * tap->channels + c]))
+                output[x * tap->output_stride + c] = values[x * tap->channels + c];
+}
+
 static int32_t find(const uint8_t *input, size_t length, size_t stride, uint8_t order)
 {
     int best = -1;
@@ -352,6 +377,8 @@ void elk_elementwise_init_c(elk_elementwise_kernels *kernels)
         .average_words = average_words,
         .largest_words = largest_words,
         .reduce_floats = reduce_floats,
+        .find_largest_floats = find_largest_floats,
+        .unpool = unpool,
         .find_in_rows = find_in_rows,
         .find_in_columns = find_in_columns,
         .interpolate_uint8 = interpolate_uint8,

@@ -53,6 +53,18 @@ static inline float elk_float_reduction_start(elk_float_reduction reduction)
     return reduction == ELK_REDUCE_MAX ? -FLT_MAX : reduction == ELK_REDUCE_MIN ? FLT_MAX : 0;
 }
 
+/* One tap of an unpooling window, for a row of pixels. An index, seen as an int32, names the tap
+ * if it is `code`, or from `low` up to but not including `high`. */
+typedef struct elk_unpooling_tap {
+    size_t pixels, channels, output_stride; /* the stride counts elements */
+    int32_t code, low, high;
+} elk_unpooling_tap;
+
+static inline bool elk_names_tap(const elk_unpooling_tap *tap, int32_t index)
+{
+    return index == tap->code || (index >= tap->low && index < tap->high);
+}
+
 /* Weights of fixed-point interpolation have this many fraction bits. */
 enum { ELK_SAMPLE_BITS = 10 };
 
@@ -157,6 +169,15 @@ typedef struct elk_elementwise_kernels {
     /* Takes pixels in row-major order. The largest and smallest ignore NaN. */
     void (*reduce_floats)(const elk_area *area, elk_float_reduction reduction, const float *input,
                           float *output);
+
+    /* For each channel: the first pixel's value, replaced in row-major order by any greater one,
+     * and that pixel's number. */
+    void (*find_largest_floats)(const elk_area *area, const float *input, float *values,
+                                int32_t *positions);
+
+    /* Copies each value whose index names the tap, and leaves the rest of the output as it is. */
+    void (*unpool)(const elk_unpooling_tap *tap, const float *values, const int32_t *indices,
+                   float *output);
 
     /* The first position at which byte ^ order is largest: in each of `count` dense rows of
      * `length`, or in each of `count` columns of `length` rows that lie `stride` apart. */

@@ -23,6 +23,7 @@ typedef struct call {
         elk_sigmoid_curve sigmoid;
         elk_word_softmax curves;
         elk_area area;
+        elk_unpooling_tap tap;
         elk_byte_softmax softmax;
         struct {
             elk_interpolation shape;
@@ -335,6 +336,41 @@ static void make_area(harness *h, call *c)
     c->output_bytes = area->channels * (is_wide ? sizeof(int32_t) : width);
 }
 
+static void run_find_floats(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->find_largest_floats(&c->area, c->a, c->output,
+                                 (int32_t *)c->output + c->area.channels);
+}
+
+static void make_find_floats(harness *h, call *c)
+{
+    make_area(h, c);
+    c->run = run_find_floats;
+    c->output_bytes *= 2;
+    float *values = c->a;
+    for (size_t i = 0; i < c->elements; i++) values[i] = pick(h, 0, 40) ? roundf(values[i]) : NAN;
+}
+
+static void run_unpool(const elk_elementwise_kernels *kernels, const call *c)
+{
+    kernels->unpool(&c->tap, c->a, c->b, c->output);
+}
+
+static void make_unpool(harness *h, call *c)
+{
+    elk_unpooling_tap *tap = &c->tap;
+    c->run = run_unpool;
+    *tap = (elk_unpooling_tap){.code = pick(h, 0, 2), .low = pick(h, 3, 4), .high = pick(h, 5, 6)};
+    tap->pixels = pick_size(h, c, 64, 5);
+    tap->channels = pick_size(h, c, 64, 70);
+    tap->output_stride = tap->channels * pick_size(h, c, 2, 3);
+    c->elements = tap->pixels * tap->channels;
+    c->a = some_floats(h, c->elements, 8);
+    int32_t *indices = c->b = some_floats(h, c->elements, 8);
+    for (size_t i = 0; i < c->elements; i++) indices[i] = pick(h, -1, 7);
+    c->output_bytes = ((tap->pixels - 1) * tap->output_stride + tap->channels) * sizeof(float);
+}
+
 static void run_find(const elk_elementwise_kernels *kernels, const call *c)
 {
     if (c->variant)
@@ -487,6 +523,8 @@ static const struct check {
     {"mean of an area of floats", make_area, ELK_REDUCE_MEAN},
     {"largest of an area of floats", make_area, ELK_REDUCE_MAX},
     {"smallest of an area of floats", make_area, ELK_REDUCE_MIN},
+    {"argmax of an area of floats", make_find_floats, ELK_REDUCE_MAX},
+    {"unpool floats", make_unpool, 0},
     {"sum of an area of bytes", make_area, SUM_BYTES},
     {"average of an area of bytes", make_area, AVERAGE_BYTES},
     {"largest of an area of bytes", make_area, LARGEST_BYTES},

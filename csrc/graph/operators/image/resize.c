@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "graph/operators/families.h"
+#include "graph/operators/image/argmax_pooling.h"
 #include "graph/operators/numbers.h"
 #include "graph/operators/operands.h"
 #include "graph/operators/parallel.h"
@@ -250,5 +251,7 @@ static const elk_operator_definition resize_nearest_neighbor_operator = {
 const elk_operator_definition *const elk_image_operators[] = {
     &resize_bilinear_operator,
     &resize_nearest_neighbor_operator,
+    &elk_argmax_pooling_operator,
+    &elk_unpooling_operator,
     NULL,
 };

@@ -3,6 +3,7 @@
 #define ELK_KERNELS_ELEMENTWISE_SIMD_TABLE_H
 
 #include "kernels/elementwise/simd/area.h"
+#include "kernels/elementwise/simd/argmax_pooling.h"
 #include "kernels/elementwise/simd/bilinear.h"
 #include "kernels/elementwise/simd/exponential.h"
 #include "kernels/elementwise/simd/pointwise.h"
@@ -32,6 +33,8 @@ static const elk_elementwise_kernels vector_kernels = {
     .average_words = average_words,
     .largest_words = largest_words,
     .reduce_floats = reduce_floats,
+    .find_largest_floats = find_largest_floats,
+    .unpool = unpool,
     .find_in_rows = find_in_rows,
     .find_in_columns = find_in_columns,
     .interpolate_uint8 = interpolate_uint8,
