@@ -10,7 +10,14 @@
 #define ELK_INPUT(index) (1U << (index))
 
 /* The first word of each key for elk_step_share(), which keeps the kinds of key apart. */
-enum { ELK_SHARED_FILTER = 1, ELK_SHARED_REALS, ELK_SHARED_TABLE, ELK_SHARED_NARROW };
+enum {
+    ELK_SHARED_FILTER = 1,
+    ELK_SHARED_REALS,
+    ELK_SHARED_TABLE,
+    ELK_SHARED_NARROW,
+    ELK_SHARED_VOLUME_FILTER,
+    ELK_SHARED_NUMBERED_VARIABLES,
+};
 
 /* A float as part of such a key. */
 static inline uint32_t elk_float_bits(float value)

@@ -9,5 +9,7 @@ const elk_operator_definition *const elk_matrix_operators[] = {
     &elk_mediapipe_transpose_conv,
     &elk_fully_connected,
     &elk_batch_matmul,
+    &elk_conv_3d,
+    &elk_conv_3d_transpose,
     NULL,
 };

@@ -9,4 +9,6 @@
 extern const elk_operator_definition elk_conv_2d, elk_depthwise_conv_2d, elk_transpose_conv,
     elk_mediapipe_transpose_conv, elk_fully_connected, elk_batch_matmul;
 
+extern const elk_operator_definition elk_conv_3d, elk_conv_3d_transpose;
+
 #endif
