@@ -41,6 +41,12 @@ elk_status elk_step_subgraph(elk_step *step, int32_t index, const elk_subgraph *
 elk_status elk_step_variable(elk_step *step, elk_bytes name, int32_t *out_variable);
 
 /* The first byte of such a name, which keeps the kinds apart. */
-enum { ELK_VARIABLE_RESOURCE = 'r', ELK_VARIABLE_CALL_ONCE = 'c', ELK_VARIABLE_GENERATOR = 'g' };
+enum {
+    ELK_VARIABLE_RESOURCE = 'r',
+    ELK_VARIABLE_CALL_ONCE = 'c',
+    ELK_VARIABLE_GENERATOR = 'g',
+    ELK_VARIABLE_NUMBERED = 'n',
+    ELK_VARIABLE_TABLE = 't',
+};
 
 #endif

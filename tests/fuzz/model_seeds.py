@@ -7,13 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from support import (
+    argmax_pooling_cases,
     composite_cases,
     decoder_cases,
+    lookup_cases,
     movement_cases,
     narrow_cases,
     open_models,
     signal_cases,
     typed_models,
+    volume_cases,
 )
 from support import dwn1_writer as packages
 from support.dwn1_writer import Buffer, Data, Executable, Layer, package, tiled
@@ -212,6 +215,11 @@ def tflite():
         yield decoder_cases.detection(seed, dtype, use_regular_nms=False)[0]
         yield decoder_cases.detection(seed, dtype, use_regular_nms=True)[0]
         yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed), dtype)[0]
+        yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed, masks=True), dtype)[0]
+    yield argmax_pooling_cases.pooling(IMAGE, (2, 2), padding=1, unpool=True)
+    yield argmax_pooling_cases.pooling(IMAGE, (2, 3), (1, 2), activation=1, unpool=True)
+    yield from (volume_cases.random_volume(seed, seed > 2)[0] for seed in range(1, 8))
+    yield from lookup_cases.fuzz_seeds()
     yield decoder_cases.suppression(9, 4, 0.5, 0.1)
     yield decoder_cases.suppression(9, 4, 0.5, 0.1, 0.4)
     yield from recurrent_seeds()

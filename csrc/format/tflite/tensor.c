@@ -185,6 +185,9 @@ static elk_status parse_tensor(elk_parser *parser, elk_table table, elk_tensor *
     tensor->is_resource = tensor_types[type].is_resource;
     if (tensor->is_resource) {
         elk_tensor_set_shape(tensor, &(elk_shape){0});
+        /* A constant is no handle, but the number that an old file gives to a variable. */
+        ELK_TRY(parse_data(parser, table, tensor));
+        tensor->is_resource = !tensor->data && !tensor->sparsity;
         return ELK_OK;
     }
     tensor->is_variable = elk_table_bool(table, TENSOR_IS_VARIABLE, false);

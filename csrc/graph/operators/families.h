@@ -14,6 +14,7 @@ extern const elk_operator_definition *const elk_movement_operators[];
 extern const elk_operator_definition *const elk_decoder_operators[];
 extern const elk_operator_definition *const elk_control_operators[];
 extern const elk_operator_definition *const elk_resource_operators[];
+extern const elk_operator_definition *const elk_lookup_operators[];
 extern const elk_operator_definition *const elk_signal_operators[];
 extern const elk_operator_definition *const elk_random_operators[];
 

@@ -94,6 +94,14 @@ static elk_status claim_for_reading(const pass *p, int32_t index, bool may_be_na
     return ELK_OK;
 }
 
+/* Operators trust a handle, so only those that make one or pass one on may give it. */
+static bool may_give_handles(const elk_created_op *operation)
+{
+    if (elk_is_dynamic(operation))
+        return operation->definition->subgraph_options || operation->definition->lists_subgraphs;
+    return operation->op.code == ELK_OP_VAR_HANDLE || operation->op.code == ELK_OP_HASHTABLE;
+}
+
 static elk_status claim_operands(const pass *p, const elk_created_op *operation)
 {
     const elk_operator *op = &operation->op;
@@ -115,8 +123,7 @@ static elk_status claim_operands(const pass *p, const elk_created_op *operation)
         ELK_TRY(expect_no_blocks(output));
         ELK_REQUIRE(!p->uses[op->outputs[i]].has_value && !output->is_variable,
                     "its output '%s' already has a value", output->name);
-        ELK_SUPPORT(!output->is_resource || op->code == ELK_OP_VAR_HANDLE ||
-                        elk_is_dynamic(operation),
+        ELK_SUPPORT(!output->is_resource || may_give_handles(operation),
                     "its output '%s' has the type resource", output->name);
         p->uses[op->outputs[i]].has_value = true;
     }

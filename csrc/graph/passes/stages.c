@@ -57,7 +57,7 @@ static int32_t fixed_variable(const cutter *c, const elk_created_op *operation)
     for (size_t i = 0; i < operation->op.input_count; i++)
         if (c->function->tensors[operation->op.inputs[i]].is_variable) return ELK_NONE;
     const elk_tensor *handle = &c->function->tensors[operation->op.inputs[0]];
-    return handle->data ? *(const int32_t *)handle->data : ELK_NONE;
+    return handle->is_resource && handle->data ? *(const int32_t *)handle->data : ELK_NONE;
 }
 
 static elk_status place_dynamic(cutter *c, const elk_created_op *operation, int32_t variable)
