@@ -11,6 +11,7 @@ from support import (
     composite_cases,
     decoder_cases,
     lookup_cases,
+    matrix_cases,
     movement_cases,
     narrow_cases,
     open_models,
@@ -243,6 +244,7 @@ def tflite():
     yield composite_cases.switch([1, 2, 3])
     yield from signal_cases.seeds()
     yield from narrow_cases.seeds()
+    yield from matrix_cases.seeds()
     yield _through_channel_scales()
     yield _softmax_to_words()
     yield _with_labels(random_graph(0)[0])

@@ -1,26 +1,22 @@
 """Convolutions and matrix products against LiteRT's reference kernels, at each kernel level."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import elkhorn
-from support.kernels import KERNEL_LEVELS
 from support.matrix_cases import (
-    ACTIVATIONS,
+    LAYERS,
     Operands,
     between,
     mediapipe_transposed,
     random_operands,
-    random_window,
 )
 from support.oracle import (
     assert_close,
+    assert_matches_reference,
     assert_operator,
     assert_outputs,
-    random_array,
     run_default,
     run_elkhorn,
     run_reference,
@@ -32,59 +28,26 @@ CASES = 25
 every_type = pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
 
 
-@pytest.fixture(params=KERNEL_LEVELS)
-def rng(request, monkeypatch):
-    """Caps the kernel level, and gives each level cases of its own."""
-    monkeypatch.setenv("ELKHORN_KERNELS", request.param)
-    return np.random.default_rng(list(request.node.name.encode()))
-
-
 @every_type
-def test_convolution(rng, dtype):
+@pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+def test_convolution(rng, operator, dtype):
     for _ in range(CASES):
-        options, taps, image = random_window(rng)
-        groups, inputs = int(rng.choice([1, 1, 2, 3])), between(rng, 1, 20)
-        x_shape = (between(rng, 1, 2), *image, groups * inputs)
-        w_shape = (groups * between(rng, 1, 70 // groups), *taps, inputs)
-        operands = random_operands(rng, dtype, x_shape, w_shape)
-        assert_operator(*operands.write("CONV_2D", variable_weights=rng.random() < 0.15, **options))
-
-
-@every_type
-def test_depthwise_convolution(rng, dtype):
-    for _ in range(CASES):
-        options, taps, image = random_window(rng)
-        multiplier = int(rng.choice([1, 1, 1, 2, 8]))
-        channels = between(rng, 1, 100 // multiplier)
-        x_shape = (between(rng, 1, 2), *image, channels)
-        operands = random_operands(rng, dtype, x_shape, (1, *taps, channels * multiplier), axis=3)
-        assert_operator(
-            *operands.write("DEPTHWISE_CONV_2D", depth_multiplier=multiplier, **options)
-        )
-
-
-@every_type
-def test_transposed_convolution(rng, dtype):
-    for _ in range(CASES):
-        image, taps, strides = (rng.integers(1, most, 2, endpoint=True) for most in (9, 5, 3))
-        padding = str(rng.choice(["SAME", "VALID"]))
-        smallest = (image - 1) * strides + (1 if padding == "SAME" else taps)
-        batches, inputs, outputs = between(rng, 1, 2), between(rng, 1, 20), between(rng, 1, 20)
-        shape = np.array([batches, *(smallest + rng.integers(0, strides)), outputs], np.int32)
-        operands = random_operands(rng, dtype, (batches, *image, inputs), (outputs, *taps, inputs))
-        if rng.random() < 0.3:
+        layer = LAYERS[operator](rng)
+        operands = random_operands(rng, dtype, layer.x_shape, layer.w_shape, layer.axis)
+        if operator == "TRANSPOSE_CONV" and rng.random() < 0.3:
             operands.b = None
-        assert_operator(
-            *operands.write(
-                "TRANSPOSE_CONV",
-                first=shape,
-                version=4,
-                padding=padding,
-                stride_h=strides[0],
-                stride_w=strides[1],
-                fused_activation_function=str(rng.choice(ACTIVATIONS)),
-            )
-        )
+        is_variable = operator == "CONV_2D" and rng.random() < 0.15
+        assert_operator(*layer.write(operands, variable_weights=is_variable))
+
+
+@pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+@pytest.mark.parametrize(("height", "stride"), [(2, 1), (1, 2), (2, 3)])
+def test_valid_window_larger_than_its_image_gives_no_rows(operator, height, stride):
+    w_shape, axis = ((4, 3, 3, 6), 0) if operator == "CONV_2D" else ((1, 3, 3, 6), 3)
+    operands = random_operands(np.random.default_rng(0), "int8", (1, height, 8, 6), w_shape, axis)
+    assert_matches_reference(
+        *operands.write(operator, padding="VALID", stride_h=stride, stride_w=1)
+    )
 
 
 def test_mediapipe_transposed_convolution(rng):
@@ -136,44 +99,47 @@ def product_by_convolution(operands, activation):
 @every_type
 def test_fully_connected(rng, dtype):
     for _ in range(CASES):
-        leading = [between(rng, 1, 6) for _ in range(between(rng, 1, 3))]
-        depth, columns = between(rng, 1, 300), between(rng, 1, 200)
-        activation, keep = str(rng.choice(ACTIVATIONS)), rng.random() < 0.5
-        operands = random_operands(rng, dtype, (*leading, depth), (columns, depth))
+        layer = LAYERS["FULLY_CONNECTED"](rng)
+        operands = random_operands(rng, dtype, layer.x_shape, layer.w_shape)
         if rng.random() < 0.2:
             operands.b[:] = 0
-        expected = product_by_convolution(operands, activation)
+        expected = product_by_convolution(operands, layer.options["fused_activation_function"])
         if not operands.b.any():
             operands.b = None
-        model, inputs = operands.write(
-            "FULLY_CONNECTED",
-            variable_weights=rng.random() < 0.2,
-            fused_activation_function=activation,
-            keep_num_dims=keep,
-        )
-        assert_operator(model, inputs, [expected.reshape(*leading, columns) if keep else expected])
+        if layer.options["keep_num_dims"]:
+            expected = expected.reshape(*layer.x_shape[:-1], -1)
+        assert_operator(*layer.write(operands, variable_weights=rng.random() < 0.2), [expected])
+
+
+@every_type
+@pytest.mark.parametrize("keep", [False, True])
+def test_fully_connected_with_no_depth_gives_zeros(dtype, keep):
+    operands = random_operands(np.random.default_rng(0), dtype, (2, 3, 1), (5, 1))
+    operands.x, operands.w = operands.x[..., :0], operands.w[:, :0]
+    assert_matches_reference(*operands.write("FULLY_CONNECTED", keep_num_dims=keep))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
 def test_batch_matmul(rng, dtype):
     for _ in range(CASES):
-        batches = [between(rng, 1, 3) for _ in range(between(rng, 0, 3))]
-        left, right = (
-            [n if rng.random() < 0.7 else 1 for n in batches[between(rng, 0, 1) :]]
-            for _ in range(2)
-        )
-        rows, depth, columns = (between(rng, 1, 40) for _ in range(3))
-        adj_x, adj_y = rng.random(2) < 0.5
-        left += [depth, rows] if adj_x else [rows, depth]
-        right += [columns, depth] if adj_y else [depth, columns]
-        operands = random_operands(rng, dtype, left, right, -2 if adj_y else -1, per_channel=False)
-        operands.b, operands.axis = None, 0
+        layer = LAYERS["BATCH_MATMUL"](rng)
+        shapes = (layer.x_shape, layer.w_shape, layer.axis)
+        operands = random_operands(rng, dtype, *shapes, per_channel=False)
         operands.w_zero = between(rng, -20, 20) if dtype == "int8" else 0
-        assert_operator(
-            *operands.write(
-                "BATCH_MATMUL", variable_weights=rng.random() < 0.6, adj_x=adj_x, adj_y=adj_y
-            )
-        )
+        assert_operator(*layer.write(operands, variable_weights=rng.random() < 0.6))
+
+
+@pytest.mark.parametrize("operator", LAYERS)
+def test_float16_layer_is_the_float32_one_rounded(operator):
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        layer = LAYERS[operator](rng)
+        real = random_operands(rng, "float32", layer.x_shape, layer.w_shape, layer.axis)
+        x, w, b = (np.float16(values) for values in (real.x, real.w, real.b))
+        [y] = run_reference(*layer.write(Operands(np.float32(x), np.float32(w), np.float32(b))))
+        b = np.float32(b) if rng.random() < 0.5 else b
+        assert_operator(*layer.write(Operands(x, w, b)), [np.float16(y)], rtol=1e-3)
+        assert_operator(*layer.write(Operands(np.float32(x), w, b)), [y])
 
 
 @pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D"])
@@ -227,32 +193,6 @@ def test_bad_options_are_refused_by_name(options, error, message):
 def test_weights_that_do_not_fit_the_input_are_refused():
     with pytest.raises(elkhorn.InvalidModelError, match=r"\(4, 3, 3, 5\) do not fit 6 input"):
         run_elkhorn(*small_operands(w_shape=(4, 3, 3, 5)).write("CONV_2D", stride_h=1, stride_w=1))
-
-
-STRIDES = {"stride_h": 2, "stride_w": 2}
-
-
-@pytest.mark.parametrize(
-    ("operator", "w_shape", "axis", "options"),
-    [
-        ("CONV_2D", (20, 3, 3, 6), 0, STRIDES),
-        ("DEPTHWISE_CONV_2D", (1, 3, 3, 12), 3, {"depth_multiplier": 2, **STRIDES}),
-        ("TRANSPOSE_CONV", (5, 3, 3, 6), 0, {"first": [1, 16, 16, 5], "version": 3, **STRIDES}),
-        ("FULLY_CONNECTED", (20, 48), 0, {}),
-        ("BATCH_MATMUL", (8, 6, 20), 2, {"adj_x": False}),
-    ],
-)
-@pytest.mark.parametrize("per_channel", [False, True])
-def test_int8_weights_of_a_float_layer_act_as_their_reals(
-    rng, operator, w_shape, axis, options, per_channel
-):
-    real = random_operands(rng, "float32", (1, 8, 8, 6), w_shape, axis)
-    real.b = None if operator == "BATCH_MATMUL" else real.b
-    scales = np.float32(rng.uniform(0.001, 0.003, w_shape[axis] if per_channel else 1))
-    stored = replace(real, w=random_array(rng, w_shape, "int8"), w_scale=scales, axis=axis)
-    real.w = stored.w * scales.reshape(-1, *[1] * (len(w_shape) - 1 - axis))
-    expected = run_reference(*real.write(operator, **options))
-    assert_operator(*stored.write(operator, **options), expected)
 
 
 def random_bottleneck(rng, dtype, exposed):

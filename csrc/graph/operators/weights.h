@@ -1,5 +1,4 @@
-/* Widens the int8 weights of a float32 operator (dynamic-range quantization), and shares what
- * operators make of their weights. */
+/* Widens int8 weights to float32, and shares what operators make of their weights. */
 #ifndef ELK_GRAPH_OPERATORS_WEIGHTS_H
 #define ELK_GRAPH_OPERATORS_WEIGHTS_H
 

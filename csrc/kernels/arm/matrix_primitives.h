@@ -16,6 +16,8 @@ typedef int32x4_t vector;
 #define AS_HALVES vreinterpretq_s16_s32
 #define AS_FLOATS vreinterpretq_f32_s32
 #define add_32 vaddq_s32
+#define min_32 vminq_s32
+#define max_32 vmaxq_s32
 #define splat_32 vdupq_n_s32
 #define exclusive_or veorq_s32
 
@@ -78,6 +80,48 @@ INLINE vector clamp_real(vector sums, const elk_output_stage *stage)
 {
     const float32x4_t raised = vmaxq_f32(AS_FLOATS(sums), vdupq_n_f32(stage->real_low));
     return vreinterpretq_s32_f32(vminq_f32(raised, vdupq_n_f32(stage->real_high)));
+}
+
+INLINE vector narrow_to_words(vector first, vector second)
+{
+    return vreinterpretq_s32_s16(vqmovn_high_s32(vqmovn_s32(first), second));
+}
+
+INLINE vector widen_words(const uint8_t *input)
+{
+    return vmovl_s16(vreinterpret_s16_u8(vld1_u8(input)));
+}
+
+INLINE vector load_byte_weights(const uint8_t *weights)
+{
+    return WEIGHT_BYTES == 1 ? load(weights)
+                             : vreinterpretq_s32_s16(vmovl_s8(vld1_s8((const int8_t *)weights)));
+}
+
+INLINE void store_largest_lanes(void *output, vector first, vector second)
+{
+    const vector pairs = vpmaxq_s32(first, second);
+    vst1_s32(output, vget_low_s32(vpmaxq_s32(pairs, pairs)));
+}
+
+INLINE vector load_pieces(const uint8_t *const *rows, size_t at)
+{
+    return load(rows[0] + at);
+}
+
+INLINE void transpose_fours(vector rows[4])
+{
+    const int32x4x2_t even = vzipq_s32(rows[0], rows[2]), odd = vzipq_s32(rows[1], rows[3]);
+    UNROLLED (i, 2) {
+        rows[2 * i] = vzip1q_s32(even.val[i], odd.val[i]);
+        rows[2 * i + 1] = vzip2q_s32(even.val[i], odd.val[i]);
+    }
+}
+
+INLINE vector as_two_steps(vector fours)
+{
+    const uint8x16_t order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return vreinterpretq_s32_s8(vqtbl1q_s8(AS_BYTES(fours), order));
 }
 
 #if WEIGHT_BYTES == 1

@@ -30,15 +30,44 @@ static inline uint64_t elk_axis_span(const elk_axis *axis, size_t outputs)
     return (uint64_t)(outputs - 1) * axis->stride + (uint64_t)(axis->taps - 1) * axis->dilation + 1;
 }
 
+/* What a layer multiplies, and what it makes of the sums. */
+typedef enum elk_arithmetic {
+    /* The input is uint8, int8 or float32, and the weights and the output have its type. */
+    ELK_PLAIN,
+
+    /* Float32 in and out, and int8 weights with no zero point. The input is quantized to 8 bits,
+     * with a coding for each image or for each pixel. The latter needs taps and strides of 1. */
+    ELK_HYBRID_BY_IMAGE,
+    ELK_HYBRID_BY_PIXEL,
+
+    /* The input and the weights are uint8, int8 or int16, and the output follows from the layer's
+     * `rule`. An int16 input has no zero point. */
+    ELK_WIDE,
+} elk_arithmetic;
+
 /* Images are NHWC. No size is 0 or above INT32_MAX, nor is the padding of an axis. */
 typedef struct elk_convolution_layer {
-    elk_dtype dtype; /* uint8, int8 or float32: of the input, the weights and the output */
+    elk_dtype dtype; /* of the input */
     size_t batches;
     elk_axis y, x;
     size_t input_channels, output_channels, groups; /* `groups` divides both */
     int32_t input_zero_point, weight_zero_point;
     elk_output_stage stage;
+    elk_arithmetic arithmetic;
+
+    /* Only for ELK_WIDE. */
+    elk_dtype weight_dtype;
+    elk_sum_rule rule;
+
+    /* Only for a matrix product that is ELK_HYBRID_BY_PIXEL, and whose weights are a dense row for
+     * each output. Each call brings them, and the packed weights are just their scales and sums. */
+    bool borrows_weights;
 } elk_convolution_layer;
+
+static inline bool elk_is_hybrid(const elk_convolution_layer *layer)
+{
+    return layer->arithmetic == ELK_HYBRID_BY_IMAGE || layer->arithmetic == ELK_HYBRID_BY_PIXEL;
+}
 
 typedef struct elk_filter {
     /* The strides count elements. Taps are numbered line by line, and inputs within their group.
@@ -48,7 +77,10 @@ typedef struct elk_filter {
 
     /* One for each output channel. */
     const void *biases;                /* int32 or float; NULL for zeros */
-    const elk_multiplier *multipliers; /* NULL for float32 */
+    const elk_multiplier *multipliers; /* only for a layer that rescales integers */
+    const float *scales;               /* only for a hybrid layer */
+
+    bool has_long_biases; /* int64, only for ELK_RESCALE_64 */
 } elk_filter;
 
 /* How a layer's weights are packed, and in what form the kernels therefore take its input. */
@@ -56,12 +88,13 @@ typedef struct elk_weight_layout {
     size_t packed_bytes; /* which the caller provides, aligned to ELK_ALIGNMENT */
 
     elk_matrix_routines routines;
-    size_t element_bytes;
+    size_t element_bytes, output_bytes; /* of one input and one result */
+    elk_dtype weight_dtype;
     bool is_depthwise;
     size_t rolling_stride; /* for `depthwise_rolling`, or 0 */
 
     /* The staged input. */
-    bool is_widened;
+    bool is_widened;     /* from 8-bit integers to int16, less the zero point */
     uint8_t flip;        /* exclusive-ored with each byte */
     int32_t staged_zero; /* the zero point, after that */
 
@@ -84,6 +117,7 @@ void elk_convolution_pack(const elk_convolution_layer *layer, const elk_weight_l
 typedef struct elk_convolution {
     /* What the caller provides. Memory is aligned to ELK_ALIGNMENT. */
     size_t offset_count, scratch_bytes, task_count;
+    size_t measure_count; /* 0 but for ELK_HYBRID_BY_IMAGE: see elk_convolution_measure() */
 
     elk_convolution_layer layer;
     elk_weight_layout layout;
@@ -93,6 +127,7 @@ typedef struct elk_convolution {
      * its stride, so that the inputs of adjacent outputs are adjacent too. */
     bool is_staged;
     size_t pixel_bytes, phases, phase_pixels, phase_bytes, line_bytes, staged_bytes;
+    size_t panel_offset; /* in the scratch memory, where borrowed weights are packed */
 
     size_t panel_count; /* those of the layout's that are used */
     size_t band_rows, image_bands, panel_parts;
@@ -114,7 +149,13 @@ typedef struct elk_convolution_call {
     uint8_t *output;
     size_t output_stride;        /* bytes between pixels, which a depthwise layer has dense */
     const uint8_t *output_table; /* NULL, or what to store for each 8-bit result */
+    elk_extremes *extremes;      /* room for the plan's `measure_count` */
+    const uint8_t *weights;      /* if the layer borrows them; 64 bytes may be read after them */
 } elk_convolution_call;
+
+/* Finds the range of part of the input. Each of the plan's `measure_count` tasks must have ended
+ * before the first of the others starts. */
+void elk_convolution_measure(const elk_convolution_call *call, size_t task);
 
 /* Tasks may run in any order, and at once if their scratch memory differs. */
 void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch);

@@ -24,14 +24,21 @@ static size_t rows_per_line(const elk_convolution *plan, size_t width)
     return plan->is_pointwise ? width : 1;
 }
 
+/* Whether a layer gives the type that it takes, and needs nothing but a band of its input. */
+static bool can_link(const elk_convolution *plan)
+{
+    return plan->layout.output_bytes == plan->layout.element_bytes && plan->measure_count == 0 &&
+           !plan->layer.borrows_weights;
+}
+
 /* Whether every pixel of the first layer has a place in the staged input, in a form it can write.
  */
 static bool can_precede(const elk_convolution *first, const elk_convolution *depthwise)
 {
     const elk_convolution_layer *a = &first->layer, *b = &depthwise->layer;
     const size_t width = first->is_pointwise ? 1 : b->x.input;
-    return !first->layout.is_depthwise && a->dtype == b->dtype && a->batches == 1 &&
-           a->output_channels == b->input_channels && a->x.output == width &&
+    return can_link(first) && !first->layout.is_depthwise && a->dtype == b->dtype &&
+           a->batches == 1 && a->output_channels == b->input_channels && a->x.output == width &&
            a->y.output * width == b->y.input * b->x.input && depthwise->layout.weight_sign == 1 &&
            depthwise->phases == b->x.stride &&
            b->x.padding + b->x.input <= depthwise->phases * depthwise->phase_pixels;
@@ -40,8 +47,8 @@ static bool can_precede(const elk_convolution *first, const elk_convolution *dep
 static bool can_follow(const elk_convolution *last, const elk_convolution *depthwise)
 {
     const elk_convolution_layer *a = &depthwise->layer, *b = &last->layer;
-    return last->is_pointwise && a->dtype == b->dtype && a->output_channels == b->input_channels &&
-           a->y.output * a->x.output == b->y.input;
+    return can_link(last) && last->is_pointwise && a->dtype == b->dtype &&
+           a->output_channels == b->input_channels && a->y.output * a->x.output == b->y.input;
 }
 
 /* Flipping the top bit of a byte adds 128 to it, so a layer can do that for the one after it. */
@@ -89,7 +96,7 @@ static elk_status size_links(elk_chain *chain, size_t strip_rows)
                                          chain->offset_count / before->plan.layer.x.output));
     }
     if (!after->packed) return ELK_OK;
-    if (!after->plan.layout.is_widened) {
+    if (!after->plan.layout.is_widened && !elk_is_hybrid(&after->plan.layer)) {
         flip_results(&depthwise->layer.stage, after->plan.layout.flip);
         after->plan.is_staged = false;
     }

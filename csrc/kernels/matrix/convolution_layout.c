@@ -1,11 +1,42 @@
 /* Decides how a convolution's weights are packed, in a way that suits images of any size. */
 #include "kernels/matrix/convolution_parts.h"
 
-static void choose_method(const elk_convolution_layer *layer, elk_weight_layout *layout)
+static void choose_wide_routines(const elk_convolution_layer *layer,
+                                 const elk_matrix_kernels *kernels, elk_weight_layout *layout)
+{
+    const bool has_byte_weights =
+        layer->weight_dtype != ELK_INT16 &&
+        layer->weight_zero_point == (layer->weight_dtype == ELK_UINT8 ? 128 : 0);
+    layout->weight_dtype = layer->weight_dtype;
+    layout->output_bytes = layer->rule == ELK_KEEP_SUMS ? sizeof(int32_t) : sizeof(int16_t);
+    layout->is_depthwise &= has_byte_weights && layer->dtype == ELK_INT16 &&
+                            layer->rule != ELK_KEEP_SUMS &&
+                            layer->y.taps * layer->x.taps <= ELK_MOST_WIDE_TAPS;
+    layout->routines = layout->is_depthwise ? kernels->wide_depthwise
+                       : has_byte_weights   ? kernels->wide_by_bytes
+                                            : kernels->wide_by_words;
+}
+
+static void choose_routines(const elk_convolution_layer *layer, const elk_matrix_kernels *kernels,
+                            elk_weight_layout *layout)
+{
+    layout->element_bytes = layout->output_bytes = elk_element_bytes(layer->dtype);
+    layout->is_depthwise = !elk_is_hybrid(layer) && layer->groups == layer->input_channels &&
+                           layer->groups == layer->output_channels;
+    if (layer->arithmetic == ELK_WIDE) {
+        choose_wide_routines(layer, kernels, layout);
+    } else if (elk_is_hybrid(layer)) {
+        layout->weight_dtype = ELK_INT8;
+        layout->routines = kernels->hybrid;
+    } else {
+        layout->weight_dtype = layer->dtype;
+        layout->routines = layer->dtype == ELK_FLOAT32 ? kernels->real : kernels->quantized;
+    }
+}
+
+static void choose_rolling(const elk_convolution_layer *layer, elk_weight_layout *layout)
 {
     const elk_axis *y = &layer->y;
-    layout->is_depthwise =
-        layer->groups == layer->input_channels && layer->groups == layer->output_channels;
     if (layout->is_depthwise && y->taps == layer->x.taps && y->taps % 2 && y->taps >= 3 &&
         y->taps <= layout->routines.most_rolled_side &&
         (y->stride == 1 || (y->stride == 2 && y->dilation == 1)))
@@ -16,7 +47,7 @@ static void choose_encoding(const elk_convolution_layer *layer, elk_weight_layou
 {
     const elk_panel_format *format = &layout->routines.format;
     layout->weight_sign = 1;
-    if (layer->dtype == ELK_FLOAT32) return;
+    if (layout->element_bytes > 1) return;
 
     const bool is_signed = layer->dtype == ELK_INT8;
     layout->is_widened = format->weight_bytes == 2 && !layout->is_depthwise;
@@ -66,12 +97,14 @@ static elk_status lay_out_panels(const elk_convolution_layer *layer, size_t widt
     layout->group_panels = elk_divide_up(layout->group_columns, layout->panel_columns);
     layout->panel_count = groups * layout->group_panels;
 
-    const size_t steps = ELK_PANEL_STEPS + layout->runs * layout->run_steps;
+    const uint64_t steps = (uint64_t)layout->runs * layout->run_steps;
+    const size_t header_bytes = (size_t)ELK_PANEL_STEPS * ELK_STEP_BYTES;
+    const uint64_t column_bytes = header_bytes + steps * elk_column_step_bytes(format);
     const size_t padded_columns = elk_round_up(layout->group_columns, column_multiple);
-    ELK_TRY(elk_check_convolution_size((double)groups * (double)padded_columns * (double)steps *
-                                           ELK_STEP_BYTES,
-                                       ELK_MAX_CONVOLUTION_BYTES, "packed weights"));
-    layout->column_bytes = steps * ELK_STEP_BYTES;
+    ELK_TRY(
+        elk_check_convolution_size((double)groups * (double)padded_columns * (double)column_bytes,
+                                   ELK_MAX_CONVOLUTION_BYTES, "packed weights"));
+    layout->column_bytes = layer->borrows_weights ? header_bytes : (size_t)column_bytes;
     layout->group_bytes = padded_columns * layout->column_bytes;
     layout->packed_bytes = groups * layout->group_bytes;
     return ELK_OK;
@@ -80,12 +113,9 @@ static elk_status lay_out_panels(const elk_convolution_layer *layer, size_t widt
 elk_status elk_convolution_lay_out(const elk_convolution_layer *layer, const elk_kernels *kernels,
                                    size_t width_hint, elk_weight_layout *out_layout)
 {
-    const bool is_real = layer->dtype == ELK_FLOAT32;
-    *out_layout = (elk_weight_layout){
-        .routines = is_real ? kernels->matrix.real : kernels->matrix.quantized,
-        .element_bytes = is_real ? sizeof(float) : 1,
-    };
-    choose_method(layer, out_layout);
+    *out_layout = (elk_weight_layout){0};
+    choose_routines(layer, &kernels->matrix, out_layout);
+    choose_rolling(layer, out_layout);
     choose_encoding(layer, out_layout);
     return lay_out_panels(layer, width_hint, out_layout);
 }

@@ -13,6 +13,12 @@ static inline elk_status elk_check_convolution_size(double bytes, uint64_t limit
                     bytes, (double)limit);
 }
 
+/* For the types of a layer's inputs and weights. */
+static inline size_t elk_element_bytes(elk_dtype dtype)
+{
+    return dtype == ELK_FLOAT32 ? sizeof(float) : dtype == ELK_INT16 ? sizeof(int16_t) : 1;
+}
+
 /* The inputs that one output spans. */
 static inline uint64_t elk_axis_extent(const elk_axis *axis)
 {
@@ -41,6 +47,16 @@ static inline elk_panel_place elk_convolution_panel(const elk_weight_layout *lay
                              elk_min_size(layout->group_columns - first, layout->panel_columns)};
 }
 
+/* Of one column's weights in one step. */
+static inline size_t elk_column_step_bytes(const elk_panel_format *format)
+{
+    return format->is_compact ? ELK_STEP_BYTES / 2 : ELK_STEP_BYTES;
+}
+
+/* Makes a whole panel in `out_panel`, for a layer that borrows its weights. */
+void elk_pack_borrowed_panel(const elk_convolution_call *call, elk_panel_place place,
+                             uint8_t *out_panel);
+
 /* The layer's work, in units of the smallest task that is worth handing to a thread. */
 double elk_convolution_work(const elk_convolution *plan);
 
@@ -53,6 +69,7 @@ elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows);
 /* Some rows of one image's output, by a range of panels. */
 typedef struct elk_band {
     const uint8_t *image; /* the input */
+    size_t image_number;
     size_t first_row, rows;
     size_t first_panel, end_panel;
     uint8_t *output;                /* of its first pixel */
@@ -68,7 +85,11 @@ void elk_stage_line(const elk_convolution_call *call, const uint8_t *image, size
 const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *band,
                               uint8_t *scratch);
 
-/* Computes a band from its staged input. All three functions ignore the call's input and output. */
+/* What that does for a hybrid layer. The codings follow the staged input. */
+void elk_stage_hybrid_band(const elk_convolution_call *call, const elk_band *band,
+                           uint8_t *scratch);
+
+/* Computes a band from its staged input. These functions ignore the call's input and output. */
 void elk_compute_band(const elk_convolution_call *call, const elk_band *band, const uint8_t *staged,
                       uint8_t *scratch);
 

@@ -13,6 +13,9 @@ enum {
     OUTPUT_COST = 6,
     DEPTHWISE_STEP_COST = 2,
     TASKS_PER_THREAD = 2,
+
+    /* In floats: the least of an image that is worth measuring on another thread. */
+    MIN_MEASURED = 1 << 16,
 };
 
 static bool is_identity(const elk_axis *axis)
@@ -25,8 +28,8 @@ static bool is_identity(const elk_axis *axis)
 static void flatten_if_pointwise(elk_convolution *plan)
 {
     elk_convolution_layer *layer = &plan->layer;
-    plan->is_pointwise =
-        !plan->layout.is_depthwise && is_identity(&layer->y) && is_identity(&layer->x);
+    plan->is_pointwise = !plan->layout.is_depthwise && layer->arithmetic != ELK_HYBRID_BY_IMAGE &&
+                         is_identity(&layer->y) && is_identity(&layer->x);
     if (!plan->is_pointwise) return;
     layer->y.input = layer->y.output = layer->batches * layer->y.input * layer->x.input;
     layer->batches = layer->x.input = layer->x.output = 1;
@@ -44,9 +47,11 @@ static size_t used_panels(const elk_convolution *plan)
 static elk_status lay_out_lines(elk_convolution *plan)
 {
     const elk_axis *x = &plan->layer.x;
-    plan->is_staged = !plan->is_pointwise || plan->layout.is_widened || plan->layout.flip;
+    const bool is_converted = plan->layout.is_widened || elk_is_hybrid(&plan->layer);
+    plan->is_staged = !plan->is_pointwise || is_converted || plan->layout.flip;
     plan->pixel_bytes =
-        plan->layer.input_channels * (plan->layout.is_widened ? 2 : plan->layout.element_bytes);
+        plan->layer.input_channels *
+        (is_converted ? plan->layout.routines.format.weight_bytes : plan->layout.element_bytes);
     ELK_TRY(
         elk_check_convolution_size((double)elk_axis_span(x, x->output) * (double)plan->pixel_bytes *
                                        (double)elk_axis_extent(&plan->layer.y),
@@ -68,9 +73,8 @@ static elk_status lay_out_lines(elk_convolution *plan)
 size_t elk_convolution_cached_rows(const elk_convolution *plan)
 {
     const elk_convolution_layer *layer = &plan->layer;
-    const uint64_t row_bytes =
-        (uint64_t)layer->y.stride * plan->line_bytes +
-        layer->x.output * layer->output_channels * plan->layout.element_bytes;
+    const uint64_t row_bytes = (uint64_t)layer->y.stride * plan->line_bytes +
+                               layer->x.output * layer->output_channels * plan->layout.output_bytes;
     const size_t least = plan->layout.is_depthwise
                              ? MIN_DEPTHWISE_ROWS * layer->y.dilation / layer->y.stride
                              : elk_divide_up(MIN_BAND_PIXELS, layer->x.output);
@@ -110,7 +114,8 @@ static elk_status cut_into_tasks(elk_convolution *plan, size_t threads)
     const double input_bytes = (double)layer->y.input * (double)plan->line_bytes;
     plan->panel_parts = 1;
     if (!plan->layout.is_depthwise && bands < wanted &&
-        (height < wanted || (double)plan->layout.packed_bytes > 4 * input_bytes))
+        (height < wanted || layer->borrows_weights ||
+         (double)plan->layout.packed_bytes > 4 * input_bytes))
         plan->panel_parts = elk_min_size(plan->panel_count, elk_divide_up(wanted, bands));
     bands = elk_max_size(bands, elk_divide_up(wanted, plan->panel_parts));
     if (wanted > 1 && plan->panel_parts == 1)
@@ -145,7 +150,25 @@ elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows)
     plan->scratch_bytes = plan->staged_bytes;
     if (plan->layout.weight_offset)
         plan->scratch_bytes += pixels * sizeof(int32_t) + ELK_STAGING_SLACK;
+    if (elk_is_hybrid(&plan->layer))
+        plan->scratch_bytes +=
+            (plan->layer.arithmetic == ELK_HYBRID_BY_PIXEL ? pixels : 1) * sizeof(elk_row_coding);
+    if (!plan->layer.borrows_weights) return ELK_OK;
+    const elk_weight_layout *layout = &plan->layout;
+    const size_t column_bytes =
+        layout->column_bytes + layout->run_steps * elk_column_step_bytes(&layout->routines.format);
+    const size_t columns = elk_round_up(layout->group_columns, layout->routines.format.lanes);
+    plan->panel_offset = elk_round_up(plan->scratch_bytes, ELK_ALIGNMENT);
+    plan->scratch_bytes =
+        plan->panel_offset + elk_min_size(columns, layout->panel_columns) * column_bytes;
     return ELK_OK;
+}
+
+static size_t count_measures(const elk_convolution_layer *layer, size_t threads)
+{
+    if (layer->arithmetic != ELK_HYBRID_BY_IMAGE) return 0;
+    const size_t floats = layer->y.input * layer->x.input * layer->input_channels;
+    return layer->batches * elk_max_size(1, elk_min_size(threads, floats / MIN_MEASURED));
 }
 
 elk_status elk_convolution_plan(const elk_convolution_layer *layer, const elk_weight_layout *layout,
@@ -154,6 +177,7 @@ elk_status elk_convolution_plan(const elk_convolution_layer *layer, const elk_we
     *out_plan = (elk_convolution){.layer = *layer, .layout = *layout};
     flatten_if_pointwise(out_plan);
     out_plan->panel_count = used_panels(out_plan);
+    out_plan->measure_count = count_measures(layer, (size_t)threads);
     ELK_TRY(lay_out_lines(out_plan));
     ELK_TRY(cut_into_tasks(out_plan, (size_t)threads));
     return elk_check_convolution_size((double)out_plan->task_count * (double)out_plan->staged_bytes,

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* For more rows than this, it pays to pack each panel of borrowed weights. */
+enum { MOST_UNPACKED_ROWS = 4 };
+
 static size_t input_pixel_bytes(const elk_convolution *plan)
 {
     return plan->layer.input_channels * plan->layout.element_bytes;
@@ -66,6 +69,10 @@ const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *
                               uint8_t *scratch)
 {
     const elk_convolution *plan = call->plan;
+    if (elk_is_hybrid(&plan->layer)) {
+        elk_stage_hybrid_band(call, band, scratch);
+        return scratch;
+    }
     if (plan->is_pointwise) {
         const uint8_t *pixels = band->image + band->first_row * input_pixel_bytes(plan);
         if (!plan->is_staged) return pixels;
@@ -100,10 +107,25 @@ static void sum_rows(const elk_convolution_call *call, elk_product product, int3
     call->kernels->matrix.sum_rows(&product, plan->layout.weight_offset, out_terms);
 }
 
+static void multiply_borrowed(const elk_convolution_call *call, elk_product *product,
+                              elk_panel_place place, uint8_t *panel)
+{
+    const size_t depth = call->plan->layer.input_channels;
+    if (product->rows <= MOST_UNPACKED_ROWS) {
+        call->kernels->matrix.product_unpacked(product, call->weights + place.first * depth, depth);
+        return;
+    }
+    elk_pack_borrowed_panel(call, place, panel);
+    product->panel = panel;
+    call->plan->layout.routines.product(product);
+}
+
 static void run_products(const elk_convolution_call *call, const elk_band *band,
-                         const uint8_t *input, int32_t *row_terms)
+                         const uint8_t *input, uint8_t *scratch)
 {
     const elk_convolution *plan = call->plan;
+    int32_t *row_terms =
+        plan->layout.weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL;
     elk_product product = {
         .row_offsets = plan->row_offsets,
         .run_offsets = plan->run_offsets,
@@ -115,6 +137,12 @@ static void run_products(const elk_convolution_call *call, const elk_band *band,
         .output_stride = call->output_stride,
         .output_offsets = band->output_offsets,
         .output_table = plan->layout.routines.applies_tables ? call->output_table : NULL,
+        .codings =
+            elk_is_hybrid(&plan->layer) ? (elk_row_coding *)(scratch + plan->staged_bytes) : NULL,
+        .coding_step = plan->layer.arithmetic == ELK_HYBRID_BY_PIXEL,
+        .rule = plan->layer.rule,
+        .weight_zero_point =
+            plan->layout.weight_dtype == ELK_INT16 ? plan->layer.weight_zero_point : 0,
     };
     const size_t group_input_bytes = plan->pixel_bytes / plan->layer.groups;
     size_t channels = 0;
@@ -126,8 +154,11 @@ static void run_products(const elk_convolution_call *call, const elk_band *band,
         product.panel = call->packed + place.offset;
         product.columns = place.columns;
         product.output = band->output + (place.group * plan->layout.group_columns + place.first) *
-                                            plan->layout.element_bytes;
-        plan->layout.routines.product(&product);
+                                            plan->layout.output_bytes;
+        if (plan->layer.borrows_weights)
+            multiply_borrowed(call, &product, place, scratch + plan->panel_offset);
+        else
+            plan->layout.routines.product(&product);
         channels += place.columns;
     }
     if (product.output_table) return;
@@ -169,6 +200,7 @@ static void run_depthwise(const elk_convolution_call *call, const elk_band *band
         .stage = layer->stage,
         .output = band->output,
         .output_stride = layer->x.output * call->output_stride,
+        .rule = layer->rule,
     };
     for (size_t index = band->first_panel; index < band->end_panel; index++) {
         const elk_panel_place place = elk_convolution_panel(&plan->layout, index);
@@ -186,12 +218,10 @@ static void run_depthwise(const elk_convolution_call *call, const elk_band *band
 void elk_compute_band(const elk_convolution_call *call, const elk_band *band, const uint8_t *staged,
                       uint8_t *scratch)
 {
-    const elk_convolution *plan = call->plan;
-    if (plan->layout.is_depthwise)
+    if (call->plan->layout.is_depthwise)
         run_depthwise(call, band, staged);
     else
-        run_products(call, band, staged,
-                     plan->layout.weight_offset ? (int32_t *)(scratch + plan->staged_bytes) : NULL);
+        run_products(call, band, staged, scratch);
 }
 
 void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t *scratch)
@@ -203,6 +233,7 @@ void elk_convolution_run(const elk_convolution_call *call, size_t task, uint8_t 
     const size_t first_row = task % plan->image_bands * plan->band_rows;
     const elk_band band = {
         .image = call->input + image * layer->y.input * layer->x.input * input_pixel_bytes(plan),
+        .image_number = image,
         .first_row = first_row,
         .rows = elk_min_size(plan->band_rows, layer->y.output - first_row),
         .output = call->output +

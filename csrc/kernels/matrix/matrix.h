@@ -2,13 +2,17 @@
  *
  * All work on a panel: the packed weights of a few adjacent output columns. A panel holds three
  * arrays with four bytes for each column (biases, mantissas and exponents of the multipliers), and
- * then its steps. A step has four bytes for each column: the weights of four, two or one inputs. */
+ * then its steps. A step has four bytes for each column: the weights of four, two or one inputs.
+ * In a compact panel it has two, for two 8-bit weights that the kernel widens. */
 #ifndef ELK_KERNELS_MATRIX_MATRIX_H
 #define ELK_KERNELS_MATRIX_MATRIX_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "kernels/fixed_point.h"
+#include "kernels/matrix/row_coding.h"
 
 enum {
     ELK_STEP_BYTES = 4,
@@ -19,27 +23,67 @@ enum {
 
     /* Staged input is followed by this many bytes, which kernels may read and write. */
     ELK_STAGING_SLACK = 256,
+
+    /* The bytes of a row of weights that are packed at a time. */
+    ELK_PACKED_PIECE = 16,
+
+    /* So that a depthwise layer's sums of 16-bit inputs fit in 32 bits. */
+    ELK_MOST_WIDE_TAPS = 511,
 };
 
 enum { ELK_PANEL_BIASES, ELK_PANEL_MANTISSAS, ELK_PANEL_EXPONENTS, ELK_PANEL_STEPS };
+
+/* What follows the biases instead, in a hybrid layer and under ELK_RESCALE_64. */
+enum { ELK_PANEL_SCALES = 1, ELK_PANEL_WEIGHT_SUMS };
+enum { ELK_PANEL_HIGH_BIASES = 1, ELK_PANEL_SHORT_MULTIPLIERS };
+
+/* How the kernels for 16-bit inputs make a result of a sum. */
+typedef enum elk_sum_rule {
+    ELK_RESCALE_32, /* to int16, by elk_rescale() of the low 32 bits */
+    ELK_RESCALE_64, /* to int16, by elk_rescale_64() */
+    ELK_KEEP_SUMS,  /* the low 32 bits, as int32 */
+} elk_sum_rule;
+
+/* A short multiplier is a mantissa of about 15 bits, above a right shift less one. */
+enum { ELK_SHORT_SHIFT_BITS = 6 };
+
+/* As the reference shortens it. Any above 2^15 saturates every sum but 0, so those are all one. */
+static inline uint32_t elk_shorten_multiplier(elk_multiplier multiplier)
+{
+    const int32_t mantissa = elk_clamp((multiplier.mantissa + INT64_C(0x8000)) >> 16, 0, INT16_MAX);
+    const int32_t shift = 14 - elk_clamp(multiplier.exponent, -31, 16);
+    return shift < 0 ? (uint32_t)mantissa << (ELK_SHORT_SHIFT_BITS - shift)
+                     : (uint32_t)mantissa << ELK_SHORT_SHIFT_BITS | (uint32_t)shift;
+}
+
+/* sum * multiplier, with ties rounded up. It wraps, as it does in TFLite. */
+static inline int32_t elk_rescale_64(uint64_t sum, uint32_t multiplier)
+{
+    const int64_t halves = (int64_t)(sum * (multiplier >> ELK_SHORT_SHIFT_BITS)) >>
+                           multiplier % (1 << ELK_SHORT_SHIFT_BITS);
+    return (int32_t)(((uint64_t)halves + 1) >> 1);
+}
 
 /* The layout of weights and inputs that a level's kernels take. */
 typedef struct elk_panel_format {
     size_t lanes;   /* columns in a vector; a panel is whole vectors */
     size_t vectors; /* the most in a panel of a product */
 
-    /* 1: int8, each less the layer's weight offset. 2: int16. 4: float. The inputs of a product
-     * have the same size; those of an 8-bit depthwise kernel are always bytes. */
+    /* 1: int8, each less the layer's weight offset. 2: int16. 4: float, or int32 for the
+     * depthwise kernel of 16-bit inputs. The inputs of a product have the same size; those of an
+     * 8-bit depthwise kernel are always bytes. */
     size_t weight_bytes;
     bool signed_bytes; /* whether inputs that are bytes are int8 */
 
     /* A vector holds its columns' first weights and then their second, not column after column. */
     bool planar;
+
+    bool is_compact; /* whether weights of two bytes are stored as int8 */
 } elk_panel_format;
 
 /* The zero point and the clamp that are applied to each result. */
 typedef struct elk_output_stage {
-    int32_t zero_point, low, high; /* values of the 8-bit type; low <= zero_point <= high */
+    int32_t zero_point, low, high; /* values of the output type; low <= zero_point <= high */
     float real_low, real_high;
 } elk_output_stage;
 
@@ -59,7 +103,20 @@ typedef struct elk_product {
     size_t output_stride;
     const uint32_t *output_offsets; /* NULL, or where each row goes instead */
     const uint8_t *output_table;    /* only for `applies_tables`: NULL, or a byte for each result */
+
+    /* Only for a hybrid layer. The step is 1, or 0 if all rows share a coding. */
+    const elk_row_coding *codings;
+    size_t coding_step;
+
+    /* Only for 16-bit inputs, and the zero point only for weights that are not compact. */
+    elk_sum_rule rule;
+    int32_t weight_zero_point;
 } elk_product;
+
+static inline const elk_row_coding *elk_product_coding(const elk_product *p, size_t row)
+{
+    return p->codings + row * p->coding_step;
+}
 
 static inline uint8_t *elk_product_output(const elk_product *p, size_t row)
 {
@@ -85,7 +142,18 @@ typedef struct elk_depthwise {
     elk_output_stage stage;
     uint8_t *output;
     size_t output_stride;
+    elk_sum_rule rule; /* only for 16-bit inputs */
 } elk_depthwise;
+
+/* Rows of weights, each of which is to be a column of one vector of a panel. */
+typedef struct elk_weight_rows {
+    const uint8_t *rows;
+    size_t row_stride, count; /* the vector's other columns get arbitrary weights */
+    size_t bytes;             /* of each row; a multiple of ELK_PACKED_PIECE */
+    uint8_t flip;             /* exclusive-ored with each byte */
+    uint8_t *steps;
+    size_t step_stride;
+} elk_weight_rows;
 
 typedef struct elk_matrix_routines {
     elk_panel_format format;
@@ -98,10 +166,27 @@ typedef struct elk_matrix_routines {
      * the last. */
     void (*depthwise_rolling)(const elk_depthwise *depthwise, size_t side, size_t stride);
     size_t most_rolled_side;
+
+    /* NULL, or a faster way to pack weights whose bytes need no other change. */
+    void (*pack_rows)(const elk_weight_rows *weights);
 } elk_matrix_routines;
 
 typedef struct elk_matrix_kernels {
     elk_matrix_routines quantized, real;
+
+    /* These have a product or a depthwise kernel, not both. A hybrid product takes what `quantize`
+     * gives and int8 weights, and stores floats. The wide ones take int16 inputs. */
+    elk_matrix_routines hybrid, wide_by_bytes, wide_by_words, wide_depthwise;
+
+    /* A hybrid product of one run, by int8 weights that are a row of `depth` for each column. The
+     * panel has no steps. May read 63 bytes after the weights. */
+    void (*product_unpacked)(const elk_product *product, const uint8_t *weights, size_t depth);
+
+    /* For dense rows of floats, after which these may read 63 bytes. `quantize` writes values of
+     * the hybrid format, as int16 less their zero point or as bytes, and into the staging slack. */
+    void (*measure)(const float *input, size_t rows, size_t length, elk_extremes *out_extremes);
+    void (*quantize)(uint8_t *output, const float *input, size_t rows, size_t length,
+                     const elk_row_coding *codings);
 
     /* Joins `count` pieces of `bytes`, which start `stride` apart, exclusive-ored with `flip`. This
      * and `widen` may read 63 bytes too many and write into the staging slack. */

@@ -8,6 +8,11 @@
 
 enum { LANES = VECTOR_BYTES / 4, SIGNED_BYTES = false, PLANAR = false };
 
+INLINE __m128i load_piece(const uint8_t *bytes)
+{
+    return _mm_loadu_si128((const __m128i *)bytes);
+}
+
 #if VECTOR_BYTES == 64
 
 enum { PANEL_VECTORS = 4, SUM_REGISTERS = 24 };
@@ -25,6 +30,28 @@ INLINE vector in_order(vector bytes)
 {
     return _mm512_permutexvar_epi32(
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes);
+}
+
+INLINE vector narrow_to_words(vector first, vector second)
+{
+    return _mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15),
+        _mm512_packs_epi32(first, second));
+}
+
+INLINE vector load_pieces(const uint8_t *const *rows, size_t at)
+{
+    vector pieces = _mm512_castsi128_si512(load_piece(rows[0] + at));
+    pieces = _mm512_inserti32x4(pieces, load_piece(rows[4] + at), 1);
+    pieces = _mm512_inserti32x4(pieces, load_piece(rows[8] + at), 2);
+    return _mm512_inserti32x4(pieces, load_piece(rows[12] + at), 3);
+}
+
+INLINE __m128i largest_of_pieces(vector values)
+{
+    const __m256i half =
+        _mm256_max_epi32(_mm512_castsi512_si256(values), _mm512_extracti64x4_epi64(values, 1));
+    return _mm_max_epi32(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
 }
 
 INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_t count)
@@ -52,14 +79,27 @@ typedef __m256i vector;
 #define MM_WHOLE(name) _mm256_##name##_si256
 #define AS_FLOATS _mm256_castsi256_ps
 
-INLINE __m128i load_half(const uint8_t *bytes)
-{
-    return _mm_loadu_si128((const __m128i *)bytes);
-}
+#define load_half load_piece
 
 INLINE vector in_order(vector bytes)
 {
     return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE vector narrow_to_words(vector first, vector second)
+{
+    return _mm256_permute4x64_epi64(_mm256_packs_epi32(first, second), _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+INLINE vector load_pieces(const uint8_t *const *rows, size_t at)
+{
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_piece(rows[0] + at)),
+                                   load_piece(rows[4] + at), 1);
+}
+
+INLINE __m128i largest_of_pieces(vector values)
+{
+    return _mm_max_epi32(_mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
 }
 
 INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_t count)
@@ -84,6 +124,8 @@ INLINE void store_part(uint8_t *output, vector bytes, int part, int parts, size_
 
 #define AS_INTEGERS MM_WHOLE(castps)
 #define add_32 MM(add_epi32)
+#define min_32 MM(min_epi32)
+#define max_32 MM(max_epi32)
 #define splat_32 MM(set1_epi32)
 #define exclusive_or MM_WHOLE(xor)
 
@@ -134,6 +176,43 @@ INLINE vector clamp_real(vector sums, const elk_output_stage *stage)
 {
     return AS_INTEGERS(MM(min_ps)(MM(set1_ps)(stage->real_high),
                                   MM(max_ps)(MM(set1_ps)(stage->real_low), AS_FLOATS(sums))));
+}
+
+INLINE void store_largest_lanes(void *output, vector first, vector second)
+{
+    const __m128i pairs = largest_of_pieces(
+        max_32(MM(unpacklo_epi32)(first, second), MM(unpackhi_epi32)(first, second)));
+    const int64_t both = _mm_cvtsi128_si64(_mm_max_epi32(pairs, _mm_unpackhi_epi64(pairs, pairs)));
+    memcpy(output, &both, sizeof both);
+}
+
+INLINE void transpose_fours(vector rows[4])
+{
+    vector pairs[4];
+    UNROLLED (i, 2) {
+        pairs[i] = MM(unpacklo_epi32)(rows[2 * i], rows[2 * i + 1]);
+        pairs[2 + i] = MM(unpackhi_epi32)(rows[2 * i], rows[2 * i + 1]);
+    }
+    UNROLLED (i, 2) {
+        rows[2 * i] = MM(unpacklo_epi64)(pairs[2 * i], pairs[2 * i + 1]);
+        rows[2 * i + 1] = MM(unpackhi_epi64)(pairs[2 * i], pairs[2 * i + 1]);
+    }
+}
+
+INLINE vector as_two_steps(vector fours)
+{
+    return narrow_to_words(MM(srai_epi32)(MM(slli_epi32)(fours, 16), 16),
+                           MM(srai_epi32)(fours, 16));
+}
+
+INLINE vector load_byte_weights(const uint8_t *weights)
+{
+    return WEIGHT_BYTES == 1 ? load(weights) : MM(cvtepi8_epi16)(load_half(weights));
+}
+
+INLINE vector widen_words(const uint8_t *input)
+{
+    return MM(cvtepi16_epi32)(load_half(input));
 }
 
 INLINE vector interleave_pair(const vector taps[2], int v)

@@ -27,6 +27,7 @@
 
 EMULATE_LANES(srav_epi32, int32_t, int32_t, a[i] >> ((uint32_t)b[i] > 31 ? 31 : b[i]))
 EMULATE_LANES(cvtepu8_epi16, uint16_t, uint8_t, a[i])
+EMULATE_LANES(cvtepi16_epi32, int32_t, int16_t, a[i])
 
 EMULATE_LANES(cvtepu8_epi32, uint32_t, uint8_t, a[i])
 EMULATE_LANES(cvtepi16_epi32, int32_t, int16_t, a[i])

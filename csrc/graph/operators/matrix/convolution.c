@@ -4,11 +4,13 @@
 #include "graph/operators/matrix/window.h"
 
 /* Fields of the options. */
-enum { CONV_ACTIVATION = 3, CONV_DILATIONS };
+enum { CONV_ACTIVATION = 3, CONV_DILATIONS, CONV_BIAS_TYPE = 6 };
 enum { DEPTHWISE_MULTIPLIER = 3, DEPTHWISE_ACTIVATION, DEPTHWISE_DILATIONS };
 
-static const elk_linear_kind conv_kind = {
-    .biases = 2, .activation_field = CONV_ACTIVATION, .is_convolution = true};
+static const elk_linear_kind conv_kind = {.biases = 2,
+                                          .activation_field = CONV_ACTIVATION,
+                                          .is_convolution = true,
+                                          .bias_type_field = CONV_BIAS_TYPE};
 static const elk_linear_kind depthwise_kind = {.biases = 2,
                                                .channel_axis = ELK_NHWC_CHANNELS,
                                                .activation_field = DEPTHWISE_ACTIVATION,

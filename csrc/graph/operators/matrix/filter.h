@@ -11,15 +11,17 @@
 /* In every one of these operators, the weights are this input. */
 enum { ELK_LINEAR_WEIGHTS = 1 };
 
-/* For an input, an axis or a field that an operator does not have. */
+/* For an input or a field that an operator does not have. */
 enum { ELK_LINEAR_NONE = -1 };
 
 /* What is the same for every use of an operator. */
 typedef struct elk_linear_kind {
-    int input, biases;    /* numbers of the step's inputs */
-    int channel_axis;     /* of the weights, along which they may have several scales */
-    int activation_field; /* of the options */
-    bool is_convolution;  /* the reference rounds their int8 multipliers differently */
+    int input, biases;      /* numbers of the step's inputs */
+    int channel_axis;       /* the weights' axis of outputs; from the end if negative */
+    int activation_field;   /* of the options */
+    bool is_convolution;    /* the reference rounds their signed multipliers differently */
+    int bias_type_field;    /* of the options; 0 if they have none */
+    uint32_t wider_outputs; /* the types that an 8-bit input may give, besides its own */
 } elk_linear_kind;
 
 /* The taps and strides of a transposed convolution, whose weights are rearranged for an ordinary
@@ -27,6 +29,8 @@ typedef struct elk_linear_kind {
 typedef struct elk_blocking {
     size_t y_taps, x_taps, y_stride, x_stride;
 } elk_blocking;
+
+enum { ELK_SHUFFLED_ROWS = 4, ELK_SHUFFLED_DEPTH = 16 };
 
 /* One use of an operator. The operator fills in only the layer's sizes and the filter's strides. */
 typedef struct elk_linear_request {
@@ -36,6 +40,7 @@ typedef struct elk_linear_request {
     elk_blocking blocking;
     size_t matrix_count; /* filters, end to end in the weights */
     size_t width_hint;   /* see elk_convolution_lay_out() */
+    bool is_shuffled;    /* the weights are in blocks of 4 by 16, with their top bits flipped */
 } elk_linear_request;
 
 typedef struct elk_linear_filter {
@@ -43,10 +48,10 @@ typedef struct elk_linear_filter {
     elk_weight_layout layout;
     const uint8_t *packed; /* every matrix; NULL if they are packed on each run */
 
-    /* For packing. The workspace has the converted weights, and then the repeated biases. */
-    elk_widening widening;         /* with a count of 0 unless the weights are widened */
-    size_t channels, weight_bytes; /* the tensor's output channels, and the size of its elements */
-    uint8_t zero_weight;
+    /* For packing. The workspace has the widened weights, the rearranged ones and the biases. */
+    elk_widening widening; /* with a count of 0 unless the weights are widened */
+    size_t channels;       /* the tensor's output channels */
+    elk_dtype weight_dtype, bias_dtype;
     size_t rearranged_offset, biases_offset, workspace_bytes;
 } elk_linear_filter;
 

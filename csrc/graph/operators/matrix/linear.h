@@ -9,9 +9,14 @@
 typedef struct elk_linear {
     elk_packed_layer layer;
     const elk_linear_filter *filter;
+    size_t input_bytes, output_bytes; /* of one element of each tensor */
+
+    /* In the shared scratch memory. A float16 layer has float32 copies of its input and output. */
+    size_t extremes_offset, real_input_offset, real_output_offset;
 } elk_linear;
 
-/* Plans a layer whose sizes are all above 0, and fills in the step but for `run`. */
+/* Plans a layer whose sizes are all above 0, and fills in the step but for `run`. The caller
+ * may add to the end of the shared scratch memory. */
 elk_status elk_linear_reshape(elk_step *step, const elk_linear_request *request,
                               elk_linear *out_linear);
 

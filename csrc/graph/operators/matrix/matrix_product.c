@@ -4,15 +4,12 @@
 #include "graph/operators/matrix/linear.h"
 #include "graph/operators/matrix/matrix.h"
 #include "graph/operators/moves.h"
+#include "graph/operators/numbers.h"
 
-enum { FIELD_ACTIVATION, FIELD_WEIGHTS_FORMAT, FIELD_KEEP_DIMENSIONS };
+enum { FIELD_ACTIVATION, FIELD_WEIGHTS_FORMAT, FIELD_KEEP_DIMENSIONS, FIELD_BIAS_TYPE = 4 };
 enum { FIELD_TRANSPOSE_LEFT, FIELD_TRANSPOSE_RIGHT };
 
-static const elk_linear_kind fully_connected_kind = {.biases = 2,
-                                                     .activation_field = FIELD_ACTIVATION};
-static const elk_linear_kind batched_kind = {.biases = ELK_LINEAR_NONE,
-                                             .channel_axis = ELK_LINEAR_NONE,
-                                             .activation_field = ELK_LINEAR_NONE};
+enum { WEIGHTS_IN_ROWS, WEIGHTS_SHUFFLED };
 
 /* Rows of `depth` values times one matrix, which is stored column by column if `is_transposed`. The
  * layer's batches are the rows. */
@@ -36,47 +33,135 @@ static elk_linear_request describe_product(const elk_linear_kind *kind, size_t d
     };
 }
 
+static bool is_shuffled(const elk_step *step)
+{
+    return elk_table_int8(step->options, FIELD_WEIGHTS_FORMAT, WEIGHTS_IN_ROWS) == WEIGHTS_SHUFFLED;
+}
+
+/* The fused activation if it is no clamp, which only a dynamic-range layer may have; else NONE. */
+static int late_activation(const elk_step *step)
+{
+    const int activation = elk_table_int8(step->options, FIELD_ACTIVATION, ELK_ACTIVATION_NONE);
+    const bool is_hybrid = step->inputs[0]->dtype == ELK_FLOAT32 &&
+                           elk_is_8_bit(step->inputs[ELK_LINEAR_WEIGHTS]->dtype);
+    const bool is_late = activation == ELK_ACTIVATION_TANH || activation == ELK_ACTIVATION_SIGN_BIT;
+    return is_hybrid && is_late ? activation : ELK_ACTIVATION_NONE;
+}
+
+static const elk_linear_kind *fully_connected_kind(const elk_step *step)
+{
+    static const elk_linear_kind unclamped = {.biases = 2, .activation_field = ELK_LINEAR_NONE};
+    static const elk_linear_kind usual = {.biases = 2,
+                                          .activation_field = FIELD_ACTIVATION,
+                                          .bias_type_field = FIELD_BIAS_TYPE,
+                                          .wider_outputs = ELK_TYPE(ELK_INT16)};
+    return late_activation(step) == ELK_ACTIVATION_NONE ? &usual : &unclamped;
+}
+
 static elk_status describe_fully_connected(const elk_step *step, elk_linear_request *out)
 {
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS];
     ELK_TRY(elk_expect_rank(weights, 2, 2));
     const int32_t columns = weights->shape.dims[0], depth = weights->shape.dims[1];
-    ELK_REQUIRE(depth > 0, "its weights have the shape %s, with no inputs",
-                elk_shape_text(&weights->shape).text);
-    *out = describe_product(&fully_connected_kind, (size_t)depth, (size_t)columns, true);
+    *out = describe_product(fully_connected_kind(step), (size_t)depth, (size_t)columns, true);
+    out->is_shuffled = is_shuffled(step);
+    ELK_REQUIRE(!out->is_shuffled ||
+                    (columns % ELK_SHUFFLED_ROWS == 0 && depth % ELK_SHUFFLED_DEPTH == 0),
+                "its shuffled weights have the shape %s, which is not whole blocks of %d by %d",
+                elk_shape_text(&weights->shape).text, ELK_SHUFFLED_ROWS, ELK_SHUFFLED_DEPTH);
     return ELK_OK;
+}
+
+/* A layer with shuffled weights has a second output, which is the workspace of LiteRT's kernel. */
+static elk_status check_weights_format(const elk_step *step)
+{
+    const int format = elk_table_int8(step->options, FIELD_WEIGHTS_FORMAT, WEIGHTS_IN_ROWS);
+    ELK_SUPPORT(format == WEIGHTS_IN_ROWS || format == WEIGHTS_SHUFFLED,
+                "the format of its weights is number %d, which is unknown", format);
+    if (format == WEIGHTS_IN_ROWS) {
+        ELK_REQUIRE(step->output_count == 1, "it has %zu outputs, and gives 1", step->output_count);
+        return ELK_OK;
+    }
+    ELK_TRY(elk_expect_type(step->inputs[0], ELK_TYPE(ELK_UINT8)));
+    ELK_TRY(elk_expect_output(step, 0, ELK_INT16));
+    return elk_expect_output(step, 1, ELK_UINT8);
 }
 
 static elk_status create_fully_connected(elk_step *step)
 {
-    ELK_SUPPORT(elk_table_int8(step->options, FIELD_WEIGHTS_FORMAT, 0) == 0,
-                "its weights are shuffled. Convert the model again without that option");
+    ELK_TRY(check_weights_format(step));
     bool can_pack;
-    ELK_TRY(elk_filter_check(step, &fully_connected_kind, &can_pack));
+    ELK_TRY(elk_filter_check(step, fully_connected_kind(step), &can_pack));
     if (!can_pack) return ELK_OK;
     elk_linear_request request;
     ELK_TRY(describe_fully_connected(step, &request));
     return elk_filter_create(step, &request);
 }
 
+/* A FULLY_CONNECTED that has more to do after its product. */
+typedef struct followed {
+    elk_linear product; /* with no filter, if there is nothing to multiply */
+    int activation;
+    size_t count, output_bytes, workspace_bytes;
+} followed;
+
+static elk_status run_followed(const elk_run *run)
+{
+    const followed *f = run->parameters;
+    if (f->product.filter)
+        elk_linear_run(run, &f->product, elk_filter_for_run(run, f->product.filter, 0),
+                       run->inputs[0], run->outputs[0]);
+    else if (f->output_bytes)
+        memset(run->outputs[0], 0, f->output_bytes);
+    if (f->workspace_bytes) memset(run->outputs[1], 0, f->workspace_bytes);
+    float *reals = run->outputs[0];
+    if (f->activation == ELK_ACTIVATION_TANH)
+        run->kernels->elementwise.map_floats(&(elk_float_map){.function = ELK_FLOAT_TANH}, reals,
+                                             reals, f->count);
+    if (f->activation == ELK_ACTIVATION_SIGN_BIT)
+        for (size_t i = 0; i < f->count; i++) reals[i] = signbit(reals[i]) ? 1 : 0;
+    return ELK_OK;
+}
+
+/* With no inputs to a row, LiteRT leaves out the biases and the zero point too. */
+static elk_status finish_fully_connected(elk_step *step, const elk_linear_request *request)
+{
+    const elk_tensor *output = step->outputs[0];
+    followed f = {
+        .activation = late_activation(step), .count = output->count, .output_bytes = output->bytes};
+    const bool has_depth = request->layer.input_channels > 0;
+    if (has_depth && f.activation == ELK_ACTIVATION_NONE && !request->is_shuffled)
+        return elk_linear_finish(step, request);
+    if (request->is_shuffled) {
+        ELK_TRY(elk_step_output(step, 1, ELK_UINT8, &step->inputs[0]->shape));
+        f.workspace_bytes = step->outputs[1]->bytes;
+    }
+    if (has_depth && output->count > 0) ELK_TRY(elk_linear_reshape(step, request, &f.product));
+    return elk_step_finish(step, run_followed, &f, sizeof f);
+}
+
 static elk_status reshape_fully_connected(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *weights = step->inputs[ELK_LINEAR_WEIGHTS];
-    ELK_TRY(elk_expect_rank(input, 1, ELK_MAX_RANK));
+    const bool keeps_dimensions = elk_table_bool(step->options, FIELD_KEEP_DIMENSIONS, false);
+    ELK_TRY(elk_expect_rank(input, keeps_dimensions, ELK_MAX_RANK));
     elk_linear_request request;
     ELK_TRY(describe_fully_connected(step, &request));
     const size_t depth = request.layer.input_channels;
-    const bool keeps_dimensions = elk_table_bool(step->options, FIELD_KEEP_DIMENSIONS, false);
-    ELK_REQUIRE(keeps_dimensions ? (size_t)input->shape.dims[input->shape.rank - 1] == depth
-                                 : input->count % depth == 0,
+    const int last = input->shape.rank - 1;
+    ELK_REQUIRE(keeps_dimensions || depth == 0
+                    ? last >= 0 && (size_t)input->shape.dims[last] == depth
+                    : input->count % depth == 0,
                 "weights of shape %s do not fit an input of shape %s",
                 elk_shape_text(&weights->shape).text, elk_shape_text(&input->shape).text);
-    request.layer.batches = input->count / depth;
-    elk_shape shape =
-        keeps_dimensions ? input->shape : (elk_shape){2, {(int32_t)request.layer.batches}};
+    request.layer.batches =
+        depth ? input->count / depth : elk_shape_product(&input->shape, 0, last);
+    elk_shape shape = keeps_dimensions
+                          ? input->shape
+                          : (elk_shape){2, {elk_dimension((int64_t)request.layer.batches)}};
     shape.dims[shape.rank - 1] = (int32_t)request.layer.output_channels;
-    ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
-    return elk_linear_finish(step, &request);
+    ELK_TRY(elk_step_output(step, 0, step->outputs[0]->dtype, &shape));
+    return finish_fully_connected(step, &request);
 }
 
 typedef struct batched {
@@ -101,25 +186,30 @@ static size_t operand_index(const elk_shape *batches, const elk_shape *operand, 
     return result;
 }
 
+/* `size`, that of an element, is a constant. */
+static inline void transpose_elements(const batched *b, const uint8_t *from, uint8_t *to,
+                                      size_t size)
+{
+    for (size_t row = 0; row < b->rows; row++)
+        for (size_t k = 0; k < b->depth; k++, to += size)
+            memcpy(to, from + (k * b->rows + row) * size, size);
+}
+
 static const uint8_t *transpose_left(const elk_run *run, const batched *b, const uint8_t *left)
 {
     uint8_t *transposed = (uint8_t *)run->shared_scratch + b->transposed_offset;
-    for (size_t row = 0; row < b->rows; row++) {
-        for (size_t k = 0; k < b->depth; k++) {
-            const size_t to = row * b->depth + k, from = k * b->rows + row;
-            if (b->product.layer.plan.layout.element_bytes == 1)
-                transposed[to] = left[from];
-            else
-                memcpy(transposed + to * sizeof(float), left + from * sizeof(float), sizeof(float));
-        }
-    }
+    if (b->product.input_bytes == 1)
+        transpose_elements(b, left, transposed, 1);
+    else if (b->product.input_bytes == 2)
+        transpose_elements(b, left, transposed, 2);
+    else
+        transpose_elements(b, left, transposed, 4);
     return transposed;
 }
 
 static elk_status run_batched(const elk_run *run)
 {
     const batched *b = run->parameters;
-    const size_t element_bytes = b->product.layer.plan.layout.element_bytes;
     const size_t count = elk_shape_product(&b->batches, 0, b->batches.rank);
     const uint8_t *packed = NULL;
     size_t packed_index = SIZE_MAX;
@@ -129,11 +219,11 @@ static elk_status run_batched(const elk_run *run)
             packed = elk_filter_for_run(run, b->product.filter, right_index);
         packed_index = right_index;
         const uint8_t *left = run->inputs[0];
-        left +=
-            operand_index(&b->batches, &b->left_batches, i) * b->rows * b->depth * element_bytes;
-        elk_linear_run(run, &b->product, packed,
-                       b->transposes_left ? transpose_left(run, b, left) : left,
-                       (uint8_t *)run->outputs[0] + i * b->rows * b->columns * element_bytes);
+        left += operand_index(&b->batches, &b->left_batches, i) * b->rows * b->depth *
+                b->product.input_bytes;
+        elk_linear_run(
+            run, &b->product, packed, b->transposes_left ? transpose_left(run, b, left) : left,
+            (uint8_t *)run->outputs[0] + i * b->rows * b->columns * b->product.output_bytes);
     }
     return ELK_OK;
 }
@@ -151,6 +241,15 @@ static elk_status split_operand(const elk_tensor *operand, bool transposed, elk_
     return ELK_OK;
 }
 
+static const elk_linear_kind *batched_kind(const elk_step *step)
+{
+    static const elk_linear_kind kinds[] = {
+        {0, ELK_LINEAR_NONE, -1, ELK_LINEAR_NONE, .wider_outputs = ELK_TYPE(ELK_INT32)},
+        {0, ELK_LINEAR_NONE, -2, ELK_LINEAR_NONE, .wider_outputs = ELK_TYPE(ELK_INT32)},
+    };
+    return &kinds[elk_table_bool(step->options, FIELD_TRANSPOSE_RIGHT, false)];
+}
+
 static elk_status describe_batched(const elk_step *step, elk_shape *out_batches,
                                    elk_linear_request *out)
 {
@@ -158,7 +257,7 @@ static elk_status describe_batched(const elk_step *step, elk_shape *out_batches,
     size_t depth, columns;
     ELK_TRY(split_operand(step->inputs[ELK_LINEAR_WEIGHTS], is_transposed, out_batches, &depth,
                           &columns));
-    *out = describe_product(&batched_kind, depth, columns, is_transposed);
+    *out = describe_product(batched_kind(step), depth, columns, is_transposed);
     out->matrix_count = elk_shape_product(out_batches, 0, out_batches->rank);
     return ELK_OK;
 }
@@ -166,7 +265,7 @@ static elk_status describe_batched(const elk_step *step, elk_shape *out_batches,
 static elk_status create_batched(elk_step *step)
 {
     bool can_pack;
-    ELK_TRY(elk_filter_check(step, &batched_kind, &can_pack));
+    ELK_TRY(elk_filter_check(step, batched_kind(step), &can_pack));
     if (!can_pack) return ELK_OK;
     elk_shape batches;
     elk_linear_request request;
@@ -189,17 +288,24 @@ static elk_status reshape_batched(elk_step *step)
     elk_shape shape = b.batches;
     shape.dims[shape.rank++] = (int32_t)b.rows;
     shape.dims[shape.rank++] = (int32_t)b.columns;
-    ELK_TRY(elk_step_output(step, 0, left->dtype, &shape));
-    if (output->count == 0 || b.depth == 0) return elk_fill_output(step, elk_real_zero(output));
+    ELK_TRY(elk_step_output(step, 0, output->dtype, &shape));
+    if (output->count == 0 || b.depth == 0)
+        return elk_fill_output(step, output->dtype == ELK_INT32 ? 0 : elk_real_zero(output));
 
+    /* Matrices that share their weights are the rows of one product. */
+    if (request.matrix_count == 1 && !b.transposes_left) {
+        request.layer.batches = left->count / b.depth;
+        return elk_linear_finish(step, &request);
+    }
     request.layer.batches = b.rows;
     ELK_TRY(elk_linear_reshape(step, &request, &b.product));
     const elk_weight_layout *layout = &b.product.filter->layout;
     const uint64_t products = elk_shape_product(&b.batches, 0, b.batches.rank);
     step->multiply_adds *= products;
     step->other_work = products * elk_max_size(layout->packed_bytes, step->shared_scratch_bytes);
-    b.transposed_offset = step->shared_scratch_bytes;
-    if (b.transposes_left) step->shared_scratch_bytes += b.rows * b.depth * layout->element_bytes;
+    b.transposed_offset = elk_round_up(step->shared_scratch_bytes, ELK_ALIGNMENT);
+    if (b.transposes_left)
+        step->shared_scratch_bytes = b.transposed_offset + b.rows * b.depth * b.product.input_bytes;
     return elk_step_finish(step, run_batched, &b, sizeof b);
 }
 
@@ -209,8 +315,9 @@ const elk_operator_definition elk_fully_connected = {
     .reshape = reshape_fully_connected,
     .min_inputs = 2,
     .max_inputs = 3,
+    .max_outputs = 2,
     .types = ELK_TYPES_LINEAR,
-    .note = "rescales in fixed point, as TensorFlow Lite 2.19 does",
+    .note = "8 bits may give int16; rescales in fixed point, as TensorFlow Lite 2.19 does",
     .accepts_empty = true,
 };
 
@@ -220,6 +327,6 @@ const elk_operator_definition elk_batch_matmul = {
     .reshape = reshape_batched,
     .min_inputs = 2,
     .types = ELK_TYPES_LINEAR,
-    .note = "the output has the first input's type",
+    .note = "int8 may give int32",
     .accepts_empty = true,
 };

@@ -149,11 +149,12 @@ static elk_status reshape_blocks(elk_step *step, const elk_linear_kind *kind,
 }
 
 enum { TRANSPOSE_SHAPE, TRANSPOSE_INPUT = 2, TRANSPOSE_BIASES };
-enum { FIELD_ACTIVATION = 3 };
+enum { FIELD_ACTIVATION = 3, FIELD_BIAS_TYPE };
 
 static const elk_linear_kind builtin_kind = {.input = TRANSPOSE_INPUT,
                                              .biases = TRANSPOSE_BIASES,
                                              .activation_field = FIELD_ACTIVATION,
+                                             .bias_type_field = FIELD_BIAS_TYPE,
                                              .is_convolution = true};
 
 static elk_status create_builtin(elk_step *step)

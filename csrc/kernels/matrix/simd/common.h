@@ -18,7 +18,7 @@
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL _Pragma("GCC unroll 16")
 #endif
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is being declared. */

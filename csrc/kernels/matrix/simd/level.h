@@ -3,7 +3,7 @@
  *   vector, VECTOR_BYTES, LANES     a register; its bytes, and its 32-bit lanes
  *   PANEL_VECTORS, SUM_REGISTERS    the width of a panel, and how many sums a tile may hold
  *   WEIGHT_BYTES, SIGNED_BYTES, PLANAR                                  see elk_panel_format
- *   load, store, splat_8, splat_32, exclusive_or, add_32, clamp_real
+ *   load, store, splat_8, splat_32, exclusive_or, add_32, min_32, max_32, clamp_real
  *   pinned(v)                              v, as something that the compiler cannot see into
  *   store_part(output, v, i, n, count)     the first `count` bytes of part i of n
  *   load_step, add_step, add_real_step     one step of a row, times a vector of weights
@@ -15,16 +15,20 @@
  *                                          LOWEST_QUICK_EXPONENT to HIGHEST_QUICK_EXPONENT
  *   bounds, make_bounds, narrow            four vectors to clamped bytes, undoing `interleave`
  *   in_order                               after `narrow`, for vectors that were not interleaved
+ *   narrow_to_words                        two vectors to int16, in order
+ *   load_byte_weights                      int8 weights, as a vector for add_step or add_products
+ *   store_largest_lanes                    the largest lane of each of two vectors
+ *   load_pieces(rows, at)                  16 bytes from each of rows 0, 4, 8 and so on
+ *   transpose_fours                        four vectors, within each 16 bytes
+ *   as_two_steps                           four bytes for each column, as two compact steps
+ *   widen_words                            half a vector of int16 as int32
  *   look_up                                optional, as a macro: bytes through a table
  *   widen_bytes                            with 2-byte weights: half a vector of bytes as int16
  *   store_lane_sums                        with 1-byte weights: the totals of four vectors */
 #ifndef ELK_KERNELS_MATRIX_SIMD_LEVEL_H
 #define ELK_KERNELS_MATRIX_SIMD_LEVEL_H
 
-INLINE const uint8_t *panel_vector(const uint8_t *panel, int vectors, size_t part, int v)
-{
-    return panel + (part * (size_t)vectors + (size_t)v) * VECTOR_BYTES;
-}
+#include "kernels/matrix/simd/lanes.h"
 
 /* How a panel's sums are rescaled. Under RECTIFIED, negative results are all clamped to the zero
  * point, so it does not matter how they round. */
@@ -71,11 +75,23 @@ INLINE vector rescale_vector(vector sums, const finisher *f, int v, rescaling ho
 }
 
 #include "kernels/matrix/simd/depthwise.h"
+#include "kernels/matrix/simd/pack.h"
 #include "kernels/matrix/simd/product.h"
+
+/* These build on those. */
+#include "kernels/matrix/simd/hybrid.h"
+#if WEIGHT_BYTES == 2
+#include "kernels/matrix/simd/wide.h"
+#endif
+
+static void product_hybrid(const elk_product *product)
+{
+    multiply(product, HYBRID_TILE);
+}
 
 static void product_quantized(const elk_product *product)
 {
-    multiply(product, false);
+    multiply(product, QUANTIZED_TILE);
 }
 
 static void gather(uint8_t *output, const uint8_t *input, size_t count, size_t bytes, size_t stride,
@@ -114,10 +130,7 @@ static void sum_rows(const elk_product *shared, int32_t factor, int32_t *out_ter
 {
     const elk_product p = *shared;
     const size_t whole_bytes = (p.run_bytes - 1) / VECTOR_BYTES * VECTOR_BYTES;
-    uint8_t ones_then_zeros[2 * VECTOR_BYTES];
-    store(ones_then_zeros, splat_8(1));
-    store(ones_then_zeros + VECTOR_BYTES, splat_8(0));
-    const vector last_ones = load(ones_then_zeros + VECTOR_BYTES - (p.run_bytes - whole_bytes));
+    const vector last_ones = first_bytes(splat_8(1), p.run_bytes - whole_bytes);
     size_t row = 0;
     /* For the short rows of a narrow pointwise layer, the inner loops are most of the cost. */
     for (; p.runs == 1 && whole_bytes == 0 && row + 4 <= p.rows; row += 4)
@@ -141,31 +154,49 @@ static void widen(int16_t *output, const uint8_t *input, size_t count, uint8_t f
 
 static void product_real(const elk_product *product)
 {
-    multiply(product, true);
+    multiply(product, REAL_TILE);
 }
 
 #endif
 
+static elk_panel_format format_of(size_t weight_bytes, bool is_compact)
+{
+    return (elk_panel_format){
+        LANES, PANEL_VECTORS, weight_bytes, SIGNED_BYTES, PLANAR && weight_bytes == 2, is_compact};
+}
+
 static void init_level(elk_matrix_kernels *kernels)
 {
     kernels->quantized = (elk_matrix_routines){
-        .format = {LANES, PANEL_VECTORS, WEIGHT_BYTES, SIGNED_BYTES, PLANAR},
+        .format = format_of(WEIGHT_BYTES, false),
         .product = product_quantized,
         .depthwise = depthwise_quantized,
         .depthwise_rolling = depthwise_rolling,
         .most_rolled_side = MOST_SIDE,
+        .pack_rows = WEIGHT_BYTES == 1 ? pack_rows : NULL,
     };
+    kernels->hybrid = (elk_matrix_routines){
+        .format = format_of(WEIGHT_BYTES, WEIGHT_BYTES == 2),
+        .product = product_hybrid,
+        .pack_rows = WEIGHT_BYTES == 1 ? pack_rows : pack_compact_rows,
+    };
+    kernels->product_unpacked = product_unpacked;
+    kernels->measure = measure;
+    kernels->quantize = quantize;
     kernels->gather = gather;
 #if WEIGHT_BYTES == 1
-    /* A dot-product level keeps the float kernels of the one below it. */
+    /* A dot-product level keeps the float and 16-bit kernels of the one below it. */
     kernels->sum_rows = sum_rows;
 #else
     kernels->widen = widen;
-    kernels->real = (elk_matrix_routines){
-        .format = {.lanes = LANES, .vectors = PANEL_VECTORS, .weight_bytes = sizeof(float)},
-        .product = product_real,
-        .depthwise = depthwise_real,
-    };
+    kernels->real = (elk_matrix_routines){format_of(sizeof(float), false), product_real,
+                                          .depthwise = depthwise_real, .pack_rows = pack_rows};
+    kernels->wide_by_bytes =
+        (elk_matrix_routines){format_of(2, true), product_by_bytes, .pack_rows = pack_compact_rows};
+    kernels->wide_by_words = (elk_matrix_routines){format_of(2, false), product_by_words,
+                                                   .pack_rows = PLANAR ? NULL : pack_rows};
+    kernels->wide_depthwise =
+        (elk_matrix_routines){format_of(sizeof(int32_t), false), .depthwise = depthwise_wide};
 #endif
 }
 

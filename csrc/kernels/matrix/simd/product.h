@@ -5,11 +5,13 @@
 
 enum { MOST_TILE_ROWS = 8 };
 
+typedef enum tile_kind { QUANTIZED_TILE, REAL_TILE, HYBRID_TILE } tile_kind;
+
 /* The sums of a few rows by a few vectors of columns. Its sizes are constants once the functions
  * below are inlined, so it lives in registers. */
 typedef struct tile_shape {
     int rows, vectors;
-    bool is_real;
+    tile_kind kind;
 } tile_shape;
 
 typedef vector tile_sums[MOST_TILE_ROWS][PANEL_VECTORS];
@@ -23,10 +25,13 @@ typedef struct tile_output {
 INLINE void start_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums)
 {
     UNROLLED (v, shape.vectors) {
-        const vector biases = load(panel_vector(p->panel, shape.vectors, ELK_PANEL_BIASES, v));
+        const vector biases =
+            shape.kind == HYBRID_TILE
+                ? splat_32(0)
+                : load(panel_vector(p->panel, shape.vectors, ELK_PANEL_BIASES, v));
         UNROLLED (r, shape.rows) sums[r][v] = biases;
     }
-    if (shape.is_real || WEIGHT_BYTES != 1 || !p->row_terms) return;
+    if (shape.kind != QUANTIZED_TILE || WEIGHT_BYTES != 1 || !p->row_terms) return;
     UNROLLED (r, shape.rows) {
         const vector term = splat_32(p->row_terms[row + r]);
         UNROLLED (v, shape.vectors) sums[r][v] = add_32(sums[r][v], term);
@@ -38,20 +43,25 @@ INLINE void accumulate_tile(const elk_product *p, size_t row, tile_shape shape, 
     const uint8_t *inputs[MOST_TILE_ROWS];
     UNROLLED (r, shape.rows) inputs[r] = p->input + p->row_offsets[row + r];
     const uint8_t *step = panel_vector(p->panel, shape.vectors, ELK_PANEL_STEPS, 0);
+    const bool is_hybrid = shape.kind == HYBRID_TILE;
+    const size_t vector_bytes = is_hybrid ? VECTOR_BYTES / WEIGHT_BYTES : VECTOR_BYTES;
     const uint32_t *run = p->run_offsets, *const runs_end = run + p->runs;
     do {
         size_t at = *run;
         const size_t end = at + p->run_bytes;
         do {
             vector weights[PANEL_VECTORS];
-            UNROLLED (v, shape.vectors) weights[v] = load(step + v * VECTOR_BYTES);
+            UNROLLED (v, shape.vectors)
+                weights[v] = is_hybrid ? load_byte_weights(step + v * vector_bytes)
+                                       : load(step + v * vector_bytes);
             UNROLLED (r, shape.rows) {
                 const vector input = load_step(inputs[r] + at);
                 UNROLLED (v, shape.vectors)
-                    sums[r][v] = shape.is_real ? add_real_step(sums[r][v], input, weights[v])
-                                               : add_step(sums[r][v], input, weights[v]);
+                    sums[r][v] = shape.kind == REAL_TILE
+                                     ? add_real_step(sums[r][v], input, weights[v])
+                                     : add_step(sums[r][v], input, weights[v]);
             }
-            step += shape.vectors * VECTOR_BYTES;
+            step += shape.vectors * vector_bytes;
             at += ELK_STEP_BYTES;
         } while (at < end);
     } while (++run < runs_end);
@@ -69,6 +79,30 @@ INLINE void store_real_tile(const elk_product *p, tile_output out, tile_shape sh
             store_part(out.base + out.offsets[r] + v * VECTOR_BYTES,
                        clamp_real(sums[r][v], &p->stage), 0, 1,
                        v == shape.vectors - 1 ? last_bytes : VECTOR_BYTES);
+    }
+}
+
+/* The results for vector `v` of a hybrid panel. Inputs that are bytes still have their zero point.
+ */
+INLINE vector hybrid_reals(vector sums, const uint8_t *panel, int vectors, int v,
+                           const elk_row_coding *coding)
+{
+    uints centered = (uints)sums;
+    if (WEIGHT_BYTES == 1)
+        centered -= (uints)load(panel_vector(panel, vectors, ELK_PANEL_WEIGHT_SUMS, v)) *
+                    (uint32_t)(coding->zero + (SIGNED_BYTES ? INT8_MIN : 0));
+    const floats scales = (floats)load(panel_vector(panel, vectors, ELK_PANEL_SCALES, v));
+    const floats biases = (floats)load(panel_vector(panel, vectors, ELK_PANEL_BIASES, v));
+    return (vector)(__builtin_convertvector((ints)centered, floats) * coding->scale * scales +
+                    biases);
+}
+
+INLINE void scale_hybrid_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums)
+{
+    UNROLLED (v, shape.vectors) {
+        UNROLLED (r, shape.rows)
+            sums[r][v] = pinned(hybrid_reals(sums[r][v], p->panel, shape.vectors, v,
+                                             elk_product_coding(p, row + r)));
     }
 }
 
@@ -110,7 +144,8 @@ INLINE size_t multiply_tiles(const elk_product *p, size_t row, tile_shape shape,
         const tile_output out = p->output_offsets
                                     ? (tile_output){p->output, p->output_offsets + row}
                                     : (tile_output){elk_product_output(p, row), strides};
-        if (shape.is_real)
+        if (shape.kind == HYBRID_TILE) scale_hybrid_tile(p, row, shape, sums);
+        if (shape.kind != QUANTIZED_TILE)
             store_real_tile(p, out, shape, sums);
         else if (__builtin_expect(f->rescaling == UNUSUAL, false))
             store_quantized_tile(p, out, shape, sums, f, UNUSUAL);
@@ -122,33 +157,34 @@ INLINE size_t multiply_tiles(const elk_product *p, size_t row, tile_shape shape,
     return row;
 }
 
-INLINE void multiply_panel(const elk_product *shared, int vectors, bool is_real)
+INLINE void multiply_panel(const elk_product *shared, int vectors, tile_kind kind)
 {
     finisher f;
     if (shared->rows == 1) {
-        if (!is_real) prepare_plain_finisher(shared->panel, vectors, &shared->stage, &f);
-        multiply_tiles(shared, 0, (tile_shape){1, vectors, is_real}, &f);
+        if (kind == QUANTIZED_TILE)
+            prepare_plain_finisher(shared->panel, vectors, &shared->stage, &f);
+        multiply_tiles(shared, 0, (tile_shape){1, vectors, kind}, &f);
         return;
     }
     const elk_product p = *shared; /* a copy, so that the stores cannot alias it */
-    if (!is_real) prepare_finisher(p.panel, vectors, &p.stage, &f);
+    if (kind == QUANTIZED_TILE) prepare_finisher(p.panel, vectors, &p.stage, &f);
     const int rows =
         MOST_TILE_ROWS * vectors <= SUM_REGISTERS ? MOST_TILE_ROWS : SUM_REGISTERS / vectors;
-    size_t row = multiply_tiles(&p, 0, (tile_shape){rows, vectors, is_real}, &f);
-    row = multiply_tiles(&p, row, (tile_shape){rows / 2, vectors, is_real}, &f);
-    multiply_tiles(&p, row, (tile_shape){1, vectors, is_real}, &f);
+    size_t row = multiply_tiles(&p, 0, (tile_shape){rows, vectors, kind}, &f);
+    row = multiply_tiles(&p, row, (tile_shape){rows / 2, vectors, kind}, &f);
+    multiply_tiles(&p, row, (tile_shape){1, vectors, kind}, &f);
 }
 
-INLINE void multiply(const elk_product *p, bool is_real)
+INLINE void multiply(const elk_product *p, tile_kind kind)
 {
     if (p->columns <= LANES)
-        multiply_panel(p, 1, is_real);
+        multiply_panel(p, 1, kind);
     else if (PANEL_VECTORS > 2 && p->columns <= (size_t)2 * LANES)
-        multiply_panel(p, 2, is_real);
+        multiply_panel(p, 2, kind);
     else if (PANEL_VECTORS > 3 && p->columns <= (size_t)3 * LANES)
-        multiply_panel(p, 3, is_real);
+        multiply_panel(p, 3, kind);
     else
-        multiply_panel(p, PANEL_VECTORS, is_real);
+        multiply_panel(p, PANEL_VECTORS, kind);
 }
 
 #endif
