@@ -320,8 +320,12 @@ def test_a_placeholder_needs_no_shape_signature(stated):
     model.signature("sums", {"x": x}, {"y": y})
     both = Both(model.build([y]))
     both.get_input_details()
-    with pytest.raises(RuntimeError, match="CONV_2D"):
+    if stated:  # The window is larger than the image, which leaves no output.
         both.ours.allocate_tensors()
+        assert both.ours.get_output_details()[0]["shape"].tolist() == [1, 0, 0, 1]
+    else:
+        with pytest.raises(RuntimeError, match="CONV_2D"):
+            both.ours.allocate_tensors()
     for width in (4, 6):
         resize(both, [1, 2, width, 1], strict=False)
         both.allocate_tensors()
