@@ -101,6 +101,20 @@ def test_keys_and_values_must_pair_up():
         load(table(WORDS, WORDS, WORDS)[0])
 
 
+@pytest.mark.parametrize(
+    ("imports", "message"), [(True, "its table would take"), (False, "its keys have more than")]
+)
+def test_many_references_to_a_long_string_are_refused(imports, message):
+    model, [word] = table(WORDS, NUMBERS, strings([bytes(2**20)]))
+    keys, handle = model.tensor((), "string"), table_handle(model, "string", int(imports))
+    model.operator("TILE", [model.inputs[0], model.constant([1025])], [keys])
+    if imports:
+        model.operator("HASHTABLE_IMPORT", [handle, keys, model.constant(np.arange(1025))], [])
+    model.outputs = find(model, handle, keys, NUMBERS)
+    with pytest.raises(elkhorn.UnsupportedError, match=f"{message} .* 1073741824"):
+        load(model).run([word])
+
+
 def test_a_table_of_other_types_is_refused():
     model = Model()
     model.outputs = find(model, table_handle(model, "int32"), model.constant(NUMBERS), WORDS)

@@ -52,6 +52,25 @@ def test_a_volume_may_have_no_windows():
     assert_operator(*built(transposed=True, **options), [np.zeros((1, 4, 5, 6, 3), "float32")])
 
 
+def test_most_taps_may_reach_no_output():
+    options = {"taps": (2**16, 1, 1), "strides": (2**16, 1, 1), "biases": False}
+    assert_matches_reference(*built((1, 2, 3), channels=(1, 1), transposed=True, **options))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "taps", "message"),
+    [
+        ((1, 1, 1), (256, 256, 1024), "packed weights .* the limit is 1073741824"),
+        ((1, 1, 2**20), (32, 32, 1), "padded input .* the limit is 1073741824"),
+    ],
+)
+def test_the_memory_of_a_convolution_is_limited(sizes, taps, message):
+    model, _ = volume(np.random.default_rng(0), sizes, channels=(1, 1))
+    model.operators[0].inputs[1] = model.input((*taps, 1, 1), "float32")
+    with pytest.raises(elkhorn.UnsupportedError, match=message):
+        elkhorn.load(model.build(model.outputs), "cpu")
+
+
 def test_operators_that_share_weights_keep_their_own_strides_and_biases():
     model, inputs = volume(np.random.default_rng(0), (4, 4, 4), transposed=True)
     _, weights, x, biases = model.operators[0].inputs

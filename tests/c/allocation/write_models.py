@@ -5,7 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from support import decoder_cases, dwn1_writer, movement_cases, open_models, typed_models
+from support import (
+    decoder_cases,
+    dwn1_writer,
+    movement_cases,
+    open_models,
+    typed_models,
+    volume_cases,
+)
 from support.dwn1_writer import Executable, Layer, compile_twin
 from support.random_graph import Network
 from support.tflite_writer import Model
@@ -86,6 +93,7 @@ def operators():
     for name in movement_cases.MAKERS:
         yield name, movement_cases.make(name, 0, "uint8").build()
     yield "detection", decoder_cases.detection(0, "uint8", use_regular_nms=True)[0]
+    yield "volume", volume_cases.random_volume(2, transposed=True)[0]
     yield "posenet", decoder_cases.posenet(decoder_cases.random_pose_maps(0), "uint8")[0]
 
 

@@ -98,8 +98,9 @@ static elk_status create_volume(elk_step *step)
                               .biases = is_transposed ? TRANSPOSE_BIASES : BIASES};
     ELK_TRY(read_options(step, &layer));
     ELK_TRY(elk_expect_type_kept(step, layer.input));
-    for (size_t i = WEIGHTS; i < step->input_count; i++)
-        if (step->inputs[i]) ELK_TRY(elk_expect_type(step->inputs[i], ELK_TYPE(ELK_FLOAT32)));
+    ELK_TRY(elk_expect_type(step->inputs[WEIGHTS], ELK_TYPE(ELK_FLOAT32)));
+    if (step->inputs[layer.biases])
+        ELK_TRY(elk_expect_type(step->inputs[layer.biases], ELK_TYPE(ELK_FLOAT32)));
     ELK_TRY(pack_constants(step, &layer));
     return elk_step_keep(step, &layer, sizeof layer);
 }

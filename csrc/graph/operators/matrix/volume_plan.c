@@ -25,7 +25,8 @@ typedef struct phase {
 
 typedef struct volume_plan {
     elk_volume_layer layer;
-    const phase *phases;
+    phase *phases; /* those that have outputs */
+    size_t phase_count;
     size_t before[ELK_VOLUME_AXES], padded[ELK_VOLUME_AXES];
     size_t padded_bytes; /* at the start of the shared scratch; 0 if there is no padding */
     bool has_gaps;       /* outputs that are in no phase, and so are only the bias */
@@ -156,8 +157,8 @@ static const char *multiply_blocks(const elk_run *run, size_t first, size_t end,
     uint32_t inputs[BLOCK_ROWS], outputs[BLOCK_ROWS];
     for (size_t item = first; item < end; item++) {
         const size_t column = item % plan->panels * filter->panel_columns;
-        const phase *part = &plan->phases[item / plan->panels % filter->phase_count];
-        const size_t row = item / plan->panels / filter->phase_count * plan->block_rows;
+        const phase *part = &plan->phases[item / plan->panels % plan->phase_count];
+        const size_t row = item / plan->panels / plan->phase_count * plan->block_rows;
         if (row >= part->rows) continue;
         const elk_product product = {
             .input = plan->padded_bytes ? run->shared_scratch : run->inputs[plan->layer.input],
@@ -195,17 +196,18 @@ static elk_status run_volume(const elk_run *run)
             pixels *= (size_t)layer->axes[axis].output;
         ELK_TRY(elk_parallel_for(run, pixels, layer->filter.outputs, fill_with_biases));
     }
-    return elk_parallel_for(run, plan->blocks * layer->filter.phase_count * plan->panels,
-                            plan->block_cost, multiply_blocks);
+    return elk_parallel_for(run, plan->blocks * plan->phase_count * plan->panels, plan->block_cost,
+                            multiply_blocks);
 }
 
 /* All of each phase but its runs' offsets. Returns how many pixels they have in all. */
-static size_t describe_phases(const elk_volume_layer *layer, phase *phases)
+static size_t describe_phases(volume_plan *plan)
 {
+    const elk_volume_layer *layer = &plan->layer;
     size_t offset = 0, rows = 0;
     for (size_t index = 0; index < layer->filter.phase_count; index++) {
         const elk_volume_phase taps = elk_volume_filter_phase(&layer->filter, index);
-        phase *part = &phases[index];
+        phase *part = &plan->phases[plan->phase_count];
         *part = (phase){
             .rows = layer->batches, .packed_offset = offset, .column_bytes = taps.column_bytes};
         for (int axis = 0; axis < ELK_VOLUME_AXES; axis++) {
@@ -217,6 +219,7 @@ static size_t describe_phases(const elk_volume_layer *layer, phase *phases)
         part->run_bytes = run_taps * layer->filter.inputs * sizeof(float);
         offset += taps.bytes;
         rows += part->rows;
+        plan->phase_count += part->rows > 0;
     }
     return rows;
 }
@@ -229,8 +232,7 @@ static elk_status choose_padding(volume_plan *plan)
     for (int axis = 0; axis < ELK_VOLUME_AXES; axis++) {
         const int64_t input = layer->axes[axis].input;
         int64_t low = 0, end = input;
-        for (size_t index = 0; index < layer->filter.phase_count; index++) {
-            if (plan->phases[index].rows == 0) continue;
+        for (size_t index = 0; index < plan->phase_count; index++) {
             const sweep *along = &plan->phases[index].sweeps[axis];
             const int64_t first = tap_position(along, 0, input);
             const int64_t last = tap_position(along, along->taps - 1, input) + span_of(along);
@@ -265,16 +267,15 @@ static uint32_t run_offset(const volume_plan *plan, const phase *part, size_t ru
     return (uint32_t)offset;
 }
 
-static elk_status set_run_offsets(elk_step *step, const volume_plan *plan, phase *phases)
+static elk_status set_run_offsets(elk_step *step, volume_plan *plan)
 {
     const size_t *taps = plan->layer.filter.taps;
     uint32_t *offsets =
         elk_step_allocate(step, taps[DEPTH] * taps[HEIGHT] * taps[WIDTH], sizeof *offsets);
     if (!offsets) return elk_out_of_memory();
-    for (phase *part = phases; part < phases + plan->layer.filter.phase_count; part++) {
+    for (phase *part = plan->phases; part < plan->phases + plan->phase_count; part++) {
         part->run_offsets = offsets;
-        for (size_t run = 0; part->rows && run < part->runs; run++)
-            *offsets++ = run_offset(plan, part, run);
+        for (size_t run = 0; run < part->runs; run++) *offsets++ = run_offset(plan, part, run);
     }
     return ELK_OK;
 }
@@ -283,7 +284,7 @@ static void cut_into_blocks(elk_step *step, volume_plan *plan)
 {
     const elk_volume_filter *filter = &plan->layer.filter;
     size_t rows = 1;
-    for (const phase *part = plan->phases; part < plan->phases + filter->phase_count; part++) {
+    for (const phase *part = plan->phases; part < plan->phases + plan->phase_count; part++) {
         rows = elk_max_size(rows, part->rows);
         step->multiply_adds +=
             (uint64_t)part->rows * filter->outputs * (part->runs * part->run_bytes / sizeof(float));
@@ -292,7 +293,7 @@ static void cut_into_blocks(elk_step *step, volume_plan *plan)
     const size_t blocks = elk_round_up(elk_divide_up(rows, BLOCK_ROWS), (size_t)step->threads);
     plan->block_rows = elk_round_up(elk_divide_up(rows, blocks), ELK_ROW_MULTIPLE);
     plan->blocks = elk_divide_up(rows, plan->block_rows);
-    const uint64_t items = (uint64_t)plan->blocks * filter->phase_count * plan->panels;
+    const size_t items = elk_max_size(plan->blocks * plan->phase_count * plan->panels, 1);
     plan->block_cost = (size_t)(step->multiply_adds / filter->lanes / items) + 1;
 }
 
@@ -301,10 +302,9 @@ elk_status elk_volume_finish(elk_step *step, const elk_volume_layer *layer)
     phase *phases = elk_step_allocate(step, layer->filter.phase_count, sizeof *phases);
     if (!phases) return elk_out_of_memory();
     volume_plan plan = {.layer = *layer, .phases = phases};
-    plan.has_gaps =
-        describe_phases(layer, phases) * layer->filter.outputs < step->outputs[0]->count;
+    plan.has_gaps = describe_phases(&plan) * layer->filter.outputs < step->outputs[0]->count;
     ELK_TRY(choose_padding(&plan));
-    ELK_TRY(set_run_offsets(step, &plan, phases));
+    ELK_TRY(set_run_offsets(step, &plan));
     cut_into_blocks(step, &plan);
     step->shared_scratch_bytes = elk_round_up(plan.padded_bytes, ELK_ALIGNMENT) +
                                  (layer->packed ? 0 : layer->filter.packed_bytes);
