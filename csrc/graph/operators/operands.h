@@ -12,7 +12,6 @@
 /* The first word of each key for elk_step_share(), which keeps the kinds of key apart. */
 enum {
     ELK_SHARED_FILTER = 1,
-    ELK_SHARED_REALS,
     ELK_SHARED_TABLE,
     ELK_SHARED_NARROW,
     ELK_SHARED_VOLUME_FILTER,

@@ -2,11 +2,6 @@
 #define WEIGHT_BYTES 2
 #include "kernels/arm/matrix_primitives.h"
 
-INLINE vector widen_signed_bytes(const uint8_t *bytes)
-{
-    return vreinterpretq_s32_s16(vmovl_s8(vld1_s8((const int8_t *)bytes)));
-}
-
 INLINE vector add_pairs(vector a, vector b, bool is_real)
 {
     return is_real ? vreinterpretq_s32_f32(vpaddq_f32(AS_FLOATS(a), AS_FLOATS(b)))

@@ -1,9 +1,6 @@
 /* The dot products of every vector level. The including file has defined the primitives of
- * matrix/simd/level.h for 2-byte weights, and these:
- *
- *   widen_signed_bytes(bytes)          half a vector of int8, as int16
- *   add_totals(sums, four, is_real)    adds the total of each of four vectors to one of four sums
- */
+ * matrix/simd/level.h for 2-byte weights, and add_totals(sums, four, is_real), which adds the
+ * total of each of four vectors to one of four sums. */
 #ifndef ELK_KERNELS_RECURRENT_DOT_PRODUCTS_H
 #define ELK_KERNELS_RECURRENT_DOT_PRODUCTS_H
 
@@ -31,7 +28,7 @@ INLINE void add_step_at(const elk_dot_products *p, tile t, const uint8_t *const 
     UNROLLED (v, t.vectors) values[v] = load(vectors + v * p->vector_bytes + at);
     UNROLLED (r, t.rows) {
         const vector weights = t.type == REAL     ? (vector)(load(rows[r] + at) & keep)
-                               : t.type == SIGNED ? widen_signed_bytes(rows[r] + at / 2)
+                               : t.type == SIGNED ? load_byte_weights(rows[r] + at / 2)
                                                   : widen_bytes(rows[r] + at / 2, 0, t.zero_point);
         UNROLLED (v, t.vectors)
             sums[v][r] = t.type == REAL ? add_real_products(sums[v][r], values[v], weights)

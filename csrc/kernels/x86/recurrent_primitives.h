@@ -5,11 +5,6 @@
 #define WEIGHT_BYTES 2
 #include "kernels/x86/matrix_primitives.h"
 
-INLINE vector widen_signed_bytes(const uint8_t *bytes)
-{
-    return MM(cvtepi8_epi16)(load_half(bytes));
-}
-
 INLINE vector add_lanes(vector a, vector b, bool is_real)
 {
     return is_real ? AS_INTEGERS(MM(add_ps)(AS_FLOATS(a), AS_FLOATS(b))) : add_32(a, b);

@@ -116,15 +116,11 @@ static void project(const elk_recurrent_layer *layer, const elk_run *run, const 
     const elk_word_range range = ((const narrow_cell *)layer->constants)->state.projection_range;
     const int8_t *weights = run->inputs[layer->projection.input];
     const int32_t *bias = elk_operand(run, layer->projection_bias);
-    const elk_multiplier factor = layer->projection.factor;
-
-    /* For a sum of 64 bits, the reference shortens the mantissa and rounds once. */
-    const int64_t mantissa = elk_clamp((factor.mantissa + INT64_C(0x8000)) >> 16, 0, INT16_MAX);
-    const int shift = 14 - elk_clamp(factor.exponent, -31, 14);
+    const uint32_t factor = elk_shorten_multiplier(layer->projection.factor);
     for (size_t i = 0; i < layer->outputs; i++) {
         const int64_t sum =
             dot(weights + i * layer->cells, result, layer->cells) + (bias ? bias[i] : 0);
-        const int64_t steps = (((int64_t)((uint64_t)sum * (uint64_t)mantissa) >> shift) + 1) >> 1;
+        const int64_t steps = elk_rescale_64((uint64_t)sum, factor);
         hidden[i] = (int8_t)elk_clamp(steps + layer->hidden_zero_point, range.low, range.high);
     }
 }

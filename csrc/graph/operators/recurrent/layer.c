@@ -56,8 +56,6 @@ elk_status elk_check_layer(const elk_step *step, int asymmetric_field, elk_recur
     ELK_TRY(check_optional(step, elk_matrix_types(layer->arithmetic), &layer->projection));
     if (!step->inputs[layer->projection_bias]) layer->projection_bias = 0;
     if (layer->projection_bias) ELK_TRY(check_bias(step, layer, layer->projection_bias));
-
-    /* The cell state first, since a mistake there would make the hidden state look shared. */
     if (layer->cell_state)
         ELK_TRY(elk_expect_state(step, layer->cell_state, is_integer(layer) ? ELK_INT16 : dtype));
     ELK_TRY(elk_expect_state(step, layer->hidden_state, dtype));

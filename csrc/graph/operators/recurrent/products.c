@@ -69,12 +69,12 @@ static uint64_t sums_bytes(const elk_product_limits *limits)
     return padded((uint64_t)limits->vectors * limits->rows * sizeof(int32_t));
 }
 
-elk_status elk_reserve_products(const elk_product_limits *limits, uint64_t more, size_t *out_bytes)
+elk_status elk_reserve_products(const elk_product_limits *limits, uint64_t more, size_t *bytes)
 {
-    const uint64_t bytes = values_bytes(limits) + sums_bytes(limits) + more;
-    ELK_SUPPORT(bytes <= ELK_MAX_GRAPH_BYTES,
+    const uint64_t needed = values_bytes(limits) + sums_bytes(limits) + more;
+    ELK_SUPPORT(needed <= ELK_MAX_GRAPH_BYTES,
                 "it needs more than the limit of %zu bytes to work in", ELK_MAX_GRAPH_BYTES);
-    *out_bytes = elk_max_size(*out_bytes, (size_t)bytes);
+    *bytes = elk_max_size(*bytes, (size_t)needed);
     return ELK_OK;
 }
 

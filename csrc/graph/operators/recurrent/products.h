@@ -59,8 +59,9 @@ elk_status elk_measure_matrix(const elk_tensor *tensor, size_t *out_rows, size_t
 /* Fails unless the tensor has exactly this shape: a vector if `depth` is 0. */
 elk_status elk_expect_sizes(const elk_tensor *tensor, size_t rows, size_t depth);
 
-/* For `reshape`: sets the scratch memory for elk_vectors_open(), with `more` bytes after it. */
-elk_status elk_reserve_products(const elk_product_limits *limits, uint64_t more, size_t *out_bytes);
+/* For `reshape`: raises `*bytes` to the scratch memory that elk_vectors_open() needs, with
+ * `more` after it. */
+elk_status elk_reserve_products(const elk_product_limits *limits, uint64_t more, size_t *bytes);
 
 /* Returns those further bytes. */
 void *elk_vectors_open(elk_vectors *vectors, const elk_run *run, const elk_product_limits *limits,

@@ -32,9 +32,9 @@ static void finish_floats(const elk_run *run, size_t batch, const float *results
     const svdf *plan = run->parameters;
     const elk_elementwise_kernels *kernels = &run->kernels->elementwise;
     const size_t depth = plan->rank * plan->memory, count = plan->units * depth;
-    const size_t ones_bytes = elk_round_up(depth * sizeof *ones, ELK_DOT_PADDING);
+    const size_t padded = elk_round_up(depth, ELK_DOT_PADDING / sizeof *ones);
     float *state = (float *)elk_run_variable(run, STATE) + batch * count;
-    float *weighted = ones + ones_bytes / sizeof *ones, *sums = weighted + count;
+    float *weighted = ones + padded, *sums = weighted + count;
     remember(plan, (uint8_t *)state, (const uint8_t *)results, sizeof *state);
 
     const float *weights = run->inputs[TIME_WEIGHTS];
@@ -45,7 +45,7 @@ static void finish_floats(const elk_run *run, size_t batch, const float *results
     }
     const elk_float_combination product = {ELK_MULTIPLY, -INFINITY, INFINITY};
     kernels->combine_floats(&product, weights, state, weighted, count);
-    memset(ones, 0, ones_bytes);
+    memset(ones, 0, padded * sizeof *ones);
     for (size_t i = 0; i < depth; i++) ones[i] = 1;
     elk_start_sums(sums, run->inputs[BIAS], plan->units);
     run->kernels->recurrent.dot_floats(&(elk_dot_products){.weights = weighted,
@@ -53,7 +53,7 @@ static void finish_floats(const elk_run *run, size_t batch, const float *results
                                                            .depth = depth,
                                                            .vectors = (const uint8_t *)ones,
                                                            .vector_count = 1,
-                                                           .vector_bytes = ones_bytes,
+                                                           .vector_bytes = padded * sizeof *ones,
                                                            .sums = sums});
     elk_activate(run, &plan->activation, sums, (float *)run->outputs[0] + batch * plan->units,
                  plan->units);
