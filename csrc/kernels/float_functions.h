@@ -13,6 +13,10 @@ typedef enum elk_float_function {
     ELK_FLOAT_SQUARE,
     ELK_FLOAT_SQRT,
     ELK_FLOAT_RSQRT,
+    ELK_FLOAT_FLOOR,
+    ELK_FLOAT_CEIL,
+    ELK_FLOAT_ROUND, /* with ties to even */
+    ELK_FLOAT_LOG,
     ELK_FLOAT_EXP,
     ELK_FLOAT_LOGISTIC,
     ELK_FLOAT_TANH,
@@ -41,6 +45,10 @@ static inline float elk_map_float(const elk_float_map *map, float x)
     case ELK_FLOAT_SQUARE: return x * x;
     case ELK_FLOAT_SQRT: return sqrtf(x);
     case ELK_FLOAT_RSQRT: return 1 / sqrtf(x);
+    case ELK_FLOAT_FLOOR: return floorf(x);
+    case ELK_FLOAT_CEIL: return ceilf(x);
+    case ELK_FLOAT_ROUND: return rintf(x);
+    case ELK_FLOAT_LOG: return logf(x);
     case ELK_FLOAT_EXP: return expf(x);
     case ELK_FLOAT_LOGISTIC: return 1 / (1 + expf(-x));
     case ELK_FLOAT_TANH: return tanhf(x);

@@ -16,6 +16,7 @@ from support import (
     narrow_cases,
     open_models,
     signal_cases,
+    type_cases,
     typed_models,
     volume_cases,
 )
@@ -247,6 +248,7 @@ def tflite():
     yield from matrix_cases.seeds()
     yield _through_channel_scales()
     yield _softmax_to_words()
+    yield from type_cases.seeds()
     yield _with_labels(random_graph(0)[0])
 
 

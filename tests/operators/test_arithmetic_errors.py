@@ -6,6 +6,7 @@ import pytest
 import elkhorn
 from support.arithmetic import Operand, build, constant, result
 from support.oracle import assert_outputs, run_elkhorn
+from support.tflite_writer import Model
 
 
 def ones(shape, dtype="float32", scale=None, zero_point=0):
@@ -19,6 +20,8 @@ def run(name, operands, output, threads=1, **options):
 REAL, IMAGE = result("float32"), ones((1, 4, 4, 2))
 WINDOW = {"stride_h": 1, "stride_w": 1, "filter_height": 2, "filter_width": 2, "padding": "VALID"}
 BOTH_FLAGS = {"align_corners": True, "half_pixel_centers": True}
+RELU = {"fused_activation_function": "RELU"}
+LEVELS = {"min": -1.0, "max": 1.0, "num_bits": 8}
 
 # Each takes its one scaled input, and gives what follows it.
 SCALED = {
@@ -60,7 +63,7 @@ def test_extreme_scales_load_and_map_zero_as_ordinary_ones_do(name):
     [
         ("ADD", [ones(3), ones(4)], REAL, {}, "do not broadcast"),
         ("ADD", [ones((1 << 15, 1)), ones(1 << 15)], REAL, {}, "would have the shape"),
-        ("ADD", [ones(3, "int8")] * 2, result("int8"), {}, "has no scale"),
+        ("ADD", [ones(3, "int8")] * 2, result("int8", 0.5), {}, "has no scale"),
         ("MUL", [ones(3, "int16", 0.5, 9)] * 2, result("int16", 0.5), {}, "must be 0"),
         ("LESS", [ones(3), ones(3)], REAL, {}, "must be bool"),
         ("SELECT", [ones(2, "bool"), ones((3, 2)), ones((3, 2))], REAL, {}, "cannot choose"),
@@ -72,7 +75,6 @@ def test_extreme_scales_load_and_map_zero_as_ordinary_ones_do(name):
         ("MAX_POOL_2D", [ones((4, 4))], REAL, WINDOW, "4 dimensions"),
         ("MAX_POOL_2D", [IMAGE], REAL, WINDOW | {"stride_w": 0}, "must be positive"),
         ("MAX_POOL_2D", [IMAGE], REAL, WINDOW | {"filter_height": -1}, "must be positive"),
-        ("MAX_POOL_2D", [IMAGE], REAL, WINDOW | {"filter_width": 5}, "the image's only 4"),
         ("MAX_POOL_2D", [IMAGE], REAL, WINDOW | {"padding": 7}, "SAME or VALID"),
         ("RESIZE_BILINEAR", [IMAGE, constant([0, 3])], REAL, {}, "must be positive"),
         ("RESIZE_BILINEAR", [IMAGE, constant([3])], REAL, {}, "a height and a width"),
@@ -83,6 +85,18 @@ def test_extreme_scales_load_and_map_zero_as_ordinary_ones_do(name):
         ("SOFTMAX", [ones(3, "uint8", 0.5)], result("uint8", 1 / 256), {"beta": np.nan}, "beta"),
         ("L2_NORMALIZATION", [ones(3, "int8", 0.5)], result("int8", 0.5), {}, "1/128"),
         ("LEAKY_RELU", [ones(3, "int8", 0.5)], result("int8", 0.5), {"alpha": np.inf}, "alpha"),
+        ("PRELU", [ones(3, "int16")] * 2, result("int16"), {}, "has no scale"),
+        ("PRELU", [ones(3, "int16", 0.5, 9)] * 2, result("int16", 0.5), {}, "must be 0"),
+        ("EQUAL", [ones(3, "int16", 0.5), ones(3, "int16")], result("bool"), {}, "has no scale"),
+        ("MUL", [ones(3, "complex64")] * 2, result("complex64"), RELU, "fused activation"),
+        ("BUCKETIZE", [IMAGE], result("int32"), {"boundaries": [2.0, 1.0]}, "rising order"),
+        ("BUCKETIZE", [IMAGE], result("int32"), {"boundaries": [np.nan]}, "rising order"),
+        ("BUCKETIZE", [IMAGE], REAL, {"boundaries": [1.0]}, "must be int32"),
+        ("FAKE_QUANT", [IMAGE], REAL, LEVELS | {"num_bits": 0}, "from 1 to 24"),
+        ("FAKE_QUANT", [IMAGE], REAL, LEVELS | {"num_bits": 32}, "from 1 to 24"),
+        ("FAKE_QUANT", [IMAGE], REAL, LEVELS | {"max": -2.0}, "finite and not empty"),
+        ("FAKE_QUANT", [IMAGE], REAL, LEVELS | {"max": np.inf}, "finite and not empty"),
+        ("FAKE_QUANT", [IMAGE], REAL, LEVELS | {"min": 0.0, "max": 1e-42}, "finite and not empty"),
     ],
 )
 def test_an_invalid_model_names_its_fault(name, operands, output, options, message):
@@ -99,6 +113,11 @@ HUGE_WINDOW = WINDOW | {"filter_height": 2**31 - 1, "filter_width": 2**31 - 1, "
         ("ADD", [ones(3), ones(3, "int32")], REAL, {}, "is int32"),
         ("ADD", [ones(3), ones(3)], REAL, {"fused_activation_function": "TANH"}, "activation"),
         ("SUM", [ones(2**23 + 1, "int8", 1), constant([0])], result("int8", 1), {}, "the limit is"),
+        ("CAST", [ones(3, "int64")], result(object), {}, "is string"),
+        ("CAST", [Operand(np.array([b"12"], object))], REAL, {}, "is string"),
+        ("LESS", [Operand(np.array([b"12"], object))] * 2, result("bool"), {}, "is string"),
+        ("MUL", [ones(3, "int16")] * 2, result("int8"), {}, "is int8"),
+        ("FAKE_QUANT", [IMAGE], REAL, LEVELS | {"narrow_range": True}, "narrow_range"),
         (
             "MAX_POOL_2D",
             [ones((1, 1500, 1500, 1), "int8")],
@@ -135,6 +154,24 @@ def test_a_negative_integer_power_fails_the_request():
         run("POW", [ones(1, "int32"), Operand(np.int32([-1]))], result("int32"))
 
 
+def test_a_shift_left_out_of_range_gives_zero():
+    shifts = Operand(np.int32([-1, 31, 32, 64, 2**31 - 1]))
+    got = run("STABLEHLO_SHIFT_LEFT", [ones(5, "int32"), shifts], result("int32"))
+    assert got.tolist() == [0, -(2**31), 0, 0, 0]
+
+
+def test_comparing_a_long_string_very_many_times_fails_the_request():
+    model = Model()
+    many, y = model.tensor((), "string"), model.tensor((), "bool")
+    text = model.input((1,), "string")
+    model.operator("TILE", [text, model.constant([5000])], [many])
+    model.operator("EQUAL", [many, text], [y])
+    data = model.build([y])
+    assert run_elkhorn(data, [np.array([bytes(1000)], object)])[0].all()
+    with pytest.raises(elkhorn.InvalidArgumentError, match="over 4 GiB"):
+        run_elkhorn(data, [np.array([b"a" * 2**20], object)])
+
+
 def test_float_division_by_zero_follows_ieee():
     operands = [Operand(np.float32([1, -1, 0])), Operand(np.float32([0]))]
     assert_outputs(*build("DIV", operands, REAL), [np.float32([np.inf, -np.inf, np.nan])])
@@ -151,6 +188,8 @@ def test_reals_out_of_range_saturate():
     reals = Operand(np.float32([np.inf, -np.inf, 1e30, -1e30, np.nan]))
     assert run("QUANTIZE", [reals], result("int8", 0.1, 3)).tolist() == [127, -128, 127, -128, -128]
     assert run("CAST", [reals], result("int16")).tolist() == [32767, -32768, 32767, -32768, 0]
+    assert run("CAST", [reals], result("int32")).tolist() == [2**31 - 1, -(2**31)] * 2 + [0]
+    assert run("CAST", [reals], result("uint64")).tolist() == [2**64 - 1, 0, 2**64 - 1, 0, 0]
 
 
 def test_a_window_far_larger_than_the_image_covers_all_of_it():

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import elkhorn
 from support.arithmetic import (
     ACTIVATIONS,
     Operand,
@@ -81,6 +82,7 @@ def all_values(dtype):
         {
             "ADD SUB MUL": "float32 uint8 int8 int16 int32 int64",
             "DIV": "float32 int32",
+            "MUL": "uint32",
             "SQUARED_DIFFERENCE": "float32 int8 int32",
         }
     ),
@@ -97,6 +99,38 @@ def test_arithmetic(name, dtype):
         if dtype == "int16" and name in ("ADD", "SUB"):
             options["pot_scale_int16"] = False
         check(name, [a, b], result(dtype, scale, zero_point), **options)
+
+
+@pytest.mark.parametrize(("name", "dtype"), pairs({"ADD SUB MUL": "uint8 int8 int16"}))
+def test_small_integers_without_scales_wrap_around(name, dtype):
+    """LiteRT has few such kernels."""
+    function = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply}[name]
+    a, b = (random_array(np.random.default_rng(seed), 600, dtype) for seed in range(2))
+    assert_operator(*build(name, [Operand(a), Operand(b)], result(dtype)), [function(a, b)])
+
+
+@pytest.mark.parametrize("name", ["ADD", "MUL", "MAXIMUM", "LESS"])
+def test_float16_is_rounded_once(name):
+    for rng in generators(8):
+        shape = pick(rng, [random_shape(rng), (3, 2500)])
+        operands = [operand(rng, each, "float16") for each in (shape, broadcast_from(rng, shape))]
+        options = {"fused_activation_function": pick(rng, ACTIVATIONS)} if name in FUSING else {}
+        output = result("bool" if name == "LESS" else "float16")
+        assert_operator(*build(name, operands, output, **options), rtol=0, atol=0)
+
+
+def test_complex_mul():
+    for rng in generators(8):
+        operands = two_operands(rng, "complex64")
+        check("MUL", operands, result("complex64"), fused_activation_function="NONE")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_mul_of_words_to_bytes(dtype):
+    for rng in generators(4):
+        operands = [operand(rng, 5000, "int16", (2.0**-15, 0)) for _ in range(2)]
+        output = result(dtype, 2.0**-7, random_coding(rng, dtype)[1])
+        check("MUL", operands, output, fused_activation_function=pick(rng, ACTIVATIONS))
 
 
 @pytest.mark.parametrize("name", ["ADD", "SUB"])
@@ -150,6 +184,7 @@ def test_quantized_division(dtype):
             "FLOOR_DIV": "float32 int8 int16 int32",
             "FLOOR_MOD": "float32 int8 int16 int32 int64",
             "LOGICAL_AND LOGICAL_OR": "bool",
+            "BITWISE_XOR": "int8 uint16 uint32",
         }
     ),
 )
@@ -159,11 +194,51 @@ def test_operators_on_stored_values(name, dtype):
         check(name, [a, without_zeros(b) if "FLOOR" in name else b], result(dtype))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "uint32", "int32"])
+def test_right_shift(dtype):
+    for rng in generators(6):
+        shape = random_shape(rng)
+        values = rng.integers(0, 2**32, shape).astype(dtype)
+        shifts = rng.integers(-3, 36, broadcast_from(rng, shape)).astype(dtype)
+        check("RIGHT_SHIFT", [Operand(values), Operand(shifts)], result(dtype))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    pairs(
+        {
+            "ADD MULTIPLY MAXIMUM MINIMUM": "float32 float64 int8 uint16 int64 uint64 bool",
+            "AND": "uint8 int64 bool",
+            "SHIFT_LEFT": "int8 int16 int32",
+        }
+    ),
+)
+def test_stablehlo_arithmetic(name, dtype):
+    for rng in generators(4):
+        shape = random_shape(rng, 1)
+        a, b = (random_array(rng, shape, dtype) for _ in range(2))
+        if "int" in dtype:
+            a, b = (rng.integers(-(2**63), 2**63, shape).astype(dtype) for _ in range(2))
+        elif "float" in dtype:
+            a.flat[0] = b.flat[-1] = np.nan
+        if name == "SHIFT_LEFT":
+            b %= 8 * b.itemsize
+        operands = [Operand(a), Operand(b, constant=rng.random() < 0.3)]
+        model, inputs = build(f"STABLEHLO_{name}", operands, result(dtype))
+        assert_operator(model, inputs, run_reference(model, inputs), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_pow(dtype):
     for rng in generators():
         a, b = (Operand(rng.uniform(0, 7, shape).astype(dtype)) for shape in [(9, 4), (4,)])
         check("POW", [a, b], result(dtype))
+
+
+@pytest.mark.parametrize("exponent", [1, 2, 3, 4, 5, 2.5])
+def test_pow_with_a_constant_exponent(exponent):
+    x = operand(np.random.default_rng(0), (3, 700), "float32")
+    check("POW", [x, Operand(np.float32([exponent]), constant=True)], result("float32"))
 
 
 def test_atan2():
@@ -181,11 +256,13 @@ def test_add_n(dtype):
         )
 
 
-@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int16"])
 def test_prelu(dtype):
     for rng in generators():
         shape = random_shape(rng, 1)
-        alpha = operand(rng, broadcast_from(rng, shape), dtype)._replace(constant=True)
+        alpha = operand(rng, broadcast_from(rng, shape), dtype.replace("int16", "int8"))._replace(
+            constant=True
+        )
         check(
             "PRELU", [operand(rng, shape, dtype), alpha], result(dtype, *random_coding(rng, dtype))
         )
@@ -210,6 +287,37 @@ def test_comparisons(name, dtype):
         if dtype == "float32":
             a.values.flat[-1] = pick(rng, [np.nan, np.inf, 0])
         check(name, [a, b], result("bool"))
+
+
+@pytest.mark.parametrize("name", ["EQUAL", "NOT_EQUAL"])
+def test_equality_of_int16_heeds_scales(name):
+    for rng in generators(6):
+        a = Operand(rng.integers(-300, 300, (200, 1)).astype("int16"), *random_coding(rng, "int16"))
+        b = Operand(rng.integers(-300, 300, 50).astype("int16"), a.scale * 3, 5)
+        check(name, [a, b], result("bool"))
+
+
+def random_strings(rng, shape):
+    words = np.array([b"", b"a", b"b", b"a\0", b"a\0b", b"a\0c"], object)
+    return Operand(np.asarray(rng.choice(words, shape), object))
+
+
+@pytest.mark.parametrize("name", ["EQUAL", "NOT_EQUAL"])
+def test_equality_of_strings(name):
+    for rng in generators(8):
+        shape = (2, *random_shape(rng, 0, 3))
+        a, b = random_strings(rng, shape), random_strings(rng, broadcast_from(rng, shape))
+        wanted = (a.values == b.values) == (name == "EQUAL")
+        operands = [a, b._replace(constant=rng.random() < 0.5)]
+        assert_operator(*build(name, operands, result("bool")), [wanted])
+
+
+def test_select_moves_strings():
+    """LiteRT has no such kernel."""
+    rng = np.random.default_rng(0)
+    operands = [operand(rng, (9, 70), "bool"), random_strings(rng, 70), random_strings(rng, (9, 1))]
+    wanted = np.where(*(x.values for x in operands))
+    assert_operator(*build("SELECT_V2", operands, result(object)), [wanted])
 
 
 @pytest.mark.parametrize(
@@ -263,6 +371,7 @@ def test_functions_of_plain_values(name, dtype):
             "RELU_0_TO_1 RELU_N1_TO_1 HARD_SWISH GELU": "uint8 int8",
             "ABS EXP LOG SQRT RSQRT": "int8 int16",
             "ELU": "int8",
+            "GELU": "int16",
         }
     ),
 )
@@ -293,7 +402,7 @@ def test_quantized_neg_gives_the_nearest_value(dtype):
     pairs(
         {
             "float32": "uint8 int8 int16",
-            "uint8 int8": "uint8 int8",
+            "uint8 int8": "uint8 int8 int16",
             "int16": "int8 int16 int32",
             "int32": "int8 int16",
         }
@@ -321,7 +430,9 @@ def test_dequantize_widens_every_float16():
     assert_operator(model, inputs, [halves.astype(np.float32)], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("name", "dtype"), pairs({"QUANTIZE DEQUANTIZE": "uint8 int8"}))
+@pytest.mark.parametrize(
+    ("name", "dtype"), pairs({"QUANTIZE DEQUANTIZE": "uint8 int8", "QUANTIZE": "int16"})
+)
 def test_a_scale_for_each_channel(name, dtype):
     for rng in generators():
         shape = random_shape(rng, 1)
@@ -339,6 +450,55 @@ def test_a_scale_for_each_channel(name, dtype):
         model.operator(name, [x], [y])
         values = random_array(rng, shape, "float32" if name == "QUANTIZE" else dtype)
         assert_operator(model.build([y]), [values])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_bucketize(dtype):
+    for rng in generators(12):
+        boundaries = np.sort(rng.integers(-20, 20, rng.integers(0, 30)) / 2)
+        values = (rng.integers(-24, 24, random_shape(rng, 1)) / 2).astype(dtype)
+        values.flat[0] = np.nan if "float" in dtype else 0
+        check("BUCKETIZE", [Operand(values)], result("int32"), boundaries=boundaries.tolist())
+
+
+def test_fake_quant():
+    for rng in generators(30):
+        low = rng.uniform(-3, 1)
+        options = {"min": low, "max": low + rng.uniform(0.1, 4), "num_bits": rng.integers(1, 17)}
+        x = operand(rng, random_shape(rng), "float32")
+        assert_operator(*build("FAKE_QUANT", [x], result("float32"), **options), rtol=0, atol=0)
+
+
+def numeric_verify(x, expected_shape, options):
+    model = Model()
+    coded = model.input(x.values.shape, x.values.dtype, x.scale, x.zero_point)
+    y = model.tensor((), "float32")
+    model.custom("NumericVerify", [coded, model.input(expected_shape, "float32")], [y], options)
+    return model.build([y])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "float16"])
+def test_numeric_verify_gives_the_differences(dtype):
+    for rng in generators(6):
+        shape = random_shape(rng)
+        x, fails = operand(rng, shape, dtype), bool(rng.random() < 0.5)
+        model = numeric_verify(
+            x, shape, {"tolerance": 0.05 if fails else 1.0, "log_if_failed": fails}
+        )
+        inputs = [x.values, random_array(rng, shape, "float32")]
+        assert_operator(model, inputs, run_reference(model, inputs), rtol=0, atol=0)
+
+
+def test_numeric_verify_fails_beyond_its_tolerance():
+    x, options = Operand(np.int8([2, 4]), 0.5), {"tolerance": 2.0, "log_if_failed": True}
+    model = numeric_verify(x, (2,), options)
+    assert run_elkhorn(model, [x.values, np.float32([1, 3])])[0].tolist() == [0, -1]
+    with pytest.raises(elkhorn.InvalidArgumentError, match=r"value 1 is -1.5 from the 3.5 exp"):
+        run_elkhorn(model, [x.values, np.float32([1, 3.5])])
+    with pytest.raises(elkhorn.InvalidModelError, match="has 1 values, and must have 2"):
+        run_elkhorn(numeric_verify(x, (1,), options), [x.values, np.float32([1])])
+    with pytest.raises(elkhorn.InvalidModelError, match="options are missing or damaged"):
+        run_elkhorn(numeric_verify(x, (2,), b"\xff" * 4), [x.values, np.float32([1, 2])])
 
 
 CAST_TYPES = (

@@ -18,7 +18,7 @@ from support.arithmetic import (
     result,
     result_like,
 )
-from support.oracle import assert_operator, random_array
+from support.oracle import assert_operator, random_array, run_elkhorn, run_reference
 from support.tflite_writer import Model
 
 
@@ -50,12 +50,41 @@ def test_reductions(name, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), pairs({"MEAN SUM REDUCE_MAX REDUCE_MIN": "float32 uint8 int8"})
+    ("name", "dtype"), pairs({"MEAN SUM REDUCE_MAX REDUCE_MIN": "float32 uint8 int8 int16"})
 )
 def test_reductions_of_long_rows(name, dtype):
     for rng in generators(8):
         x = operand(rng, (40, rng.integers(40, 130)), dtype)
         check(name, [x, constant([-1])], result_like(x), keep_dims=False)
+
+
+@pytest.mark.parametrize("name", ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"])
+def test_float16_is_reduced_as_float32(name):
+    """LiteRT has only XNNPACK's kernels for it, which round more often."""
+    function = {"MEAN": np.mean, "SUM": np.sum, "REDUCE_MAX": np.max, "REDUCE_MIN": np.min}[name]
+    for rng in generators(8):
+        x = operand(rng, pick(rng, [random_shape(rng, 1), (3, 600), (257, 2)]), "float16")
+        axes = tuple(set(rng.integers(0, x.values.ndim, rng.integers(1, 3)).tolist()))
+        wanted = np.asarray(function(x.values.astype("float64"), axes), "float16")
+        model = build(name, [x, constant(axes)], result("float16"), keep_dims=False)
+        assert_operator(*model, [wanted], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_quantized_product(dtype):
+    for rng in generators():
+        zero_point = int(rng.integers(-9, 9)) if dtype == "int8" else 0
+        x = operand(
+            rng, rng.integers(1, 3, 3), dtype, (rng.uniform(1, 2) / np.iinfo(dtype).max, zero_point)
+        )
+        output = result(dtype, x.scale * rng.uniform(0.5, 2), -zero_point)
+        check("REDUCE_PROD", [x, constant(rng.integers(0, 3, 2))], output, keep_dims=False)
+
+
+def test_a_mean_of_more_words_than_an_int32_can_sum():
+    x = Operand(np.full((70_000, 2), [30_000, -30_000], "int16"), 0.5)
+    model = build("MEAN", [x, constant([0])], result_like(x), keep_dims=False)
+    assert_operator(*model, [np.int16([30_000, -30_000])])
 
 
 @pytest.mark.parametrize("axes", [[1, 2], [3], [0, 2]])
@@ -98,6 +127,24 @@ def test_pools(name, dtype):
             filter_width=rng.integers(1, width + 1),
             fused_activation_function=pick(rng, ACTIVATIONS),
         )
+
+
+@pytest.mark.parametrize("name", ["AVERAGE_POOL_2D", "MAX_POOL_2D"])
+def test_float16_is_pooled_as_float32(name):
+    for rng in generators(6):
+        x = random_image(rng, "float16")
+        window = {"filter_height": 2, "filter_width": 3, "stride_h": 2, "stride_w": 1}
+        window |= {"padding": "SAME", "fused_activation_function": pick(rng, ACTIVATIONS)}
+        widened = build(name, [Operand(x.values.astype("float32"))], result("float32"), **window)
+        wanted = run_reference(*widened)[0].astype("float16")
+        assert_operator(*build(name, [x], result("float16"), **window), [wanted], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("width", "stride"), [(4, 1), (5, 1), (6, 2), (7, 2)])
+def test_a_valid_window_larger_than_its_image_gives_no_pixels(width, stride):
+    window = {"filter_height": 1, "filter_width": width, "stride_h": 1, "stride_w": stride}
+    x = operand(np.random.default_rng(0), (1, 2, 3, 4), "float32")
+    check("AVERAGE_POOL_2D", [x], result_like(x), padding="VALID", **window)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +195,14 @@ def test_softmax(source, target, coding):
         shape = pick(rng, [random_shape(rng, 1), random_shape(rng, 1), (700, 16), (3, 400)])
         beta = pick(rng, [1.0, 1.0, 4.0 if source == "int16" else rng.uniform(0.2, 8)])
         check("SOFTMAX", [operand(rng, shape, source)], result(target, *coding), beta=beta)
+
+
+def test_softmax_of_bytes_to_symmetric_words():
+    """The reference ignores the output's zero point."""
+    x = operand(np.random.default_rng(0), (20, 30), "int8", (0.05, 3))
+    powers = np.exp(0.05 * x.values)
+    [got] = run_elkhorn(*build("SOFTMAX", [x], result("int16", 2.0**-15), beta=1.0))
+    np.testing.assert_allclose(got, 2**15 * powers / powers.sum(1, keepdims=True), atol=0.6)
 
 
 @pytest.mark.parametrize(

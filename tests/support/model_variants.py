@@ -25,7 +25,9 @@ def _constants(tables, graph):
     return {
         index: data.view(_TYPE_NAMES[tensor.type]).reshape(tuple(tensor.shape)).copy()
         for index, tensor in enumerate(graph.tensors)
-        if (data := tables.buffers[tensor.buffer].data) is not None and len(data)
+        if (data := tables.buffers[tensor.buffer].data) is not None
+        and len(data)
+        and tensor.type != schema.TensorType.STRING
     }
 
 

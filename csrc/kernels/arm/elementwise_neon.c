@@ -83,6 +83,11 @@ static inline floats square_roots(floats value)
     return (floats)vsqrtq_f32((float32x4_t)value);
 }
 
+static inline floats multiply_add(floats a, floats b, floats c)
+{
+    return (floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+
 static inline bool any_lacks(ints value, ints bits)
 {
     return vminvq_u32((uint32x4_t)(value & bits)) == 0;

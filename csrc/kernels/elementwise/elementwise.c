@@ -280,6 +280,24 @@ static void interpolate_int8(const elk_interpolation *shape, const void *image,
     }
 }
 
+static void interpolate_int16(const elk_interpolation *shape, const void *image,
+                              const elk_sample *row, void *scratch, void *output)
+{
+    (void)scratch;
+    const int64_t one = INT64_C(1) << (2 * ELK_SAMPLE_BITS);
+    for (size_t x = 0; x < shape->width; x++) {
+        const elk_sample *column = &shape->columns[x];
+        int16_t *pixel = (int16_t *)output + x * (shape->output_stride / sizeof *pixel);
+        for (size_t c = 0; c < shape->channels; c++) {
+            int64_t sum = 0;
+            for (int k = 0; k < ELK_CORNERS; k++)
+                sum += (int64_t)row->fixed_weights[k % 2] * column->fixed_weights[k / 2] *
+                       ((const int16_t *)image)[elk_corner_offset(shape, row, column, k) + c];
+            pixel[c] = (int16_t)((sum + (sum > 0 ? one : -one) / 2) / one);
+        }
+    }
+}
+
 static void interpolate_floats(const elk_interpolation *shape, const void *image,
                                const elk_sample *row, void *scratch, void *output)
 {
@@ -383,6 +401,7 @@ void elk_elementwise_init_c(elk_elementwise_kernels *kernels)
         .find_in_columns = find_in_columns,
         .interpolate_uint8 = interpolate_uint8,
         .interpolate_int8 = interpolate_int8,
+        .interpolate_int16 = interpolate_int16,
         .interpolate_floats = interpolate_floats,
         .softmax_bytes = softmax_bytes,
         .softmax_words = softmax_words,

@@ -1,7 +1,8 @@
 /* Kernels that work on each element, or on a few neighbours.
  *
  * Unless it says otherwise, a kernel may read 64 bytes after an input or its scratch memory, and
- * writes exactly its output. Every level gives the same bytes, except for float exponentials. */
+ * writes exactly its output. Every level gives the same bytes, except for float exponentials and
+ * logarithms. */
 #ifndef ELK_KERNELS_ELEMENTWISE_ELEMENTWISE_H
 #define ELK_KERNELS_ELEMENTWISE_ELEMENTWISE_H
 
@@ -73,7 +74,7 @@ typedef struct elk_sample {
     int32_t indices[2];
     union {
         float weights[2];
-        int32_t fixed_weights[2]; /* for int8: neither is negative, and their sum is one */
+        int32_t fixed_weights[2]; /* for int8 and int16: neither is negative, and they sum to one */
     };
 } elk_sample;
 
@@ -186,7 +187,7 @@ typedef struct elk_elementwise_kernels {
     void (*find_in_columns)(const uint8_t *input, size_t count, size_t length, size_t stride,
                             uint8_t order, int32_t *positions);
 
-    elk_interpolate interpolate_uint8, interpolate_int8, interpolate_floats;
+    elk_interpolate interpolate_uint8, interpolate_int8, interpolate_int16, interpolate_floats;
 
     /* None works in place. `scratch` holds elk_softmax_scratch_bytes(). */
     void (*softmax_bytes)(const elk_byte_softmax *softmax, const uint8_t *input, uint8_t *output,

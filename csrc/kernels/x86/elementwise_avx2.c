@@ -86,6 +86,11 @@ static inline floats square_roots(floats value)
     return (floats)_mm256_sqrt_ps((__m256)value);
 }
 
+static inline floats multiply_add(floats a, floats b, floats c)
+{
+    return (floats)_mm256_fmadd_ps((__m256)a, (__m256)b, (__m256)c);
+}
+
 static inline bool any_lacks(ints value, ints bits)
 {
     return _mm256_movemask_epi8((__m256i)((value & bits) == 0)) != 0;

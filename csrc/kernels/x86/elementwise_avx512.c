@@ -97,6 +97,11 @@ static inline floats square_roots(floats value)
     return (floats)_mm512_sqrt_ps((__m512)value);
 }
 
+static inline floats multiply_add(floats a, floats b, floats c)
+{
+    return (floats)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)c);
+}
+
 static inline bool any_lacks(ints value, ints bits)
 {
     return _mm512_test_epi32_mask((__m512i)value, (__m512i)bits) != UINT16_MAX;

@@ -390,12 +390,12 @@ static void make_find(harness *h, call *c)
     c->output_bytes = c->count * sizeof(int32_t);
 }
 
-enum { OF_UINT8, OF_INT8, OF_FLOATS };
+enum { OF_UINT8, OF_INT8, OF_INT16, OF_FLOATS };
 
 static void run_interpolate(const elk_elementwise_kernels *kernels, const call *c)
 {
     const elk_interpolate by_type[] = {kernels->interpolate_uint8, kernels->interpolate_int8,
-                                       kernels->interpolate_floats};
+                                       kernels->interpolate_int16, kernels->interpolate_floats};
     by_type[c->variant](&c->shape, c->a, &c->row, c->scratch, c->output);
 }
 
@@ -403,7 +403,7 @@ static elk_sample pick_sample(harness *h, const call *c, size_t size)
 {
     const int one = 1 << ELK_SAMPLE_BITS, steps = pick(h, 1, 12), step = pick(h, 0, steps);
     elk_sample sample = {.indices = {pick(h, 0, (int)size - 1), pick(h, 0, (int)size - 1)}};
-    if (c->variant == OF_INT8) {
+    if (c->variant == OF_INT8 || c->variant == OF_INT16) {
         sample.fixed_weights[1] = one * step / steps;
         sample.fixed_weights[0] = one - sample.fixed_weights[1];
     } else {
@@ -416,7 +416,9 @@ static elk_sample pick_sample(harness *h, const call *c, size_t size)
 static void make_interpolate(harness *h, call *c)
 {
     elk_interpolation *shape = &c->shape;
-    const size_t width = c->variant == OF_FLOATS ? sizeof(float) : 1;
+    const size_t width = c->variant == OF_FLOATS  ? sizeof(float)
+                         : c->variant == OF_INT16 ? sizeof(int16_t)
+                                                  : 1;
     c->run = run_interpolate;
     shape->input_width = pick_size(h, c, 33, 6);
     shape->width = pick_size(h, c, 513, 12);
@@ -431,7 +433,8 @@ static void make_interpolate(harness *h, call *c)
     shape->columns = columns;
     c->row = pick_sample(h, c, 2);
     const size_t count = 2 * shape->input_width * shape->channels;
-    c->a = c->variant == OF_FLOATS ? (void *)some_floats(h, count, 8) : some_bytes(h, count);
+    c->a =
+        c->variant == OF_FLOATS ? (void *)some_floats(h, count, 8) : some_bytes(h, count * width);
     c->scratch = some_floats(h, count, 1);
     c->elements = shape->width * shape->channels;
     c->output_bytes = (shape->width - 1) * shape->output_stride + shape->channels * width;
@@ -489,6 +492,10 @@ static const struct check {
     {"square of floats", make_map, ELK_FLOAT_SQUARE},
     {"sqrt of floats", make_map, ELK_FLOAT_SQRT},
     {"rsqrt of floats", make_map, ELK_FLOAT_RSQRT},
+    {"floor of floats", make_map, ELK_FLOAT_FLOOR},
+    {"ceiling of floats", make_map, ELK_FLOAT_CEIL},
+    {"rounded floats", make_map, ELK_FLOAT_ROUND},
+    {"log of floats", make_map, ELK_FLOAT_LOG},
     {"ELU of floats", make_map, ELK_FLOAT_ELU},
     {"GELU of floats", make_map, ELK_FLOAT_GELU},
     {"GELU by tanh of floats", make_map, ELK_FLOAT_GELU_BY_TANH},
@@ -535,6 +542,7 @@ static const struct check {
     {"find in columns", make_find, 1},
     {"interpolate uint8", make_interpolate, OF_UINT8},
     {"interpolate int8", make_interpolate, OF_INT8},
+    {"interpolate int16", make_interpolate, OF_INT16},
     {"interpolate floats", make_interpolate, OF_FLOATS},
     {"softmax of bytes", make_softmax, 0},
     {"softmax of floats", make_softmax, 1},

@@ -10,9 +10,15 @@ enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 /* Quantized values are compared as reals with this many fraction bits. */
 enum { REAL_BITS = 8 };
 
+/* What one operator may read of its strings, many of which can refer to the same long one. */
+#define MAX_COMPARED_BYTES (UINT64_C(1) << 32)
+
 typedef struct comparison {
     int relations;
-    const int32_t *reals[2]; /* for each byte of each input; NULL if it is not quantized */
+    const int32_t *reals[2]; /* for each byte of each input; NULL unless it is quantized so */
+    int32_t zero_points[2];  /* these two are for quantized int16 */
+    elk_multiplier factors[2];
+    uint64_t bytes_per_string; /* each element's share of MAX_COMPARED_BYTES */
 } comparison;
 
 /* Without branches, so that loops of it vectorize. */
@@ -26,6 +32,16 @@ static const char *compare_floats(const elk_block *block)
 {
     const int relations = ((const comparison *)block->parameters)->relations;
     const float *a = block->inputs[0], *b = block->inputs[1];
+    uint8_t *output = block->output;
+    for (size_t i = 0, count = block->count; i < count; i++)
+        output[i] = holds(relations, (a[i] < b[i]), a[i] == b[i], (a[i] > b[i]));
+    return NULL;
+}
+
+static const char *compare_int32s(const elk_block *block)
+{
+    const int relations = ((const comparison *)block->parameters)->relations;
+    const int32_t *a = block->inputs[0], *b = block->inputs[1];
     uint8_t *output = block->output;
     for (size_t i = 0, count = block->count; i < count; i++)
         output[i] = holds(relations, (a[i] < b[i]), a[i] == b[i], (a[i] > b[i]));
@@ -49,6 +65,43 @@ static const char *compare_integers(const elk_block *shared_block)
     return NULL;
 }
 
+static int32_t to_real(int32_t centred, elk_multiplier factor)
+{
+    return elk_rescale(centred * (1 << REAL_BITS), factor);
+}
+
+static const char *compare_scaled_words(const elk_block *block)
+{
+    const comparison how = *(const comparison *)block->parameters;
+    const int16_t *x = block->inputs[0], *y = block->inputs[1];
+    uint8_t *output = block->output;
+    for (size_t i = 0, count = block->count; i < count; i++) {
+        const int32_t a = to_real(x[i] - how.zero_points[0], how.factors[0]);
+        const int32_t b = to_real(y[i] - how.zero_points[1], how.factors[1]);
+        output[i] = holds(how.relations, (a < b), a == b, (a > b));
+    }
+    return NULL;
+}
+
+static const char *compare_strings(const elk_block *block)
+{
+    const comparison *how = block->parameters;
+    const elk_string *a = block->inputs[0], *b = block->inputs[1];
+    uint8_t *output = block->output;
+    uint64_t left = how->bytes_per_string * block->count;
+    for (size_t i = 0; i < block->count; i++) {
+        bool is_equal = a[i].size == b[i].size;
+        if (is_equal && a[i].size > 0) {
+            if (a[i].size > left)
+                return "its strings are too long: their number times their length is over 4 GiB";
+            left -= a[i].size;
+            is_equal = memcmp(a[i].data, b[i].data, a[i].size) == 0;
+        }
+        output[i] = holds(how->relations, false, is_equal, false);
+    }
+    return NULL;
+}
+
 static int relations_of(int32_t code)
 {
     switch (code) {
@@ -67,10 +120,8 @@ static elk_status tabulate_reals(elk_step *step, const elk_tensor *input, const 
     int32_t *reals = elk_step_allocate(step, ELK_TABLE_ENTRIES, sizeof *reals);
     if (!reals) return elk_out_of_memory();
     const elk_multiplier factor = elk_multiplier_from_real(input->scale);
-    for (int byte = 0; byte < ELK_TABLE_ENTRIES; byte++) {
-        const int32_t centred = (int32_t)elk_wrap(byte, input->dtype) - input->zero_point;
-        reals[byte] = elk_rescale(centred * (1 << REAL_BITS), factor);
-    }
+    for (int byte = 0; byte < ELK_TABLE_ENTRIES; byte++)
+        reals[byte] = to_real((int32_t)elk_wrap(byte, input->dtype) - input->zero_point, factor);
     *out_reals = reals;
     return ELK_OK;
 }
@@ -80,32 +131,75 @@ elk_status elk_create_comparison(elk_step *step)
     const elk_tensor *a = step->inputs[0], *b = step->inputs[1];
     ELK_TRY(elk_expect_type(b, ELK_TYPE(a->dtype)));
     comparison how = {.relations = relations_of(step->op->code)};
+    if (elk_is_real(a->dtype))
+        return elk_map_as_floats(step, ELK_BOOL, compare_floats, &how, sizeof how);
     if (elk_is_8_bit(a->dtype) && (elk_is_quantized(a) || elk_is_quantized(b))) {
         ELK_TRY(tabulate_reals(step, a, &how.reals[0]));
         ELK_TRY(tabulate_reals(step, b, &how.reals[1]));
     }
-    return elk_map(step, ELK_BOOL, a->dtype == ELK_FLOAT32 ? compare_floats : compare_integers,
-                   &how, sizeof how);
+    return elk_map(step, ELK_BOOL, a->dtype == ELK_INT32 ? compare_int32s : compare_integers, &how,
+                   sizeof how);
 }
 
-/* Inlined with a constant `width`, so that each copy is one move. */
-static inline void select_elements(const elk_block *block, size_t width)
+/* The reference heeds the scales of int16 here, and not in the other comparisons. */
+elk_status elk_create_equality(elk_step *step)
+{
+    const elk_tensor *a = step->inputs[0];
+    if (a->dtype != ELK_INT16 || !elk_is_quantized(a)) return elk_create_comparison(step);
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPE(ELK_INT16)));
+    comparison how = {.relations = relations_of(step->op->code)};
+    for (int i = 0; i < 2; i++) {
+        ELK_TRY(elk_expect_one_scale(step->inputs[i]));
+        how.zero_points[i] = step->inputs[i]->zero_point;
+        how.factors[i] = elk_multiplier_from_real(step->inputs[i]->scale);
+    }
+    return elk_map(step, ELK_BOOL, compare_scaled_words, &how, sizeof how);
+}
+
+/* Strings get their function here, because its parameters depend on their number. */
+elk_status elk_reshape_equality(elk_step *step)
+{
+    if (step->inputs[0]->dtype == ELK_STRING) {
+        elk_shape shape;
+        ELK_TRY(elk_broadcast_shapes(&step->inputs[0]->shape, &step->inputs[1]->shape, &shape));
+        ELK_TRY(elk_step_output(step, 0, ELK_BOOL, &shape));
+        const comparison how = {.relations = relations_of(step->op->code),
+                                .bytes_per_string =
+                                    MAX_COMPARED_BYTES / elk_max_size(step->outputs[0]->count, 1)};
+        ELK_TRY(elk_map(step, ELK_BOOL, compare_strings, &how, sizeof how));
+        step->other_work = MAX_COMPARED_BYTES / sizeof(elk_string);
+    }
+    return elk_reshape_mapping(step);
+}
+
+/* Inlined with a constant `width` of up to 4, for which compilers vectorize it. */
+static inline void select_narrow_elements(const elk_block *block, size_t width)
 {
     const uint8_t *condition = block->inputs[0], *yes = block->inputs[1], *no = block->inputs[2];
     uint8_t *output = block->output;
-    for (size_t i = 0, count = block->count; i < count; i++)
-        memmove(output + i * width, (condition[i] ? yes : no) + i * width, width);
+    for (size_t i = 0, count = block->count; i < count; i++) {
+        uint32_t a = 0, b = 0;
+        memcpy(&a, yes + i * width, width);
+        memcpy(&b, no + i * width, width);
+        const uint32_t chosen = b ^ ((a ^ b) & -(uint32_t)(condition[i] != 0));
+        memcpy(output + i * width, &chosen, width);
+    }
 }
 
 static const char *select_block(const elk_block *block)
 {
     const size_t width = elk_dtype_size(block->output_type);
-    if (width == 1)
-        select_elements(block, 1);
-    else if (width == sizeof(float))
-        select_elements(block, sizeof(float));
+    const uint8_t *condition = block->inputs[0], *yes = block->inputs[1], *no = block->inputs[2];
+    if (width == sizeof(uint8_t))
+        select_narrow_elements(block, sizeof(uint8_t));
+    else if (width == sizeof(uint16_t))
+        select_narrow_elements(block, sizeof(uint16_t));
+    else if (width == sizeof(uint32_t))
+        select_narrow_elements(block, sizeof(uint32_t));
     else
-        select_elements(block, width);
+        for (size_t i = 0; i < block->count; i++)
+            memmove((uint8_t *)block->output + i * width, (condition[i] ? yes : no) + i * width,
+                    width);
     return NULL;
 }
 

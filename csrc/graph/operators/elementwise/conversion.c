@@ -1,4 +1,6 @@
-/* QUANTIZE, DEQUANTIZE and CAST: the same values in another type. */
+/* QUANTIZE, DEQUANTIZE and CAST: the same values in another type. NumericVerify is a DEQUANTIZE
+ * that gives its distance from the values expected. */
+#include "format/flat/flexbuffer.h"
 #include "graph/operators/elementwise/elementwise.h"
 #include "graph/operators/elementwise/mapping.h"
 #include "graph/operators/narrow/narrow.h"
@@ -94,6 +96,18 @@ typedef struct channels {
     size_t count, channels, inner;
 } channels;
 
+static channels channels_of(const elk_tensor *tensor, elk_dtype real_type)
+{
+    const int axis = tensor->scale_count > 1 ? tensor->quantized_dimension : -1;
+    return (channels){.common = coding_of(tensor),
+                      .real_type = real_type,
+                      .scales = tensor->scales,
+                      .zero_points = tensor->zero_points,
+                      .count = tensor->count,
+                      .channels = tensor->scale_count,
+                      .inner = elk_shape_product(&tensor->shape, axis + 1, tensor->shape.rank)};
+}
+
 enum { CHUNK = 256 };
 
 /* Writes the scale and zero point of each of `count` elements, from number `first`. */
@@ -163,18 +177,9 @@ static elk_status reshape_conversion(elk_step *step, const elk_tensor *quantized
                                      const elk_tensor *reals, elk_run_function run_channels)
 {
     if (step->created) return elk_reshape_mapping(step);
-    const elk_shape *shape = &step->inputs[0]->shape;
-    ELK_TRY(elk_step_output(step, 0, step->outputs[0]->dtype, shape));
+    ELK_TRY(elk_step_output(step, 0, step->outputs[0]->dtype, &step->inputs[0]->shape));
     ELK_TRY(elk_expect_scale_for_each_channel(quantized));
-    const channels plan = {
-        .common = coding_of(quantized),
-        .real_type = reals->dtype,
-        .scales = quantized->scales,
-        .zero_points = quantized->zero_points,
-        .count = quantized->count,
-        .channels = quantized->scale_count,
-        .inner = elk_shape_product(shape, quantized->quantized_dimension + 1, shape->rank),
-    };
+    const channels plan = channels_of(quantized, reals->dtype);
     return elk_step_finish(step, run_channels, &plan, sizeof plan);
 }
 
@@ -264,4 +269,62 @@ elk_status elk_reshape_dequantize(elk_step *step)
 {
     if (step->inputs[0]->blocks) return elk_reshape_blockwise_dequantize(step);
     return reshape_conversion(step, step->inputs[0], step->outputs[0], dequantize_channels);
+}
+
+/* NumericVerify. */
+
+typedef struct verification {
+    channels input; /* first, for dequantize_channels() */
+    float tolerance;
+} verification;
+
+static elk_status run_verification(const elk_run *run)
+{
+    const verification *plan = run->parameters;
+    const float *expected = run->inputs[1];
+    float *output = run->outputs[0];
+    ELK_TRY(dequantize_channels(run));
+    for (size_t i = 0; i < plan->input.count; i++) {
+        output[i] -= expected[i];
+        if (fabsf(output[i]) > plan->tolerance)
+            return elk_fail(ELK_INVALID_ARGUMENT,
+                            "value %zu is %g from the %g expected, and the tolerance is %g", i,
+                            (double)output[i], (double)expected[i], (double)plan->tolerance);
+    }
+    return ELK_OK;
+}
+
+elk_status elk_create_numeric_verify(elk_step *step)
+{
+    const elk_tensor *input = step->inputs[0];
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPE(ELK_FLOAT32)));
+    ELK_TRY(elk_expect_output(step, 0, ELK_FLOAT32));
+    if (!elk_is_real(input->dtype)) ELK_TRY(elk_expect_scale(input));
+
+    const elk_bytes bytes = step->op->custom_options;
+    elk_reader reader = {.data = bytes.data, .size = bytes.size};
+    const elk_flex options = elk_flex_root(&reader);
+    const double steps = elk_flex_real(elk_flex_lookup(options, "tolerance"), 0);
+    const bool may_fail = elk_flex_integer(elk_flex_lookup(options, "log_if_failed"), 0) != 0;
+    ELK_REQUIRE(!reader.damage, "its options are missing or damaged");
+
+    /* With a tolerance of under a tenth of a step, the reference only measures. */
+    const float tolerance = may_fail && steps >= 0.1 ? (float)steps * input->scale : INFINITY;
+    return elk_step_keep(step, &tolerance, sizeof tolerance);
+}
+
+elk_status elk_reshape_numeric_verify(elk_step *step)
+{
+    static const float one = 1;
+    static const int32_t zero = 0;
+    const elk_tensor *input = step->inputs[0];
+    ELK_TRY(elk_expect_count(step->inputs[1], input->count));
+    ELK_TRY(elk_step_output(step, 0, ELK_FLOAT32, &input->shape));
+    verification plan = {channels_of(input, ELK_FLOAT32), *(const float *)step->created};
+    if (elk_is_real(input->dtype)) {
+        plan.input.scales = &one;
+        plan.input.zero_points = &zero;
+        plan.input.channels = 1;
+    }
+    return elk_step_finish(step, run_verification, &plan, sizeof plan);
 }

@@ -57,6 +57,23 @@ static void truncate_reals(elk_dtype from, const void *input, elk_dtype to, void
     cast_integers(ELK_UINT64, integers, to, output, count);
 }
 
+/* The same from float32 to a type within int32, in loops that compilers vectorize. */
+static void truncate_floats(const float *input, elk_dtype to, void *output, size_t count)
+{
+    const elk_integer_range range = elk_range_of(to);
+    const float low = (float)range.low, high = fminf((float)range.high, 0x1.fffffep30f);
+    const int32_t highest = (int32_t)range.high;
+    float clamped[CHUNK];
+    int32_t integers[CHUNK];
+    for (size_t i = 0; i < count; i++) {
+        const float raised = input[i] > low ? input[i] : low;
+        clamped[i] = raised < high ? raised : high;
+    }
+    for (size_t i = 0; i < count; i++)
+        integers[i] = ((int32_t)clamped[i] | (highest & -(input[i] > high))) & -!isnan(input[i]);
+    cast_integers(ELK_INT32, integers, to, output, count);
+}
+
 static void cast(elk_dtype from, const void *input, elk_dtype to, void *output, size_t count)
 {
     if (from != ELK_FLOAT32 && from != ELK_FLOAT64)
@@ -67,6 +84,10 @@ static void cast(elk_dtype from, const void *input, elk_dtype to, void *output, 
         EACH(float, INPUT(double));
     else if (to == ELK_FLOAT64)
         EACH(double, INPUT(float));
+    else if (from == ELK_FLOAT32 && to == ELK_BOOL)
+        EACH(uint8_t, INPUT(float) != 0);
+    else if (from == ELK_FLOAT32 && (to == ELK_INT32 || elk_dtype_size(to) < sizeof(int32_t)))
+        truncate_floats(input, to, output, count);
     else
         truncate_reals(from, input, to, output, count);
 }

@@ -1,4 +1,4 @@
-/* Activations and other functions of one value, on floats and plain integers. */
+/* Activations and other functions of one value, on reals and plain integers. */
 #include "graph/operators/elementwise/unary.h"
 
 #include "graph/operators/elementwise/elementwise.h"
@@ -52,12 +52,12 @@ static elk_unary function_of(const elk_step *step)
     case ELK_OP_LOGISTIC: return by_kernel(ELK_FLOAT_LOGISTIC);
     case ELK_OP_TANH: return by_kernel(ELK_FLOAT_TANH);
     case ELK_OP_ELU: return by_kernel(ELK_FLOAT_ELU);
-    case ELK_OP_LOG: return one_by_one(logf);
+    case ELK_OP_LOG: return by_kernel(ELK_FLOAT_LOG);
     case ELK_OP_SIN: return one_by_one(sinf);
     case ELK_OP_COS: return one_by_one(cosf);
-    case ELK_OP_FLOOR: return one_by_one(floorf);
-    case ELK_OP_CEIL: return one_by_one(ceilf);
-    case ELK_OP_ROUND: return one_by_one(rintf);
+    case ELK_OP_FLOOR: return by_kernel(ELK_FLOAT_FLOOR);
+    case ELK_OP_CEIL: return by_kernel(ELK_FLOAT_CEIL);
+    case ELK_OP_ROUND: return by_kernel(ELK_FLOAT_ROUND);
     default: return one_by_one(sign);
     }
 }
@@ -71,6 +71,14 @@ static const char *map_floats(const elk_block *block)
         block->kernels->map_floats(&function->kernel, input, output, block->count);
     else
         for (size_t i = 0; i < block->count; i++) output[i] = function->real(input[i]);
+    return NULL;
+}
+
+static const char *signs_of_doubles(const elk_block *block)
+{
+    const double *input = block->inputs[0];
+    double *output = block->output;
+    for (size_t i = 0; i < block->count; i++) output[i] = (input[i] > 0) - (input[i] < 0);
     return NULL;
 }
 
@@ -99,9 +107,10 @@ elk_status elk_create_unary(elk_step *step)
     ELK_TRY(elk_expect_type(step->outputs[0], ELK_TYPE(input->dtype)));
     const bool takes_integers = code == ELK_OP_ABS || code == ELK_OP_NEG || code == ELK_OP_SIGN ||
                                 code == ELK_OP_LOGICAL_NOT;
-    if (takes_integers && input->dtype != ELK_FLOAT32 && !elk_is_quantized(input))
+    if (takes_integers && !elk_is_real(input->dtype) && !elk_is_quantized(input))
         return elk_map(step, input->dtype, map_integers, &code, sizeof code);
+    if (input->dtype == ELK_FLOAT64) return elk_map(step, ELK_FLOAT64, signs_of_doubles, NULL, 0);
     const elk_unary function = function_of(step);
-    if (input->dtype != ELK_FLOAT32) return elk_create_quantized_unary(step, &function);
-    return elk_map(step, ELK_FLOAT32, map_floats, &function, sizeof function);
+    if (!elk_is_real(input->dtype)) return elk_create_quantized_unary(step, &function);
+    return elk_map_as_floats(step, input->dtype, map_floats, &function, sizeof function);
 }

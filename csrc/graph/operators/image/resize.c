@@ -75,30 +75,12 @@ static elk_sample fixed_sample(const stretch *axis, int32_t index)
     return (elk_sample){.indices = {first, second}, .fixed_weights = {SAMPLE_ONE - weight, weight}};
 }
 
-static void interpolate_int16(const elk_interpolation *shape, const void *image,
-                              const elk_sample *row, void *scratch, void *output)
-{
-    (void)scratch;
-    const int64_t one = (int64_t)SAMPLE_ONE * SAMPLE_ONE;
-    for (size_t x = 0; x < shape->width; x++) {
-        const elk_sample *column = &shape->columns[x];
-        int16_t *pixel = (int16_t *)output + x * (shape->output_stride / sizeof *pixel);
-        for (size_t c = 0; c < shape->channels; c++) {
-            int64_t sum = 0;
-            for (int k = 0; k < ELK_CORNERS; k++)
-                sum += (int64_t)row->fixed_weights[k % 2] * column->fixed_weights[k / 2] *
-                       ((const int16_t *)image)[elk_corner_offset(shape, row, column, k) + c];
-            pixel[c] = (int16_t)((sum + (sum > 0 ? one : -one) / 2) / one);
-        }
-    }
-}
-
 static elk_interpolate interpolation_for(elk_dtype dtype, const elk_elementwise_kernels *kernels)
 {
     switch (dtype) {
     case ELK_UINT8: return kernels->interpolate_uint8;
     case ELK_INT8: return kernels->interpolate_int8;
-    case ELK_INT16: return interpolate_int16;
+    case ELK_INT16: return kernels->interpolate_int16;
     default: return kernels->interpolate_floats;
     }
 }
@@ -243,7 +225,7 @@ static const elk_operator_definition resize_nearest_neighbor_operator = {
     .reshape = reshape_resize_nearest,
     .shape_operands = ELK_INPUT(1),
     .min_inputs = 2,
-    .types = ELK_TYPES_NUMBER,
+    .types = ELK_TYPES_ALL,
     .note = "shape operand: the size",
     .accepts_empty = true,
 };

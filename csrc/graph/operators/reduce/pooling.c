@@ -26,7 +26,7 @@ typedef struct pooling {
     size_t batches, channels;
     bool pads, clamps;
     elk_float_map real_clamp;
-    elk_integer_range integer_clamp;
+    elk_rescaling integer_clamp;
 } pooling;
 
 /* The part of window number `index` that lies inside the image, which is never empty. */
@@ -42,10 +42,16 @@ static void activate(const pooling *plan, const elk_elementwise_kernels *kernels
     const elk_dtype dtype = plan->reducer.dtype;
     if (dtype == ELK_FLOAT32)
         kernels->map_floats(&plan->real_clamp, pixel, pixel, plan->channels);
+    else if (dtype == ELK_INT16)
+        kernels->rescale_words(&plan->integer_clamp, pixel, pixel, plan->channels);
+    else if (dtype == ELK_FLOAT16)
+        for (uint16_t *half = pixel; half < (uint16_t *)pixel + plan->channels; half++)
+            *half = elk_float_to_half(elk_map_float(&plan->real_clamp, elk_half_to_float(*half)));
     else
         for (size_t c = 0; c < plan->channels; c++)
             elk_set_integer(pixel, dtype, c,
-                            elk_clamp_to(elk_integer_at(pixel, dtype, c), plan->integer_clamp));
+                            elk_clamp(elk_integer_at(pixel, dtype, c), plan->integer_clamp.low,
+                                      plan->integer_clamp.high));
 }
 
 static const char *reduce_rows(const elk_run *run, size_t first, size_t end, int worker)
@@ -101,16 +107,14 @@ static elk_status read_sweep(const elk_step *step, int stride_field, int filter_
     return ELK_OK;
 }
 
-static elk_status fit_sweep(sweep *axis, int32_t input, bool pads)
+/* A VALID window that is larger than the image gives an output size of 0 or less. */
+static void fit_sweep(sweep *axis, int32_t input, bool pads)
 {
     const int32_t covered = pads || input == 0 ? 1 : axis->filter;
-    ELK_REQUIRE(covered == 1 || covered <= input,
-                "the filter's size is %d, but the image's only %d", axis->filter, input);
     axis->input = input;
     axis->output = (int32_t)(((int64_t)input - covered + axis->stride) / axis->stride);
     const int64_t excess = (int64_t)(axis->output - 1) * axis->stride + axis->filter - input;
     axis->padding = excess > 0 ? (int32_t)(excess / 2) : 0;
-    return ELK_OK;
 }
 
 static elk_status read_activation(const elk_step *step, pooling *plan)
@@ -121,11 +125,16 @@ static elk_status read_activation(const elk_step *step, pooling *plan)
     ELK_TRY(elk_activation_reals(activation, &reals));
     plan->clamps = activation != ELK_ACTIVATION_NONE;
     plan->real_clamp = (elk_float_map){ELK_FLOAT_CLAMP, .low = reals.low, .high = reals.high};
-    if (!plan->clamps || output->dtype == ELK_FLOAT32) return ELK_OK;
+    if (!plan->clamps || elk_is_real(output->dtype)) return ELK_OK;
     ELK_TRY(elk_expect_one_scale(output));
     const elk_integer_range whole = elk_range_of(output->dtype);
-    plan->integer_clamp = elk_range_in(output, reals);
-    plan->clamps = plan->integer_clamp.low > whole.low || plan->integer_clamp.high < whole.high;
+    const elk_integer_range range = elk_range_in(output, reals);
+    const elk_multiplier one = elk_multiplier_from_real(1);
+    plan->integer_clamp = (elk_rescaling){.low = (int32_t)range.low,
+                                          .high = (int32_t)range.high,
+                                          .factor = one,
+                                          .negative_factor = one};
+    plan->clamps = range.low > whole.low || range.high < whole.high;
     return ELK_OK;
 }
 
@@ -156,8 +165,11 @@ static elk_status reshape_pooling(elk_step *step)
     pooling plan = *(const pooling *)step->created;
     plan.batches = (size_t)dims[0];
     plan.channels = (size_t)dims[3];
-    ELK_TRY(fit_sweep(&plan.down, dims[1], plan.pads));
-    ELK_TRY(fit_sweep(&plan.across, dims[2], plan.pads));
+    fit_sweep(&plan.down, dims[1], plan.pads);
+    fit_sweep(&plan.across, dims[2], plan.pads);
+
+    /* The reference empties both axes if either would be negative. */
+    if (plan.down.output < 0 || plan.across.output < 0) plan.down.output = plan.across.output = 0;
     const elk_shape shape = {4, {dims[0], plan.down.output, plan.across.output, dims[3]}};
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
     ELK_TRY(elk_reducer_check(&plan.reducer, largest_window(&plan)));
@@ -172,7 +184,7 @@ const elk_operator_definition elk_average_pool_2d_operator = {
     .create = create_pooling,
     .reshape = reshape_pooling,
     .min_inputs = 1,
-    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPE(ELK_FLOAT16) | ELK_TYPES_QUANTIZED,
     .accepts_empty = true,
 };
 
@@ -181,7 +193,7 @@ const elk_operator_definition elk_max_pool_2d_operator = {
     .create = create_pooling,
     .reshape = reshape_pooling,
     .min_inputs = 1,
-    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_QUANTIZED,
+    .types = ELK_TYPE(ELK_FLOAT32) | ELK_TYPE(ELK_FLOAT16) | ELK_TYPES_QUANTIZED,
     .accepts_empty = true,
 };
 

@@ -12,14 +12,15 @@ typedef enum elk_statistic {
     ELK_STATISTIC_MIN,
     ELK_STATISTIC_PRODUCT,
     ELK_STATISTIC_ROOT_MEAN_SQUARE, /* only of floats */
-    ELK_STATISTIC_RESCALED_SUM,     /* only of quantized values */
+    ELK_STATISTIC_RESCALED_SUM,     /* these two are only of quantized values */
+    ELK_STATISTIC_RESCALED_PRODUCT,
 } elk_statistic;
 
 typedef struct elk_reducer {
     elk_statistic statistic;
     elk_dtype dtype;
 
-    /* Only for ELK_STATISTIC_RESCALED_SUM. */
+    /* Only for the rescaled statistics. A product is scaled by `factor` once for each value. */
     int32_t input_zero_point, output_zero_point;
     elk_multiplier factor;
 } elk_reducer;

@@ -117,11 +117,13 @@ static elk_status create_reduction(elk_step *step)
     const elk_tensor *input = step->inputs[0], *output = step->outputs[0];
     ELK_TRY(elk_expect_type_kept(step, 0));
     elk_reducer reducer = {.statistic = statistic_of(step->op->code), .dtype = input->dtype};
-    if (elk_is_quantized(input) &&
-        (reducer.statistic == ELK_STATISTIC_MEAN || reducer.statistic == ELK_STATISTIC_SUM)) {
+    if (elk_is_quantized(input) && reducer.statistic != ELK_STATISTIC_MAX &&
+        reducer.statistic != ELK_STATISTIC_MIN) {
         ELK_TRY(elk_expect_one_scale(input));
         ELK_TRY(elk_expect_one_scale(output));
-        reducer.statistic = ELK_STATISTIC_RESCALED_SUM;
+        reducer.statistic = reducer.statistic == ELK_STATISTIC_PRODUCT
+                                ? ELK_STATISTIC_RESCALED_PRODUCT
+                                : ELK_STATISTIC_RESCALED_SUM;
         reducer.input_zero_point = input->zero_point;
         reducer.output_zero_point = output->zero_point;
         reducer.factor = elk_multiplier_from_real((double)input->scale / output->scale);
@@ -129,16 +131,24 @@ static elk_status create_reduction(elk_step *step)
     return elk_step_keep(step, &reducer, sizeof reducer);
 }
 
+/* The bits of whichever of the two values suits the type. */
+static int64_t element_of(elk_dtype dtype, float real, int64_t integer)
+{
+    if (dtype == ELK_FLOAT16) return elk_float_to_half(real);
+    return dtype == ELK_FLOAT32 ? elk_float_bits(real) : integer;
+}
+
 /* The reference's result for no values, as an element's bits. It ignores the zero point. */
 static int64_t empty_result(const elk_reducer *reducer)
 {
-    const bool is_real = reducer->dtype == ELK_FLOAT32;
-    const elk_integer_range range = elk_range_of(reducer->dtype);
+    const elk_dtype dtype = reducer->dtype;
+    const elk_integer_range range = elk_range_of(dtype);
     switch (reducer->statistic) {
-    case ELK_STATISTIC_MAX: return is_real ? elk_float_bits(-FLT_MAX) : range.low;
-    case ELK_STATISTIC_MIN: return is_real ? elk_float_bits(FLT_MAX) : range.high;
-    case ELK_STATISTIC_PRODUCT: return is_real ? elk_float_bits(1) : 1;
-    case ELK_STATISTIC_MEAN: return is_real ? elk_float_bits(NAN) : 0;
+    case ELK_STATISTIC_MAX: return element_of(dtype, -FLT_MAX, range.low);
+    case ELK_STATISTIC_MIN: return element_of(dtype, FLT_MAX, range.high);
+    case ELK_STATISTIC_RESCALED_PRODUCT:
+    case ELK_STATISTIC_PRODUCT: return element_of(dtype, 1, 1);
+    case ELK_STATISTIC_MEAN: return element_of(dtype, NAN, 0);
     default: return 0;
     }
 }
@@ -161,6 +171,9 @@ static elk_status reshape_reduction(elk_step *step)
     arrange(&plan, input, reduced);
     if (step->op->code == ELK_OP_MEAN && plan.reducer.statistic == ELK_STATISTIC_RESCALED_SUM)
         plan.reducer.factor = divide_multiplier(plan.reducer.factor, plan.length);
+    if (plan.reducer.statistic == ELK_STATISTIC_RESCALED_PRODUCT)
+        plan.reducer.factor = elk_multiplier_from_real(
+            input->scale / pow(step->outputs[0]->scale, 1 / (double)plan.length));
     ELK_TRY(elk_reducer_check(&plan.reducer, plan.length));
     if (plan.gathering.rank) step->shared_scratch_bytes = input->bytes;
     return elk_step_finish(step, run_reduction, &plan, sizeof plan);
@@ -176,11 +189,14 @@ static elk_status reshape_reduction(elk_step *step)
      .note = "shape operand: the axes",                                                            \
      .accepts_empty = true}
 
-const elk_operator_definition elk_mean_operator = REDUCTION(MEAN, ELK_TYPES_NUMBER);
-const elk_operator_definition elk_sum_operator = REDUCTION(SUM, ELK_TYPES_NUMBER);
-const elk_operator_definition elk_reduce_max_operator = REDUCTION(REDUCE_MAX, ELK_TYPES_NUMBER);
-const elk_operator_definition elk_reduce_min_operator = REDUCTION(REDUCE_MIN, ELK_TYPES_NUMBER);
+#define NUMBER (ELK_TYPES_NUMBER | ELK_TYPE(ELK_FLOAT16))
+#define BOOLEAN ELK_TYPE(ELK_BOOL)
+
+const elk_operator_definition elk_mean_operator = REDUCTION(MEAN, NUMBER);
+const elk_operator_definition elk_sum_operator = REDUCTION(SUM, NUMBER | BOOLEAN);
+const elk_operator_definition elk_reduce_max_operator = REDUCTION(REDUCE_MAX, NUMBER | BOOLEAN);
+const elk_operator_definition elk_reduce_min_operator = REDUCTION(REDUCE_MIN, NUMBER | BOOLEAN);
 const elk_operator_definition elk_reduce_prod_operator =
-    REDUCTION(REDUCE_PROD, ELK_TYPE(ELK_FLOAT32) | ELK_TYPES_INDEX);
-const elk_operator_definition elk_reduce_all_operator = REDUCTION(REDUCE_ALL, ELK_TYPE(ELK_BOOL));
-const elk_operator_definition elk_reduce_any_operator = REDUCTION(REDUCE_ANY, ELK_TYPE(ELK_BOOL));
+    REDUCTION(REDUCE_PROD, ELK_TYPES_NUMBER | BOOLEAN);
+const elk_operator_definition elk_reduce_all_operator = REDUCTION(REDUCE_ALL, BOOLEAN);
+const elk_operator_definition elk_reduce_any_operator = REDUCTION(REDUCE_ANY, BOOLEAN);

@@ -36,7 +36,7 @@ static elk_status run_top_k(const elk_run *run)
 static elk_status create_top_k(elk_step *step)
 {
     ELK_REQUIRE(step->output_count == 2, "it has 1 output, and needs 2");
-    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX | ELK_TYPE(ELK_INT16)));
     ELK_TRY(elk_expect_output(step, 0, step->inputs[0]->dtype));
     return elk_expect_type(step->outputs[1], ELK_TYPE(ELK_INT32) | ELK_TYPE(ELK_INT16));
 }
@@ -45,8 +45,11 @@ static elk_status reshape_top_k(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0];
     ELK_TRY(elk_expect_rank(input, 1, ELK_MAX_RANK));
-    int32_t k;
-    ELK_TRY(elk_constant_list(step->inputs[1], 1, &k));
+    const elk_tensor *wanted = step->inputs[1];
+    ELK_TRY(elk_expect_count(wanted, 1));
+    ELK_TRY(elk_expect_constant(wanted));
+    const int32_t k =
+        elk_clamp(elk_integer_at(wanted->data, wanted->dtype, 0), INT32_MIN, INT32_MAX);
     elk_shape shape = input->shape;
     const int32_t length = shape.dims[shape.rank - 1];
     ELK_REQUIRE(k >= 0 && k <= length, "it takes the best %d of %d values", k, length);
@@ -67,6 +70,6 @@ const elk_operator_definition elk_top_k_operator = {
     .min_inputs = 2,
     .max_outputs = 2,
     .types = ELK_TYPES_NUMBER,
-    .note = "shape operand: k",
+    .note = "shape operand: k; int16 or int32 indices",
     .accepts_empty = true,
 };

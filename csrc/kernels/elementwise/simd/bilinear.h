@@ -106,4 +106,33 @@ static void interpolate_int8(const elk_interpolation *shared_shape, const void *
     }
 }
 
+/* The sum has up to 36 bits, so it is kept as high * 2^ELK_SAMPLE_BITS + low. */
+static void interpolate_int16(const elk_interpolation *shape, const void *image,
+                              const elk_sample *row, void *scratch, void *output)
+{
+    enum { BITS = ELK_SAMPLE_BITS };
+    (void)scratch;
+    const elk_interpolation local = *shape;
+    const elk_sample down = *row;
+    for (size_t x = 0; x < local.width; x++) {
+        const elk_sample across = local.columns[x];
+        int16_t *pixel = (int16_t *)output + x * (local.output_stride / sizeof *pixel);
+        const int16_t *corners[ELK_CORNERS];
+        for (int k = 0; k < ELK_CORNERS; k++)
+            corners[k] = (const int16_t *)image + elk_corner_offset(&local, &down, &across, k);
+        for (size_t c = 0; c < local.channels; c += LANES) {
+            ints high = {0}, low = {0};
+            for (size_t side = 0; side < 2; side++) {
+                const ints blend = widen_shorts(corners[2 * side] + c) * down.fixed_weights[0] +
+                                   widen_shorts(corners[2 * side + 1] + c) * down.fixed_weights[1];
+                high += (blend >> BITS) * across.fixed_weights[side];
+                low += (blend & ((1 << BITS) - 1)) * across.fixed_weights[side];
+            }
+            const ints half = (1 << (2 * BITS - 1)) + ((high + (low >> BITS)) >> 31);
+            store_low_shorts(pixel + c, (high + ((low + half) >> BITS)) >> BITS,
+                             local.channels - c);
+        }
+    }
+}
+
 #endif

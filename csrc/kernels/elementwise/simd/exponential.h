@@ -9,21 +9,46 @@ static inline floats power_of_two(ints exponent)
     return (floats)((uints)(exponent + 127) << 23);
 }
 
+/* The coefficients start with that of the highest power. */
+SPECIALIZED floats polynomial(floats x, const float *coefficients, size_t count)
+{
+    floats sum = all_floats(coefficients[0]);
+#pragma GCC unroll 8
+    for (size_t i = 1; i < count; i++) sum = multiply_add(sum, x, all_floats(coefficients[i]));
+    return sum;
+}
+#define POLYNOMIAL(x, ...)                                                                         \
+    polynomial(x, (const float[]){__VA_ARGS__},                                                    \
+               sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+
 /* Within 3 parts in 10^7: exp(x) = 2^n * exp(rest), by the series for the small rest. */
 static inline floats exp_floats(floats x)
 {
     const float rounder = 0x1.8p23f; /* adding it leaves an integer in the low bits */
     const float ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
     x = clamp_floats(x, -104, 89);
-    const floats shifted = x * (float)M_LOG2E + rounder, n = shifted - rounder;
-    const floats rest = x - n * ln2_high - n * ln2_low;
-    floats series = rest * (1.0f / 720) + 1.0f / 120;
-    series = ((series * rest + 1.0f / 24) * rest + 1.0f / 6) * rest + 0.5f;
-    series = series * (rest * rest) + rest + 1;
+    const floats shifted = POLYNOMIAL(x, (float)M_LOG2E, rounder), n = shifted - rounder;
+    const floats rest =
+        multiply_add(n, all_floats(-ln2_low), multiply_add(n, all_floats(-ln2_high), x));
+    const floats series = POLYNOMIAL(rest, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1);
 
     /* In two halves, because 2^n itself may be out of range. */
     const ints exponent = (ints)((uints)shifted << 16) >> 16;
     return series * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
+}
+
+/* Within 3 parts in 10^7: x = 2^n * (1 + s) / (1 - s), by the series for the small s. */
+static inline floats log_floats(floats x)
+{
+    const ints is_subnormal = x < FLT_MIN, root_half = (ints)all_floats((float)M_SQRT1_2);
+    const ints above = ((ints)CHOOSE(is_subnormal, x * 0x1p23f, x) & INT32_MAX) - root_half;
+    const floats n = to_floats((above >> 23) - (is_subnormal & 23));
+    const floats rest = (floats)((above & ((1 << 23) - 1)) + root_half);
+    const floats s = (rest - 1) / (rest + 1), square = s * s;
+    const floats series = POLYNOMIAL(square, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2);
+    const floats result = multiply_add(s, series, n * (float)M_LN2);
+    const floats not_positive = CHOOSE(x == 0, all_floats(-INFINITY), all_floats(NAN));
+    return CHOOSE(x > 0, CHOOSE(x < INFINITY, result, x), not_positive);
 }
 
 static inline floats tanh_floats(floats x)
@@ -40,8 +65,7 @@ static inline floats normal_distribution(floats x)
 {
     const floats t = 1 / (1 + 0.2316419f * (floats)((ints)x & INT32_MAX));
     const floats series =
-        t *
-        (0.31938153f + t * (-0.35656378f + t * (1.7814779f + t * (-1.821256f + t * 1.3302744f))));
+        t * POLYNOMIAL(t, 1.3302744f, -1.821256f, 1.7814779f, -0.35656378f, 0.31938153f);
     const floats tail = exp_floats(-0.5f * x * x) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2) * series;
     return CHOOSE(x < 0, tail, 1 - tail);
 }

@@ -34,9 +34,20 @@ static void dequantize(const elk_byte_coding *coding, const uint8_t *input, floa
     }
 }
 
-SPECIALIZED floats map_float_lanes(const elk_float_map *map, floats x)
+SPECIALIZED floats whole_floats(elk_float_function function, floats x)
 {
-    switch (map->function) {
+    const float rounder = 0x1p23f; /* from here on, every float is whole */
+    const ints sign = (ints)x & INT32_MIN;
+    const floats size = (floats)((ints)x ^ sign);
+    floats whole = (floats)((ints)CHOOSE(size < rounder, size + rounder - rounder, size) | sign);
+    if (function == ELK_FLOAT_FLOOR) whole = CHOOSE(whole > x, whole - 1, whole);
+    if (function == ELK_FLOAT_CEIL) whole = CHOOSE(whole < x, whole + 1, whole);
+    return (floats)((ints)whole | sign);
+}
+
+SPECIALIZED floats map_float_lanes(elk_float_function function, const elk_float_map *map, floats x)
+{
+    switch (function) {
     case ELK_FLOAT_CLAMP: return clamp_floats(x, map->low, map->high);
     case ELK_FLOAT_LEAKY_RELU: return CHOOSE(x > 0, x, x * map->slope);
     case ELK_FLOAT_HARD_SWISH: return x * clamp_floats(x + 3, 0, 6) / 6;
@@ -45,6 +56,10 @@ SPECIALIZED floats map_float_lanes(const elk_float_map *map, floats x)
     case ELK_FLOAT_SQUARE: return x * x;
     case ELK_FLOAT_SQRT: return square_roots(x);
     case ELK_FLOAT_RSQRT: return 1 / square_roots(x);
+    case ELK_FLOAT_FLOOR: return whole_floats(ELK_FLOAT_FLOOR, x);
+    case ELK_FLOAT_CEIL: return whole_floats(ELK_FLOAT_CEIL, x);
+    case ELK_FLOAT_ROUND: return whole_floats(ELK_FLOAT_ROUND, x);
+    case ELK_FLOAT_LOG: return log_floats(x);
     case ELK_FLOAT_EXP: return exp_floats(x);
     case ELK_FLOAT_LOGISTIC: return 1 / (1 + exp_floats(-x));
     case ELK_FLOAT_TANH: return tanh_floats(x);
@@ -54,11 +69,24 @@ SPECIALIZED floats map_float_lanes(const elk_float_map *map, floats x)
     }
 }
 
-static void map_floats(const elk_float_map *map, const float *input, float *output, size_t count)
+SPECIALIZED void map_floats_by(elk_float_function function, const elk_float_map *map,
+                               const float *input, float *output, size_t count)
 {
     const elk_float_map local = *map;
     for (size_t i = 0; i < count; i += LANES)
-        store_floats(output + i, map_float_lanes(&local, load_floats(input + i)), count - i);
+        store_floats(output + i, map_float_lanes(function, &local, load_floats(input + i)),
+                     count - i);
+}
+
+static void map_floats(const elk_float_map *map, const float *input, float *output, size_t count)
+{
+    /* In a loop of its own, a function keeps its constants in registers. */
+    switch (map->function) {
+    case ELK_FLOAT_CLAMP: map_floats_by(ELK_FLOAT_CLAMP, map, input, output, count); break;
+    case ELK_FLOAT_LOG: map_floats_by(ELK_FLOAT_LOG, map, input, output, count); break;
+    case ELK_FLOAT_LOGISTIC: map_floats_by(ELK_FLOAT_LOGISTIC, map, input, output, count); break;
+    default: map_floats_by(map->function, map, input, output, count);
+    }
 }
 
 static inline floats combine_float_lanes(elk_operation operation, floats a, floats b)

@@ -39,6 +39,7 @@ static const elk_elementwise_kernels vector_kernels = {
     .find_in_columns = find_in_columns,
     .interpolate_uint8 = interpolate_uint8,
     .interpolate_int8 = interpolate_int8,
+    .interpolate_int16 = interpolate_int16,
     .interpolate_floats = interpolate_floats,
     .softmax_bytes = softmax_bytes,
     .softmax_words = softmax_words,

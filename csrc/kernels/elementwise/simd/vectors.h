@@ -49,6 +49,9 @@ static inline floats max_floats(floats a, floats b);
 
 static inline floats square_roots(floats value);
 
+/* a * b + c, rounded once: only for results that may differ from level to level. */
+static inline floats multiply_add(floats a, floats b, floats c);
+
 /* Whether some lane of `value` has none of these `bits`. */
 static inline bool any_lacks(ints value, ints bits);
 
