@@ -20,20 +20,26 @@ static const elk_operator_definition *next_after(const char *previous)
     return next;
 }
 
-static void write_types(FILE *page, uint32_t types)
+static void list_types(FILE *page, uint32_t types)
 {
-    static const elk_dtype order[] = {ELK_UINT8, ELK_INT8,    ELK_INT16,   ELK_INT32,
-                                      ELK_INT64, ELK_FLOAT16, ELK_FLOAT32, ELK_BOOL};
-    if (types == ELK_TYPES_ALL) {
-        fputs("all", page);
-        return;
-    }
-    const char *separator = "";
+    static const elk_dtype order[] = {
+        ELK_UINT8,         ELK_INT8,        ELK_UINT16,    ELK_INT16,      ELK_UINT32,  ELK_INT32,
+        ELK_UINT64,        ELK_INT64,       ELK_FLOAT16,   ELK_BFLOAT16,   ELK_FLOAT32, ELK_FLOAT64,
+        ELK_FLOAT8_E4M3FN, ELK_FLOAT8_E5M2, ELK_COMPLEX64, ELK_COMPLEX128, ELK_BOOL,    ELK_STRING};
     for (size_t i = 0; i < ELK_COUNT_OF(order); i++) {
         if (!(types & ELK_TYPE(order[i]))) continue;
-        fprintf(page, "%s%s", separator, elk_dtype_name(order[i]));
-        separator = ", ";
+        types &= ~ELK_TYPE(order[i]);
+        fprintf(page, "%s%s", elk_dtype_name(order[i]), types ? ", " : "");
     }
+    CHECK_EQUAL(types, 0);
+}
+
+static void write_types(FILE *page, uint32_t types)
+{
+    const uint32_t others = ELK_TYPES_ALL & ~types;
+    const bool is_most = __builtin_popcount(others) <= 6;
+    if (is_most) fputs(others ? "all but " : "all", page);
+    list_types(page, is_most ? others : types);
 }
 
 static void write_table(FILE *page)
