@@ -152,7 +152,7 @@ static void describe_steps(writer *out, const source *from, elk_description *des
 
 static bool has_state(const elk_module *module)
 {
-    bool is_stateful = module->variable_count > 0;
+    bool is_stateful = module->keeps_state;
     const elk_subgraph *graph = &module->context.model->subgraphs[0];
     for (size_t i = 0; module->entries[0].refusal.status != ELK_OK && i < graph->tensor_count; i++)
         is_stateful |= graph->tensors[i].is_variable || graph->tensors[i].is_resource;

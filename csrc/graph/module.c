@@ -5,6 +5,7 @@
 #include "graph/fixed_shapes.h"
 #include "graph/missing_operators.h"
 #include "graph/module_parts.h"
+#include "graph/operators/resource/constant_tables.h"
 #include "graph/passes/create.h"
 #include "graph/passes/select.h"
 #include "graph/passes/stages.h"
@@ -303,6 +304,8 @@ static elk_status load_module(loader *load)
             status == ELK_OK && (i == 0 || !elk_subgraph_is_compiled(&load->model->subgraphs[0]));
     }
     module->variable_count = load->creation.variable_count;
+    module->keeps_state = module->variable_count > load->creation.once_variable_count ||
+                          (module->variable_count && !elk_has_only_constant_tables(load->model));
     return can_run ? ELK_OK : elk_expect_no_refusal(&module->entries[0].refusal);
 }
 
@@ -346,5 +349,5 @@ void elk_module_destroy(elk_module *module)
 
 size_t elk_module_variable_count(const elk_module *module)
 {
-    return module->variable_count;
+    return module->keeps_state ? module->variable_count : 0;
 }

@@ -37,6 +37,7 @@ struct elk_module {
     elk_module_graph *graphs; /* one for each subgraph */
     elk_entry *entries;       /* the main graph, and then each entry point */
     size_t entry_count, segment_count, variable_count;
+    bool keeps_state;  /* otherwise each run starts with no variables set */
     elk_budget budget; /* what the load has left */
     elk_plan_cache plans;
     elk_region memory;

@@ -63,7 +63,11 @@ elk_status elk_step_variable(elk_step *step, elk_bytes name, int32_t *out_variab
     elk_creation *creation = step->builder->creation;
     keyed_item *item = find_or_add(step->builder, &creation->variable_names, name.data, name.size);
     if (!item) return elk_out_of_memory();
-    if (item->variable == ELK_NONE) item->variable = (int32_t)creation->variable_count++;
+    if (item->variable == ELK_NONE) {
+        item->variable = (int32_t)creation->variable_count++;
+        creation->once_variable_count +=
+            name.data[0] == ELK_VARIABLE_TABLE || name.data[0] == ELK_VARIABLE_CALL_ONCE;
+    }
     *out_variable = item->variable;
     return ELK_OK;
 }

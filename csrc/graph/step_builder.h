@@ -38,6 +38,7 @@ typedef struct elk_creation {
     elk_hash_table shared_memory, variable_names;
     elk_region keys; /* of those tables */
     size_t variable_count;
+    size_t once_variable_count; /* those that are hash tables, or flags of CALL_ONCE */
     uint32_t last_constant_id;
     const struct elk_create_pass *pass; /* of the subgraph that is being created */
 } elk_creation;
