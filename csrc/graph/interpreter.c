@@ -275,6 +275,13 @@ static elk_status perform(elk_interpreter *interpreter, const elk_created_op *op
     return ELK_OK;
 }
 
+/* Calls and variables share their operands, but assigning copies a value that is only borrowed. */
+static bool touches_bytes(const elk_operator_definition *definition, const elk_array *operand)
+{
+    if (definition->accesses_variable) return !operand->block;
+    return !definition->subgraph_options && !definition->lists_subgraphs;
+}
+
 static elk_status run_dynamic(elk_interpreter *interpreter, const elk_created_op *operation)
 {
     const elk_activation *call = innermost(interpreter);
@@ -282,8 +289,7 @@ static elk_status run_dynamic(elk_interpreter *interpreter, const elk_created_op
     const elk_status status = perform(interpreter, operation, operands);
     interpreter->work += WORK_OF_A_STEP;
     for (size_t i = 0; i < operation->op.input_count + operation->op.output_count; i++) {
-        /* Assigning a variable copies a value that is only borrowed. */
-        if (operation->definition->accesses_variable && operands[i].data && !operands[i].block)
+        if (operands[i].data && touches_bytes(operation->definition, &operands[i]))
             interpreter->work += (uint64_t)WORK_OF_A_BYTE * operands[i].bytes;
         elk_array_release(&interpreter->store, &operands[i]);
     }
