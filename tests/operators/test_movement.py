@@ -5,17 +5,16 @@ import pytest
 
 import elkhorn
 from support.arithmetic import broadcast_from, generators, random_shape
-from support.movement_cases import MAKERS, Case, make
-from support.oracle import assert_operator, random_array, run_elkhorn
+from support.movement_cases import ALL_TYPES, MAKERS, NUMBERS, Case, make
+from support.oracle import assert_operator, assert_outputs, random_array, run_elkhorn
 from support.tflite_writer import Model
 
-NUMBERS = ["float32", "uint8", "int8", "int16", "int32", "int64"]
 FLOAT_ONLY_IN_LITERT = {"zeros_like", "fill", "embedding_lookup"}
 
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_operator_matches_numpy_in_every_type(name):
-    dtypes = NUMBERS if name == "top_k" else [*NUMBERS, "float16", "bool"]
+    dtypes = NUMBERS if name == "top_k" else ALL_TYPES
     for seed in range(40):
         case = make(name, seed, dtypes[seed % len(dtypes)])
         assert_operator(case.build(), case.inputs, case.expected, rtol=0, atol=0)
@@ -49,6 +48,52 @@ def test_concatenation_rescales_int8():
     assert_operator(model.build([joined]), inputs, [np.int8([3, 5, 69, -128, 7, 127])])
 
 
+def test_concatenation_joins_int16_unchanged_as_the_reference_does():
+    model = Model()
+    a, b = model.input((2,), "int16", 1.0), model.input((2,), "int16", 4.0)
+    joined = model.tensor((), "int16", 2.0)
+    model.operator("CONCATENATION", [a, b], [joined], axis=0)
+    assert_operator(model.build([joined]), [np.int16([-300, 7]), np.int16([9, 20000])])
+
+
+@pytest.mark.parametrize(
+    ("operand", "options", "shape"),
+    [
+        (np.int32([6]), [3, 2], (6,)),
+        (np.int64([6]), [3, 2], (3, 2)),
+        (np.float32([6]), [3, 2], (3, 2)),
+        (np.int64([1, 6]), None, (1, 6)),
+        (np.int32([[1, 6]]), None, (1, 6)),
+    ],
+)
+def test_reshape_prefers_its_options_to_anything_but_a_vector_of_int32(operand, options, shape):
+    case = Case(0, "float32")
+    x, array = case.data((2, 3))
+    case.operator("RESHAPE", [x, operand], [array.reshape(shape)], new_shape=options)
+    assert_operator(case.build(), case.inputs, case.expected)
+
+
+def test_a_slice_with_a_length_runs_backwards_to_the_first_value():
+    case = Case(0, "int32")
+    x, array = case.data((5,))
+    case.operator("STRIDED_SLICE", [x, [2], [-3], [-1]], [array[2::-1]], offset=True)
+    assert_operator(case.build(), case.inputs, case.expected)
+
+
+@pytest.mark.parametrize("stored_as", ["int4", "uint4", "int2"])
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_gather_reads_a_table_of_under_a_byte(stored_as, axis):
+    case = Case(0, "uint8" if stored_as == "uint4" else "int8")
+    table = (case.values((5, 7)) >> (8 - int(stored_as[-1]))).astype(case.dtype)
+    picks = case.rng.integers(0, 5, (9, 1))
+    inputs = [case.model.constant(table, stored_as=stored_as), case.indices(picks)]
+    if axis is None:
+        case.operator("GATHER_ND", inputs, [table[picks[:, 0]]])
+    else:
+        case.operator("GATHER", inputs, [table.take(picks, axis)], axis=axis)
+    assert_outputs(case.build(), case.inputs, case.expected)
+
+
 def test_a_part_without_elements_can_be_split_off_and_joined():
     model = Model()
     x = model.input((2, 3), "float32")
@@ -77,6 +122,23 @@ def test_range_matches_the_reference(bounds):
     assert_operator(model.build([y, x]), [np.float32([0])], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    "bounds", [(2**60 + 1, 2**60 + 8, 2), (2**63 - 1, -(2**63), -(2**62)), (4, 4, -1)]
+)
+def test_range_takes_any_int64(bounds):
+    case = Case(0, "int64")
+    case.operator("RANGE", [*map(np.int64, bounds)], [np.array(range(*bounds), "int64")])
+    assert_operator(case.build(), [], case.expected)
+
+
+@pytest.mark.parametrize("bounds", [(0, 5, 0), (5, 0, 0), (5, 0, 1), (0, 2**40, 1)])
+def test_a_range_that_never_arrives_is_refused(bounds):
+    case = Case(0, "int64")
+    case.operator("RANGE", [*map(np.int64, bounds)], [np.int64(0)])
+    with pytest.raises(elkhorn.InvalidModelError, match="do not lead from"):
+        run_elkhorn(case.build(), [])
+
+
 @pytest.mark.parametrize("name", ["GATHER", "GATHER_ND"])
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
 def test_an_index_out_of_range_fails_only_its_own_run(name, index):
@@ -88,6 +150,14 @@ def test_an_index_out_of_range_fails_only_its_own_run(name, index):
         with pytest.raises(elkhorn.InvalidArgumentError, match=f"{name}.*index {index} is outside"):
             package.run([np.int32([7, 8, 9]), np.int64([index])])
         assert package.run([np.int32([7, 8, 9]), np.int64([2])])[0].item() == 9
+
+
+def test_constant_indices_that_run_past_the_end_fail_the_request():
+    case = Case(0, "float32")
+    x, array = case.data((8,))
+    case.operator("GATHER", [x, list(range(1, 9))], [array])
+    with pytest.raises(elkhorn.InvalidArgumentError, match="index 8 is outside"):
+        run_elkhorn(case.build(), case.inputs)
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,17 @@
 A maker takes a `Case`, adds its operator, and leaves the inputs and expected outputs in it.
 """
 
+import ml_dtypes
 import numpy as np
 
 from support.tflite_writer import Model
 
 MAKERS = {}
+
+NUMBERS = ["float32", "uint8", "int8", "int16", "int32", "int64"]
+ALL_TYPES = [*NUMBERS, "float16", "bool", "uint16", "uint32", "uint64", "float64", "complex64"]
+ALL_TYPES += ["complex128", "object"]  # the second is for strings
+ALL_TYPES += [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
 
 class Case:
@@ -17,7 +23,7 @@ class Case:
         self.model = Model()
         self.inputs, self.expected, self._outputs = [], [], []
         is_8_bit = self.dtype.name in ("int8", "uint8")
-        self.zero = self.between(1, 100) if is_8_bit else 0
+        self.zero = self.between(1, 100) if is_8_bit else b"" if dtype == "object" else 0
         self.quantization = (0.5, self.zero) if is_8_bit else ()
 
     def between(self, low, high):
@@ -31,6 +37,10 @@ class Case:
 
     def values(self, shape):
         numbers = self.rng.integers(-128, 128, shape)
+        if self.dtype == object:
+            return np.array([b"%d" % n * (n % 4) for n in numbers.flat], object).reshape(shape)
+        if self.dtype.kind == "c":
+            numbers = numbers + 1j * self.rng.integers(-128, 128, shape)
         return np.asarray(numbers > 0 if self.dtype == bool else numbers.astype(self.dtype))
 
     def data(self, shape):
@@ -38,14 +48,14 @@ class Case:
         self.inputs.append(self.values(shape))
         return self.model.input(shape, self.dtype, *self.quantization), self.inputs[-1]
 
-    def indices(self, array):
-        self.inputs.append(np.asarray(array, self.rng.choice(["int32", "int64"])))
+    def indices(self, array, dtype=None):
+        self.inputs.append(np.asarray(array, dtype or self.rng.choice(["int32", "int64"])))
         return self.model.input(np.shape(array), self.inputs[-1].dtype)
 
     def operator(self, name, inputs, expected, **options):
         """Lists among `inputs` become constants. The outputs' shapes are left to the runtime."""
         inputs = [x if isinstance(x, int) else self.model.constant(x) for x in inputs]
-        self.expected = [np.asarray(array) for array in expected]
+        self.expected = [np.asarray(x, object if type(x) is bytes else None) for x in expected]
         self._outputs = [
             self.model.tensor((), x.dtype, *(self.quantization if x.dtype == self.dtype else ()))
             for x in self.expected
@@ -212,8 +222,10 @@ def reverse(case):
 @maker
 def pad(case):
     x, array = case.data(case.shape(1, 5))
-    widths = case.rng.integers(0, 3, (array.ndim, 2)).tolist()
-    case.operator("PAD", [x, widths], [np.pad(array, widths, constant_values=case.zero)])
+    widths = case.rng.integers(0, 3, (array.ndim, 2))
+    widths = widths.astype(case.rng.choice(["int32", "int64", "int16", "int8", "bool"]))
+    expected = np.pad(array, widths.astype(int), constant_values=case.zero)
+    case.operator("PAD", [x, widths], [expected])
 
 
 @maker
@@ -338,8 +350,17 @@ def gather(case):
     batch = array.shape[: case.between(0, axis % array.ndim)]
     picks = case.rng.integers(0, array.shape[axis], (*batch, *case.shape(0, 2)))
     rows = [np.take(array[i], picks[i], axis % array.ndim - len(batch)) for i in np.ndindex(batch)]
-    expected = np.reshape(rows, batch + np.shape(rows[0]))
+    expected = np.array(rows, case.dtype).reshape(batch + np.shape(rows[0]))
     case.operator("GATHER", [x, case.indices(picks)], [expected], axis=axis, batch_dims=len(batch))
+
+
+@maker
+def gather_frames(case):
+    """Constant indices that rise one by one, as tf.signal.frame writes them."""
+    length = case.between(2, 12)
+    x, array = case.data([case.between(1, 3), length + 9, case.between(1, 5)])
+    picks = case.rng.integers(0, 10, (case.between(1, 5), 1)) + np.arange(length)
+    case.operator("GATHER", [x, picks.tolist()], [array[:, picks]], axis=1)
 
 
 @maker

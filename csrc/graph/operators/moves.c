@@ -11,7 +11,7 @@ typedef struct move {
 } move;
 
 struct elk_moves {
-    int64_t element; /* for ELK_FROM_ZERO */
+    int64_t element[2]; /* for ELK_FROM_ZERO; as wide as a complex128 or a string */
     size_t count;
     move list[];
 };
@@ -26,9 +26,14 @@ elk_status elk_moves_begin(elk_step *step, size_t capacity, elk_moves **out_move
 {
     elk_moves *moves = elk_step_allocate(step, 1, sizeof *moves + capacity * sizeof(move));
     if (!moves) return elk_out_of_memory();
-    moves->element = elk_real_zero(step->outputs[0]);
+    moves->element[0] = elk_real_zero(step->outputs[0]);
     *out_moves = moves;
     return ELK_OK;
+}
+
+void elk_moves_set_element(elk_moves *moves, int64_t element)
+{
+    moves->element[0] = element;
 }
 
 static void add(elk_moves *moves, move added)
@@ -63,7 +68,7 @@ static elk_status run_moves(const elk_run *run)
     const elk_moves *moves = run->parameters;
     for (const move *next = moves->list; next < moves->list + moves->count; next++) {
         void *to = run->outputs[next->output];
-        const void *from = next->source == ELK_FROM_ZERO     ? &moves->element
+        const void *from = next->source == ELK_FROM_ZERO     ? moves->element
                            : next->source == ELK_FROM_OUTPUT ? to
                                                              : run->inputs[next->source];
         if (!from) continue;
@@ -102,7 +107,7 @@ elk_status elk_fill_output(elk_step *step, int64_t element)
 {
     elk_moves *moves;
     ELK_TRY(elk_moves_begin(step, 1, &moves));
-    moves->element = element;
+    elk_moves_set_element(moves, element);
     elk_moves_add(moves, ELK_FROM_ZERO, 0,
                   elk_box_fill(step->outputs[0], &step->outputs[0]->shape));
     elk_moves_finish(step, moves);

@@ -15,6 +15,9 @@ typedef struct elk_moves elk_moves;
 /* Starts a step of at most `capacity` moves, once its outputs have their shapes. */
 elk_status elk_moves_begin(elk_step *step, size_t capacity, elk_moves **out_moves);
 
+/* Gives ELK_FROM_ZERO another element, as elk_real_zero() would give it. */
+void elk_moves_set_element(elk_moves *moves, int64_t element);
+
 /* A copy of no bytes is dropped. A move from an input that is NULL at run time is skipped. */
 void elk_moves_add(elk_moves *moves, int source, size_t output, elk_copy copy);
 
@@ -44,7 +47,7 @@ elk_copy elk_box_copy(const elk_tensor *from, const elk_tensor *to, const elk_sh
 /* The same, repeating one element. */
 elk_copy elk_box_fill(const elk_tensor *to, const elk_shape *extent);
 
-/* The bytes of the element that stands for 0, least significant first. */
+/* The bytes of the element that stands for 0, least significant first. Any more are 0. */
 int64_t elk_real_zero(const elk_tensor *tensor);
 
 #endif

@@ -65,6 +65,8 @@ static void copy_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows, elk
 {
     if (unit == 1)
         copy_units(from, to, rows, columns, 1, 1);
+    else if (unit == 2)
+        copy_units(from, to, rows, columns, 2, 2);
     else if (unit < 4)
         copy_units(from, to, rows, columns, unit, 2);
     else if (unit == 4)
@@ -141,23 +143,31 @@ static void transpose_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows
     }
 }
 
-static void fill_words(uint8_t *to, const uint8_t *from, size_t count)
+/* Repeats one element along each row. `unit` is a constant, so that the loop becomes vectors. */
+ALWAYS_INLINE void fill_rows(const uint8_t *from, uint8_t *to, elk_copy_axis rows, size_t count,
+                             size_t unit)
 {
-    uint32_t word;
-    memcpy(&word, from, sizeof word);
-    for (size_t i = 0; i < count; i++) memcpy(to + i * sizeof word, &word, sizeof word);
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++) {
+        uint8_t element[sizeof(uint64_t)], *target = to + row * rows.to_stride;
+        memcpy(element, from + row * rows.from_stride, unit);
+        for (size_t i = 0; i < count; i++) memcpy(target + i * unit, element, unit);
+    }
 }
 
 static void run_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows, elk_copy_axis columns,
                       size_t unit)
 {
     const bool is_dense = columns.to_stride == (ptrdiff_t)unit;
-    if (is_dense && unit == 1 && columns.from_stride == 0) {
+    const bool is_fill = is_dense && columns.from_stride == 0;
+    if (is_fill && unit == 1) {
         for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++)
             memset(to + row * rows.to_stride, from[row * rows.from_stride], columns.count);
-    } else if (is_dense && unit == sizeof(float) && columns.from_stride == 0) {
-        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++)
-            fill_words(to + row * rows.to_stride, from + row * rows.from_stride, columns.count);
+    } else if (is_fill && unit == 2) {
+        fill_rows(from, to, rows, columns.count, 2);
+    } else if (is_fill && unit == 4) {
+        fill_rows(from, to, rows, columns.count, 4);
+    } else if (is_fill && unit == 8) {
+        fill_rows(from, to, rows, columns.count, 8);
     } else if (is_dense && rows.from_stride == (ptrdiff_t)unit) {
         transpose_plane(from, to, rows, columns, unit);
     } else {
@@ -175,6 +185,11 @@ static void run_loops(const uint8_t *from, uint8_t *to, const elk_copy_axis *axe
     }
     for (ptrdiff_t i = 0; i < (ptrdiff_t)axes->count; i++)
         run_loops(from + i * axes->from_stride, to + i * axes->to_stride, axes + 1, rank - 1, unit);
+}
+
+void elk_fill(void *to, const void *element, size_t element_bytes, size_t count)
+{
+    run_loops(element, to, &(elk_copy_axis){count, 0, (ptrdiff_t)element_bytes}, 1, element_bytes);
 }
 
 /* A copy that is cut along its outermost axis. */

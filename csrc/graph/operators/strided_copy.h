@@ -34,4 +34,7 @@ void elk_copy_optimize(elk_copy *copy);
 /* The views must not overlap. Touches no byte outside them. */
 void elk_copy_run(const elk_copy *copy, const void *from, void *to, elk_thread_pool *pool);
 
+/* Writes `count` copies of one element. */
+void elk_fill(void *to, const void *element, size_t element_bytes, size_t count);
+
 #endif

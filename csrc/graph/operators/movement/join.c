@@ -6,10 +6,10 @@
 
 enum { CONCATENATION_AXIS = 0, CONCATENATION_ACTIVATION = 1, PACK_AXIS = 1 };
 
+/* The reference joins int16 values unchanged, whatever their scales. */
 static bool needs_rescaling(const elk_tensor *input, const elk_tensor *output)
 {
-    return ELK_TYPE(input->dtype) & (ELK_TYPES_8_BIT | ELK_TYPE(ELK_INT16)) &&
-           !elk_same_quantization(input, output);
+    return ELK_TYPE(input->dtype) & ELK_TYPES_8_BIT && !elk_same_quantization(input, output);
 }
 
 /* In float32, and in this order, as the reference does. */
@@ -17,7 +17,6 @@ static elk_status rescaling_table(elk_step *step, const elk_tensor *input,
                                   const uint8_t **out_table)
 {
     const elk_tensor *output = step->outputs[0];
-    ELK_TRY(elk_expect_type(input, ELK_TYPES_8_BIT));
     ELK_TRY(elk_expect_scale(input));
     ELK_TRY(elk_expect_scale(output));
     uint8_t *table = elk_step_allocate(step, ELK_TABLE_ENTRIES, 1);

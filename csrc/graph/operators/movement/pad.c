@@ -1,24 +1,35 @@
 /* PAD, PADV2 and MIRROR_PAD, which put a border around a tensor. */
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/moves.h"
+#include "graph/operators/numbers.h"
 
 enum { MIRROR_PAD_MODE = 0 };
 enum { MODE_REFLECT = 0, MODE_SYMMETRIC = 1 };
 enum { VALUE_INPUT = 2 };
 
+#define WIDTH_TYPES                                                                                \
+    (ELK_TYPES_INDEX | ELK_TYPE(ELK_INT16) | ELK_TYPE(ELK_INT8) | ELK_TYPE(ELK_BOOL))
+
 typedef struct border {
     int32_t before, after;
 } border;
 
+static int32_t width_at(const elk_tensor *widths, int index)
+{
+    return (int32_t)elk_clamp_to(elk_integer_at(widths->data, widths->dtype, (size_t)index),
+                                 elk_range_of(ELK_INT32));
+}
+
 /* Shapes the output, and starts its moves with the one that copies the input to its middle. */
 static elk_status begin_padding(elk_step *step, border *borders, elk_moves **out_moves)
 {
-    const elk_tensor *input = step->inputs[0];
+    const elk_tensor *input = step->inputs[0], *widths = step->inputs[1];
     elk_shape shape = input->shape;
-    int32_t widths[2 * ELK_MAX_RANK];
-    ELK_TRY(elk_constant_list(step->inputs[1], 2 * (size_t)shape.rank, widths));
+    ELK_TRY(elk_expect_constant(widths));
+    ELK_TRY(elk_expect_count(widths, 2 * (uint64_t)shape.rank));
     for (int axis = 0; axis < shape.rank; axis++) {
-        const border added = borders[axis] = (border){widths[2 * axis], widths[2 * axis + 1]};
+        const border added = borders[axis] =
+            (border){width_at(widths, 2 * axis), width_at(widths, 2 * axis + 1)};
         ELK_REQUIRE(added.before >= 0 && added.after >= 0,
                     "the padding (%d, %d) of dimension %d is negative", added.before, added.after,
                     axis);
@@ -56,6 +67,7 @@ static bool pads_image_with_zeros(const elk_step *step, const border *borders)
     return input->shape.rank == 4 && input->count > 0 && !borders[0].before && !borders[0].after &&
            !borders[3].before && !borders[3].after &&
            elk_same_quantization(input, step->outputs[0]) &&
+           elk_dtype_size(input->dtype) <= sizeof zero &&
            (!value || (value->data && !memcmp(value->data, &zero, value->bytes)));
 }
 
@@ -64,7 +76,8 @@ static elk_status create_pad(elk_step *step)
     const elk_tensor *input = step->inputs[0], *value = step->inputs[VALUE_INPUT];
     ELK_REQUIRE(!value || value->dtype == input->dtype, "the value to pad with must be one %s",
                 elk_dtype_name(input->dtype));
-    return elk_expect_type_kept(step, 0);
+    ELK_TRY(elk_expect_type(step->inputs[1], WIDTH_TYPES));
+    return elk_expect_output(step, 0, input->dtype);
 }
 
 static elk_status reshape_pad(elk_step *step)

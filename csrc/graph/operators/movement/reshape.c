@@ -13,12 +13,20 @@ static elk_status become_alias(elk_step *step, const elk_shape *shape)
     return ELK_OK;
 }
 
-static elk_status requested_shape(const elk_step *step, elk_shape *out_shape)
+/* The options have the shape unless input 1 is a vector of int32, or they are empty. */
+static bool has_shape_operand(const elk_step *step, bool has_options)
 {
     const elk_tensor *given = step->inputs[1];
-    if (given && given->shape.rank == 1) return elk_constant_shape(given, out_shape);
+    if (!step->shape_operands || given->shape.rank == 0) return false;
+    return !has_options || (given->shape.rank == 1 && given->dtype == ELK_INT32);
+}
 
+static elk_status requested_shape(const elk_step *step, elk_shape *out_shape)
+{
     const elk_vector dims = elk_table_vector(step->options, RESHAPE_NEW_SHAPE, sizeof(int32_t));
+    if (has_shape_operand(step, dims.count > 0))
+        return elk_constant_shape(step->inputs[1], out_shape);
+
     ELK_SUPPORT(dims.count <= ELK_MAX_RANK, "its output has %zu dimensions, and the limit is %d",
                 dims.count, ELK_MAX_RANK);
     *out_shape = (elk_shape){.rank = (int32_t)dims.count};
@@ -38,10 +46,10 @@ static int64_t product_of_positive(const elk_shape *shape)
     return product;
 }
 
-/* Input 1 may be left out, or be no vector. The options then have the shape. */
 static elk_status create_reshape(elk_step *step)
 {
-    if (!step->inputs[1]) step->shape_operands = 0;
+    const elk_tensor *given = step->inputs[1];
+    if (!given || !(ELK_TYPE(given->dtype) & ELK_TYPES_INDEX)) step->shape_operands = 0;
     return elk_expect_output(step, 0, step->inputs[0]->dtype);
 }
 

@@ -56,41 +56,35 @@ static elk_status reshape_broadcast_args(elk_step *step)
     return give_list(step, &(elk_shape){1, {shape.rank}}, &shape);
 }
 
-/* A double holds any float32 or int32. */
-typedef struct sequence {
-    elk_dtype dtype;
-    double start, delta;
+typedef struct real_range {
+    float start, delta;
     size_t count;
-} sequence;
+} real_range;
 
-static elk_status run_range(const elk_run *run)
+/* Unsigned, so that no step between two int64 values overflows. */
+typedef struct integer_range {
+    elk_dtype dtype;
+    uint64_t start, delta;
+    size_t count;
+} integer_range;
+
+/* Adds up the steps, with the rounding that this gives in the reference. */
+static elk_status run_real_range(const elk_run *run)
 {
-    const sequence *range = run->parameters;
-    double value = range->start;
+    const real_range *range = run->parameters;
+    float *output = run->outputs[0], value = range->start;
     for (size_t i = 0; i < range->count; i++) {
-        if (range->dtype == ELK_FLOAT32) {
-            ((float *)run->outputs[0])[i] = (float)value;
-            value = (float)value + (float)range->delta;
-        } else {
-            elk_set_integer(run->outputs[0], range->dtype, i, (int32_t)value);
-            value += range->delta;
-        }
+        output[i] = value;
+        value += range->delta;
     }
     return ELK_OK;
 }
 
-static elk_status read_scalar(const elk_tensor *tensor, elk_dtype dtype, double *out_value)
+static elk_status run_integer_range(const elk_run *run)
 {
-    ELK_TRY(elk_expect_constant(tensor));
-    ELK_TRY(elk_expect_count(tensor, 1));
-    if (dtype == ELK_FLOAT32) {
-        *out_value = *(const float *)tensor->data;
-        return ELK_OK;
-    }
-    const int64_t value = elk_integer_at(tensor->data, dtype, 0);
-    ELK_SUPPORT(value >= INT32_MIN && value <= INT32_MAX, "tensor '%s' does not fit 32 bits",
-                tensor->name);
-    *out_value = (double)value;
+    const integer_range range = *(const integer_range *)run->parameters;
+    for (size_t i = 0; i < range.count; i++)
+        elk_set_integer(run->outputs[0], range.dtype, i, (int64_t)(range.start + i * range.delta));
     return ELK_OK;
 }
 
@@ -103,21 +97,48 @@ static elk_status create_range(elk_step *step)
     return elk_expect_output(step, 0, dtype);
 }
 
+static elk_status plan_real_range(elk_step *step)
+{
+    const float start = *(const float *)step->inputs[0]->data,
+                limit = *(const float *)step->inputs[1]->data,
+                delta = *(const float *)step->inputs[2]->data;
+    const double count = ceilf((limit - start) / delta);
+    ELK_REQUIRE(count >= 0 && count <= INT32_MAX, "steps of %g do not lead from %g to %g",
+                (double)delta, (double)start, (double)limit);
+    ELK_TRY(elk_step_output(step, 0, ELK_FLOAT32, &(elk_shape){1, {(int32_t)count}}));
+    const real_range range = {start, delta, (size_t)count};
+    return elk_step_finish(step, run_real_range, &range, sizeof range);
+}
+
+static uint64_t distance(int64_t a, int64_t b)
+{
+    return a < b ? (uint64_t)b - (uint64_t)a : (uint64_t)a - (uint64_t)b;
+}
+
+static elk_status plan_integer_range(elk_step *step)
+{
+    const elk_dtype dtype = step->inputs[0]->dtype;
+    const int64_t start = elk_integer_at(step->inputs[0]->data, dtype, 0),
+                  limit = elk_integer_at(step->inputs[1]->data, dtype, 0),
+                  delta = elk_integer_at(step->inputs[2]->data, dtype, 0);
+    const uint64_t span = distance(start, limit), stride = distance(delta, 0);
+    const bool approaches = delta > 0 ? start < limit : start > limit;
+    const uint64_t count = approaches && stride ? (span - 1) / stride + 1 : 0;
+    ELK_REQUIRE(approaches ? count > 0 && count <= INT32_MAX : span < stride,
+                "steps of %lld do not lead from %lld to %lld", (long long)delta, (long long)start,
+                (long long)limit);
+    ELK_TRY(elk_step_output(step, 0, dtype, &(elk_shape){1, {(int32_t)count}}));
+    const integer_range range = {dtype, (uint64_t)start, (uint64_t)delta, (size_t)count};
+    return elk_step_finish(step, run_integer_range, &range, sizeof range);
+}
+
 static elk_status reshape_range(elk_step *step)
 {
-    sequence range = {.dtype = step->inputs[0]->dtype};
-    double limit;
-    ELK_TRY(read_scalar(step->inputs[0], range.dtype, &range.start));
-    ELK_TRY(read_scalar(step->inputs[1], range.dtype, &limit));
-    ELK_TRY(read_scalar(step->inputs[2], range.dtype, &range.delta));
-    const double count = range.dtype == ELK_FLOAT32
-                             ? ceilf(((float)limit - (float)range.start) / (float)range.delta)
-                             : ceil((limit - range.start) / range.delta);
-    ELK_REQUIRE(count >= 0 && count <= INT32_MAX, "steps of %g do not lead from %g to %g",
-                range.delta, range.start, limit);
-    range.count = (size_t)count;
-    ELK_TRY(elk_step_output(step, 0, range.dtype, &(elk_shape){1, {(int32_t)count}}));
-    return elk_step_finish(step, run_range, &range, sizeof range);
+    for (size_t i = 0; i < step->input_count; i++) {
+        ELK_TRY(elk_expect_constant(step->inputs[i]));
+        ELK_TRY(elk_expect_count(step->inputs[i], 1));
+    }
+    return step->inputs[0]->dtype == ELK_FLOAT32 ? plan_real_range(step) : plan_integer_range(step);
 }
 
 const elk_operator_definition elk_shape_operator = {

@@ -39,12 +39,17 @@ static elk_copy copy_of_ranges(const elk_tensor *input, const range *ranges)
     return copy;
 }
 
-/* A bound as Python takes it: from the end if negative, and at most one place outside the axis. */
-static int64_t resolve_bound(int64_t bound, int64_t size, int64_t stride)
+/* At most one place outside the axis. */
+static int64_t clamp_bound(int64_t bound, int64_t size, int64_t stride)
 {
     const int64_t lowest = stride > 0 ? 0 : -1;
-    if (bound < 0) bound += size;
-    return bound < lowest ? lowest : bound > lowest + size ? lowest + size : bound;
+    return elk_clamp_to(bound, (elk_integer_range){lowest, lowest + size});
+}
+
+/* A bound as Python takes it, which counts from the end if negative. */
+static int64_t resolve_bound(int64_t bound, int64_t size, int64_t stride)
+{
+    return clamp_bound(bound < 0 ? bound + size : bound, size, stride);
 }
 
 /* An axis whose first index is entry `entry` of the input `begin`, read on each run. */
@@ -214,9 +219,10 @@ static elk_status resolve_entry(const subscript *entries, int i, int32_t size, r
         return ELK_OK;
     }
     const int64_t end_of_axis = stride > 0 ? size : -1;
-    const int64_t given_end = entries->end[i] + (entries->end_is_offset ? first : 0);
-    const int64_t end =
-        entries->open_end >> i & 1 ? end_of_axis : resolve_bound(given_end, size, stride);
+    const int64_t given_end = entries->end_is_offset
+                                  ? clamp_bound(first + entries->end[i], size, stride)
+                                  : resolve_bound(entries->end[i], size, stride);
+    const int64_t end = entries->open_end >> i & 1 ? end_of_axis : given_end;
     const int64_t count = (end - first + stride - (stride > 0 ? 1 : -1)) / stride;
     *out_range = (range){first, count > 0 ? count : 0, count > 1 ? stride : 1};
     return ELK_OK;
