@@ -105,6 +105,7 @@ typedef struct elk_step {
 
     /* Optional offers, which the graph takes up where they help. */
     uint32_t in_place_inputs;   /* bit i: output 0 may be the very bytes of input i, if as long */
+    uint32_t exact_inputs;      /* bit i: `run` reads nothing after input i, so it needs no slack */
     bool accepts_output_table;  /* for an 8-bit output 0 */
     bool accepts_output_stride; /* the bytes between its rows belong to others */
 

@@ -7,11 +7,11 @@
 #include "graph/operators/families.h"
 
 static const elk_operator_definition *const *const families[] = {
-    elk_matrix_operators,   elk_narrow_operators,  elk_elementwise_operators,
-    elk_reduce_operators,   elk_image_operators,   elk_recurrent_operators,
-    elk_movement_operators, elk_decoder_operators, elk_control_operators,
-    elk_resource_operators, elk_signal_operators,  elk_random_operators,
-    elk_lookup_operators,
+    elk_matrix_operators,   elk_narrow_operators,   elk_elementwise_operators,
+    elk_reduce_operators,   elk_image_operators,    elk_recurrent_operators,
+    elk_movement_operators, elk_decoder_operators,  elk_control_operators,
+    elk_resource_operators, elk_signal_operators,   elk_random_operators,
+    elk_lookup_operators,   elk_indexing_operators,
 };
 
 const elk_operator_definition *elk_registry_entry(size_t index)

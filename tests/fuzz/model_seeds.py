@@ -10,6 +10,7 @@ from support import (
     argmax_pooling_cases,
     composite_cases,
     decoder_cases,
+    indexing_cases,
     lookup_cases,
     matrix_cases,
     movement_cases,
@@ -210,6 +211,12 @@ def tflite():
     for name in movement_cases.MAKERS:
         for seed, dtype in enumerate(["uint8", "int8", "float32", "int64"]):
             yield movement_cases.make(name, seed, dtype).build()
+        if name != "top_k":
+            yield movement_cases.make(name, 4, "object").build()
+    for name, dtypes in indexing_cases.TYPES.items():
+        for seed, dtype in enumerate(dtypes):
+            if dtype in ("float32", "int8", "int32", "bool", "float16", "object"):
+                yield indexing_cases.make(name, seed, dtype).build()
     yield from (typed_models.echo(dtype) for dtype in ("string", "complex128"))
     yield from (typed_models.labeller(), typed_models.delay_line(), typed_models.swapper())
     yield from (random_graph(seed)[0] for seed in range(40))

@@ -11,6 +11,7 @@ extern const elk_operator_definition *const elk_reduce_operators[];
 extern const elk_operator_definition *const elk_image_operators[];
 extern const elk_operator_definition *const elk_recurrent_operators[];
 extern const elk_operator_definition *const elk_movement_operators[];
+extern const elk_operator_definition *const elk_indexing_operators[];
 extern const elk_operator_definition *const elk_decoder_operators[];
 extern const elk_operator_definition *const elk_control_operators[];
 extern const elk_operator_definition *const elk_resource_operators[];

@@ -80,7 +80,8 @@ static void find_lifetimes(const placement *placer)
         if (node->kind == ELK_NODE_REMOVED) continue;
         for (size_t i = 0; i < node->step.input_count; i++)
             if (node->inputs[i] != ELK_NO_TENSOR)
-                use(placer, node->inputs[i], time)->needs_slack |= node->kind == ELK_NODE_HOST;
+                use(placer, node->inputs[i], time)->needs_slack |=
+                    node->kind == ELK_NODE_HOST && !elk_has_bit(node->step.exact_inputs, i);
         for (size_t i = 0; i < node->op->output_count; i++) use(placer, node->op->outputs[i], time);
     }
     const elk_port_list *inputs = &plan->segment->inputs, *outputs = &plan->segment->outputs;

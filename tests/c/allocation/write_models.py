@@ -8,6 +8,7 @@ import numpy as np
 from support import (
     decoder_cases,
     dwn1_writer,
+    indexing_cases,
     movement_cases,
     open_models,
     typed_models,
@@ -92,6 +93,8 @@ def operators():
     yield "unaligned_constant", m.of("ADD", m.x(), weights)
     for name in movement_cases.MAKERS:
         yield name, movement_cases.make(name, 0, "uint8").build()
+    for name in indexing_cases.MAKERS:
+        yield name, indexing_cases.make(name, 0, "int32").build()
     yield "detection", decoder_cases.detection(0, "uint8", use_regular_nms=True)[0]
     yield "volume", volume_cases.random_volume(2, transposed=True)[0]
     yield "posenet", decoder_cases.posenet(decoder_cases.random_pose_maps(0), "uint8")[0]
