@@ -109,6 +109,25 @@ static PyObject *model_file_constant(PyObject *self, PyObject *args)
     return string_array(&(elk_tensor_view){ELK_STRING, 1, {count}, (void *)tensor->data});
 }
 
+/* The name of its type, and its bytes or None. */
+static PyObject *vector_to_pair(const elk_tensor_view *vector, PyObject *owner)
+{
+    const size_t bytes = (size_t)vector->shape[0] * elk_dtype_size(vector->dtype);
+    return Py_BuildValue("sN", elk_dtype_name(vector->dtype),
+                         view_or_none(vector->data, bytes, owner));
+}
+
+/* A tensor's block size, scales and zero points; or None. */
+static PyObject *blocks_or_none(PyObject *self, size_t subgraph, size_t index)
+{
+    elk_tensor_view scales, zero_points;
+    const size_t size =
+        elk_model_file_blocks(file_of(self), subgraph, index, &scales, &zero_points);
+    if (size == 0) Py_RETURN_NONE;
+    return Py_BuildValue("nNN", (Py_ssize_t)size, vector_to_pair(&scales, self),
+                         vector_to_pair(&zero_points, self));
+}
+
 /* The arrays in the result are bytes of the file's own, which the caller must not write to. */
 static PyObject *model_file_tensor(PyObject *self, PyObject *args)
 {
@@ -120,14 +139,15 @@ static PyObject *model_file_tensor(PyObject *self, PyObject *args)
         return PyErr_Format(PyExc_ValueError, "Invalid tensor index %zd in subgraph %zd", index,
                             subgraph);
     // clang-format off
-    return Py_BuildValue("{sO& si sN sN sN sN si}",
+    return Py_BuildValue("{sO& si sN sN sN sN si sN}",
         "name", to_text, tensor->name,
         "type", tensor->type,
         "shape", to_integers(tensor->shape, tensor->rank),
         "shape_signature", to_integers(tensor->shape_signature, tensor->rank),
         "scales", view_or_none(tensor->scales, tensor->scale_count * sizeof(float), self),
         "zero_points", view_or_none(tensor->zero_points, tensor->scale_count * sizeof(int32_t), self),
-        "quantized_dimension", tensor->quantized_dimension);
+        "quantized_dimension", tensor->quantized_dimension,
+        "blocks", blocks_or_none(self, (size_t)subgraph, (size_t)index));
     // clang-format on
 }
 

@@ -6,6 +6,7 @@ from ai_edge_litert import interpreter as litert
 from numpy.testing import assert_array_equal
 
 from elkhorn import compat
+from support.narrow_cases import set_blocks
 from support.tflite_writer import Model
 from support.typed_models import AWKWARD, NUMBERS, echo, labeller, sample, strings
 
@@ -68,6 +69,22 @@ def test_constants_are_litert_s(dtype):
     ours.allocate_tensors()
     ours.invoke()
     assert_array_equal(ours.get_tensor(index), theirs.get_tensor(index), strict=True)
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+def test_block_wise_quantization_is_described_as_in_litert(has_zero_points):
+    model = Model()
+    weights = model.constant(np.ones((2, 64), np.int8), stored_as="int4")
+    scales = model.constant(np.float16([[1, 2], [3, 4]]))
+    zero_points = model.constant([[0, 1], [-2, 3]]) if has_zero_points else -1
+    set_blocks(model, weights, scales, zero_points, block_size=32)
+    ours, theirs = (
+        each.get_tensor_details()[weights]["quantization_parameters"]
+        for each in both(model.build([scales]))
+    )
+    assert ours["block_size"] == 32
+    for key in theirs:
+        assert_array_equal(ours[key], theirs[key], strict=True)
 
 
 def test_strings_come_out_beside_numbers():

@@ -277,3 +277,12 @@ def test_a_label_warning_points_at_the_caller():
     with pytest.warns(vision.LabelWarning, match="has 4 labels") as warned:
         vision.classify(answering(THREE), WIDE, labels=list("abcd"))
     assert warned[0].filename == __file__
+
+
+@pytest.mark.parametrize("dtype", ["S1", "complex64"])
+def test_outputs_that_are_not_real_numbers_are_not_decoded(dtype):
+    model = Model()
+    model.input((1, 64, 64, 3), "uint8")
+    package = elkhorn.load(model.build([model.constant(np.ones((1, 5), dtype))]), "cpu")
+    with pytest.raises(elkhorn.UnsupportedError, match="cannot decode strings or complex numbers"):
+        vision.Model(package)

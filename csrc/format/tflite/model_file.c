@@ -153,6 +153,23 @@ const void *elk_model_file_packed_data(const elk_model_file *file, size_t subgra
     return tensor->narrow_data;
 }
 
+static elk_tensor_view view_table(const elk_block_table *table)
+{
+    const int32_t count = table->data ? (int32_t)table->count : 0;
+    return (elk_tensor_view){table->dtype, 1, {count}, (void *)table->data};
+}
+
+size_t elk_model_file_blocks(const elk_model_file *file, size_t subgraph, size_t index,
+                             elk_tensor_view *out_scales, elk_tensor_view *out_zero_points)
+{
+    if (!elk_model_file_tensor(file, subgraph, index)) return 0;
+    const elk_blocks *blocks = file->model->subgraphs[subgraph].tensors[index].blocks;
+    if (!blocks) return 0;
+    *out_scales = view_table(&blocks->scales);
+    *out_zero_points = view_table(&blocks->zero_points);
+    return blocks->sizes[blocks->shape.rank - 1];
+}
+
 const elk_file_signature *elk_model_file_signature(const elk_model_file *file, size_t index)
 {
     return index < file->model->signature_count ? &file->signatures[index].summary : NULL;

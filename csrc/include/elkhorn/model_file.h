@@ -67,6 +67,11 @@ ELK_API const void *elk_model_file_bytes(const elk_model_file *file, size_t *out
 ELK_API const void *elk_model_file_packed_data(const elk_model_file *file, size_t subgraph,
                                                size_t index, size_t *out_size);
 
+/* For a tensor that is quantized by block: the blocks' size along its last axis, with its scales
+ * and zero points as vectors that must not be written to. The latter may be empty. Otherwise 0. */
+ELK_API size_t elk_model_file_blocks(const elk_model_file *file, size_t subgraph, size_t index,
+                                     elk_tensor_view *out_scales, elk_tensor_view *out_zero_points);
+
 /* The bytes of the metadata entry of this name, such as "TFLITE_METADATA". NULL if there are none.
  */
 ELK_API const void *elk_model_file_metadata(const elk_model_file *file, const char *name,

@@ -59,6 +59,13 @@ class Tensor:
         self._dimension = fields["quantized_dimension"]
         is_uniform = len(self._scales) == 1
         self._pair = (self._scales.item(), self._zero_points.item()) if is_uniform else (0.0, 0)
+        self._block_size = 0
+        if fields["blocks"]:
+            self._block_size, *tables = fields["blocks"]
+            self._scales, zero_points = (
+                _typed(data, _dtypes.from_name(name).type) for name, data in tables
+            )
+            self._zero_points = zero_points if zero_points.size else self._zero_points
 
     def values(self, stored: Array) -> Array:
         """Read-only, from what the file stores of a constant."""
@@ -83,7 +90,7 @@ class Tensor:
                 "scales": self._scales.copy(),
                 "zero_points": self._zero_points.copy(),
                 "quantized_dimension": self._dimension,
-                "block_size": 0,
+                "block_size": self._block_size,
             },
             "sparsity_parameters": {},
         }

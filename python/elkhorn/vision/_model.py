@@ -92,6 +92,8 @@ def _find_head(model: Signature, task: Task | None) -> Head:
     exported_for = model.metadata.ultralytics_task
     if exported_for not in ("", "detect", "classify", "yolov5"):
         refuse_head(f"Ultralytics' {exported_for!r:.40} head", model)
+    if any(tensor.dtype.kind in "Oc" for tensor in model.outputs):
+        refuse_head("strings or complex numbers", model)
     # Heads that are meant for the task get the first say.
     for kind in sorted(_HEADS, key=lambda kind: task not in (None, kind.task)):
         if head := kind.match(model):
