@@ -41,20 +41,39 @@ static inline uint8_t value_at(const uint8_t *packed, size_t index, unsigned bit
     return (uint8_t)(((stored & ((1U << bits) - 1)) ^ sign) - sign);
 }
 
-/* The middle loop takes whole bytes, which a compiler vectorizes once `bits` is a constant. */
-static inline __attribute__((always_inline)) void unpack(const uint8_t *restrict packed,
-                                                         size_t first, size_t count, unsigned bits,
-                                                         bool is_signed, uint8_t *restrict values)
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
+
+/* Splits the first or second eight bytes into their low and high `bits`, with a byte for each. */
+static inline sixteen_bytes split_bytes(sixteen_bytes bytes, int half, unsigned bits)
+{
+    const sixteen_bytes a = bytes & (uint8_t)((1U << bits) - 1), b = bytes >> bits;
+    const int i = 8 * half;
+    return (sixteen_bytes){a[i],     b[i],     a[i + 1], b[i + 1], a[i + 2], b[i + 2],
+                           a[i + 3], b[i + 3], a[i + 4], b[i + 4], a[i + 5], b[i + 5],
+                           a[i + 6], b[i + 6], a[i + 7], b[i + 7]};
+}
+
+/* `bits` is a constant. The middle loop takes eight bytes at a time. */
+static inline __attribute__((always_inline)) void unpack(const uint8_t *packed, size_t first,
+                                                         size_t count, unsigned bits,
+                                                         bool is_signed, uint8_t *values)
 {
     const size_t per_byte = 8 / bits;
     const uint8_t sign = (uint8_t)(is_signed << (bits - 1));
     for (; count && first % per_byte; count--) *values++ = value_at(packed, first++, bits, sign);
     packed += first / per_byte;
-    for (size_t byte = 0; byte < count / per_byte; byte++)
-        for (size_t i = 0; i < per_byte; i++)
-            values[byte * per_byte + i] = value_at(packed + byte, i, bits, sign);
-    for (size_t i = count - count % per_byte; i < count; i++)
-        values[i] = value_at(packed, i, bits, sign);
+    for (; count >= 8 * per_byte; count -= 8 * per_byte, packed += 8, values += 8 * per_byte) {
+        sixteen_bytes bytes;
+        memcpy(&bytes, packed, sizeof bytes); /* the second eight may be slack */
+        const sixteen_bytes nibbles = split_bytes(bytes, 0, 4);
+        const sixteen_bytes low =
+            ((bits == 4 ? nibbles : split_bytes(nibbles, 0, 2)) ^ sign) - sign;
+        memcpy(values, &low, sizeof low);
+        if (bits == 4) continue;
+        const sixteen_bytes high = (split_bytes(nibbles, 1, 2) ^ sign) - sign;
+        memcpy(values + sizeof low, &high, sizeof high);
+    }
+    for (size_t i = 0; i < count; i++) values[i] = value_at(packed, i, bits, sign);
 }
 
 void elk_tensor_unpack(const elk_tensor *tensor, size_t first, size_t count, void *out_values)

@@ -115,10 +115,24 @@ def hadamard_rotation(shape, size):
     return model.build([y])
 
 
+def rows_near_steps(rng, shape, is_asymmetric=True):
+    """Reals that are far from ties once each row is quantized, since kernels break those apart."""
+    each_row = (*shape[:-1], 1)
+    lowest = rng.integers(-255, 1, each_row) if is_asymmetric else np.full(each_row, -127)
+    span = 255 if is_asymmetric else 254
+    steps = rng.integers(1, span, shape) + rng.uniform(-0.3, 0.3, shape)
+    steps[..., 0], steps[..., -1] = 0, span
+    return np.float32((steps + lowest) * 2.0 ** rng.integers(-8, -5, each_row))
+
+
 def _product_sizes(rng, depth_step):
     """Rows, depth and columns that leave every kind of remainder, and sometimes several tasks."""
     rows = int(rng.choice([1, 1, 2, 3, 7, 13, 30]))
-    return rows, depth_step * int(rng.integers(1, 200 // depth_step)), int(rng.integers(4, 150))
+    return (
+        rows,
+        depth_step * int(rng.integers(1 + (depth_step == 1), 200 // depth_step)),
+        int(rng.integers(4, 150)),
+    )
 
 
 def fully_connected(seed, kind, scaling, dtype="float32", *, computed=False):
@@ -127,6 +141,7 @@ def fully_connected(seed, kind, scaling, dtype="float32", *, computed=False):
     # Only with these steps does LiteRT's default take the weights, or quantize the same way.
     rows, depth, columns = _product_sizes(rng, {"size": 32, "shape": 1}.get(scaling, 4))
     shape = [(rows, depth), (1, rows, depth)][seed % 2]
+    is_asymmetric = scaling != "shape" or rng.random() < 0.5
     if dtype == "int8":
         inputs = [integers(rng, shape, dtype)]
         x = model.input(shape, dtype, 0.02, rng.integers(-128, 128))
@@ -134,7 +149,7 @@ def fully_connected(seed, kind, scaling, dtype="float32", *, computed=False):
         bias_scales = rng.uniform(0.001, 0.01, rng.choice([1, columns]))
         biases = model.constant(integers(rng, columns, "int8").astype(np.int32) * 9, bias_scales)
     else:
-        inputs = [(rng.standard_normal(shape) + rng.integers(-1, 2)).astype(dtype)]
+        inputs = [rows_near_steps(rng, shape, is_asymmetric).astype(dtype)]
         x, y = model.input(shape, dtype), model.tensor((), dtype)
         biases = model.constant(rng.standard_normal(columns).astype(rng.choice([dtype, "float32"])))
     if computed:
@@ -148,7 +163,7 @@ def fully_connected(seed, kind, scaling, dtype="float32", *, computed=False):
         [y],
         fused_activation_function=rng.choice(["NONE", *ACTIVATIONS]).item(),
         keep_num_dims=rng.random() < 0.5,
-        asymmetric_quantize_inputs=scaling != "shape" or rng.random() < 0.5,
+        asymmetric_quantize_inputs=is_asymmetric,
     )
     return model.build([y]), inputs
 
@@ -196,5 +211,9 @@ def seeds():
     for seed, kind in enumerate(RANGES):
         yield embedding_lookup(seed, kind, "shape", ["float32", "float16"][seed % 2])[0]
         yield dequantize(seed, kind)[0]
+        yield fully_connected(seed, kind, "shape", ["float32", "float16", "int8"][seed % 3])[0]
+        yield batch_matmul(seed, kind, computed=kind == "int8")[0]
+    yield from (fully_connected(0, "int4", by)[0] for by in ("tensor", "channel", "size"))
+    yield with_4_bit_inputs(0, "cint2_fp32_int4_e8m0_drq", 1.5)[0]
     yield from (embedding_lookup(0, "int4", by)[0] for by in ("tensor", "channel", "size"))
     yield from (hadamard_rotation((2, 3 * size), size) for size in (2, 64))

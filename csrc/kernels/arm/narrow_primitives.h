@@ -10,7 +10,7 @@
 
 #if HAS_DOT_PRODUCT
 
-enum { TILE_ROWS = 6, PANEL_VECTORS = 4, PARTIAL_STEPS = 0 };
+enum { TILE_ROWS = 4, TILE_VECTORS = 4, PANEL_VECTORS = 4, PARTIAL_STEPS = 0 };
 
 typedef uints partial;
 
@@ -34,7 +34,7 @@ INLINE uints end_partial(uints sums, partial whole)
 
 #else
 
-enum { TILE_ROWS = 3, PANEL_VECTORS = 4, PARTIAL_STEPS = 8 };
+enum { TILE_ROWS = 3, TILE_VECTORS = 4, PANEL_VECTORS = 4, PARTIAL_STEPS = 8 };
 
 /* A lane for each product of the first two columns, and of the last two. */
 typedef struct partial {
@@ -69,6 +69,11 @@ INLINE uints load_short_scales(const uint8_t *from)
 INLINE floats multiply_add(floats a, floats b, floats c)
 {
     return (floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+
+INLINE floats clamp(floats value, floats low, floats high)
+{
+    return (floats)vminq_f32(vmaxq_f32((float32x4_t)value, (float32x4_t)low), (float32x4_t)high);
 }
 
 #endif

@@ -2,7 +2,7 @@
 #define VECTOR_BYTES 16
 #include "kernels/narrow/vectors.h"
 
-enum { TILE_ROWS = 4, PANEL_VECTORS = 2, PARTIAL_STEPS = 4 };
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, PANEL_VECTORS = 2, PARTIAL_STEPS = 4 };
 
 typedef int16_t partial __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t words __attribute__((vector_size(VECTOR_BYTES)));
@@ -34,6 +34,12 @@ INLINE uints load_short_scales(const uint8_t *from)
 INLINE floats multiply_add(floats a, floats b, floats c)
 {
     return a * b + c;
+}
+
+INLINE floats clamp(floats value, floats low, floats high)
+{
+    const ints below = value<low, above = value> high;
+    return (floats)((below & (ints)low) | (above & (ints)high) | (~(below | above) & (ints)value));
 }
 
 #include "kernels/narrow/level.h"

@@ -1,8 +1,8 @@
 /* Kernels for weights of 4 or 2 bits, which stay packed, and may have a scale for each block.
  *
- * A panel holds the weights of `panel_columns` adjacent output columns. It starts with a double for
- * each: the sum of its real weights. Then come the blocks, each with three arrays by column: the
- * scales, the zero points as floats if there are any, and the steps.
+ * A panel holds the weights of `panel_columns` adjacent output columns, in arrays by column. It
+ * starts with two of floats: the sum of the column's real weights, and what rounding that left
+ * over. Then each block has its scales, its zero points as floats if there are any, and its steps.
  *
  * A step has four bytes for each column, and holds 8 or 16 weights as unsigned numbers. The lowest
  * bits of the four bytes are its first four weights, the next bits the next four, and so on. */
@@ -15,6 +15,7 @@
 
 enum {
     ELK_MAX_PANEL_COLUMNS = 64,
+    ELK_WEIGHT_SUM_BYTES = 2 * sizeof(float),
 
     /* Every level's tile of rows divides this. */
     ELK_NARROW_ROW_MULTIPLE = 12,
@@ -39,7 +40,7 @@ typedef struct elk_narrow_format {
 
 static inline size_t elk_narrow_step_weights(const elk_narrow_format *format)
 {
-    return 32 / format->bits;
+    return format->bits == 4 ? 8 : 16;
 }
 
 /* What one column takes of a block before the steps. */

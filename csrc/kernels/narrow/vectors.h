@@ -19,13 +19,29 @@ INLINE uints load(const void *from)
     return value;
 }
 
+__attribute__((noinline, cold)) static void store_few(float *to, floats value, size_t count)
+{
+    memcpy(to, &value, count * sizeof *to);
+}
+
 /* Writes `count` floats, or the whole vector if that is less. */
 INLINE void store_some(float *to, floats value, size_t count)
 {
     if (count >= LANES)
         memcpy(to, &value, sizeof value);
     else
-        for (size_t i = 0; i < count; i++) to[i] = value[i];
+        store_few(to, value, count);
+}
+
+/* Otherwise GCC keeps a copy of a sum for each type that it is cast to, and spills them all. */
+INLINE uints pinned(uints value)
+{
+#if defined(__x86_64__) && !defined(ELK_EMULATED_INTRINSICS)
+    __asm__ volatile("" : "+v"(value));
+#elif defined(__aarch64__)
+    __asm__ volatile("" : "+w"(value));
+#endif
+    return value;
 }
 
 INLINE uints all_uints(uint32_t value)

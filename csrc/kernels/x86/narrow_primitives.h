@@ -7,12 +7,12 @@
 #include "kernels/x86/intrinsics.h"
 
 #if VECTOR_BYTES == 64
-enum { TILE_ROWS = HAS_VNNI ? 6 : 4, PANEL_VECTORS = 4 };
+enum { TILE_ROWS = 6, TILE_VECTORS = 2, PANEL_VECTORS = 4 };
 typedef __m512i native;
 typedef __m512 native_floats;
 #define MM(name) _mm512_##name
 #else
-enum { TILE_ROWS = 4, PANEL_VECTORS = 2 };
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, PANEL_VECTORS = 2 };
 typedef __m256i native;
 typedef __m256 native_floats;
 #define MM(name) _mm256_##name
@@ -86,6 +86,12 @@ INLINE uints load_short_scales(const uint8_t *from)
 INLINE floats multiply_add(floats a, floats b, floats c)
 {
     return (floats)MM(fmadd_ps)((native_floats)a, (native_floats)b, (native_floats)c);
+}
+
+INLINE floats clamp(floats value, floats low, floats high)
+{
+    const native_floats raised = MM(max_ps)((native_floats)low, (native_floats)value);
+    return (floats)MM(min_ps)((native_floats)high, raised);
 }
 
 #endif

@@ -26,7 +26,7 @@ static int between(harness *h, int low, int high)
 
 static uint8_t *block_of(const narrow_case *c, size_t block)
 {
-    return c->panel + c->panel_columns * sizeof(double) + block * c->block_bytes;
+    return c->panel + c->panel_columns * ELK_WEIGHT_SUM_BYTES + block * c->block_bytes;
 }
 
 static uint8_t *steps_of(const narrow_case *c, size_t block)
@@ -43,7 +43,7 @@ static void fill_panel(harness *h, narrow_case *c)
 {
     enum { ONE_SHORT_EXPONENT = 1 << (23 - ELK_SHORT_SCALE_SHIFT) };
     for (size_t column = 0; column < c->panel_columns; column++) {
-        ((double *)c->panel)[column] = between(h, -99, 99);
+        ((float *)c->panel)[column] = between(h, -99, 99);
         for (size_t block = 0; block < c->format.blocks; block++) {
             const int exponent = between(h, 0, 1);
             if (c->format.has_short_scales)
@@ -63,7 +63,8 @@ static void make_case(harness *h, narrow_case *c, size_t rows, size_t columns)
     c->panel_columns = h->tested.narrow.panel_columns;
     c->block_weights = format->block_steps * elk_narrow_step_weights(format);
     c->block_bytes = c->panel_columns * (elk_narrow_header_bytes(format) + 4 * format->block_steps);
-    c->panel = harness_random_bytes(h, c->panel_columns * 8 + format->blocks * c->block_bytes);
+    c->panel = harness_random_bytes(h, c->panel_columns * ELK_WEIGHT_SUM_BYTES +
+                                           format->blocks * c->block_bytes);
     fill_panel(h, c);
     c->input = harness_random_bytes(h, rows * format->blocks * c->block_weights);
     c->block_terms = harness_random_bytes(h, rows * format->blocks * sizeof *c->block_terms);
@@ -124,7 +125,7 @@ static void compare_products(harness *h, const narrow_case *c)
     for (size_t i = 0; i < p->rows * p->columns; i++) {
         const size_t row = i / p->columns, column = i % p->columns;
         const double total = total_of(c, row, column, p->has_factors) -
-                             p->row_terms[row].zero_point * ((const double *)c->panel)[column];
+                             p->row_terms[row].zero_point * ((const float *)c->panel)[column];
         const float sum =
             (float)total * p->row_terms[row].scale + (p->biases ? p->biases[column] : 0);
         const float wanted = fminf(fmaxf(sum, p->low), p->high);

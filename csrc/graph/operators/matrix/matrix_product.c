@@ -4,6 +4,7 @@
 #include "graph/operators/matrix/linear.h"
 #include "graph/operators/matrix/matrix.h"
 #include "graph/operators/moves.h"
+#include "graph/operators/narrow/product.h"
 #include "graph/operators/numbers.h"
 
 enum { FIELD_ACTIVATION, FIELD_WEIGHTS_FORMAT, FIELD_KEEP_DIMENSIONS, FIELD_BIAS_TYPE = 4 };
@@ -90,6 +91,9 @@ static elk_status check_weights_format(const elk_step *step)
 static elk_status create_fully_connected(elk_step *step)
 {
     ELK_TRY(check_weights_format(step));
+    if (elk_is_narrow_product(step))
+        return elk_narrow_create(step, true, late_activation(step) == ELK_ACTIVATION_NONE);
+    ELK_TRY(elk_step_expand(step, ELK_LINEAR_WEIGHTS));
     bool can_pack;
     ELK_TRY(elk_filter_check(step, fully_connected_kind(step), &can_pack));
     if (!can_pack) return ELK_OK;
@@ -100,7 +104,8 @@ static elk_status create_fully_connected(elk_step *step)
 
 /* A FULLY_CONNECTED that has more to do after its product. */
 typedef struct followed {
-    elk_linear product; /* with no filter, if there is nothing to multiply */
+    elk_linear product;            /* with no filter, if there is nothing to multiply */
+    const elk_narrow_plan *narrow; /* NULL, or the product instead */
     int activation;
     size_t count, output_bytes, workspace_bytes;
 } followed;
@@ -108,7 +113,9 @@ typedef struct followed {
 static elk_status run_followed(const elk_run *run)
 {
     const followed *f = run->parameters;
-    if (f->product.filter)
+    if (f->narrow)
+        elk_narrow_run(run, f->narrow, 0, run->inputs[0], run->outputs[0]);
+    else if (f->product.filter)
         elk_linear_run(run, &f->product, elk_filter_for_run(run, f->product.filter, 0),
                        run->inputs[0], run->outputs[0]);
     else if (f->output_bytes)
@@ -130,6 +137,10 @@ static elk_status finish_fully_connected(elk_step *step, const elk_linear_reques
     followed f = {
         .activation = late_activation(step), .count = output->count, .output_bytes = output->bytes};
     const bool has_depth = request->layer.input_channels > 0;
+    if (elk_is_narrow_product(step)) {
+        if (output->count > 0) ELK_TRY(elk_narrow_reshape(step, request->layer.batches, &f.narrow));
+        return elk_step_finish(step, run_followed, &f, sizeof f);
+    }
     if (has_depth && f.activation == ELK_ACTIVATION_NONE && !request->is_shuffled)
         return elk_linear_finish(step, request);
     if (request->is_shuffled) {
@@ -166,6 +177,7 @@ static elk_status reshape_fully_connected(elk_step *step)
 
 typedef struct batched {
     elk_linear product;
+    const elk_narrow_plan *narrow; /* NULL, or the product instead */
     elk_shape batches, left_batches, right_batches;
     size_t rows, depth, columns;
     bool transposes_left;
@@ -215,15 +227,19 @@ static elk_status run_batched(const elk_run *run)
     size_t packed_index = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
         const size_t right_index = operand_index(&b->batches, &b->right_batches, i);
-        if (right_index != packed_index)
+        if (right_index != packed_index && !b->narrow)
             packed = elk_filter_for_run(run, b->product.filter, right_index);
         packed_index = right_index;
         const uint8_t *left = run->inputs[0];
         left += operand_index(&b->batches, &b->left_batches, i) * b->rows * b->depth *
                 b->product.input_bytes;
-        elk_linear_run(
-            run, &b->product, packed, b->transposes_left ? transpose_left(run, b, left) : left,
-            (uint8_t *)run->outputs[0] + i * b->rows * b->columns * b->product.output_bytes);
+        if (b->transposes_left) left = transpose_left(run, b, left);
+        uint8_t *output =
+            (uint8_t *)run->outputs[0] + i * b->rows * b->columns * b->product.output_bytes;
+        if (b->narrow)
+            elk_narrow_run(run, b->narrow, right_index, left, output);
+        else
+            elk_linear_run(run, &b->product, packed, left, output);
     }
     return ELK_OK;
 }
@@ -264,6 +280,10 @@ static elk_status describe_batched(const elk_step *step, elk_shape *out_batches,
 
 static elk_status create_batched(elk_step *step)
 {
+    if (elk_is_narrow_product(step))
+        return elk_narrow_create(step, elk_table_bool(step->options, FIELD_TRANSPOSE_RIGHT, false),
+                                 false);
+    ELK_TRY(elk_step_expand(step, ELK_LINEAR_WEIGHTS));
     bool can_pack;
     ELK_TRY(elk_filter_check(step, batched_kind(step), &can_pack));
     if (!can_pack) return ELK_OK;
@@ -271,6 +291,19 @@ static elk_status create_batched(elk_step *step)
     elk_linear_request request;
     ELK_TRY(describe_batched(step, &batches, &request));
     return elk_filter_create(step, &request);
+}
+
+static elk_status plan_one_product(elk_step *step, const elk_linear_request *request, batched *b,
+                                   size_t *out_packed_bytes)
+{
+    if (elk_is_narrow_product(step)) {
+        b->product.input_bytes = b->product.output_bytes = elk_dtype_size(step->inputs[0]->dtype);
+        *out_packed_bytes = 0; /* its multiply-adds count whole panels */
+        return elk_narrow_reshape(step, b->rows, &b->narrow);
+    }
+    ELK_TRY(elk_linear_reshape(step, request, &b->product));
+    *out_packed_bytes = b->product.filter->layout.packed_bytes;
+    return ELK_OK;
 }
 
 static elk_status reshape_batched(elk_step *step)
@@ -293,16 +326,16 @@ static elk_status reshape_batched(elk_step *step)
         return elk_fill_output(step, output->dtype == ELK_INT32 ? 0 : elk_real_zero(output));
 
     /* Matrices that share their weights are the rows of one product. */
-    if (request.matrix_count == 1 && !b.transposes_left) {
+    if (request.matrix_count == 1 && !b.transposes_left && !elk_is_narrow_product(step)) {
         request.layer.batches = left->count / b.depth;
         return elk_linear_finish(step, &request);
     }
     request.layer.batches = b.rows;
-    ELK_TRY(elk_linear_reshape(step, &request, &b.product));
-    const elk_weight_layout *layout = &b.product.filter->layout;
+    size_t packed_bytes;
+    ELK_TRY(plan_one_product(step, &request, &b, &packed_bytes));
     const uint64_t products = elk_shape_product(&b.batches, 0, b.batches.rank);
     step->multiply_adds *= products;
-    step->other_work = products * elk_max_size(layout->packed_bytes, step->shared_scratch_bytes);
+    step->other_work = products * elk_max_size(packed_bytes, step->shared_scratch_bytes);
     b.transposed_offset = elk_round_up(step->shared_scratch_bytes, ELK_ALIGNMENT);
     if (b.transposes_left)
         step->shared_scratch_bytes = b.transposed_offset + b.rows * b.depth * b.product.input_bytes;
@@ -317,7 +350,10 @@ const elk_operator_definition elk_fully_connected = {
     .max_inputs = 3,
     .max_outputs = 2,
     .types = ELK_TYPES_LINEAR,
-    .note = "8 bits may give int16; rescales in fixed point, as TensorFlow Lite 2.19 does",
+    .note = "8 bits may give int16; rescales in fixed point, as TensorFlow Lite 2.19 does; "
+            "block-wise scales too",
+    .narrow_inputs = ELK_INPUT(ELK_LINEAR_WEIGHTS),
+    .blockwise_inputs = ELK_INPUT(ELK_LINEAR_WEIGHTS),
     .accepts_empty = true,
 };
 
@@ -327,6 +363,8 @@ const elk_operator_definition elk_batch_matmul = {
     .reshape = reshape_batched,
     .min_inputs = 2,
     .types = ELK_TYPES_LINEAR,
-    .note = "int8 may give int32",
+    .note = "int8 may give int32; block-wise scales too",
+    .narrow_inputs = ELK_INPUT(ELK_LINEAR_WEIGHTS),
+    .blockwise_inputs = ELK_INPUT(ELK_LINEAR_WEIGHTS),
     .accepts_empty = true,
 };

@@ -33,22 +33,6 @@ elk_blocks elk_blocks_of(const elk_tensor *tensor)
     return blocks;
 }
 
-float elk_block_number(const elk_block_table *table, size_t index)
-{
-    if (!table->data) return 0;
-    switch (table->dtype) {
-    case ELK_FLOAT32: return ((const float *)table->data)[index];
-    case ELK_FLOAT16: return elk_half_to_float(((const uint16_t *)table->data)[index]);
-    case ELK_BFLOAT16: {
-        const uint32_t bits = (uint32_t)((const uint16_t *)table->data)[index] << 16;
-        float number;
-        memcpy(&number, &bits, sizeof number);
-        return number;
-    }
-    default: return (float)elk_integer_at(table->data, table->dtype, index);
-    }
-}
-
 size_t elk_block_index(const elk_blocks *blocks, const elk_block_table *table, size_t element)
 {
     size_t index = 0;
@@ -61,51 +45,62 @@ size_t elk_block_index(const elk_blocks *blocks, const elk_block_table *table, s
     return index;
 }
 
-/* Compilers vectorize these loops. */
-static void dequantize_run(const void *restrict values, elk_dtype dtype, size_t count, float scale,
-                           float zero, float *restrict reals)
+static void widen(const elk_elementwise_kernels *kernels, const void *values, elk_dtype dtype,
+                  size_t count, float scale, float *reals)
 {
-    const int8_t *signed_bytes = values;
-    const uint8_t *bytes = values;
-    const int16_t *shorts = values;
-    if (dtype == ELK_INT8)
-        for (size_t i = 0; i < count; i++) reals[i] = scale * ((float)signed_bytes[i] - zero);
-    else if (dtype == ELK_UINT8)
-        for (size_t i = 0; i < count; i++) reals[i] = scale * ((float)bytes[i] - zero);
+    if (dtype == ELK_INT16)
+        kernels->dequantize_words(scale, 0, values, reals, count);
     else
-        for (size_t i = 0; i < count; i++) reals[i] = scale * ((float)shorts[i] - zero);
+        kernels->dequantize(&(elk_byte_coding){scale, elk_flip(dtype), elk_flip(dtype)}, values,
+                            reals, count);
+}
+
+static inline void rescale(float *reals, size_t count, float scale, float zero)
+{
+    for (size_t i = 0; i < count; i++) reals[i] = scale * (reals[i] - zero);
 }
 
 /* For elements that lie in one line of the last axis. `values` starts with the first of them. */
-static void dequantize_in_line(elk_dtype dtype, const elk_blocks *blocks, const uint8_t *values,
-                               size_t first, size_t count, float *reals)
+static void dequantize_in_line(const elk_elementwise_kernels *kernels, elk_dtype dtype,
+                               const elk_blocks *blocks, const void *values, size_t first,
+                               size_t count, float *reals)
 {
+    const elk_block_table *scales = &blocks->scales, *zero_points = &blocks->zero_points;
     const int last = blocks->shape.rank - 1;
-    const size_t size = blocks->sizes[last], element_bytes = elk_dtype_size(dtype);
-    size_t scale = elk_block_index(blocks, &blocks->scales, first);
-    size_t zero = elk_block_index(blocks, &blocks->zero_points, first);
+    const size_t size = blocks->sizes[last];
+    size_t scale_at = elk_block_index(blocks, scales, first);
+    size_t zero_at = elk_block_index(blocks, zero_points, first);
     size_t run = size - first % (size_t)blocks->shape.dims[last] % size;
-    for (size_t done = 0; done < count; done += run, run = size) {
-        dequantize_run(values + done * element_bytes, dtype, elk_min_size(run, count - done),
-                       elk_block_number(&blocks->scales, scale),
-                       elk_block_number(&blocks->zero_points, zero), reals + done);
-        scale += blocks->scales.strides[last];
-        zero += blocks->zero_points.strides[last];
+    const bool is_one_product = count <= run && elk_block_number(zero_points, zero_at) == 0;
+    widen(kernels, values, dtype, count, is_one_product ? elk_block_number(scales, scale_at) : 1,
+          reals);
+    for (size_t done = 0; !is_one_product && done < count; done += run, run = size) {
+        const size_t length = elk_min_size(run, count - done);
+        const float scale = elk_block_number(scales, scale_at);
+        const float zero = elk_block_number(zero_points, zero_at);
+        if (length == ELK_USUAL_BLOCK)
+            rescale(reals + done, ELK_USUAL_BLOCK, scale, zero);
+        else
+            rescale(reals + done, length, scale, zero);
+        scale_at += scales->strides[last];
+        zero_at += zero_points->strides[last];
     }
 }
 
-void elk_dequantize_blocks(const elk_tensor *tensor, const elk_blocks *blocks, const void *values,
-                           size_t first, size_t count, float *out_reals)
+void elk_dequantize_blocks(const elk_elementwise_kernels *kernels, const elk_tensor *tensor,
+                           const elk_blocks *blocks, const void *values, size_t first, size_t count,
+                           float *out_reals)
 {
     const size_t line = (size_t)blocks->shape.dims[blocks->shape.rank - 1];
     for (size_t at = first, length; at < first + count; at += length) {
         length = elk_min_size(elk_min_size(line - at % line, first + count - at), PIECE);
-        uint8_t unpacked[PIECE];
+        uint8_t unpacked[PIECE + ELK_TENSOR_SLACK];
         const uint8_t *piece = unpacked;
         if (tensor->narrow_data)
             elk_tensor_unpack(tensor, at, length, unpacked);
         else
             piece = (const uint8_t *)values + at * elk_dtype_size(tensor->dtype);
-        dequantize_in_line(tensor->dtype, blocks, piece, at, length, out_reals + (at - first));
+        dequantize_in_line(kernels, tensor->dtype, blocks, piece, at, length,
+                           out_reals + (at - first));
     }
 }

@@ -3,6 +3,7 @@
 #include "graph/operators/narrow/narrow.h"
 #include "graph/operators/operands.h"
 #include "graph/operators/parallel.h"
+#include "kernels/kernels.h"
 
 typedef struct source {
     elk_tensor tensor;
@@ -13,8 +14,8 @@ static const char *dequantize_elements(const elk_run *run, size_t first, size_t 
 {
     (void)worker;
     const source *from = run->parameters;
-    elk_dequantize_blocks(&from->tensor, &from->blocks, run->inputs[0], first, end - first,
-                          (float *)run->outputs[0] + first);
+    elk_dequantize_blocks(&run->kernels->elementwise, &from->tensor, &from->blocks, run->inputs[0],
+                          first, end - first, (float *)run->outputs[0] + first);
     return NULL;
 }
 

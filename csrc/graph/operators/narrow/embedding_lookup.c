@@ -23,8 +23,8 @@ static void write_halves(const elk_run *run, size_t first, uint16_t *halves)
     for (size_t done = 0; done < plan->row_length; done += PIECE) {
         float reals[PIECE];
         const size_t count = elk_min_size(PIECE, plan->row_length - done);
-        elk_dequantize_blocks(&plan->table, &plan->blocks, run->inputs[TABLE], first + done, count,
-                              reals);
+        elk_dequantize_blocks(&run->kernels->elementwise, &plan->table, &plan->blocks,
+                              run->inputs[TABLE], first + done, count, reals);
         run->kernels->elementwise.narrow_to_halves(reals, halves + done, count);
     }
 }
@@ -40,7 +40,8 @@ static void write_row(const elk_run *run, size_t row, void *output)
     else if (plan->output_type == table->dtype)
         memcpy(output, values + first * size, plan->row_length * size);
     else if (plan->output_type == ELK_FLOAT32)
-        elk_dequantize_blocks(table, &plan->blocks, values, first, plan->row_length, output);
+        elk_dequantize_blocks(&run->kernels->elementwise, table, &plan->blocks, values, first,
+                              plan->row_length, output);
     else
         write_halves(run, first, output);
 }

@@ -1,0 +1,149 @@
+"""Products whose weights have under a byte each, or block-wise scales."""
+
+import numpy as np
+import pytest
+from flatbuffers import flexbuffers
+
+import elkhorn
+from support import narrow_cases as cases
+from support import oracle
+from support.tflite_writer import Model
+
+SPECS = ["int2_fp32_int4_e8m0_drq", "cint2_fp32_int4_e8m0_drq"]
+
+# Far below the effect of one input that is rounded another way.
+CLOSE = {"rtol": 1e-5, "atol": 5e-5}
+
+
+def assert_matches_default(model, inputs, **tolerances):
+    oracle.assert_outputs(model, inputs, oracle.run_default(model, inputs), **tolerances)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scaling"),
+    [
+        *((kind, by) for kind in ("int4", "int2") for by in ("tensor", "channel")),
+        ("int4", "size"),
+        *((kind, "shape") for kind in cases.RANGES),
+    ],
+)
+def test_real_inputs_are_rounded_as_litert_rounds_them(kind, scaling):
+    for seed in range(12):
+        assert_matches_default(*cases.fully_connected(seed, kind, scaling), **CLOSE)
+
+
+@pytest.mark.parametrize("kind", ["int2", "int4", "int8"])
+def test_float16_activations(kind):
+    for seed in range(4):
+        model, inputs = cases.fully_connected(seed, kind, "shape", "float16")
+        assert_matches_default(model, inputs, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", cases.RANGES)
+def test_int8_by_blocks_is_exact(kind):
+    for seed in range(8):
+        oracle.assert_matches_reference(*cases.fully_connected(seed, kind, "shape", "int8"))
+        oracle.assert_matches_reference(*cases.batch_matmul(seed, kind))
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8", "int16"])
+def test_blockwise_weights_may_be_computed(kind):
+    for seed in range(4):
+        assert_matches_default(*cases.fully_connected(seed, kind, "shape", computed=True), **CLOSE)
+        oracle.assert_matches_reference(*cases.batch_matmul(seed, kind, computed=True))
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_quant_spec_rounds_inputs_to_4_bits(spec):
+    for seed, dilation in enumerate([0.0, 0.5, 1.0, 1.5, 3.0]):
+        oracle.assert_matches_reference(*cases.with_4_bit_inputs(seed, spec, dilation), **CLOSE)
+
+
+def layer(model, x, weights, biases=None, **options):
+    y = model.tensor((), "float32")
+    model.operator("FULLY_CONNECTED", [x, weights, biases], [y], **options)
+    return y
+
+
+def test_rows_may_change_in_number_and_biases_may_be_computed():
+    rng, model = np.random.default_rng(0), Model()
+    x, weights = (
+        model.input((-1, 64), "float32"),
+        cases.weights(rng, model, (70, 64), "int4", "size"),
+    )
+    unbiased = model.build([layer(model, x, weights)])
+    model.operators.clear()
+    file = model.build([layer(model, x, weights, model.input((70,), "float32"))])
+    with elkhorn.open("cpu", threads=2) as device:
+        package = device.load(file)
+        for rows in (5, 200, 1):
+            values, biases = cases.rows_near_steps(rng, (rows, 64)), rng.standard_normal(70, "f")
+            [expected] = oracle.run_default(unbiased, [values])
+            oracle.assert_close(package.run([values, biases]), [expected + biases], **CLOSE)
+
+
+def test_one_buffer_with_other_scales_is_packed_again():
+    rng, model = np.random.default_rng(1), Model()
+    x = model.input((2, 64), "float32")
+    weights = [cases.weights(rng, model, (8, 64), "int4", by) for by in ["size", "channel"] * 2]
+    for tensor in weights:
+        model.tensors[tensor].buffer = model.tensors[weights[0]].buffer
+    file = model.build([layer(model, x, w, asymmetric_quantize_inputs=True) for w in weights * 2])
+    inputs = [cases.rows_near_steps(rng, (2, 64))]
+    expected = [
+        oracle.run_default(only, inputs)[0] for only in (file_of(model, i) for i in range(8))
+    ]
+    oracle.assert_outputs(file, inputs, expected, **CLOSE)
+
+
+def file_of(model, operator):
+    """With only that operator, since LiteRT's default takes one buffer to mean one tensor."""
+    operators = model.operators
+    model.operators = [operators[operator]]
+    file = model.build(operators[operator].outputs)
+    model.operators = operators
+    return file
+
+
+def test_row_of_zeros_gives_the_biases_and_one_with_a_nan_gives_nans():
+    rng, model = np.random.default_rng(2), Model()
+    biases, x = np.arange(8, dtype=np.float32), np.zeros((2, 32), np.float32)
+    x[1, 5] = np.nan
+    weights = cases.weights(rng, model, (8, 32), "int4", "size")
+    y = layer(model, model.input(x.shape, "float32"), weights, model.constant(biases))
+    oracle.assert_outputs(model.build([y]), [x], [np.stack([biases, biases * np.nan])], atol=0)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 8), (2, 0)])
+def test_empty_result(rows, columns):
+    model = Model()
+    weights = model.constant(np.ones((columns, 8), np.int8), stored_as="int4")
+    cases.set_blocks(model, weights, model.constant([[0.5]]), block_shape=[1, 4])
+    y = layer(model, model.input((rows, 8), "float32"), weights)
+    inputs, expected = ([np.zeros((rows, n), np.float32)] for n in (8, columns))
+    oracle.assert_outputs(model.build([y]), inputs, expected)
+
+
+def spec(name=SPECS[0], dilation=1.0):
+    return {"quant_spec": list(flexbuffers.Dumps({"spec": name, "act_dilation": dilation}))}
+
+
+@pytest.mark.parametrize(
+    ("kind", "scale", "biases", "options", "message"),
+    [
+        ("int4", np.nan, 8, {}, "have the scale nan"),
+        ("int4", 1, 7, {}, "7 biases for 8 output channels"),
+        ("int2", 1, 8, {"quant_spec": [1, 2, 3]}, "'quant_spec' is damaged"),
+        ("int2", 1, 8, spec("int3"), "'quant_spec' names neither"),
+        ("int2", 1, 8, spec(dilation=-1.0), "act_dilation -1"),
+        ("int4", 1, 8, spec(), "constant int2 weights"),
+        ("int8", 1, 8, spec(), "constant int2 weights"),
+    ],
+)
+def test_errors(kind, scale, biases, options, message):
+    model = Model()
+    weights = model.constant(np.ones((8, 32), np.int8), scale, stored_as=kind)
+    x = model.input((1, 32), "float32")
+    y = layer(model, x, weights, model.constant(np.ones(biases, np.float32)), **options)
+    with pytest.raises((elkhorn.InvalidModelError, elkhorn.UnsupportedError), match=message):
+        oracle.run_elkhorn(model.build([y]), [])
