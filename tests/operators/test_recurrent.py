@@ -362,3 +362,32 @@ def test_unsound_layers_are_refused(build, arguments, message):
     model, inputs = build(np.random.default_rng(0), sizes=(2, 3, 5, 6), **arguments)
     with pytest.raises((elkhorn.InvalidModelError, elkhorn.UnsupportedError), match=message):
         run_elkhorn(model, inputs)
+
+
+def with_even_weights(model, operands, *, by_row):
+    """With `by_row`, every other row has half the values and twice the scale."""
+    for tensor in (model.tensors[index] for index in operands[1:] if index is not None):
+        if len(tensor.shape) != 2 or tensor.isVariable:
+            continue
+        buffer, rows = model.buffers[tensor.buffer], tensor.shape[0]
+        factors = 1 + by_row * (np.arange(rows) % 2)
+        values = (buffer.data.view(np.int8) & -2).reshape(rows, -1) // factors[:, None]
+        buffer.data, tensor.type = values.astype(np.uint8).ravel(), schema.TensorType.INT8
+        if by_row:
+            tensor.quantization.scale = np.float32(tensor.quantization.scale * factors)
+            tensor.quantization.zeroPoint = np.zeros(rows, np.int64)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dynamic_range_weights_may_have_a_scale_for_each_row(seed):
+    (plain, inputs), (by_row, _) = (
+        build_lstm(
+            np.random.default_rng(seed),
+            "dynamic",
+            ("projection",),
+            functools.partial(with_even_weights, by_row=each),
+            sizes=(2, 3, 9, 6),
+        )
+        for each in (False, True)
+    )
+    assert_outputs(by_row, inputs, run_reference(plain, inputs), **ONE_STEP)

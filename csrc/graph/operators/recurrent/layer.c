@@ -25,9 +25,9 @@ static elk_status check_gate(const elk_step *step, const elk_recurrent_layer *la
     const uint32_t matrix = elk_matrix_types(layer->arithmetic);
     const uint32_t vector = ELK_TYPE(is_integer(layer) ? ELK_INT16 : ELK_FLOAT32);
     const uint32_t diagonal = is_integer(layer) ? 0 : vector;
-    ELK_TRY(elk_check_weights(step, matrix, &gate->from_input));
-    ELK_TRY(elk_check_weights(step, matrix | diagonal, &gate->from_hidden));
-    if (layer->aux_input) ELK_TRY(elk_check_weights(step, matrix, &gate->from_aux));
+    ELK_TRY(elk_check_matrix(step, matrix, &gate->from_input));
+    ELK_TRY(elk_check_matrix(step, matrix | diagonal, &gate->from_hidden));
+    if (layer->aux_input) ELK_TRY(elk_check_matrix(step, matrix, &gate->from_aux));
     ELK_TRY(check_optional(step, is_integer(layer) ? vector : vector | matrix, &gate->peephole));
     ELK_TRY(check_optional(step, vector, &gate->norm));
     return check_bias(step, layer, gate->bias);
@@ -53,7 +53,9 @@ elk_status elk_check_layer(const elk_step *step, int asymmetric_field, elk_recur
         elk_choose_arithmetic(step, step->inputs[last->from_input.input], asymmetric_field);
     for (int gate = layer->first_gate; gate < ELK_GATES; gate++)
         ELK_TRY(check_gate(step, layer, &layer->gates[gate]));
-    ELK_TRY(check_optional(step, elk_matrix_types(layer->arithmetic), &layer->projection));
+    if (!step->inputs[layer->projection.input]) layer->projection.input = 0;
+    if (layer->projection.input)
+        ELK_TRY(elk_check_matrix(step, elk_matrix_types(layer->arithmetic), &layer->projection));
     if (!step->inputs[layer->projection_bias]) layer->projection_bias = 0;
     if (layer->projection_bias) ELK_TRY(check_bias(step, layer, layer->projection_bias));
     if (layer->cell_state)

@@ -30,6 +30,17 @@ elk_status elk_check_weights(const elk_step *step, uint32_t types, elk_weights *
     return ELK_OK;
 }
 
+elk_status elk_check_matrix(const elk_step *step, uint32_t types, elk_weights *weights)
+{
+    const elk_tensor *tensor = step->inputs[weights->input];
+    if (!tensor || step->inputs[0]->dtype != ELK_FLOAT32 || tensor->dtype != ELK_INT8 ||
+        tensor->scale_count <= 1 || tensor->quantized_dimension != 0)
+        return elk_check_weights(step, types, weights);
+    weights->row_scales = tensor->scales;
+    ELK_TRY(elk_expect_type(tensor, types));
+    return elk_expect_scale(tensor);
+}
+
 elk_status elk_measure_matrix(const elk_tensor *tensor, size_t *out_rows, size_t *out_depth)
 {
     ELK_TRY(elk_expect_rank(tensor, 2, 2));
@@ -158,6 +169,10 @@ void elk_add_products(const elk_vectors *vectors, const elk_weights *weights, co
         const int32_t *sums = vectors->sums + v * rows;
         if (vectors->arithmetic == ELK_ARITHMETIC_INTEGER)
             kernels->add_rescaled(weights->factor, sums, (int16_t *)results + v * stride, rows);
+        else if (weights->row_scales)
+            for (size_t row = 0; row < rows; row++)
+                add_scaled(sums + row, weights->row_scales[row] * vectors->scales[v],
+                           (float *)results + v * stride + row, 1);
         else
             add_scaled(sums, weights->scale * vectors->scales[v], (float *)results + v * stride,
                        rows);

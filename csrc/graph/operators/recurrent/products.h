@@ -22,9 +22,10 @@ typedef enum elk_arithmetic {
 
 /* One of an operator's inputs. */
 typedef struct elk_weights {
-    int input;             /* 0 if it is left out */
-    float scale;           /* 0 for float32 */
-    elk_multiplier factor; /* for ELK_ARITHMETIC_INTEGER: from a sum to a result */
+    int input;               /* 0 if it is left out */
+    float scale;             /* 0 for float32 */
+    const float *row_scales; /* NULL, or in place of `scale` */
+    elk_multiplier factor;   /* for ELK_ARITHMETIC_INTEGER: from a sum to a result */
 } elk_weights;
 
 /* The most that an operator's products need. */
@@ -52,6 +53,9 @@ uint32_t elk_matrix_types(elk_arithmetic arithmetic);
 
 /* For `create`: checks that the input has one of these types, and finds its scale. */
 elk_status elk_check_weights(const elk_step *step, uint32_t types, elk_weights *weights);
+
+/* The same for elk_add_products(), whose dynamic-range weights may have a scale for each row. */
+elk_status elk_check_matrix(const elk_step *step, uint32_t types, elk_weights *weights);
 
 /* For `reshape`: the sizes of a matrix, which must have elements. */
 elk_status elk_measure_matrix(const elk_tensor *tensor, size_t *out_rows, size_t *out_depth);
