@@ -81,6 +81,13 @@ def test_quantized_product(dtype):
         check("REDUCE_PROD", [x, constant(rng.integers(0, 3, 2))], output, keep_dims=False)
 
 
+def test_a_quantized_product_of_nothing_is_one():
+    """The reference leaves it unwritten."""
+    x = Operand(np.zeros((2, 0), "int8"), 0.5, 1)
+    model, inputs = build("REDUCE_PROD", [x, constant([1])], result_like(x), keep_dims=False)
+    assert_operator(model, inputs, [np.int8([3, 3])])
+
+
 def test_a_mean_of_more_words_than_an_int32_can_sum():
     x = Operand(np.full((70_000, 2), [30_000, -30_000], "int16"), 0.5)
     model = build("MEAN", [x, constant([0])], result_like(x), keep_dims=False)
@@ -223,6 +230,10 @@ def test_log_softmax(dtype, coding):
     for rng in generators(60):
         shape = pick(rng, [random_shape(rng, 1), (4000, 5), (700, 16), (3, 400)])
         check("LOG_SOFTMAX", [operand(rng, shape, dtype)], result(dtype, *coding))
+
+
+def test_log_softmax_of_a_scalar():
+    check("LOG_SOFTMAX", [Operand(np.float32(3))], result("float32"))
 
 
 def test_local_response_normalization_follows_tensorflows_formula():

@@ -203,6 +203,7 @@ static void make_word_coding(harness *h, call *c)
         return;
     }
     float *values = c->a = awkward_floats(h, c, 70000 * c->coding.scale);
+    memcpy(values + c->count / 2, &(int32_t){INT32_MAX}, sizeof *values); /* the largest NaN */
     for (size_t i = 0; i < c->count; i += 3)
         values[i] = ((float)pick(h, -2000, 2000) + 0.5f) * c->coding.scale;
 }

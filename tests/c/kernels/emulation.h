@@ -30,7 +30,6 @@ EMULATE_LANES(cvtepu8_epi16, uint16_t, uint8_t, a[i])
 EMULATE_LANES(cvtepi16_epi32, int32_t, int16_t, a[i])
 
 EMULATE_LANES(cvtepu8_epi32, uint32_t, uint8_t, a[i])
-EMULATE_LANES(cvtepi16_epi32, int32_t, int16_t, a[i])
 EMULATE_LANES(cvtepu16_epi32, uint32_t, uint16_t, a[i])
 EMULATE_LANES(cvtepi32_epi8, uint8_t, uint32_t, i < 16 ? (uint8_t)a[i] : 0)
 EMULATE_LANES(cvtepi32_ps, float, int32_t, (float)a[i])

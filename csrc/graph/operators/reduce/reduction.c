@@ -138,16 +138,18 @@ static int64_t element_of(elk_dtype dtype, float real, int64_t integer)
     return dtype == ELK_FLOAT32 ? elk_float_bits(real) : integer;
 }
 
-/* The reference's result for no values, as an element's bits. It ignores the zero point. */
-static int64_t empty_result(const elk_reducer *reducer)
+/* The reference's result for no values, as an element's bits. It ignores the zero point, and
+ * leaves a quantized product undefined. */
+static int64_t empty_result(const elk_reducer *reducer, const elk_tensor *output)
 {
     const elk_dtype dtype = reducer->dtype;
     const elk_integer_range range = elk_range_of(dtype);
     switch (reducer->statistic) {
     case ELK_STATISTIC_MAX: return element_of(dtype, -FLT_MAX, range.low);
     case ELK_STATISTIC_MIN: return element_of(dtype, FLT_MAX, range.high);
-    case ELK_STATISTIC_RESCALED_PRODUCT:
     case ELK_STATISTIC_PRODUCT: return element_of(dtype, 1, 1);
+    case ELK_STATISTIC_RESCALED_PRODUCT:
+        return elk_quantize_steps(1 / output->scale, output->zero_point, dtype);
     case ELK_STATISTIC_MEAN: return element_of(dtype, NAN, 0);
     default: return 0;
     }
@@ -167,7 +169,8 @@ static elk_status reshape_reduction(elk_step *step)
     ELK_TRY(elk_step_output(step, 0, input->dtype, &shape));
 
     reduction plan = {.reducer = *(const elk_reducer *)step->created};
-    if (input->count == 0) return elk_fill_output(step, empty_result(&plan.reducer));
+    if (input->count == 0)
+        return elk_fill_output(step, empty_result(&plan.reducer, step->outputs[0]));
     arrange(&plan, input, reduced);
     if (step->op->code == ELK_OP_MEAN && plan.reducer.statistic == ELK_STATISTIC_RESCALED_SUM)
         plan.reducer.factor = divide_multiplier(plan.reducer.factor, plan.length);

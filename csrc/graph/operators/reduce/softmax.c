@@ -147,11 +147,11 @@ static elk_status check_quantization(const elk_step *step, float beta)
 static elk_status reshape_rows(elk_step *step, elk_run_function run)
 {
     const elk_shape *shape = &step->inputs[0]->shape;
-    ELK_TRY(elk_expect_rank(step->inputs[0], 1, ELK_MAX_RANK));
+    ELK_TRY(elk_expect_rank(step->inputs[0], step->op->code == ELK_OP_SOFTMAX, ELK_MAX_RANK));
     softmax plan = *(const softmax *)step->created;
     ELK_TRY(elk_step_output(step, 0, plan.output_type, shape));
     plan.rows = elk_shape_product(shape, 0, shape->rank - 1);
-    plan.length = (size_t)shape->dims[shape->rank - 1];
+    plan.length = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1;
     if (plan.bytes) {
         elk_byte_softmax *bytes = elk_step_allocate(step, 1, sizeof *bytes);
         if (!bytes) return elk_out_of_memory();

@@ -26,12 +26,12 @@ static void narrow_to_halves(const float *input, uint16_t *output, size_t count)
     const floats rounder = all_floats(0.5f); /* whose lowest bit is worth ELK_HALF_STEP */
     for (size_t i = 0; i < count; i += LANES) {
         const ints value = (ints)load_floats(input + i), bits = value & INT32_MAX;
-        const ints normal = (bits - EXTRA_BIAS + (1 << (EXTRA_FRACTION_BITS - 1)) - 1 +
-                             (bits >> EXTRA_FRACTION_BITS & 1)) >>
-                            EXTRA_FRACTION_BITS;
-        const ints number = CHOOSE(bits < (ints)all_floats(0x1p-14f),
-                                   (ints)((floats)bits + rounder) - (ints)rounder,
-                                   min_ints(normal, all_ints(ELK_HALF_INFINITY)));
+        const ints capped = min_ints(bits, (ints)all_floats(0x1p16f)); /* which gives infinity */
+        const ints almost_half =
+            (1 << (EXTRA_FRACTION_BITS - 1)) - 1 + (capped >> EXTRA_FRACTION_BITS & 1);
+        const ints normal = (capped - EXTRA_BIAS + almost_half) >> EXTRA_FRACTION_BITS;
+        const ints subnormal = (ints)((floats)capped + rounder) - (ints)rounder;
+        const ints number = CHOOSE(capped < (ints)all_floats(0x1p-14f), subnormal, normal);
         const ints magnitude =
             CHOOSE(bits > (ints)all_floats(INFINITY), all_ints(ELK_HALF_NAN), number);
         store_low_shorts(output + i, magnitude | (value >> 16 & ELK_HALF_SIGN), count - i);
