@@ -104,7 +104,7 @@ def test_a_part_without_elements_can_be_split_off_and_joined():
     assert_operator(model.build([empty, joined]), [array], [array[:, :0], np.tile(array, 2)])
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
 @pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 2, 3, 1), (3, 2, 1, 0), (0, 2, 1, 3)])
 def test_large_transposes_are_shared_between_threads(dtype, order):
     case = Case(0, dtype)

@@ -5,7 +5,7 @@
 
 enum {
     TASK_BYTES = 64 << 10, /* less takes no longer than waking a thread */
-    TILE = 16,             /* rows and columns of bytes that are transposed in registers */
+    TILE = 16,             /* bytes in a row of a square that is transposed in registers */
     STRIP = 64,            /* columns transposed at a time, so that their lines stay in the cache */
 };
 
@@ -85,45 +85,66 @@ static void copy_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows, elk
 
 /* Every target has a register of this size, and one instruction for each of these shuffles. */
 typedef uint8_t tile_row __attribute__((vector_size(TILE)));
-#define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
-#define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+typedef uint16_t row_of_2 __attribute__((vector_size(TILE)));
+typedef uint32_t row_of_4 __attribute__((vector_size(TILE)));
 #ifdef __clang__
-#define INTERLEAVE(a, b, halves) __builtin_shufflevector(a, b, halves)
+#define SHUFFLE(type, a, b, ...)                                                                   \
+    (tile_row) __builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__)
 #else
-#define INTERLEAVE(a, b, halves) __builtin_shuffle(a, b, (tile_row){halves})
+#define SHUFFLE(type, a, b, ...)                                                                   \
+    (tile_row) __builtin_shuffle((type)(a), (type)(b), (type){__VA_ARGS__})
 #endif
 
-/* Rotates the eight bits of each byte's (row, column) by one, so four of these transpose. */
-ALWAYS_INLINE void interleave_rows(const tile_row *from, tile_row *to)
+/* Takes elements of `unit` bytes from `a` and `b` in turn, and fills two rows with them. */
+ALWAYS_INLINE void interleave(tile_row a, tile_row b, tile_row *to, size_t unit)
 {
-    for (int i = 0; i < TILE / 2; i++) {
-        to[2 * i] = INTERLEAVE(from[i], from[i + TILE / 2], LOW_HALVES);
-        to[2 * i + 1] = INTERLEAVE(from[i], from[i + TILE / 2], HIGH_HALVES);
+    if (unit == 1) {
+        to[0] = SHUFFLE(tile_row, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        to[1] =
+            SHUFFLE(tile_row, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    } else if (unit == 2) {
+        to[0] = SHUFFLE(row_of_2, a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+        to[1] = SHUFFLE(row_of_2, a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+    } else {
+        to[0] = SHUFFLE(row_of_4, a, b, 0, 4, 1, 5);
+        to[1] = SHUFFLE(row_of_4, a, b, 2, 6, 3, 7);
     }
 }
 
-ALWAYS_INLINE void transpose_tile(const uint8_t *from, ptrdiff_t from_stride, uint8_t *to,
-                                  ptrdiff_t to_stride)
+/* Rotates the bits of each element's (row, column) by one, so one for each bit of a row's number
+ * transposes. */
+ALWAYS_INLINE void interleave_rows(const tile_row *from, tile_row *to, size_t unit)
 {
-    tile_row rows[TILE], mixed[TILE];
-    for (int i = 0; i < TILE; i++) memcpy(&rows[i], from + i * from_stride, sizeof rows[i]);
-    interleave_rows(rows, mixed);
-    interleave_rows(mixed, rows);
-    interleave_rows(rows, mixed);
-    interleave_rows(mixed, rows);
-    for (int i = 0; i < TILE; i++) memcpy(to + i * to_stride, &rows[i], sizeof rows[i]);
+    const size_t half = TILE / unit / 2;
+    for (size_t i = 0; i < half; i++) interleave(from[i], from[i + half], &to[2 * i], unit);
 }
 
-/* Both counts are at least TILE. The last tile in each direction overlaps the one before. */
-static void transpose_bytes(const uint8_t *from, uint8_t *to, elk_copy_axis rows,
-                            elk_copy_axis columns)
+ALWAYS_INLINE void transpose_tile(const uint8_t *from, ptrdiff_t from_stride, uint8_t *to,
+                                  ptrdiff_t to_stride, size_t unit)
 {
-    for (size_t r = 0; r < rows.count; r += TILE) {
-        const ptrdiff_t row = (ptrdiff_t)elk_min_size(r, rows.count - TILE);
-        for (size_t c = 0; c < columns.count; c += TILE) {
-            const ptrdiff_t column = (ptrdiff_t)elk_min_size(c, columns.count - TILE);
-            transpose_tile(from + row + column * columns.from_stride, columns.from_stride,
-                           to + row * rows.to_stride + column, rows.to_stride);
+    const int side = TILE / (int)unit;
+    tile_row rows[TILE], mixed[TILE];
+    for (int i = 0; i < side; i++) memcpy(&rows[i], from + i * from_stride, sizeof rows[i]);
+    interleave_rows(rows, mixed, unit);
+    interleave_rows(mixed, rows, unit);
+    if (unit <= 2) interleave_rows(rows, mixed, unit);
+    if (unit == 1) interleave_rows(mixed, rows, unit);
+    const tile_row *result = unit == 2 ? mixed : rows;
+    for (int i = 0; i < side; i++) memcpy(to + i * to_stride, &result[i], sizeof result[i]);
+}
+
+/* Both counts fill a tile. The last tile in each direction overlaps the one before. */
+ALWAYS_INLINE void transpose_tiles(const uint8_t *from, uint8_t *to, elk_copy_axis rows,
+                                   elk_copy_axis columns, size_t unit)
+{
+    const size_t side = TILE / unit;
+    for (size_t r = 0; r < rows.count; r += side) {
+        const ptrdiff_t row = (ptrdiff_t)elk_min_size(r, rows.count - side);
+        for (size_t c = 0; c < columns.count; c += side) {
+            const ptrdiff_t column = (ptrdiff_t)elk_min_size(c, columns.count - side);
+            transpose_tile(
+                from + row * (ptrdiff_t)unit + column * columns.from_stride, columns.from_stride,
+                to + row * rows.to_stride + column * (ptrdiff_t)unit, rows.to_stride, unit);
         }
     }
 }
@@ -136,10 +157,16 @@ static void transpose_plane(const uint8_t *from, uint8_t *to, elk_copy_axis rows
         elk_copy_axis strip = columns;
         strip.count = elk_min_size(STRIP, columns.count - first);
         const uint8_t *source = from + (ptrdiff_t)first * columns.from_stride;
-        if (unit == 1 && rows.count >= TILE && strip.count >= TILE)
-            transpose_bytes(source, to + first, rows, strip);
+        uint8_t *target = to + first * unit;
+        const bool fills_tile = elk_min_size(rows.count, strip.count) * unit >= TILE;
+        if (fills_tile && unit == 1)
+            transpose_tiles(source, target, rows, strip, 1);
+        else if (fills_tile && unit == 2)
+            transpose_tiles(source, target, rows, strip, 2);
+        else if (fills_tile && unit == 4)
+            transpose_tiles(source, target, rows, strip, 4);
         else
-            copy_plane(source, to + first * unit, rows, strip, unit);
+            copy_plane(source, target, rows, strip, unit);
     }
 }
 

@@ -8,7 +8,7 @@
 static elk_status run_bitcast(const elk_run *run)
 {
     if (run->outputs[0] != run->inputs[0])
-        memcpy(run->outputs[0], run->inputs[0], *(const size_t *)run->parameters);
+        memmove(run->outputs[0], run->inputs[0], *(const size_t *)run->parameters);
     return ELK_OK;
 }
 
@@ -35,7 +35,7 @@ static elk_status reshape_bitcast(elk_step *step)
         shape.dims[--shape.rank] = 0;
     }
     ELK_TRY(elk_step_output(step, 0, dtype, &shape));
-    step->in_place_inputs = ELK_INPUT(0);
+    step->in_place_inputs = step->exact_inputs = ELK_INPUT(0);
     return elk_step_finish(step, run_bitcast, &input->bytes, sizeof input->bytes);
 }
 

@@ -226,6 +226,7 @@ static elk_status reshape_gather(elk_step *step)
     }
     plan_tail(&plan, step->outputs[0], true);
     step->other_work = (uint64_t)plan.tail_count * (uint64_t)sizes.rank;
+    step->exact_inputs = ELK_INPUT(IN_OPERAND);
     return elk_step_finish(step, run_gather, &plan, sizeof plan);
 }
 

@@ -5,8 +5,8 @@
 
 enum { COMBINATION_COUNT = ELK_COMBINE_ANY + 1, ARITHMETIC_ACTIVATION = 0 };
 
-/* `result` is an expression of the target `a` and the source `b`. The compiler makes vectors of the
- * first loop. */
+/* `result` is an expression of the target `a` and the source `b`. The first loop keeps a reduction
+ * in a register, and the compiler makes vectors of the second. */
 #define COMBINER(name, type, result)                                                               \
     static void name(const void *restrict from, void *restrict to, const elk_copy_axis *row)       \
     {                                                                                              \
@@ -15,6 +15,15 @@ enum { COMBINATION_COUNT = ELK_COMBINE_ANY + 1, ARITHMETIC_ACTIVATION = 0 };
         element *target = to;                                                                      \
         const ptrdiff_t count = (ptrdiff_t)row->count, size = sizeof(element);                     \
         const ptrdiff_t from_step = row->from_stride / size, to_step = row->to_stride / size;      \
+        if (to_step == 0 || count == 1) {                                                          \
+            element a = *target;                                                                   \
+            for (ptrdiff_t i = 0; i < count; i++) {                                                \
+                const element b = source[i * from_step];                                           \
+                a = (element)(result);                                                             \
+            }                                                                                      \
+            *target = a;                                                                           \
+            return;                                                                                \
+        }                                                                                          \
         if (from_step == 1 && to_step == 1) {                                                      \
             for (ptrdiff_t i = 0; i < count; i++) {                                                \
                 const element a = target[i], b = source[i];                                        \

@@ -105,6 +105,7 @@ static elk_status plan_windows(elk_step *step, const window *windows, const elk_
         step->other_work *= (uint64_t)windows->sizes[axis];
     step->other_work += plan->padded_count;
     step->shared_scratch_bytes = plan->padded_count * plan->combiner.element_bytes;
+    step->exact_inputs = ELK_INPUT(0);
     return elk_step_finish(step, run_windows, plan, sizeof *plan);
 }
 

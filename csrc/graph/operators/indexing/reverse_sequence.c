@@ -65,6 +65,7 @@ static elk_status reshape_sequences(elk_step *step)
     plan.item.axes[batch_axis].count = 1;
     ELK_TRY(elk_expect_count(lengths, plan.batch.count));
     ELK_TRY(elk_step_output(step, 0, input->dtype, &input->shape));
+    step->exact_inputs = ELK_INPUT(0);
     return elk_step_finish(step, run_sequences, &plan, sizeof plan);
 }
 

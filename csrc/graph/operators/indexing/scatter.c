@@ -20,26 +20,44 @@ typedef struct scatter {
     size_t index_input, update_input;
     size_t initial_input; /* 0 if the value to fill with is `initial` */
     element initial;
-    elk_combiner combiner;
-    elk_dtype index_type;
+    elk_combination combination;
+    elk_dtype dtype, index_type;
     elk_shape indexed;
     size_t picks, slice_count;
     bool repeats_update; /* there is only one slice, for all picks */
     bool skips_negative; /* an index of a segment */
 } scatter;
 
+/* For sums of single values, such as a histogram's, where a call would take longer than the sum. */
+static elk_status add_values(scatter plan, const void *indices, const void *updates, void *output)
+{
+    for (size_t pick = 0; pick < plan.picks; pick++) {
+        if (plan.skips_negative && elk_integer_at(indices, plan.index_type, pick) < 0) continue;
+        size_t at;
+        ELK_TRY(elk_find_slice(&plan.indexed, indices, plan.index_type, pick, &at));
+        if (plan.dtype == ELK_FLOAT32)
+            ((float *)output)[at] += ((const float *)updates)[pick];
+        else
+            ((uint32_t *)output)[at] += ((const uint32_t *)updates)[pick];
+    }
+    return ELK_OK;
+}
+
 static elk_status scatter_slices(const scatter *plan, const void *initial, const void *indices,
                                  const uint8_t *updates, uint8_t *output)
 {
-    const size_t size = plan->combiner.element_bytes, slice_bytes = plan->slice_count * size;
+    const elk_combiner combiner = elk_combiner_for(plan->dtype, plan->combination);
+    const size_t size = combiner.element_bytes, slice_bytes = plan->slice_count * size;
     elk_fill(output, initial, size,
              elk_shape_product(&plan->indexed, 0, plan->indexed.rank) * plan->slice_count);
+    if (plan->combination == ELK_COMBINE_ADD && plan->slice_count == 1 &&
+        ELK_TYPE(plan->dtype) & SEGMENT_TYPES)
+        return add_values(*plan, indices, updates, output);
     for (size_t pick = 0; pick < plan->picks; pick++) {
         if (plan->skips_negative && elk_integer_at(indices, plan->index_type, pick) < 0) continue;
         size_t slice;
         ELK_TRY(elk_find_slice(&plan->indexed, indices, plan->index_type, pick, &slice));
-        elk_combine_dense(&plan->combiner,
-                          updates + (plan->repeats_update ? 0 : pick * slice_bytes),
+        elk_combine_dense(&combiner, updates + (plan->repeats_update ? 0 : pick * slice_bytes),
                           output + slice * slice_bytes, plan->slice_count);
     }
     return ELK_OK;
@@ -57,14 +75,15 @@ static elk_status run_scatter(const elk_run *run)
 static elk_status finish(elk_step *step, scatter *plan, elk_combination combination,
                          const elk_shape *shape, int depth)
 {
-    const elk_dtype dtype = step->inputs[plan->update_input]->dtype;
-    ELK_TRY(elk_step_output(step, 0, dtype, shape));
-    plan->combiner = elk_combiner_for(dtype, combination);
+    plan->dtype = step->inputs[plan->update_input]->dtype;
+    ELK_TRY(elk_step_output(step, 0, plan->dtype, shape));
+    plan->combination = combination;
     plan->index_type = step->inputs[plan->index_input]->dtype;
     plan->indexed = *shape;
     plan->indexed.rank = depth;
     plan->slice_count = elk_shape_product(shape, depth, shape->rank);
     step->other_work = plan->picks;
+    step->exact_inputs = ELK_INPUT(plan->index_input) | ELK_INPUT(plan->update_input);
     return elk_step_finish(step, run_scatter, plan, sizeof *plan);
 }
 
@@ -180,7 +199,8 @@ static elk_status perform_segment_sum(elk_dynamic_step *step)
         shape.dims[0] = (int32_t)last + 1;
     }
     ELK_TRY(elk_allocate_result(step, &step->outputs[0], data->dtype, &shape));
-    const scatter plan = {.combiner = elk_combiner_for(data->dtype, ELK_COMBINE_ADD),
+    const scatter plan = {.combination = ELK_COMBINE_ADD,
+                          .dtype = data->dtype,
                           .index_type = ids->dtype,
                           .indexed = {1, {shape.dims[0]}},
                           .picks = picks,

@@ -120,8 +120,9 @@ static size_t find_spans(const gather *plan, const void *indices, span *out_span
 static elk_status finish_gather(elk_step *step, gather *plan)
 {
     const void *indices = step->inputs[1]->data;
-    if (indices && plan->batches == 1 && plan->indexed.rank == 1 && !plan->source.narrow_data)
-        plan->span_count = find_spans(plan, indices, NULL);
+    const bool may_have_spans =
+        indices && plan->batches == 1 && plan->indexed.rank == 1 && !plan->source.narrow_data;
+    plan->span_count = may_have_spans ? find_spans(plan, indices, NULL) : 0;
     if (plan->span_count == 0 || plan->span_count > plan->picks / SHORTEST_MEAN_SPAN)
         return elk_step_finish(step, run_gather, plan, sizeof *plan);
     span *spans = elk_step_allocate(step, plan->span_count, sizeof *spans);
