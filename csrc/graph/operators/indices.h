@@ -1,9 +1,16 @@
-/* Finding the slice of a tensor that indices name at run time. */
+/* What operators that read indices at run time share. */
 #ifndef ELK_GRAPH_OPERATORS_INDICES_H
 #define ELK_GRAPH_OPERATORS_INDICES_H
 
 #include "graph/operators/numbers.h"
 #include "graph/operators/operands.h"
+
+/* The whole `create` of an operator that keeps input 0's type, and whose input 1 has indices. */
+static inline elk_status elk_create_indexed(elk_step *step)
+{
+    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
+    return elk_expect_type_kept(step, 0);
+}
 
 /* Fails unless `index` lies in a dimension of `size`. */
 static inline elk_status elk_expect_index(int64_t index, int32_t size)

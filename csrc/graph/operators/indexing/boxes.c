@@ -7,8 +7,8 @@
  * to its last batch axis, and take the rest, a tail, at once. */
 #include "graph/operators/indexing/combiner.h"
 #include "graph/operators/indexing/indexing.h"
+#include "graph/operators/indices.h"
 #include "graph/operators/moves.h"
-#include "graph/operators/numbers.h"
 
 enum { IN_OPERAND, IN_INDICES, IN_UPDATES };
 
@@ -198,12 +198,6 @@ static elk_status run_gather(const elk_run *run)
     return ELK_OK;
 }
 
-static elk_status create_gather(elk_step *step)
-{
-    ELK_TRY(elk_expect_type(step->inputs[IN_INDICES], ELK_TYPES_INDEX));
-    return elk_expect_type_kept(step, IN_OPERAND);
-}
-
 static elk_status reshape_gather(elk_step *step)
 {
     boxes plan;
@@ -280,7 +274,7 @@ static elk_status run_scatter(const elk_run *run)
 
 static elk_status create_scatter(elk_step *step)
 {
-    ELK_TRY(elk_expect_type(step->inputs[IN_INDICES], ELK_TYPES_INDEX));
+    ELK_TRY(elk_create_indexed(step));
     ELK_TRY(elk_expect_one_type(step, IN_OPERAND, IN_UPDATES));
     elk_combiner combiner;
     ELK_TRY(elk_subgraph_combiner(step, SCATTER_SUBGRAPH, &combiner));
@@ -310,7 +304,7 @@ static elk_status reshape_scatter(elk_step *step)
 
 const elk_operator_definition elk_stablehlo_gather_operator = {
     .code = ELK_OP_STABLEHLO_GATHER,
-    .create = create_gather,
+    .create = elk_create_indexed,
     .reshape = reshape_gather,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,

@@ -1,7 +1,7 @@
 /* REVERSE_SEQUENCE, which reverses the start of each item of a batch. */
 #include "graph/operators/indexing/indexing.h"
+#include "graph/operators/indices.h"
 #include "graph/operators/moves.h"
-#include "graph/operators/numbers.h"
 
 enum { SEQUENCE_AXIS = 0, BATCH_AXIS = 1 };
 
@@ -45,12 +45,6 @@ static elk_status run_sequences(const elk_run *run)
     return ELK_OK;
 }
 
-static elk_status create_sequences(elk_step *step)
-{
-    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
-    return elk_expect_type_kept(step, 0);
-}
-
 static elk_status reshape_sequences(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *lengths = step->inputs[1];
@@ -71,7 +65,7 @@ static elk_status reshape_sequences(elk_step *step)
 
 const elk_operator_definition elk_reverse_sequence_operator = {
     .code = ELK_OP_REVERSE_SEQUENCE,
-    .create = create_sequences,
+    .create = elk_create_indexed,
     .reshape = reshape_sequences,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,

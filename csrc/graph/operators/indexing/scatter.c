@@ -140,12 +140,6 @@ static elk_status reshape_sparse_to_dense(elk_step *step)
 
 enum { SEGMENT_DATA, SEGMENT_IDS, SEGMENT_COUNT };
 
-static elk_status create_segments(elk_step *step)
-{
-    ELK_TRY(elk_expect_type(step->inputs[SEGMENT_IDS], ELK_TYPES_INDEX));
-    return elk_expect_type_kept(step, SEGMENT_DATA);
-}
-
 /* The result for a segment with no members. */
 static element identity_of(elk_combination combination, elk_dtype dtype)
 {
@@ -235,7 +229,7 @@ const elk_operator_definition elk_sparse_to_dense_operator = {
 
 const elk_operator_definition elk_segment_sum_operator = {
     .code = ELK_OP_SEGMENT_SUM,
-    .create = create_segments,
+    .create = elk_create_indexed,
     .perform = perform_segment_sum,
     .min_inputs = 2,
     .types = SEGMENT_TYPES,
@@ -245,7 +239,7 @@ const elk_operator_definition elk_segment_sum_operator = {
 #define UNSORTED_SEGMENTS(builtin)                                                                 \
     {                                                                                              \
         .code = (builtin),                                                                         \
-        .create = create_segments,                                                                 \
+        .create = elk_create_indexed,                                                              \
         .reshape = reshape_unsorted_segments,                                                      \
         .shape_operands = ELK_INPUT(SEGMENT_COUNT),                                                \
         .min_inputs = 3,                                                                           \

@@ -1,9 +1,9 @@
 /* SLICE, STRIDED_SLICE and REVERSE_V2, which take evenly spaced indices along each axis.
  *
  * An operand that does not affect the result's shape is read on each run. */
+#include "graph/operators/indices.h"
 #include "graph/operators/movement/movement.h"
 #include "graph/operators/moves.h"
-#include "graph/operators/numbers.h"
 
 enum {
     STRIDED_BEGIN_MASK = 0,
@@ -290,12 +290,6 @@ static elk_status run_reverse(const elk_run *run)
     return ELK_OK;
 }
 
-static elk_status create_reverse(elk_step *step)
-{
-    ELK_TRY(elk_expect_type(step->inputs[1], ELK_TYPES_INDEX));
-    return elk_expect_type_kept(step, 0);
-}
-
 static elk_status reshape_reverse(elk_step *step)
 {
     const elk_tensor *input = step->inputs[0], *axes = step->inputs[1];
@@ -334,7 +328,7 @@ const elk_operator_definition elk_strided_slice_operator = {
 
 const elk_operator_definition elk_reverse_operator = {
     .code = ELK_OP_REVERSE_V2,
-    .create = create_reverse,
+    .create = elk_create_indexed,
     .reshape = reshape_reverse,
     .min_inputs = 2,
     .types = ELK_TYPES_ALL,
