@@ -76,7 +76,7 @@ def test_weights_that_are_widened_act_as_their_reals(operator, change):
             assert_operator(*layer.write(stored), run_reference(*layer.write(real_weights(stored))))
 
 
-@pytest.mark.parametrize("rows", [1, 4, 5, 120])
+@pytest.mark.parametrize("rows", [1, 3, 9, 70, 200])
 def test_large_matrix_is_multiplied_from_the_file(rng, rows):
     depth, columns = between(rng, 500, 600), between(rng, 300, 330)
     model, inputs = hybrid_operands(rng, (rows, depth), (columns, depth)).write("FULLY_CONNECTED")

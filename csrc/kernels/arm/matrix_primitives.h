@@ -118,6 +118,12 @@ INLINE void transpose_fours(vector rows[4])
     }
 }
 
+INLINE vector as_step(vector fours)
+{
+    const uint8x16_t order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return PLANAR ? vreinterpretq_s32_s8(vqtbl1q_s8(AS_BYTES(fours), order)) : fours;
+}
+
 INLINE vector as_two_steps(vector fours)
 {
     const uint8x16_t order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};

@@ -60,7 +60,7 @@ typedef struct elk_convolution_layer {
     elk_sum_rule rule;
 
     /* Only for a matrix product that is ELK_HYBRID_BY_PIXEL, and whose weights are a dense row for
-     * each output. Each call brings them, and the packed weights are just their scales and sums. */
+     * each output. Each call brings them, and only their scales and sums are packed. */
     bool borrows_weights;
 } elk_convolution_layer;
 
@@ -127,7 +127,7 @@ typedef struct elk_convolution {
      * its stride, so that the inputs of adjacent outputs are adjacent too. */
     bool is_staged;
     size_t pixel_bytes, phases, phase_pixels, phase_bytes, line_bytes, staged_bytes;
-    size_t panel_offset; /* in the scratch memory, where borrowed weights are packed */
+    size_t unpacked_offset; /* of the scratch memory for `product_unpacked` */
 
     size_t panel_count; /* those of the layout's that are used */
     size_t band_rows, image_bands, panel_parts;

@@ -259,15 +259,11 @@ static void clear_panel(const packing *p, uint8_t *panel, size_t width)
     for (size_t i = 0; i < width; i++) exponents[i] = EXPONENT_OF_ZERO;
 }
 
-static size_t panel_width(const elk_weight_layout *layout, size_t columns)
-{
-    return layout->is_depthwise ? layout->panel_columns
-                                : elk_round_up(columns, layout->routines.format.lanes);
-}
-
 static void pack_panel(const packing *p, elk_panel_place place, uint8_t *panel)
 {
-    const size_t width = panel_width(&p->layout, place.columns);
+    const size_t width = p->layout.is_depthwise
+                             ? p->layout.panel_columns
+                             : elk_round_up(place.columns, p->layout.routines.format.lanes);
     const size_t first = place.group * p->layout.group_columns + place.first;
     if (place.columns < width) clear_panel(p, panel, width);
     const size_t done = p->layer.borrows_weights
@@ -295,19 +291,4 @@ void elk_convolution_pack(const elk_convolution_layer *layer, const elk_weight_l
         const elk_panel_place place = elk_convolution_panel(layout, index);
         pack_panel(&p, place, packed + place.offset);
     }
-}
-
-void elk_pack_borrowed_panel(const elk_convolution_call *call, elk_panel_place place,
-                             uint8_t *out_panel)
-{
-    const elk_convolution *plan = call->plan;
-    const size_t depth = plan->layer.input_channels;
-    const elk_filter filter = {
-        .weights = call->weights, .output_stride = depth, .tap_stride = depth, .input_stride = 1};
-    const packing p = begin_packing(&plan->layer, &plan->layout, &filter);
-    const size_t width = panel_width(&plan->layout, place.columns);
-    memcpy(out_panel, call->packed + place.offset, width * plan->layout.column_bytes);
-    const size_t done = pack_across(&p, place.first, place.columns, out_panel, width);
-    for (size_t i = 0; done < depth && i < place.columns; i++)
-        pack_column(&p, place.first + i, done, out_panel, width, i);
 }

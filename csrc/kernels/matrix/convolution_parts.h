@@ -53,10 +53,6 @@ static inline size_t elk_column_step_bytes(const elk_panel_format *format)
     return format->is_compact ? ELK_STEP_BYTES / 2 : ELK_STEP_BYTES;
 }
 
-/* Makes a whole panel in `out_panel`, for a layer that borrows its weights. */
-void elk_pack_borrowed_panel(const elk_convolution_call *call, elk_panel_place place,
-                             uint8_t *out_panel);
-
 /* The layer's work, in units of the smallest task that is worth handing to a thread. */
 double elk_convolution_work(const elk_convolution *plan);
 

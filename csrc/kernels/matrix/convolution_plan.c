@@ -73,8 +73,10 @@ static elk_status lay_out_lines(elk_convolution *plan)
 size_t elk_convolution_cached_rows(const elk_convolution *plan)
 {
     const elk_convolution_layer *layer = &plan->layer;
+    /* Taller bands pay where the lines that they share are quantized twice. */
+    const size_t output_bytes = plan->measure_count ? 1 : plan->layout.output_bytes;
     const uint64_t row_bytes = (uint64_t)layer->y.stride * plan->line_bytes +
-                               layer->x.output * layer->output_channels * plan->layout.output_bytes;
+                               layer->x.output * layer->output_channels * output_bytes;
     const size_t least = plan->layout.is_depthwise
                              ? MIN_DEPTHWISE_ROWS * layer->y.dilation / layer->y.stride
                              : elk_divide_up(MIN_BAND_PIXELS, layer->x.output);
@@ -122,8 +124,10 @@ static elk_status cut_into_tasks(elk_convolution *plan, size_t threads)
         bands = elk_round_up(bands, elk_min_size(threads, wanted));
 
     size_t rows = elk_divide_up(height, bands);
-    if (plan->is_pointwise && rows > (size_t)2 * ELK_ROW_MULTIPLE)
-        rows = elk_min_size(height, elk_round_up(rows, ELK_ROW_MULTIPLE));
+    const size_t multiple =
+        layer->borrows_weights ? plan->layout.routines.format.lanes : ELK_ROW_MULTIPLE;
+    if (plan->is_pointwise && rows > 2 * multiple)
+        rows = elk_min_size(height, elk_round_up(rows, multiple));
     plan->image_bands = elk_divide_up(height, rows);
     plan->task_count = layer->batches * plan->image_bands * plan->panel_parts;
     return elk_convolution_set_band(plan, rows);
@@ -154,13 +158,12 @@ elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows)
         plan->scratch_bytes +=
             (plan->layer.arithmetic == ELK_HYBRID_BY_PIXEL ? pixels : 1) * sizeof(elk_row_coding);
     if (!plan->layer.borrows_weights) return ELK_OK;
-    const elk_weight_layout *layout = &plan->layout;
-    const size_t column_bytes =
-        layout->column_bytes + layout->run_steps * elk_column_step_bytes(&layout->routines.format);
-    const size_t columns = elk_round_up(layout->group_columns, layout->routines.format.lanes);
-    plan->panel_offset = elk_round_up(plan->scratch_bytes, ELK_ALIGNMENT);
-    plan->scratch_bytes =
-        plan->panel_offset + elk_min_size(columns, layout->panel_columns) * column_bytes;
+    const uint64_t bytes = elk_unpacked_scratch_bytes(&plan->layout.routines.format, pixels,
+                                                      plan->layer.input_channels);
+    ELK_TRY(
+        elk_check_convolution_size((double)bytes, ELK_MAX_CONVOLUTION_BYTES, "transposed input"));
+    plan->unpacked_offset = elk_round_up(plan->scratch_bytes, ELK_ALIGNMENT);
+    plan->scratch_bytes = plan->unpacked_offset + (size_t)bytes;
     return ELK_OK;
 }
 

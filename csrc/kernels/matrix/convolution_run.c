@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* For more rows than this, it pays to pack each panel of borrowed weights. */
-enum { MOST_UNPACKED_ROWS = 4 };
-
 static size_t input_pixel_bytes(const elk_convolution *plan)
 {
     return plan->layer.input_channels * plan->layout.element_bytes;
@@ -107,17 +104,14 @@ static void sum_rows(const elk_convolution_call *call, elk_product product, int3
     call->kernels->matrix.sum_rows(&product, plan->layout.weight_offset, out_terms);
 }
 
-static void multiply_borrowed(const elk_convolution_call *call, elk_product *product,
-                              elk_panel_place place, uint8_t *panel)
+static void multiply_borrowed(const elk_convolution_call *call, const elk_product *product,
+                              size_t first_column, bool is_first, uint8_t *scratch)
 {
     const size_t depth = call->plan->layer.input_channels;
-    if (product->rows <= MOST_UNPACKED_ROWS) {
-        call->kernels->matrix.product_unpacked(product, call->weights + place.first * depth, depth);
-        return;
-    }
-    elk_pack_borrowed_panel(call, place, panel);
-    product->panel = panel;
-    call->plan->layout.routines.product(product);
+    const elk_unpacked unpacked = {call->weights + first_column * depth, depth,
+                                   call->plan->layer.output_channels - first_column,
+                                   scratch + call->plan->unpacked_offset, is_first};
+    call->kernels->matrix.product_unpacked(product, &unpacked);
 }
 
 static void run_products(const elk_convolution_call *call, const elk_band *band,
@@ -156,7 +150,7 @@ static void run_products(const elk_convolution_call *call, const elk_band *band,
         product.output = band->output + (place.group * plan->layout.group_columns + place.first) *
                                             plan->layout.output_bytes;
         if (plan->layer.borrows_weights)
-            multiply_borrowed(call, &product, place, scratch + plan->panel_offset);
+            multiply_borrowed(call, &product, place.first, index == band->first_panel, scratch);
         else
             plan->layout.routines.product(&product);
         channels += place.columns;

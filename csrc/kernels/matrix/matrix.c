@@ -141,14 +141,15 @@ static void product_hybrid(const elk_product *p)
     }
 }
 
-static void product_unpacked(const elk_product *p, const uint8_t *weights, size_t depth)
+static void product_unpacked(const elk_product *p, const elk_unpacked *unpacked)
 {
+    const int8_t *weights = (const int8_t *)unpacked->weights;
+    const size_t depth = unpacked->depth;
     for (size_t row = 0; row < p->rows; row++) {
         uint32_t sums[LANES] = {0};
         const int16_t *x = run_words(p, row, 0);
         for (size_t i = 0; i < p->columns; i++)
-            for (size_t k = 0; k < depth; k++)
-                sums[i] += (uint32_t)(x[k] * (int8_t)weights[i * depth + k]);
+            for (size_t k = 0; k < depth; k++) sums[i] += (uint32_t)(x[k] * weights[i * depth + k]);
         store_hybrid(p, row, sums);
     }
 }

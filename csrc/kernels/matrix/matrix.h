@@ -155,6 +155,25 @@ typedef struct elk_weight_rows {
     size_t step_stride;
 } elk_weight_rows;
 
+/* The int8 weights of a panel that is not packed. */
+typedef struct elk_unpacked {
+    const uint8_t *weights; /* a row of `depth` for each column; 63 bytes may be read after them */
+    size_t depth;
+    size_t rows_left; /* in the whole matrix, from these on */
+
+    /* Holds elk_unpacked_scratch_bytes(), which the kernel keeps until it has new input. */
+    uint8_t *scratch;
+    bool has_new_input;
+} elk_unpacked;
+
+/* For whole vectors of input rows, and one of widened weights. */
+static inline uint64_t elk_unpacked_scratch_bytes(const elk_panel_format *format, size_t rows,
+                                                  size_t depth)
+{
+    return (rows + 2 * format->lanes) *
+           ((uint64_t)depth * format->weight_bytes + format->lanes * ELK_STEP_BYTES);
+}
+
 typedef struct elk_matrix_routines {
     elk_panel_format format;
     void (*product)(const elk_product *product);
@@ -178,9 +197,8 @@ typedef struct elk_matrix_kernels {
      * gives and int8 weights, and stores floats. The wide ones take int16 inputs. */
     elk_matrix_routines hybrid, wide_by_bytes, wide_by_words, wide_depthwise;
 
-    /* A hybrid product of one run, by int8 weights that are a row of `depth` for each column. The
-     * panel has no steps. May read 63 bytes after the weights. */
-    void (*product_unpacked)(const elk_product *product, const uint8_t *weights, size_t depth);
+    /* A hybrid product of dense rows, whose panel has no steps. */
+    void (*product_unpacked)(const elk_product *product, const elk_unpacked *unpacked);
 
     /* For dense rows of floats, after which these may read 63 bytes. `quantize` writes values of
      * the hybrid format, as int16 less their zero point or as bytes, and into the staging slack. */

@@ -199,6 +199,11 @@ INLINE void transpose_fours(vector rows[4])
     }
 }
 
+INLINE vector as_step(vector fours)
+{
+    return fours;
+}
+
 INLINE vector as_two_steps(vector fours)
 {
     return narrow_to_words(MM(srai_epi32)(MM(slli_epi32)(fours, 16), 16),

@@ -20,6 +20,7 @@
  *   store_largest_lanes                    the largest lane of each of two vectors
  *   load_pieces(rows, at)                  16 bytes from each of rows 0, 4, 8 and so on
  *   transpose_fours                        four vectors, within each 16 bytes
+ *   as_step                                four bytes for each column, as a step
  *   as_two_steps                           four bytes for each column, as two compact steps
  *   widen_words                            half a vector of int16 as int32
  *   look_up                                optional, as a macro: bytes through a table
@@ -77,9 +78,10 @@ INLINE vector rescale_vector(vector sums, const finisher *f, int v, rescaling ho
 #include "kernels/matrix/simd/depthwise.h"
 #include "kernels/matrix/simd/pack.h"
 #include "kernels/matrix/simd/product.h"
+#include "kernels/matrix/simd/quantize.h"
 
 /* These build on those. */
-#include "kernels/matrix/simd/hybrid.h"
+#include "kernels/matrix/simd/unpacked.h"
 #if WEIGHT_BYTES == 2
 #include "kernels/matrix/simd/wide.h"
 #endif

@@ -14,7 +14,11 @@ INLINE void load_transposed(const uint8_t *const rows[LANES], size_t at, vector 
 INLINE void point_to_rows(const uint8_t *first, size_t stride, size_t count,
                           const uint8_t *out_rows[LANES])
 {
-    UNROLLED (i, LANES) out_rows[i] = first + elk_min_size((size_t)i, count - 1) * stride;
+    if (count >= LANES) {
+        UNROLLED (i, LANES) out_rows[i] = first + i * stride;
+    } else {
+        UNROLLED (i, LANES) out_rows[i] = first + elk_min_size((size_t)i, count - 1) * stride;
+    }
 }
 
 INLINE void transpose_rows(const elk_weight_rows *shared, bool is_compact)

@@ -1,7 +1,7 @@
-/* The kernels of every vector level that only hybrid layers use, written over the primitives that
- * the including file has defined (see level.h). */
-#ifndef ELK_KERNELS_MATRIX_SIMD_HYBRID_H
-#define ELK_KERNELS_MATRIX_SIMD_HYBRID_H
+/* The kernels of every vector level that quantize a hybrid layer's input, written over the
+ * primitives that the including file has defined (see level.h). */
+#ifndef ELK_KERNELS_MATRIX_SIMD_QUANTIZE_H
+#define ELK_KERNELS_MATRIX_SIMD_QUANTIZE_H
 
 INLINE void widen_extremes(vector values, vector *above, vector *below)
 {
@@ -63,58 +63,6 @@ static void quantize(uint8_t *output, const float *input, size_t rows, size_t le
             quantize_vector(output + at * WEIGHT_BYTES, input + at, COUNT, coding);
         if (at < length)
             quantize_vector(output + at * WEIGHT_BYTES, input + at, length - at, coding);
-    }
-}
-
-/* The lanes of `out_sums[i]` add up to the product of the input and `rows[i]`. */
-INLINE void dot_four_rows(const uint8_t *input, const uint8_t *const rows[4], size_t depth,
-                          vector out_sums[4])
-{
-    enum { COUNT = VECTOR_BYTES / WEIGHT_BYTES };
-    vector sums[4];
-    UNROLLED (i, 4) sums[i] = splat_32(0);
-    size_t at = 0;
-    for (; at + COUNT <= depth; at += COUNT) {
-        const vector inputs = load(input + at * WEIGHT_BYTES);
-        UNROLLED (i, 4) sums[i] = add_products(sums[i], inputs, load_byte_weights(rows[i] + at));
-    }
-    if (at < depth) {
-        const vector inputs =
-            first_bytes(load(input + at * WEIGHT_BYTES), (depth - at) * WEIGHT_BYTES);
-        UNROLLED (i, 4) sums[i] = add_products(sums[i], inputs, load_byte_weights(rows[i] + at));
-    }
-    UNROLLED (i, 4) out_sums[i] = sums[i];
-}
-
-/* Lane i is the product of the input and `rows[i]`. */
-INLINE vector dot_rows(const uint8_t *input, const uint8_t *const rows[LANES], size_t depth)
-{
-    vector sums[LANES], total = splat_32(0);
-    for (int i = 0; i < LANES; i += 4) dot_four_rows(input, rows + i, depth, sums + i);
-    const uint8_t *spilled[LANES];
-    point_to_rows((const uint8_t *)sums, VECTOR_BYTES, LANES, spilled);
-    UNROLLED (piece, VECTOR_BYTES / ELK_PACKED_PIECE) {
-        vector fours[4];
-        load_transposed(spilled, (size_t)piece * ELK_PACKED_PIECE, fours);
-        UNROLLED (k, 4) total = add_32(total, fours[k]);
-    }
-    return total;
-}
-
-static void product_unpacked(const elk_product *p, const uint8_t *weights, size_t depth)
-{
-    const int vectors = (int)elk_divide_up(p->columns, LANES);
-    for (int v = 0; v < vectors; v++) {
-        const size_t first = (size_t)v * LANES, count = elk_min_size(p->columns - first, LANES);
-        const uint8_t *rows[LANES];
-        point_to_rows(weights + first * depth, depth, count, rows);
-        for (size_t row = 0; row < p->rows; row++) {
-            const vector sums = dot_rows(p->input + p->row_offsets[row], rows, depth);
-            const vector reals =
-                hybrid_reals(sums, p->panel, vectors, v, elk_product_coding(p, row));
-            store_part(elk_product_output(p, row) + first * sizeof(float),
-                       clamp_real(reals, &p->stage), 0, 1, count * sizeof(float));
-        }
     }
 }
 
