@@ -70,13 +70,26 @@ static inline floats normal_distribution(floats x)
     return CHOOSE(x < 0, tail, 1 - tail);
 }
 
+/* The largest lane or the sum of all, by halves so that few steps wait for each other. */
+SPECIALIZED float fold_lanes(floats value, bool is_sum)
+{
+    float lanes[LANES];
+    memcpy(lanes, &value, sizeof lanes);
+#pragma GCC unroll 4
+    for (int half = LANES / 2; half > 0; half /= 2)
+        for (int i = 0; i < half; i++) {
+            const float other = lanes[half + i];
+            lanes[i] = is_sum ? lanes[i] + other : other > lanes[i] ? other : lanes[i];
+        }
+    return lanes[0];
+}
+
 static void softmax_floats(float beta, const float *input, float *output, size_t length)
 {
     floats tops = all_floats(-FLT_MAX), sums = {0};
     for (size_t i = 0; i < length; i += LANES)
         tops = CHOOSE(first_lanes(length - i), max_floats(load_floats(input + i), tops), tops);
-    float largest = tops[0], sum = 0;
-    for (int lane = 1; lane < LANES; lane++) largest = tops[lane] > largest ? tops[lane] : largest;
+    const float largest = fold_lanes(tops, false);
     for (size_t i = 0; i < length; i += LANES) {
         const ints inside = first_lanes(length - i);
         const floats power =
@@ -84,7 +97,7 @@ static void softmax_floats(float beta, const float *input, float *output, size_t
         sums += (floats)((ints)power & inside);
         store_floats(output + i, power, length - i);
     }
-    for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
+    const float sum = fold_lanes(sums, true);
     for (size_t i = 0; i < length; i++) output[i] /= sum;
 }
 

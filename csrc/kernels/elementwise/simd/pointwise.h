@@ -85,6 +85,7 @@ static void map_floats(const elk_float_map *map, const float *input, float *outp
     case ELK_FLOAT_CLAMP: map_floats_by(ELK_FLOAT_CLAMP, map, input, output, count); break;
     case ELK_FLOAT_LOG: map_floats_by(ELK_FLOAT_LOG, map, input, output, count); break;
     case ELK_FLOAT_LOGISTIC: map_floats_by(ELK_FLOAT_LOGISTIC, map, input, output, count); break;
+    case ELK_FLOAT_GELU: map_floats_by(ELK_FLOAT_GELU, map, input, output, count); break;
     default: map_floats_by(map->function, map, input, output, count);
     }
 }
