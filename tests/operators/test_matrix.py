@@ -17,6 +17,7 @@ from support.oracle import (
     assert_matches_reference,
     assert_operator,
     assert_outputs,
+    random_array,
     run_default,
     run_elkhorn,
     run_reference,
@@ -47,6 +48,33 @@ def test_valid_window_larger_than_its_image_gives_no_rows(operator, height, stri
     operands = random_operands(np.random.default_rng(0), "int8", (1, height, 8, 6), w_shape, axis)
     assert_matches_reference(
         *operands.write(operator, padding="VALID", stride_h=stride, stride_w=1)
+    )
+
+
+@every_type
+@pytest.mark.parametrize(
+    ("operator", "w_shape", "axis", "channels"),
+    [("CONV_2D", (4, 3, 3, 6), 0, 12), ("DEPTHWISE_CONV_2D", (1, 3, 3, 6), 3, 2)],
+)
+def test_input_may_have_other_channels_than_the_file_states(
+    dtype, operator, w_shape, axis, channels
+):
+    rng = np.random.default_rng(0)
+    operands = random_operands(rng, dtype, (1, 5, 5, 6), w_shape, axis)
+    model, _ = operands.write(operator, stride_h=1, stride_w=1)
+    x = random_array(rng, (1, 5, 5, channels), dtype)
+    chained = Model()
+    shape = chained.input((4,), "int32")
+    image = chained.tensor(operands.x.shape, dtype, operands.x_scale, operands.x_zero)
+    flat = chained.input((x.size,), dtype, operands.x_scale, operands.x_zero)
+    chained.operator("RESHAPE", [flat, shape], [image])
+    w = chained.constant(operands.w, operands.w_scale, operands.w_zero, quantized_dimension=axis)
+    y = chained.tensor((), dtype, operands.y_scale, operands.y_zero)
+    chained.operator(
+        operator, [image, w, chained.constant(operands.b)], [y], stride_h=1, stride_w=1
+    )
+    assert_close(
+        run_elkhorn(chained.build([y]), [np.int32(x.shape), x.ravel()]), run_reference(model, [x])
     )
 
 

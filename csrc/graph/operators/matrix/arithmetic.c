@@ -2,6 +2,7 @@
 #include "graph/operators/matrix/arithmetic.h"
 
 #include "graph/operators/numbers.h"
+#include "graph/operators/operands.h"
 
 /* A package keeps its file, so a packed copy of larger weights would double their memory. */
 enum { MOST_COPIED_BYTES = 136 << 10 };

@@ -2,8 +2,10 @@
 #ifndef ELK_GRAPH_OPERATORS_MATRIX_ARITHMETIC_H
 #define ELK_GRAPH_OPERATORS_MATRIX_ARITHMETIC_H
 
+#include <string.h>
+
 #include "base/memory.h"
-#include "graph/operators/matrix/filter.h"
+#include "graph/operators/matrix/request.h"
 
 static inline const elk_tensor *elk_linear_biases(const elk_step *step, const elk_linear_kind *kind)
 {

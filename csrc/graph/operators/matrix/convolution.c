@@ -100,8 +100,11 @@ static elk_status create_convolution(elk_step *step)
     ELK_TRY(describe_convolution(step, is_known ? stated : expected, &request));
     request.width_hint = stated_width(step);
     ELK_TRY(elk_filter_create(step, &request));
-    /* After a guess, `reshape` may have to pack the weights for another number of channels. */
-    if (!is_known) step->packed_inputs = 0;
+    /* `reshape` may have to pack the weights for another number of channels: after a guess, or if
+     * the caller forces a shape. Those in the file cost nothing to keep. */
+    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS];
+    if (!is_known || (weights->constant_id < ELK_FILE_CONSTANT_IDS && !weights->narrow_bits))
+        step->packed_inputs = 0;
     return ELK_OK;
 }
 

@@ -31,8 +31,7 @@ static bool has_halves(const elk_linear *linear)
     return linear->input_bytes != linear->layer.plan.layout.element_bytes;
 }
 
-/* Returns the offset of `bytes` more of the shared scratch memory. */
-static size_t reserve(elk_step *step, size_t bytes)
+size_t elk_linear_reserve(elk_step *step, size_t bytes)
 {
     const size_t offset = elk_round_up(step->shared_scratch_bytes, ELK_ALIGNMENT);
     step->shared_scratch_bytes = offset + bytes;
@@ -43,11 +42,12 @@ static void reserve_scratch(elk_step *step, elk_linear *linear)
 {
     const elk_convolution *plan = &linear->layer.plan;
     step->worker_scratch_bytes = plan->scratch_bytes;
-    linear->extremes_offset = reserve(step, plan->measure_count * sizeof(elk_extremes));
+    linear->extremes_offset = elk_linear_reserve(step, plan->measure_count * sizeof(elk_extremes));
     if (!has_halves(linear)) return;
     linear->real_input_offset =
-        reserve(step, input_count(&plan->layer) * sizeof(float) + ELK_TENSOR_SLACK);
-    linear->real_output_offset = reserve(step, output_count(&plan->layer) * sizeof(float));
+        elk_linear_reserve(step, input_count(&plan->layer) * sizeof(float) + ELK_TENSOR_SLACK);
+    linear->real_output_offset =
+        elk_linear_reserve(step, output_count(&plan->layer) * sizeof(float));
 }
 
 elk_status elk_linear_reshape(elk_step *step, const elk_linear_request *request,

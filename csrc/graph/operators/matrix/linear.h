@@ -15,13 +15,15 @@ typedef struct elk_linear {
     size_t extremes_offset, real_input_offset, real_output_offset;
 } elk_linear;
 
-/* Plans a layer whose sizes are all above 0, and fills in the step but for `run`. The caller
- * may add to the end of the shared scratch memory. */
+/* Plans a layer whose sizes are all above 0, and fills in the step but for `run`. */
 elk_status elk_linear_reshape(elk_step *step, const elk_linear_request *request,
                               elk_linear *out_linear);
 
-/* The same for an operator that is one layer from input 0 to output 0, and finishes the step. The
- * output, which has its shape, may have no elements. */
+/* After that: adds `bytes` to the step's shared scratch memory, and returns their offset. */
+size_t elk_linear_reserve(elk_step *step, size_t bytes);
+
+/* elk_linear_reshape() for an operator that is one layer from input 0 to output 0, and finishes the
+ * step. The output, which has its shape, may have no elements. */
 elk_status elk_linear_finish(elk_step *step, const elk_linear_request *request);
 
 /* `packed` is from elk_filter_for_run(). */

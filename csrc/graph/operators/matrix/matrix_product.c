@@ -108,25 +108,29 @@ typedef struct followed {
     const elk_narrow_plan *narrow; /* NULL, or the product instead */
     int activation;
     size_t count, output_bytes, workspace_bytes;
+    size_t sums_offset; /* in the shared scratch, if there is an activation */
 } followed;
 
 static elk_status run_followed(const elk_run *run)
 {
     const followed *f = run->parameters;
+    void *sums = f->activation == ELK_ACTIVATION_NONE
+                     ? run->outputs[0]
+                     : (uint8_t *)run->shared_scratch + f->sums_offset;
     if (f->narrow)
-        elk_narrow_run(run, f->narrow, 0, run->inputs[0], run->outputs[0]);
+        elk_narrow_run(run, f->narrow, 0, run->inputs[0], sums);
     else if (f->product.filter)
         elk_linear_run(run, &f->product, elk_filter_for_run(run, f->product.filter, 0),
-                       run->inputs[0], run->outputs[0]);
+                       run->inputs[0], sums);
     else if (f->output_bytes)
-        memset(run->outputs[0], 0, f->output_bytes);
+        memset(sums, 0, f->output_bytes);
     if (f->workspace_bytes) memset(run->outputs[1], 0, f->workspace_bytes);
     float *reals = run->outputs[0];
     if (f->activation == ELK_ACTIVATION_TANH)
-        run->kernels->elementwise.map_floats(&(elk_float_map){.function = ELK_FLOAT_TANH}, reals,
+        run->kernels->elementwise.map_floats(&(elk_float_map){.function = ELK_FLOAT_TANH}, sums,
                                              reals, f->count);
     if (f->activation == ELK_ACTIVATION_SIGN_BIT)
-        for (size_t i = 0; i < f->count; i++) reals[i] = signbit(reals[i]) ? 1 : 0;
+        for (size_t i = 0; i < f->count; i++) reals[i] = signbit(((const float *)sums)[i]) ? 1 : 0;
     return ELK_OK;
 }
 
@@ -137,17 +141,19 @@ static elk_status finish_fully_connected(elk_step *step, const elk_linear_reques
     followed f = {
         .activation = late_activation(step), .count = output->count, .output_bytes = output->bytes};
     const bool has_depth = request->layer.input_channels > 0;
-    if (elk_is_narrow_product(step)) {
-        if (output->count > 0) ELK_TRY(elk_narrow_reshape(step, request->layer.batches, &f.narrow));
-        return elk_step_finish(step, run_followed, &f, sizeof f);
-    }
-    if (has_depth && f.activation == ELK_ACTIVATION_NONE && !request->is_shuffled)
+    const bool is_narrow = elk_is_narrow_product(step);
+    if (has_depth && f.activation == ELK_ACTIVATION_NONE && !request->is_shuffled && !is_narrow)
         return elk_linear_finish(step, request);
     if (request->is_shuffled) {
         ELK_TRY(elk_step_output(step, 1, ELK_UINT8, &step->inputs[0]->shape));
         f.workspace_bytes = step->outputs[1]->bytes;
     }
-    if (has_depth && output->count > 0) ELK_TRY(elk_linear_reshape(step, request, &f.product));
+    if (output->count > 0 && is_narrow)
+        ELK_TRY(elk_narrow_reshape(step, request->layer.batches, &f.narrow));
+    else if (output->count > 0 && has_depth)
+        ELK_TRY(elk_linear_reshape(step, request, &f.product));
+    if (f.activation != ELK_ACTIVATION_NONE)
+        f.sums_offset = elk_linear_reserve(step, output->bytes);
     return elk_step_finish(step, run_followed, &f, sizeof f);
 }
 
@@ -336,9 +342,8 @@ static elk_status reshape_batched(elk_step *step)
     const uint64_t products = elk_shape_product(&b.batches, 0, b.batches.rank);
     step->multiply_adds *= products;
     step->other_work = products * elk_max_size(packed_bytes, step->shared_scratch_bytes);
-    b.transposed_offset = elk_round_up(step->shared_scratch_bytes, ELK_ALIGNMENT);
     if (b.transposes_left)
-        step->shared_scratch_bytes = b.transposed_offset + b.rows * b.depth * b.product.input_bytes;
+        b.transposed_offset = elk_linear_reserve(step, b.rows * b.depth * b.product.input_bytes);
     return elk_step_finish(step, run_batched, &b, sizeof b);
 }
 

@@ -142,9 +142,8 @@ static elk_status reshape_blocks(elk_step *step, const elk_linear_kind *kind,
     const double blocks = (double)t.batches * (double)layer->y.output * (double)layer->x.output;
     ELK_TRY(expect_blocks_fit(step, &request.blocking, blocks));
     ELK_TRY(elk_linear_reshape(step, &request, &t.blocks));
-    t.blocks_offset = elk_round_up(step->shared_scratch_bytes, ELK_ALIGNMENT);
-    step->shared_scratch_bytes =
-        t.blocks_offset + (size_t)blocks * layer->output_channels * element_bytes;
+    t.blocks_offset =
+        elk_linear_reserve(step, (size_t)blocks * layer->output_channels * element_bytes);
     return elk_step_finish(step, run_transposed, &t, sizeof t);
 }
 

@@ -2,7 +2,7 @@
 #ifndef ELK_GRAPH_OPERATORS_MATRIX_WINDOW_H
 #define ELK_GRAPH_OPERATORS_MATRIX_WINDOW_H
 
-#include "graph/operators/matrix/filter.h"
+#include "graph/operators/matrix/request.h"
 
 /* The axes of an image. Weights have their height and width in the same places. */
 enum { ELK_NHWC_BATCH, ELK_NHWC_HEIGHT, ELK_NHWC_WIDTH, ELK_NHWC_CHANNELS, ELK_NHWC_RANK };
