@@ -1,12 +1,14 @@
 """Products whose weights have under a byte each, or block-wise scales."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
 import elkhorn
+from support import matrix_cases, oracle
 from support import narrow_cases as cases
-from support import oracle
 from support.tflite_writer import Model
 
 SPECS = ["int2_fp32_int4_e8m0_drq", "cint2_fp32_int4_e8m0_drq"]
@@ -59,6 +61,98 @@ def test_quant_spec_rounds_inputs_to_4_bits(spec):
         oracle.assert_matches_reference(*cases.with_4_bit_inputs(seed, spec, dilation), **CLOSE)
 
 
+def with_fewer_bits(rng, layer, dtype, kind):
+    shapes = (layer.x_shape, layer.w_shape, layer.axis)
+    by_channel = layer.operator != "BATCH_MATMUL"
+    if dtype == "float32":
+        operands = matrix_cases.hybrid_operands(rng, *shapes)
+    elif dtype == "int16":
+        operands = matrix_cases.wide_operands(rng, *shapes, per_channel=by_channel)
+    else:
+        operands = matrix_cases.random_operands(rng, dtype, *shapes, per_channel=by_channel)
+    factor = {"int4": 16, "int2": 64}[kind]
+    biases = operands.b if dtype == "float32" else operands.b // factor
+    return replace(
+        operands,
+        w=operands.w // factor,
+        w_scale=operands.w_scale * factor,
+        b=biases,
+        stored_as=kind,
+    )
+
+
+@pytest.mark.parametrize(
+    ("operator", "dtype"),
+    [
+        ("CONV_2D", "float32"),
+        ("CONV_2D", "int8"),
+        ("CONV_2D", "int16"),
+        ("DEPTHWISE_CONV_2D", "int8"),
+    ],
+)
+def test_convolution_with_int4_weights(operator, dtype):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        case = matrix_cases.LAYERS[operator](rng)
+        model, inputs = case.write(with_fewer_bits(rng, case, dtype, "int4"))
+        # A pointwise layer quantizes each pixel apart, where LiteRT's reference takes the image.
+        is_pointwise = case.w_shape[1:3] == (1, 1)
+        oracle.assert_matches_reference(model, inputs, atol=0.05 if is_pointwise else 1e-5)
+
+
+@pytest.mark.parametrize("kind", ["int4", "int2"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("operator", matrix_cases.LAYERS)
+def test_packed_weights_give_what_the_same_int8_weights_do(operator, dtype, kind):
+    """LiteRT takes few of these, and misreads int4 in a depthwise layer of int16."""
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        case = matrix_cases.LAYERS[operator](rng)
+        operands = with_fewer_bits(rng, case, dtype, kind)
+        model, inputs = case.write(operands)
+        twin, _ = case.write(replace(operands, stored_as=None))
+        oracle.assert_outputs(model, inputs, oracle.run_elkhorn(twin, inputs))
+        if operator == "FULLY_CONNECTED":  # LiteRT rescales it in floating point
+            [ours], [theirs] = (
+                oracle.run_elkhorn(model, inputs),
+                oracle.run_reference(model, inputs),
+            )
+            assert np.abs(ours.astype(int) - theirs).max() <= 1
+
+
+@pytest.mark.parametrize("kind", ["int4", "int2", "int8"])
+def test_weights_that_are_only_stored_as_integers(kind):
+    rng, model = np.random.default_rng(3), Model()
+    x, reals = model.input((3, 33), "float32"), model.tensor((), "float32")
+    model.operator("DEQUANTIZE", [cases.weights(rng, model, (9, 33), kind, "channel")], [reals])
+    file = model.build([layer(model, x, reals)])
+    oracle.assert_matches_reference(file, [rng.standard_normal((3, 33), np.float32)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "scaling", "depth"),
+    [("int4", "channel", 33), ("int2", "channel", 34), ("int2", "tensor", 32)],
+)
+@pytest.mark.parametrize("is_asymmetric", [False, True])
+def test_option_decides_the_rounding_where_litert_follows_it(kind, scaling, depth, is_asymmetric):
+    rng, model = np.random.default_rng(4), Model()
+    x = cases.rows_near_steps(rng, (3, depth), is_asymmetric)
+    operands = model.input(x.shape, "float32"), cases.weights(rng, model, (9, depth), kind, scaling)
+    y = layer(model, *operands, asymmetric_quantize_inputs=is_asymmetric)
+    assert_matches_default(model.build([y]), [x], **CLOSE)
+
+
+def test_activation_that_is_no_clamp():
+    rng, model = np.random.default_rng(5), Model()
+    x = cases.rows_near_steps(rng, (3, 32))
+    operands = (
+        model.input(x.shape, "float32"),
+        cases.weights(rng, model, (8, 32), "int4", "channel"),
+    )
+    y = layer(model, *operands, fused_activation_function="TANH", asymmetric_quantize_inputs=True)
+    oracle.assert_matches_reference(model.build([y]), [x], **CLOSE)
+
+
 def layer(model, x, weights, biases=None, **options):
     y = model.tensor((), "float32")
     model.operator("FULLY_CONNECTED", [x, weights, biases], [y], **options)
@@ -84,25 +178,15 @@ def test_rows_may_change_in_number_and_biases_may_be_computed():
 
 def test_one_buffer_with_other_scales_is_packed_again():
     rng, model = np.random.default_rng(1), Model()
-    x = model.input((2, 64), "float32")
+    x, inputs = model.input((2, 64), "float32"), [cases.rows_near_steps(rng, (2, 64))]
     weights = [cases.weights(rng, model, (8, 64), "int4", by) for by in ["size", "channel"] * 2]
+    expected = []
     for tensor in weights:
         model.tensors[tensor].buffer = model.tensors[weights[0]].buffer
-    file = model.build([layer(model, x, w, asymmetric_quantize_inputs=True) for w in weights * 2])
-    inputs = [cases.rows_near_steps(rng, (2, 64))]
-    expected = [
-        oracle.run_default(only, inputs)[0] for only in (file_of(model, i) for i in range(8))
-    ]
-    oracle.assert_outputs(file, inputs, expected, **CLOSE)
-
-
-def file_of(model, operator):
-    """With only that operator, since LiteRT's default takes one buffer to mean one tensor."""
-    operators = model.operators
-    model.operators = [operators[operator]]
-    file = model.build(operators[operator].outputs)
-    model.operators = operators
-    return file
+        expected += oracle.run_default(model.build([layer(model, x, tensor)]), inputs)
+        model.operators.clear()
+    file = model.build([layer(model, x, tensor) for tensor in weights * 2])
+    oracle.assert_outputs(file, inputs, expected * 2, **CLOSE)
 
 
 def test_row_of_zeros_gives_the_biases_and_one_with_a_nan_gives_nans():

@@ -138,7 +138,7 @@ def _product_sizes(rng, depth_step):
 def fully_connected(seed, kind, scaling, dtype="float32", *, computed=False):
     """With activations of float32 or float16, or of int8 for a block shape."""
     rng, model = np.random.default_rng(seed), Model()
-    # Only with these steps does LiteRT's default take the weights, or quantize the same way.
+    # With these steps, XNNPACK takes the weights where it can.
     rows, depth, columns = _product_sizes(rng, {"size": 32, "shape": 1}.get(scaling, 4))
     shape = [(rows, depth), (1, rows, depth)][seed % 2]
     is_asymmetric = scaling != "shape" or rng.random() < 0.5
@@ -206,14 +206,19 @@ def batch_matmul(seed, kind, *, computed=False):
     return model.build([y]), [left, values][: 1 + computed]
 
 
+def _smallest(make, *arguments, **options):
+    return min((make(seed, *arguments, **options)[0] for seed in range(8)), key=len)
+
+
 def seeds():
     """For the fuzzers."""
-    for seed, kind in enumerate(RANGES):
-        yield embedding_lookup(seed, kind, "shape", ["float32", "float16"][seed % 2])[0]
-        yield dequantize(seed, kind)[0]
-        yield fully_connected(seed, kind, "shape", ["float32", "float16", "int8"][seed % 3])[0]
-        yield batch_matmul(seed, kind, computed=kind == "int8")[0]
-    yield from (fully_connected(0, "int4", by)[0] for by in ("tensor", "channel", "size"))
-    yield with_4_bit_inputs(0, "cint2_fp32_int4_e8m0_drq", 1.5)[0]
-    yield from (embedding_lookup(0, "int4", by)[0] for by in ("tensor", "channel", "size"))
+    for i, kind in enumerate(RANGES):
+        yield _smallest(embedding_lookup, kind, "shape", ["float32", "float16"][i % 2])
+        yield _smallest(dequantize, kind)
+        yield _smallest(fully_connected, kind, "shape", ["float32", "float16", "int8"][i % 3])
+        yield _smallest(batch_matmul, kind, computed=kind == "int8")
+    for scaling in ("tensor", "channel", "size"):
+        yield _smallest(fully_connected, "int4", scaling)
+        yield _smallest(embedding_lookup, "int4", scaling)
+    yield _smallest(with_4_bit_inputs, "cint2_fp32_int4_e8m0_drq", 1.5)
     yield from (hadamard_rotation((2, 3 * size), size) for size in (2, 64))

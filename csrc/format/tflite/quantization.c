@@ -93,7 +93,7 @@ static bool read_block_sizes(elk_table details, elk_blocks *blocks)
     const elk_vector sizes = elk_table_vector(details, BLOCKWISE_SHAPE, sizeof(int32_t));
     const int rank = blocks->shape.rank;
     blocks->has_block_shape = sizes.count > 0;
-    if (rank == 0 || (blocks->has_block_shape && sizes.count != (size_t)rank)) return false;
+    if (rank < 1 || (blocks->has_block_shape && sizes.count != (size_t)rank)) return false;
     for (int axis = 0; axis < rank; axis++) {
         const int64_t size = blocks->has_block_shape ? elk_vector_integer(sizes, (size_t)axis)
                              : axis == rank - 1      ? elk_table_int32(details, BLOCKWISE_SIZE, 0)

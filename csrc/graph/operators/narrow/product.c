@@ -236,13 +236,21 @@ static elk_status read_quant_spec(const elk_step *step, elk_bytes spec, elk_stag
     return ELK_OK;
 }
 
-/* LiteRT's default kernels are asymmetric whatever the option says, but take no block shape. */
+/* XNNPACK is asymmetric whatever the option says. LiteRT's own kernels follow the option, and get
+ * the weights that XNNPACK does not take. */
+static bool follows_option(const elk_tensor *weights)
+{
+    if (weights->blocks) return weights->blocks->has_block_shape;
+    const bool has_whole_bytes = weights->shape.dims[1] % (8 / weights->narrow_bits) == 0;
+    const bool is_by_channel = weights->scale_count == (size_t)weights->shape.dims[0];
+    return !has_whole_bytes || (weights->narrow_bits == 2 && !is_by_channel);
+}
+
 static elk_status choose_rounding(const elk_step *step, elk_staging *staging)
 {
     const elk_bytes spec = quant_spec_of(step);
     if (spec.size) return read_quant_spec(step, spec, staging);
-    const elk_blocks *blocks = step->inputs[WEIGHTS]->blocks;
-    const bool is_symmetric = blocks && blocks->has_block_shape && is_fully_connected(step) &&
+    const bool is_symmetric = is_fully_connected(step) && follows_option(step->inputs[WEIGHTS]) &&
                               !elk_table_bool(step->options, FIELD_ASYMMETRIC, false);
     staging->rounding = is_symmetric ? ELK_ROWS_SYMMETRIC : ELK_ROWS_ASYMMETRIC;
     return ELK_OK;
