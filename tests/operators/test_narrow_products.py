@@ -189,6 +189,21 @@ def test_one_buffer_with_other_scales_is_packed_again():
     oracle.assert_outputs(file, inputs, expected * 2, **CLOSE)
 
 
+@pytest.mark.slow
+def test_expanded_weights_that_are_freed_leave_room_for_more():
+    """40 tensors of 64 MiB are more than a model may hold at once."""
+    model, side = Model(), 2**13
+    x, outputs = model.input((1, side), "int8", 1.0), []
+    ones = model.constant(np.full(side * side // 2, 0x11, np.uint8))
+    for _ in range(40):
+        weights = model.tensor((side, side), "int4", 1.0)
+        model.tensors[weights].buffer = model.tensors[ones].buffer
+        outputs.append(model.tensor((), "int8", side))
+        model.operator("FULLY_CONNECTED", [x, weights], outputs[-1:])
+    threes = np.full((1, side), 3, np.int8)
+    oracle.assert_close(oracle.run_elkhorn(model.build(outputs), [threes]), [threes] * 40)
+
+
 def test_row_of_zeros_gives_the_biases_and_one_with_a_nan_gives_nans():
     rng, model = np.random.default_rng(2), Model()
     biases, x = np.arange(8, dtype=np.float32), np.zeros((2, 32), np.float32)

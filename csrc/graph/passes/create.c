@@ -3,6 +3,10 @@
 
 #include "format/tflite/sparsity.h"
 
+/* Each entry point of a language model expands the same packed weights, and frees them again. Only
+ * one byte in this many then stays counted, which still bounds the time that a load takes. */
+enum { FREED_SHARE = 8 };
+
 /* What the pass knows of one tensor. */
 typedef struct tensor_use {
     bool has_value;
@@ -102,7 +106,7 @@ static bool may_give_handles(const elk_created_op *operation)
     return operation->op.code == ELK_OP_VAR_HANDLE || operation->op.code == ELK_OP_HASHTABLE;
 }
 
-static elk_status claim_operands(const pass *p, const elk_created_op *operation)
+static elk_status claim_inputs(const pass *p, const elk_created_op *operation)
 {
     const elk_operator *op = &operation->op;
     const uint32_t narrow = operation->definition ? operation->definition->narrow_inputs : 0;
@@ -112,6 +116,13 @@ static elk_status claim_operands(const pass *p, const elk_created_op *operation)
         if (!elk_has_bit(blockwise, i)) ELK_TRY(expect_no_blocks(p->tensors[op->inputs[i]]));
         ELK_TRY(claim_for_reading(p, op->inputs[i], elk_has_bit(narrow, i)));
     }
+    return ELK_OK;
+}
+
+static elk_status claim_operands(const pass *p, const elk_created_op *operation)
+{
+    const elk_operator *op = &operation->op;
+    ELK_TRY(claim_inputs(p, operation));
     for (size_t i = 0; i < op->intermediate_count; i++) {
         ELK_TRY(expect_supported(p->tensors[op->intermediates[i]]));
         ELK_TRY(expect_no_blocks(p->tensors[op->intermediates[i]]));
@@ -223,7 +234,9 @@ static void release_constants(const pass *p, const elk_created_op *operation, bo
         use->is_kept |= !is_gone && !elk_has_bit(operation->packed_inputs, i);
         if (--use->readers_left || use->is_kept || !use->folded.blocks) continue;
         elk_region_free(&use->folded);
-        p->function->tensors[input].data = NULL;
+        elk_tensor *tensor = &p->function->tensors[input];
+        tensor->data = NULL;
+        if (tensor->narrow_data) p->budget->bytes += tensor->bytes - tensor->bytes / FREED_SHARE;
     }
 }
 
