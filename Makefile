@@ -178,6 +178,7 @@ bench: $(VENV)/test.stamp install
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/shapes.py
+	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/usb.py
 	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/remote.py

@@ -8,7 +8,7 @@ import elkhorn
 from support.tflite_writer import Model
 
 BUILTINS = {name: code for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-del BUILTINS["CUSTOM"]
+del BUILTINS["CUSTOM"], BUILTINS["PLACEHOLDER_FOR_GREATER_OP_CODES"]
 
 # Those of LiteRT's own resolver, and those that its default delegate adds.
 CUSTOM = [
