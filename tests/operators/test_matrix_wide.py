@@ -68,11 +68,10 @@ def test_fully_connected(rng, b_type):
 def test_fully_connected_with_int16_weights(rng):
     for _ in range(CASES):
         layer, per_channel = LAYERS["FULLY_CONNECTED"](rng), rng.random() < 0.5
-        operands = operands_for(rng, layer, w_type="int16", per_channel=per_channel)
+        b_type = str(rng.choice(["int32", "int64"]))
+        operands = operands_for(rng, layer, w_type="int16", b_type=b_type, per_channel=per_channel)
         operands.w_zero = 0 if per_channel else between(rng, -9999, 9999)
-        if rng.random() < 0.5:
-            operands.b = np.int32(operands.b >> 4)
-        model, inputs = layer.write(operands, quantized_bias_type=operands.b.dtype.name)
+        model, inputs = layer.write(operands, quantized_bias_type=b_type)
         assert_operator(model, inputs, run_reference(model, inputs))
 
 

@@ -107,7 +107,9 @@ def wide_operands(
     return Operands(
         random_array(rng, x_shape, "int16"),
         w,
-        (rng.uniform(-1, 1, channels) * steps * 2**13).astype(b_type),
+        (rng.uniform(-1, 1, channels) * min(steps * 2**13, np.iinfo(b_type).max / 2)).astype(
+            b_type
+        ),
         x_scale=short(rng.uniform(1e-4, 2e-4)),
         w_scale=short(rng.uniform(1, 2, channels if per_channel else 1) / steps),
         y_scale=rng.uniform(1e-4, 3e-4),

@@ -42,9 +42,10 @@ static inline void append_steps(column *c, const void *values, size_t steps, siz
     c->step = step;
 }
 
-/* Appends up to CHUNK 8-bit weights that are `stride` apart, and zeros to the end of a step. */
-static void append_bytes(const packing *p, const uint8_t *weights, size_t count, size_t stride,
-                         column *c)
+/* Appends up to CHUNK 8-bit weights that are `stride` apart, and zeros to the end of a step.
+ * Inlined, its loops are not vectorised. */
+__attribute__((noinline)) static void append_bytes(const packing *p, const uint8_t *weights,
+                                                   size_t count, size_t stride, column *c)
 {
     const elk_panel_format *format = &p->layout.routines.format;
     const uint8_t flip = p->layout.weight_dtype == ELK_INT8 ? 0x80 : 0;
@@ -84,11 +85,11 @@ static void append_bytes(const packing *p, const uint8_t *weights, size_t count,
 static void append_words(const packing *p, const int16_t *weights, size_t count, size_t stride,
                          column *c)
 {
-    for (size_t i = 0; i < count; i += 2) {
-        const int16_t pair[] = {
-            weights[i * stride],
-            (int16_t)(i + 1 < count ? weights[(i + 1) * stride] : p->layer.weight_zero_point)};
-        append_steps(c, pair, 1, ELK_STEP_BYTES);
+    const int16_t zero = (int16_t)p->layer.weight_zero_point;
+    for (size_t i = 0; i < count; i += 2, c->step += c->step_stride) {
+        memcpy(c->step, &weights[i * stride], sizeof zero);
+        memcpy(c->step + c->second_half, i + 1 < count ? &weights[(i + 1) * stride] : &zero,
+               sizeof zero);
     }
 }
 

@@ -159,7 +159,7 @@ typedef struct elk_weight_rows {
 typedef struct elk_unpacked {
     const uint8_t *weights; /* a row of `depth` for each column; 63 bytes may be read after them */
     size_t depth;
-    size_t rows_left; /* in the whole matrix, from these on */
+    size_t rows_left; /* in the whole matrix from these on; its panels are adjacent too */
 
     /* Holds elk_unpacked_scratch_bytes(), which the kernel keeps until it has new input. */
     uint8_t *scratch;
@@ -197,7 +197,8 @@ typedef struct elk_matrix_kernels {
      * gives and int8 weights, and stores floats. The wide ones take int16 inputs. */
     elk_matrix_routines hybrid, wide_by_bytes, wide_by_words, wide_depthwise;
 
-    /* A hybrid product of dense rows, whose panel has no steps. */
+    /* A hybrid product of dense rows, each with a coding, whose panel has no steps. It takes no
+     * `output_offsets`. */
     void (*product_unpacked)(const elk_product *product, const elk_unpacked *unpacked);
 
     /* For dense rows of floats, after which these may read 63 bytes. `quantize` writes values of

@@ -82,27 +82,35 @@ INLINE void store_real_tile(const elk_product *p, tile_output out, tile_shape sh
     }
 }
 
-/* The results for vector `v` of a hybrid panel. Inputs that are bytes still have their zero point.
- */
-INLINE vector hybrid_reals(vector sums, const uint8_t *panel, int vectors, int v,
-                           const elk_row_coding *coding)
+/* The header of one vector of a hybrid panel. */
+typedef struct hybrid_header {
+    floats biases, scales;
+    uints weight_sums;
+} hybrid_header;
+
+INLINE hybrid_header load_hybrid_header(const uint8_t *panel, int vectors, int v)
+{
+    return (hybrid_header){(floats)load(panel_vector(panel, vectors, ELK_PANEL_BIASES, v)),
+                           (floats)load(panel_vector(panel, vectors, ELK_PANEL_SCALES, v)),
+                           (uints)load(panel_vector(panel, vectors, ELK_PANEL_WEIGHT_SUMS, v))};
+}
+
+/* Inputs that are bytes still have their zero point. */
+INLINE vector hybrid_reals(vector sums, const hybrid_header *header, const elk_row_coding *coding)
 {
     uints centered = (uints)sums;
     if (WEIGHT_BYTES == 1)
-        centered -= (uints)load(panel_vector(panel, vectors, ELK_PANEL_WEIGHT_SUMS, v)) *
-                    (uint32_t)(coding->zero + (SIGNED_BYTES ? INT8_MIN : 0));
-    const floats scales = (floats)load(panel_vector(panel, vectors, ELK_PANEL_SCALES, v));
-    const floats biases = (floats)load(panel_vector(panel, vectors, ELK_PANEL_BIASES, v));
-    return (vector)(__builtin_convertvector((ints)centered, floats) * coding->scale * scales +
-                    biases);
+        centered -= header->weight_sums * (uint32_t)(coding->zero + (SIGNED_BYTES ? INT8_MIN : 0));
+    const floats reals = __builtin_convertvector((ints)centered, floats);
+    return (vector)(reals * coding->scale * header->scales + header->biases);
 }
 
 INLINE void scale_hybrid_tile(const elk_product *p, size_t row, tile_shape shape, tile_sums sums)
 {
     UNROLLED (v, shape.vectors) {
+        const hybrid_header header = load_hybrid_header(p->panel, shape.vectors, v);
         UNROLLED (r, shape.rows)
-            sums[r][v] = pinned(hybrid_reals(sums[r][v], p->panel, shape.vectors, v,
-                                             elk_product_coding(p, row + r)));
+            sums[r][v] = pinned(hybrid_reals(sums[r][v], &header, elk_product_coding(p, row + r)));
     }
 }
 

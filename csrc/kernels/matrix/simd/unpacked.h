@@ -24,13 +24,14 @@ typedef struct column_vector {
     /* LANES rows of weights to fetch meanwhile. Rows this short defeat the processor's prefetcher.
      */
     const uint8_t *upcoming;
-    int vectors, v; /* in the panel, and which this is */
+    hybrid_header header;
+    uint8_t *output; /* of the first row */
 } column_vector;
 
 INLINE void store_columns(const elk_product *p, const column_vector *c, size_t row, vector sums)
 {
-    const vector reals = hybrid_reals(sums, p->panel, c->vectors, c->v, elk_product_coding(p, row));
-    store_part(elk_product_output(p, row) + c->v * VECTOR_BYTES, clamp_real(reals, &p->stage), 0, 1,
+    const vector reals = hybrid_reals(sums, &c->header, &p->codings[row]);
+    store_part(c->output + row * p->output_stride, clamp_real(reals, &p->stage), 0, 1,
                c->count * sizeof(float));
 }
 
@@ -180,11 +181,12 @@ INLINE void multiply_swapped(const elk_product *p, const elk_unpacked *u, const 
         UNROLLED (v, BLOCK_VECTORS) {
             if (block_vectors(p, block) == v + 1) multiply_block(panel, v + 1, u->depth, c, sums);
         }
-        for (size_t row = block; row < elk_min_size(p->rows, block + BLOCK_ROWS); row += 4) {
+        const size_t end = elk_min_size(p->rows, block + BLOCK_ROWS);
+        for (size_t row = block; row < end; row += 4) {
             vector fours[4];
             load_transposed(spilled, (row - block) * sizeof(int32_t), fours);
             UNROLLED (k, 4) {
-                if (row + k < p->rows) store_columns(p, c, row + k, fours[k]);
+                if (row + k < end) store_columns(p, c, row + k, fours[k]);
             }
         }
     }
@@ -194,11 +196,18 @@ static void product_unpacked(const elk_product *shared, const elk_unpacked *u)
 {
     const elk_product p = *shared; /* a copy, so that the stores cannot alias it */
     const bool is_swapped = p.rows > MOST_DOTTED_ROWS;
+    /* This panel's header and the next one's would each stall the loop below. */
+    const size_t header_bytes =
+        elk_min_size(2 * p.columns, u->rows_left) * ELK_PANEL_STEPS * ELK_STEP_BYTES;
+    for (size_t at = 0; at < header_bytes; at += ELK_ALIGNMENT) __builtin_prefetch(p.panel + at);
     if (is_swapped && u->has_new_input) transpose_inputs(shared, u);
-    column_vector c = {.vectors = (int)elk_divide_up(p.columns, LANES)};
-    for (; c.v < c.vectors; c.v++) {
-        const size_t first = (size_t)c.v * LANES;
+    const int vectors = (int)elk_divide_up(p.columns, LANES);
+    for (int v = 0; v < vectors; v++) {
+        const size_t first = (size_t)v * LANES;
+        column_vector c;
         c.count = elk_min_size(p.columns - first, LANES);
+        c.header = load_hybrid_header(p.panel, vectors, v);
+        c.output = p.output + first * sizeof(float);
         point_to_rows(u->weights + first * u->depth, u->depth, c.count, c.weights);
         const bool is_last = first + (size_t)2 * LANES > u->rows_left;
         c.upcoming = is_last ? u->scratch : u->weights + (first + LANES) * u->depth;
@@ -208,9 +217,10 @@ static void product_unpacked(const elk_product *shared, const elk_unpacked *u)
             dot_rows(&p, u->depth, &c, row, 1);
             continue;
         }
-        const size_t panel_bytes =
-            elk_round_up(p.rows, LANES) * depth_steps(u->depth) * ELK_STEP_BYTES;
-        if (WEIGHT_BYTES == 2) widen_columns(&c, u->depth, u->scratch + panel_bytes);
+        if (WEIGHT_BYTES == 2) {
+            const size_t steps = elk_round_up(p.rows, LANES) * depth_steps(u->depth);
+            widen_columns(&c, u->depth, u->scratch + steps * ELK_STEP_BYTES);
+        }
         multiply_swapped(&p, u, &c);
     }
 }
