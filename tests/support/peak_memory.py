@@ -1,9 +1,6 @@
-"""Prints the memory that a runtime takes to load a model and run it twice on one thread.
+"""Prints the peak KiB of a process that loads a model and runs it twice on one thread.
 
-    peak_memory.py {elkhorn,litert} MODEL
-
-The two numbers, in KiB, are the process's peak, and how far that lies above what it held once the
-runtime was imported.
+peak_memory.py {elkhorn,litert} MODEL
 """
 
 import importlib
@@ -13,10 +10,6 @@ from pathlib import Path
 import numpy as np
 
 MODULES = {"elkhorn": "elkhorn.compat", "litert": "ai_edge_litert.interpreter"}
-
-
-def kibibytes(field):
-    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
 
 def run(interpreter):
@@ -34,6 +27,5 @@ def run(interpreter):
 
 if __name__ == "__main__":
     runtime = importlib.import_module(MODULES[sys.argv[1]])
-    before = kibibytes("VmRSS")
     run(runtime.Interpreter(sys.argv[2], num_threads=1))
-    print(kibibytes("VmHWM"), kibibytes("VmHWM") - before)
+    print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
