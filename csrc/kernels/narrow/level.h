@@ -110,14 +110,15 @@ INLINE void sum_block(const block *b, tile t, uints sums[][PANEL_VECTORS])
         UNROLLED (r, t.rows * sets_for(t))
             UNROLLED (v, t.vectors)
                 partials[r][v] = begin_partial(r < t.rows ? sums[r][v] : all_uints(0));
-        const size_t end = PARTIAL_STEPS ? elk_min_size(step + PARTIAL_STEPS, b->steps) : b->steps;
+        const size_t end =
+            PARTIAL_STEPS > 0 ? elk_min_size(step + PARTIAL_STEPS, b->steps) : b->steps;
         do add_step(b, t, step, partials);
         while (++step < end);
         UNROLLED (v, t.vectors) {
             UNROLLED (r, t.rows) sums[r][v] = end_partial(sums[r][v], partials[r][v]);
             if (sets_for(t) > 1) sums[0][v] += end_partial(all_uints(0), partials[1][v]);
         }
-    } while (PARTIAL_STEPS && step < b->steps);
+    } while (PARTIAL_STEPS > 0 && step < b->steps);
     UNROLLED (r, t.rows)
         UNROLLED (v, t.vectors) sums[r][v] = pinned(sums[r][v]);
 }
@@ -175,7 +176,7 @@ INLINE void store_results(const elk_narrow_product *p, tile t, floats totals[][P
 /* Where the sums need all the registers, this keeps the compiler from giving the totals any. */
 INLINE void keep_in_memory(tile t, floats totals[][PANEL_VECTORS])
 {
-    const bool is_crowded = t.rows == TILE_ROWS && (PARTIAL_STEPS || t.rows * t.vectors > 12);
+    const bool is_crowded = t.rows == TILE_ROWS && (PARTIAL_STEPS > 0 || t.rows * t.vectors > 12);
     if (is_crowded) __asm__ volatile("" : : "r"(totals) : "memory");
 }
 
