@@ -8,25 +8,13 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import elkhorn
 from support import model_variants
+from support.random_arrays import random_array as random_array
 
 THREAD_COUNTS = (1, 3)
 
 # Variants are slow to write, so they are tried for each test's first model and one in this many.
 VARIED_ONE_IN = 10
 _tests_seen = set()
-
-
-def random_array(rng, shape, dtype):
-    """8-bit and 16-bit integers over their whole range; wider ones and reals of modest size."""
-    dtype = np.dtype(dtype)
-    if dtype.kind == "c":
-        return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape), dtype)
-    if dtype.kind == "f":
-        return np.asarray(rng.standard_normal(shape), dtype)
-    if dtype.kind == "b":
-        return np.asarray(rng.integers(0, 2, shape), dtype)
-    limits = np.iinfo(dtype if dtype.itemsize <= 2 else f"{dtype.kind}2")
-    return np.asarray(rng.integers(limits.min, limits.max, shape, endpoint=True), dtype)
 
 
 def run_reference(model, inputs):

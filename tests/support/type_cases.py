@@ -9,7 +9,7 @@ from typing import NamedTuple
 import ml_dtypes  # noqa: F401 (it gives NumPy the names of bfloat16 and float8)
 import numpy as np
 
-from support.oracle import random_array
+from support.random_arrays import random_array
 from support.tflite_writer import Model
 
 SHAPE = (1, 2, 3, 4)
