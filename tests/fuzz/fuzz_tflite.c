@@ -1,8 +1,11 @@
 /* A .tflite file is refused or runs, at any kernel level, and each step keeps to its own memory.
  *
  * Tensors share one arena, so all of it that a step has no business with is poisoned meanwhile.
- * That needs a model that is one plan. Others run each entry twice, for a bounded number of steps.
+ * The results must not depend on what that memory held before, or on the number of threads. Both
+ * checks need a model that is one plan. Others run each entry twice, for a bounded number of steps.
  */
+#include <math.h>
+
 #include "elkhorn/model_file.h"
 #include "graph/frame.h"
 #include "graph/interpreter.h"
@@ -77,27 +80,57 @@ static elk_status allocate_string_bytes(void *user_data, size_t size, char **out
     return size <= sizeof bytes ? ELK_OK : elk_fail(ELK_INVALID_ARGUMENT, "too long");
 }
 
-static void run_fenced(elk_frame *frame, const elk_plan *plan, const elk_description *description,
-                       uint64_t *seed)
+/* The arena and the outputs start as `garbage`. */
+static elk_status run_fenced(elk_frame *frame, fence around, const elk_description *description,
+                             const operands *given, elk_thread_pool *pool, uint8_t garbage)
 {
-    operands given = create_operands(description, 1, seed);
+    if (around.arena) memset(around.arena, garbage, around.plan->arena_bytes);
+    for (size_t i = 0; i < description->summary.output_count; i++)
+        memset(given->outputs[i], garbage, description->outputs[i].bytes);
     const elk_invocation invocation = {.entry = ELK_MAIN_ENTRY,
-                                       .inputs = given.inputs,
-                                       .outputs = given.outputs,
+                                       .inputs = given->inputs,
+                                       .outputs = given->outputs,
                                        .allocate_string_bytes = allocate_string_bytes};
     CHECK_OK(elk_frame_begin(frame, &invocation));
-    fence around = {plan, interpreter_of(frame)->arena};
-    const elk_run_context context = {.after_step = poison ? after_step : NULL,
-                                     .user_data = &around};
+    const elk_run_context context = {
+        .pool = pool, .after_step = poison ? after_step : NULL, .user_data = &around};
 
     const size_t allocations_before = allocations;
     const elk_operator *external;
     const elk_status status = elk_frame_advance(frame, &context, &external);
     CHECK(status == ELK_OK || status == ELK_INVALID_ARGUMENT);
-    if (!description->summary.stateful) CHECK_EQUAL(allocations, allocations_before);
+    if (!description->summary.stateful && !pool) CHECK_EQUAL(allocations, allocations_before);
     CHECK(!poison || allocations > 0); /* or the hook is not called, and proves nothing */
-    if (poison) unpoison(around.arena, plan->arena_bytes);
-    elk_region_free(&given.memory);
+    if (poison) unpoison(around.arena, around.plan->arena_bytes);
+    return status;
+}
+
+/* Which NaN comes of several depends on the order of an instruction's operands. */
+static void check_same(const elk_tensor_info *tensor, const void *first, const void *second)
+{
+    if (!memcmp(first, second, tensor->bytes)) return;
+    CHECK(tensor->dtype == ELK_FLOAT32);
+    const float *a = first, *b = second;
+    for (size_t i = 0; i < tensor->element_count; i++)
+        CHECK(a[i] == b[i] || (isnan(a[i]) && isnan(b[i])));
+}
+
+static void run_twice(elk_frame *frame, const elk_plan *plan, const elk_description *description,
+                      int threads, uint64_t *seed)
+{
+    uint64_t same_seed = *seed;
+    operands first = create_operands(description, 1, seed);
+    operands second = create_operands(description, 1, &same_seed);
+    elk_thread_pool *pool;
+    CHECK_OK(elk_thread_pool_create(threads, &pool));
+    const fence around = {plan, interpreter_of(frame)->arena};
+    const elk_status status = run_fenced(frame, around, description, &first, NULL, 0x11);
+    CHECK_EQUAL(run_fenced(frame, around, description, &second, pool, 0xFE), status);
+    for (size_t i = 0; status == ELK_OK && i < description->summary.output_count; i++)
+        check_same(&description->outputs[i], first.outputs[i], second.outputs[i]);
+    elk_thread_pool_destroy(pool);
+    elk_region_free(&second.memory);
+    elk_region_free(&first.memory);
 }
 
 typedef struct bounded_run {
@@ -182,7 +215,7 @@ static bool is_small(const elk_inferred_shapes *shapes)
     return true;
 }
 
-static void run(elk_module *module, const elk_description *description, uint64_t *seed)
+static void run(elk_module *module, const elk_description *description, int threads, uint64_t *seed)
 {
     const elk_inferred_shapes *shapes = &module->graphs[0].described;
     const bool has_main_graph = module->entries[0].refusal.status == ELK_OK;
@@ -192,7 +225,7 @@ static void run(elk_module *module, const elk_description *description, uint64_t
     CHECK_OK(elk_frame_create(module, &frame));
     CHECK_OK(elk_instance_create(module->variable_count, &instance));
     if (has_main_graph && shapes->function->stage_count == 1 && shapes->plans[0])
-        run_fenced(frame, shapes->plans[0], description, seed);
+        run_twice(frame, shapes->plans[0], description, threads, seed);
     for (int round = 0; round < 2; round++) {
         run_entry(module, frame, instance, description, seed);
         for (size_t i = 0; i < description->summary.entry_point_count; i++)
@@ -216,7 +249,8 @@ static elk_status load_and_run(const elk_model *model, uint64_t *seed)
         status = elk_module_create(model, &options, &module);
     }
     if (status == ELK_OK) status = elk_module_describe(module, &description);
-    if (status == ELK_OK && !options.is_for_inspection) run(module, description, seed);
+    if (status == ELK_OK && !options.is_for_inspection)
+        run(module, description, options.threads, seed);
     elk_description_free(description);
     elk_module_destroy(module);
     return status;

@@ -34,7 +34,6 @@ FLOAT, BYTES = ["float32"], ["uint8", "int8"]
 QUANTIZED = [*BYTES, "int16"]
 NUMBERS = [*FLOAT, *QUANTIZED, "int32", "int64"]
 
-# The writer leaves out an option that has its default, and a mutation changes only what is there.
 RELU = {"fused_activation_function": "RELU6"}
 STRIDES = {"padding": "VALID", "stride_w": 2, "stride_h": 1, **RELU}
 DILATED = {"dilation_w_factor": 2, "dilation_h_factor": 2, **STRIDES}

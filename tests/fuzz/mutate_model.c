@@ -11,10 +11,13 @@ enum { MODEL_CODES = 1, MODEL_SUBGRAPHS = 2, MODEL_BUFFERS = 4, BUFFER_DATA = 0 
 enum { CODE_NARROW = 0, CODE_WIDE = 3 };
 enum { GRAPH_TENSORS = 0, GRAPH_INPUTS = 1, GRAPH_OUTPUTS = 2, GRAPH_OPERATORS = 3 };
 enum { TENSOR_SHAPE = 0, TENSOR_TYPE = 1, TENSOR_BUFFER = 2, TENSOR_QUANTIZATION = 4 };
-enum { QUANTIZATION_SCALES = 2, QUANTIZATION_ZERO_POINTS = 3 };
+enum { TENSOR_SIGNATURE = 7 };
+enum { QUANTIZATION_SCALES = 2, QUANTIZATION_ZERO_POINTS = 3, QUANTIZATION_BLOCKS = 5 };
+enum { QUANTIZATION_DIMENSION = 6, BLOCKS_SHAPE = 3 };
 enum { OPERATOR_INPUTS = 1, OPERATOR_OUTPUTS = 2, OPERATOR_OPTIONS = 4, OPERATOR_CUSTOM = 5 };
+enum { OPERATOR_INTERMEDIATES = 8, OPERATOR_OPTIONS_2 = 12 };
 
-enum { WORD = 4, MOST_OPTIONS = 8, MOST_CODE = 160 };
+enum { WORD = 4, MOST_OPTIONS = 8, MOST_CODE = 209, MOST_TYPE = 22 };
 
 typedef struct editor {
     uint8_t *data;
@@ -118,15 +121,16 @@ static void change_dimension(editor *edit)
 
 static void change_type(editor *edit)
 {
-    static const uint8_t types[] = {0, 1, 2, 3, 4, 6, 7, 9, 13};
     const elk_table chosen = any_table(edit, edit->graph, GRAPH_TENSORS);
-    const uint8_t old = elk_table_uint8(chosen, TENSOR_TYPE, 0), new = PICK(edit, types);
+    const int old = elk_table_uint8(chosen, TENSOR_TYPE, 0), new = between(edit, 0, MOST_TYPE);
     store(edit, field_at(chosen, TENSOR_TYPE), new, 1);
+    lengthen_data(edit, chosen);
     const elk_vector tensors = words_of(edit->graph, GRAPH_TENSORS);
     for (size_t i = 0, count = between(edit, 0, 1) ? tensors.count : 0; i < count; i++) {
         const elk_table tensor = elk_vector_table(tensors, i);
-        if (elk_table_uint8(tensor, TENSOR_TYPE, 0) == old)
-            store(edit, field_at(tensor, TENSOR_TYPE), new, 1);
+        if (elk_table_uint8(tensor, TENSOR_TYPE, 0) != old) continue;
+        store(edit, field_at(tensor, TENSOR_TYPE), new, 1);
+        lengthen_data(edit, tensor);
     }
 }
 
@@ -140,6 +144,18 @@ static void change_quantization(editor *edit)
     else
         store(edit, any_element(edit, elk_table_vector(table, QUANTIZATION_ZERO_POINTS, 8)),
               PICK(edit, zero_points), 8);
+}
+
+/* How the scales are spread over a tensor. */
+static void change_blocks(editor *edit)
+{
+    const elk_table table =
+        elk_table_child(any_table(edit, edit->graph, GRAPH_TENSORS), TENSOR_QUANTIZATION);
+    const elk_table blocks = elk_table_child(table, QUANTIZATION_BLOCKS);
+    const size_t positions[] = {field_at(table, QUANTIZATION_DIMENSION),
+                                field_at(blocks, between(edit, 0, BLOCKS_SHAPE - 1)),
+                                any_element(edit, words_of(blocks, BLOCKS_SHAPE))};
+    store(edit, PICK(edit, positions), some_integer(edit), WORD);
 }
 
 /* Mostly near its start, since shapes, axes and paddings are short. */
@@ -163,13 +179,30 @@ static void change_option(editor *edit)
           position % WORD ? 1 : WORD);
 }
 
+/* Most of the second kind of options are lists of int64. */
+static void change_option_2(editor *edit)
+{
+    const elk_table options =
+        elk_table_child(any_table(edit, edit->graph, GRAPH_OPERATORS), OPERATOR_OPTIONS_2);
+    const int field = between(edit, 0, MOST_OPTIONS - 1);
+    const elk_vector list = elk_table_vector(options, field, sizeof(int64_t));
+    const int64_t value = some_integer(edit) * (between(edit, 0, 15) ? 1 : INT64_C(1) << 32);
+    if (!list.count)
+        store(edit, field_at(options, field), value, field_at(options, field) % WORD ? 1 : WORD);
+    else if (between(edit, 0, 7))
+        store(edit, any_element(edit, list), value, sizeof value);
+    else
+        store(edit, list.position - WORD, between(edit, 0, (int)list.count + 1), WORD);
+}
+
 static elk_vector any_operands(editor *edit)
 {
     const elk_table op = any_table(edit, edit->graph, GRAPH_OPERATORS);
-    switch (between(edit, 0, 5)) {
+    switch (between(edit, 0, 7)) {
     case 0: return words_of(edit->graph, GRAPH_INPUTS);
     case 1: return words_of(edit->graph, GRAPH_OUTPUTS);
     case 2: return words_of(op, OPERATOR_OUTPUTS);
+    case 3: return words_of(op, OPERATOR_INTERMEDIATES);
     default: return words_of(op, OPERATOR_INPUTS);
     }
 }
@@ -185,6 +218,7 @@ static void change_length(editor *edit)
     const elk_table tensor = any_table(edit, edit->graph, GRAPH_TENSORS);
     const elk_vector vectors[] = {
         any_operands(edit), words_of(tensor, TENSOR_SHAPE), words_of(tensor, TENSOR_SHAPE),
+        words_of(tensor, TENSOR_SIGNATURE),
         words_of(elk_table_child(tensor, TENSOR_QUANTIZATION), QUANTIZATION_SCALES)};
     const elk_vector vector = PICK(edit, vectors);
     if (vector.reader)
@@ -222,7 +256,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
         change_quantization, change_constant,  change_constant,
         change_option,       change_option,    rewire,
         change_length,       change_operator,  change_quantization,
-        change_small_number};
+        change_small_number, change_blocks,    change_option_2};
     editor edit = {.data = data, .reader = {.data = data, .size = size}, .seed = seed};
     if (size < (size_t)2 * WORD || between(&edit, 0, 7) == 0)
         return LLVMFuzzerMutate(data, size, capacity);

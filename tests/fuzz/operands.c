@@ -37,6 +37,12 @@ static void fill(uint8_t *bytes, size_t count, size_t element_bytes, uint64_t *s
     }
 }
 
+/* Neither kind of fill() has reals of an ordinary size. */
+static void fill_reals(float *reals, size_t count, uint64_t *seed)
+{
+    for (size_t i = 0; i < count; i++) reals[i] = (float)random_between(seed, -32, 32) / 8;
+}
+
 /* Each has memory of exactly its size, and few letters, so that some are equal. */
 static void fill_strings(elk_region *memory, elk_string *strings, size_t count, uint64_t *seed)
 {
@@ -63,6 +69,8 @@ static void **create_buffers(elk_region *memory, const elk_tensor_info *tensors,
         const size_t elements = batch * tensors[i].element_count;
         if (seed && tensors[i].dtype == ELK_STRING)
             fill_strings(memory, buffers[i], elements, seed);
+        else if (seed && tensors[i].dtype == ELK_FLOAT32 && random_between(seed, 0, 1))
+            fill_reals(buffers[i], elements, seed);
         else if (seed)
             fill(buffers[i], elements, elk_dtype_size(tensors[i].dtype), seed);
     }

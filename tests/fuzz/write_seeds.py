@@ -10,6 +10,7 @@ from flatbuffers import flexbuffers
 
 from fuzz import model_seeds
 from support import protocol
+from support.tflite_writer import Model
 
 
 def flexbuffer():
@@ -98,6 +99,7 @@ def usb():
 
 
 def main(root):
+    Model.writes_defaults = True  # a mutation changes only what is there
     for make in (model_seeds.tflite, model_seeds.dwn1, flexbuffer, signature, wire, usb):
         folder = root / make.__name__
         folder.mkdir(parents=True, exist_ok=True)

@@ -102,6 +102,8 @@ class _AlignedBuffer(schema.BufferT):
 class Model:
     """One subgraph under construction."""
 
+    writes_defaults = False  # whether files also hold the fields that have their default value
+
     def __init__(self, main=None):
         self.tensors = []
         self.operators = []
@@ -229,5 +231,6 @@ class Model:
             code.customCode, code.version = custom_name, version
             model.operatorCodes.append(code)
         builder = flatbuffers.Builder()
+        builder.ForceDefaults(self.writes_defaults)
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
