@@ -15,6 +15,10 @@ typedef struct elk_dynamic_step {
     elk_array_store *store;
     elk_variables *variables;
 
+    /* Set by `perform`: the bytes of strings that it read or wrote, which count towards the run's
+     * limit of work. The graph counts one pass over the operands' elements itself. */
+    size_t text_bytes;
+
     /* Runs a subgraph that `create` has checked with elk_step_callee(), and replaces `outputs` by
      * its results. They may be the same arrays as `inputs`. It polls for the request's end, and
      * bounds the run's work and depth. */

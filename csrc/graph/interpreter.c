@@ -207,16 +207,23 @@ static elk_status run_callee(elk_interpreter *interpreter, const elk_array *inpu
     return ELK_OK;
 }
 
-static elk_status call_function(elk_interpreter *interpreter, const elk_function *function,
-                                const elk_array *inputs, elk_array *outputs)
+/* A plan checks its own work. This is for the sum of plans and dynamic steps. */
+static elk_status expect_work_left(const elk_interpreter *interpreter)
 {
-    interpreter->work +=
-        WORK_OF_A_STEP + (uint64_t)WORK_OF_A_BYTE * sizeof(elk_array) * function->slot_count;
     ELK_SUPPORT(
         interpreter->work <= ELK_MAX_MULTIPLY_ADDS,
         "the model has done more than the limit of %llu multiply-adds in one run, or as much "
         "other work: a loop may never end",
         (unsigned long long)ELK_MAX_MULTIPLY_ADDS);
+    return ELK_OK;
+}
+
+static elk_status call_function(elk_interpreter *interpreter, const elk_function *function,
+                                const elk_array *inputs, elk_array *outputs)
+{
+    interpreter->work +=
+        WORK_OF_A_STEP + (uint64_t)WORK_OF_A_BYTE * sizeof(elk_array) * function->slot_count;
+    ELK_TRY(expect_work_left(interpreter));
     ELK_TRY(elk_report_step(interpreter->context, ELK_NONE));
     ELK_TRY(elk_interpreter_enter(interpreter, function));
     const elk_status status = run_callee(interpreter, inputs, outputs);
@@ -257,6 +264,7 @@ static elk_status perform(elk_interpreter *interpreter, const elk_created_op *op
     for (size_t i = 0; i < op->input_count; i++)
         ELK_TRY(elk_interpreter_read(interpreter, op->inputs[i], &operands[i]));
     const elk_status status = operation->definition->perform(&run.step);
+    interpreter->work += (uint64_t)WORK_OF_A_BYTE * run.step.text_bytes;
     /* Naming every caller would push the cause out of the message. */
     if (status != ELK_OK)
         return run.has_callee_failed ? status : elk_operation_fail(operation, status);
@@ -294,6 +302,7 @@ static elk_status run_dynamic(elk_interpreter *interpreter, const elk_created_op
         elk_array_release(&interpreter->store, &operands[i]);
     }
     ELK_TRY(status);
+    ELK_TRY(expect_work_left(interpreter));
     return elk_report_step(interpreter->context,
                            interpreter->depth == 1 ? operation->plan_index : ELK_NONE);
 }

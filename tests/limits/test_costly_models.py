@@ -77,6 +77,24 @@ def test_the_work_of_all_operators_counts_together(capped, add, count):
         capped(count_steps, model.build(outputs))
 
 
+def run_on_zeros(model):
+    package = elkhorn.open("cpu", threads=1).load(model)
+    package.run([np.zeros(tensor.shape, tensor.dtype) for tensor in package.inputs])
+
+
+def test_work_counts_across_operators_that_cut_the_plan(capped):
+    """Each decoder counts for the worst case, and is quick because no score is high enough."""
+    model, outputs = Model(), []
+    inputs = [model.input(shape, "float32") for shape in ([1, 2**16, 4], [1, 2**16, 1], [2**16, 4])]
+    options = {"max_detections": 2**16, "nms_score_threshold": 1.0, **DETECTION}
+    for _ in range(1025):
+        count = decode(model, "TFLite_Detection_PostProcess", inputs, **options)
+        outputs.append(model.tensor((), "int64"))
+        model.operator("WHERE", [count], outputs[-1:])
+    with pytest.raises(elkhorn.UnsupportedError, match="limit of 4398046511104 multiply-adds"):
+        capped(run_on_zeros, model.build(outputs))
+
+
 def test_outputs_are_bounded_together(capped):
     model = Model()
     x = model.input((), "float32")

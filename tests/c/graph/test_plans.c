@@ -1,5 +1,6 @@
-/* What is made once and reused: packed weights and plans. */
+/* What is made once and reused (packed weights and plans), and what a run counts as work. */
 #include "graph/frame.h"
+#include "graph/interpreter.h"
 #include "graph/module_parts.h"
 #include "model_file.h"
 
@@ -101,9 +102,29 @@ static void test_weights_are_packed_once_for_every_shape_and_entry_point(void)
     unload(&it);
 }
 
+/* Otherwise an endless loop around one would take months to meet the limit. */
+static void test_operators_that_read_strings_count_their_bytes_as_work(void)
+{
+    enum { TEXT_BYTES = 1 << 16, WORK_OF_A_BYTE = 8 };
+    static const char *const paths[] = {"skip_gram.tflite", "find.tflite"};
+    for (size_t i = 0; i < ELK_COUNT_OF(paths); i++) {
+        const loaded it = load(paths[i]);
+        int32_t result;
+        const elk_invocation invocation = {
+            .entry = ELK_MAIN_ENTRY, .allocate_output = give_buffer, .user_data = &result};
+        const elk_operator *external;
+        CHECK_OK(elk_frame_begin(it.frame, &invocation));
+        CHECK_OK(elk_frame_advance(it.frame, &(elk_run_context){0}, &external));
+        /* A frame begins with its interpreter. */
+        CHECK_EQUAL(((const elk_interpreter *)it.frame)->work / WORK_OF_A_BYTE / TEXT_BYTES, 1);
+        unload(&it);
+    }
+}
+
 int main(void)
 {
     RUN(test_a_shape_that_was_seen_before_costs_no_new_plan);
     RUN(test_weights_are_packed_once_for_every_shape_and_entry_point);
+    RUN(test_operators_that_read_strings_count_their_bytes_as_work);
     return 0;
 }

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from support import lookup_cases
 from support.open_models import apply, doubler
 from support.tflite_writer import Model
 
@@ -36,6 +37,22 @@ def two_products():
     return model.build(model.outputs)
 
 
+def reading_text(operator):
+    """Has no input, and reads a string of 64 KiB whose result is small."""
+    model, text = Model(), lookup_cases.strings([b"a" * 2**16])
+    if operator == "SKIP_GRAM":
+        result = model.tensor((), "string")
+        model.operator(operator, [model.constant(text)], [result], ngram_size=2)
+    else:
+        start = lookup_cases.initializer(model, lookup_cases.strings([b"a"]), np.array([1]))
+        model.operator("CALL_ONCE", [], [], init_subgraph_index=start)
+        handle = lookup_cases.table_handle(model, "string")
+        result = lookup_cases.find(model, handle, model.constant(text), np.array(-1))[0]
+    return model.build([apply(model, "SHAPE", [result], (1,), "int32")])
+
+
+Path("skip_gram.tflite").write_bytes(reading_text("SKIP_GRAM"))
+Path("find.tflite").write_bytes(reading_text("HASHTABLE_FIND"))
 Path("doubler.tflite").write_bytes(doubler())
 Path("two_products.tflite").write_bytes(two_products())
 Path("external.tflite").write_bytes(with_external_step())

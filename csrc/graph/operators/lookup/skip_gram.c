@@ -117,6 +117,7 @@ static elk_status perform_skip_gram(elk_dynamic_step *step)
     ELK_SUPPORT(sentence.size <= MAX_GRAM_BYTES, "its sentence has %zu bytes, and the limit is %d",
                 sentence.size, MAX_GRAM_BYTES);
     const size_t count = split(sentence, NULL);
+    step->text_bytes = sentence.size;
     walk w = {.options = *(const gram_options *)step->created, .word_count = (int64_t)count};
     if (w.options.size <= 0 || w.options.size > w.word_count) return allocate_grams(step, 0);
 
@@ -127,6 +128,7 @@ static elk_status perform_skip_gram(elk_dynamic_step *step)
     w.words = words;
     w.chosen = (int32_t *)(words + split(sentence, words));
     const elk_status status = write_grams(step, &w);
+    step->text_bytes += bytes + w.text_bytes;
     elk_array_release(step->store, &memory);
     return status;
 }

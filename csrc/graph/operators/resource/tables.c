@@ -124,12 +124,14 @@ static elk_status create_find(elk_step *step)
     return elk_expect_output(step, 0, step->inputs[IN_DEFAULT]->dtype);
 }
 
-static elk_status find_numbers(const elk_dictionary *dictionary, const elk_array *keys,
+static elk_status find_numbers(elk_dynamic_step *step, const elk_dictionary *dictionary,
                                int64_t fallback, int64_t *numbers)
 {
+    const elk_array *keys = &step->inputs[IN_KEYS];
     const elk_string *strings = keys->data;
     const size_t count = keys->bytes / sizeof *strings;
-    ELK_SUPPORT(elk_strings_size(strings, count) <= ELK_MAX_TENSOR_BYTES,
+    step->text_bytes = elk_strings_size(strings, count);
+    ELK_SUPPORT(step->text_bytes <= ELK_MAX_TENSOR_BYTES,
                 "its keys have more than the limit of %d bytes", ELK_MAX_TENSOR_BYTES);
     for (size_t i = 0; i < count; i++)
         numbers[i] = elk_dictionary_find_number(dictionary, strings[i], fallback);
@@ -152,7 +154,7 @@ static elk_status perform_find(elk_dynamic_step *step)
     ELK_TRY(elk_array_allocate(step->store, &step->outputs[0], fallback->dtype, &keys->shape));
     void *output = (void *)step->outputs[0].data;
     if (keys->dtype == ELK_STRING)
-        return find_numbers(dictionary, keys, *(const int64_t *)fallback->data, output);
+        return find_numbers(step, dictionary, *(const int64_t *)fallback->data, output);
     for (size_t i = 0; i < count; i++)
         ((elk_string *)output)[i] = elk_dictionary_find_string(
             dictionary, ((const int64_t *)keys->data)[i], *(const elk_string *)fallback->data);
