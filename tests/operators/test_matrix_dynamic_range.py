@@ -21,25 +21,22 @@ def assert_within_rounding(got, wanted):
     assert np.mean((got - wanted) ** 2) ** 0.5 < 0.02
 
 
-@pytest.mark.parametrize(
-    "operator", ["CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"]
-)
+@pytest.mark.parametrize("operator", LAYERS)
 def test_inputs_are_quantized_as_by_the_default_kernels(rng, operator):
     for _ in range(CASES):
         layer = LAYERS[operator](rng)
         shapes = (layer.x_shape, layer.w_shape, layer.axis)
         is_convolution = operator == "CONV_2D"
         is_grouped = is_convolution and layer.w_shape[3] < layer.x_shape[3]
-        operands = hybrid_operands(rng, *shapes, per_channel=is_grouped or rng.random() < 0.6)
+        per_channel = is_grouped or operator == "DEPTHWISE_CONV_2D" or rng.random() < 0.6
+        operands = hybrid_operands(rng, *shapes, per_channel=per_channel)
         [exact] = run_reference(*layer.write(real_weights(operands)))
         layer.options["output_shape"] = exact.shape  # XNNPACK's choices depend on it.
         if layer.options.get("adj_x"):  # It leaves these to the reference kernel.
             layer.options["asymmetric_quantize_inputs"] = True
         model, inputs = layer.write(operands)
         assert_within_rounding(*run_elkhorn(model, inputs), exact)
-        if is_grouped and layer.w_shape[3] == 1:  # Depthwise, and so in float32.
-            assert_operator(model, inputs, [exact])
-        elif not is_convolution or layer.w_shape[0] > 1:  # One output is a special case there.
+        if not is_convolution or layer.w_shape[0] > 1:  # One output is a special case there.
             assert_operator(model, inputs, run_default(model, inputs))
 
 
@@ -60,7 +57,6 @@ def test_results_are_near_those_of_the_reference_kernels(operator):
 @pytest.mark.parametrize(
     ("operator", "change"),
     [
-        ("DEPTHWISE_CONV_2D", {}),
         *((operator, {"w_zero": 7}) for operator in LAYERS),
         ("FULLY_CONNECTED", {"axis": 1}),
     ],
@@ -132,6 +128,26 @@ def test_other_types_of_weight(stored_as):
         o = replace(o, w=o.w >> shift, w_scale=o.w_scale * 2**shift, stored_as=stored_as)
     model, inputs = o.write("FULLY_CONNECTED", asymmetric_quantize_inputs=True)
     assert_within_rounding(*run_elkhorn(model, inputs), *run_reference(model, inputs))
+
+
+def test_pointwise_convolution_with_int4_weights_codes_whole_images():
+    o = hybrid_operands(np.random.default_rng(0), (2, 4, 5, 16), (6, 1, 1, 16))
+    o = replace(o, w=o.w >> 4, w_scale=o.w_scale * 16, stored_as="int4")
+    model, inputs = o.write("CONV_2D", **UNIT_STRIDES)
+    assert_outputs(model, inputs, run_default(model, inputs))
+
+
+def test_depthwise_layer_rounds_its_input_between_other_layers(rng):
+    o = hybrid_operands(rng, (1, 9, 40, 24), (1, 3, 3, 24), 3)
+    identity = np.eye(24, dtype=np.float32).reshape(24, 1, 1, 24)
+    model = Model()
+    a, b, y = (model.tensor(o.x.shape, "float32") for _ in range(3))
+    copy = [model.constant(identity), model.constant(np.zeros(24, np.float32))]
+    weights = [model.constant(o.w, o.w_scale, quantized_dimension=3), model.constant(o.b)]
+    model.operator("CONV_2D", [model.input(o.x.shape, "float32"), *copy], [a], **UNIT_STRIDES)
+    model.operator("DEPTHWISE_CONV_2D", [a, *weights], [b], depth_multiplier=1, **UNIT_STRIDES)
+    model.operator("CONV_2D", [b, *copy], [y], **UNIT_STRIDES)
+    assert_outputs(model.build([y]), [o.x], run_default(model.build([y]), [o.x]))
 
 
 def test_uint8_weights_with_a_zero_point_are_refused():

@@ -40,6 +40,10 @@ typedef enum elk_arithmetic {
     ELK_HYBRID_BY_IMAGE,
     ELK_HYBRID_BY_PIXEL,
 
+    /* All float32, but each input is first rounded to the steps of its image's coding. That gives
+     * a hybrid layer's results from the float kernels. */
+    ELK_ROUNDED_BY_IMAGE,
+
     /* The input and the weights are uint8, int8 or int16, and the output follows from the layer's
      * `rule`. An int16 input has no zero point. */
     ELK_WIDE,
@@ -67,6 +71,11 @@ typedef struct elk_convolution_layer {
 static inline bool elk_is_hybrid(const elk_convolution_layer *layer)
 {
     return layer->arithmetic == ELK_HYBRID_BY_IMAGE || layer->arithmetic == ELK_HYBRID_BY_PIXEL;
+}
+
+static inline bool elk_codes_images(const elk_convolution_layer *layer)
+{
+    return layer->arithmetic == ELK_HYBRID_BY_IMAGE || layer->arithmetic == ELK_ROUNDED_BY_IMAGE;
 }
 
 typedef struct elk_filter {
@@ -117,7 +126,7 @@ void elk_convolution_pack(const elk_convolution_layer *layer, const elk_weight_l
 typedef struct elk_convolution {
     /* What the caller provides. Memory is aligned to ELK_ALIGNMENT. */
     size_t offset_count, scratch_bytes, task_count;
-    size_t measure_count; /* 0 but for ELK_HYBRID_BY_IMAGE: see elk_convolution_measure() */
+    size_t measure_count; /* 0 unless elk_codes_images(): see elk_convolution_measure() */
 
     elk_convolution_layer layer;
     elk_weight_layout layout;

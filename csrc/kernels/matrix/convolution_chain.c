@@ -112,7 +112,8 @@ bool elk_chain_plan(const elk_packed_layer *const layers[ELK_CHAIN_LINKS], int t
     const elk_packed_layer *before = layers[ELK_CHAIN_BEFORE], *after = layers[ELK_CHAIN_AFTER];
     const elk_convolution *depthwise = &layers[ELK_CHAIN_DEPTHWISE]->plan;
     const elk_axis *y = &depthwise->layer.y;
-    if (!depthwise->layout.is_depthwise || depthwise->layer.batches != 1) return false;
+    if (!depthwise->layout.is_depthwise || depthwise->layer.batches != 1 || !can_link(depthwise))
+        return false;
     *out_chain = (elk_chain){0};
     elk_packed_layer *links = out_chain->links;
     links[ELK_CHAIN_DEPTHWISE] = *layers[ELK_CHAIN_DEPTHWISE];

@@ -100,3 +100,17 @@ void elk_stage_hybrid_band(const elk_convolution_call *call, const elk_band *ban
         stage_padding(&s, plan->phase_pixels - before - inside);
     }
 }
+
+void elk_stage_rounded_band(const elk_convolution_call *call, const elk_band *band,
+                            uint8_t *scratch)
+{
+    const elk_convolution *plan = call->plan;
+    const elk_row_coding coding = image_coding(call, band->image_number);
+    const size_t top = band->first_row * plan->layer.y.stride;
+    const size_t phase_floats = plan->phase_pixels * plan->layer.input_channels;
+    for (size_t line = top; line < top + elk_axis_span(&plan->layer.y, band->rows); line++) {
+        elk_stage_line(call, band->image, line, scratch);
+        for (size_t phase = 0; phase < plan->phases; phase++, scratch += plan->phase_bytes)
+            call->kernels->matrix.round_to_coding((float *)scratch, phase_floats, coding);
+    }
+}

@@ -85,6 +85,10 @@ const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *
 void elk_stage_hybrid_band(const elk_convolution_call *call, const elk_band *band,
                            uint8_t *scratch);
 
+/* And for a layer that is ELK_ROUNDED_BY_IMAGE. */
+void elk_stage_rounded_band(const elk_convolution_call *call, const elk_band *band,
+                            uint8_t *scratch);
+
 /* Computes a band from its staged input. These functions ignore the call's input and output. */
 void elk_compute_band(const elk_convolution_call *call, const elk_band *band, const uint8_t *staged,
                       uint8_t *scratch);

@@ -28,7 +28,7 @@ static bool is_identity(const elk_axis *axis)
 static void flatten_if_pointwise(elk_convolution *plan)
 {
     elk_convolution_layer *layer = &plan->layer;
-    plan->is_pointwise = !plan->layout.is_depthwise && layer->arithmetic != ELK_HYBRID_BY_IMAGE &&
+    plan->is_pointwise = !plan->layout.is_depthwise && !elk_codes_images(layer) &&
                          is_identity(&layer->y) && is_identity(&layer->x);
     if (!plan->is_pointwise) return;
     layer->y.input = layer->y.output = layer->batches * layer->y.input * layer->x.input;
@@ -74,7 +74,8 @@ size_t elk_convolution_cached_rows(const elk_convolution *plan)
 {
     const elk_convolution_layer *layer = &plan->layer;
     /* Taller bands pay where the lines that they share are quantized twice. */
-    const size_t output_bytes = plan->measure_count ? 1 : plan->layout.output_bytes;
+    const size_t output_bytes =
+        layer->arithmetic == ELK_HYBRID_BY_IMAGE ? 1 : plan->layout.output_bytes;
     const uint64_t row_bytes = (uint64_t)layer->y.stride * plan->line_bytes +
                                layer->x.output * layer->output_channels * output_bytes;
     const size_t least = plan->layout.is_depthwise
@@ -169,7 +170,7 @@ elk_status elk_convolution_set_band(elk_convolution *plan, size_t rows)
 
 static size_t count_measures(const elk_convolution_layer *layer, size_t threads)
 {
-    if (layer->arithmetic != ELK_HYBRID_BY_IMAGE) return 0;
+    if (!elk_codes_images(layer)) return 0;
     const size_t floats = layer->y.input * layer->x.input * layer->input_channels;
     return layer->batches * elk_max_size(1, elk_min_size(threads, floats / MIN_MEASURED));
 }

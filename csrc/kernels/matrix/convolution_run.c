@@ -70,6 +70,10 @@ const uint8_t *elk_stage_band(const elk_convolution_call *call, const elk_band *
         elk_stage_hybrid_band(call, band, scratch);
         return scratch;
     }
+    if (plan->layer.arithmetic == ELK_ROUNDED_BY_IMAGE) {
+        elk_stage_rounded_band(call, band, scratch);
+        return scratch;
+    }
     if (plan->is_pointwise) {
         const uint8_t *pixels = band->image + band->first_row * input_pixel_bytes(plan);
         if (!plan->is_staged) return pixels;

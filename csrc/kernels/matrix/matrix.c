@@ -173,10 +173,14 @@ static void quantize(uint8_t *output, const float *input, size_t rows, size_t le
     int16_t *words = (int16_t *)output;
     for (size_t row = 0; row < rows; row++, input += length, words += length) {
         const elk_row_coding coding = codings[row];
-        for (size_t i = 0; i < length; i++)
-            words[i] = (int16_t)elk_clamp(elk_round_small(input[i] * coding.inverse), -coding.zero,
-                                          UINT8_MAX - coding.zero);
+        for (size_t i = 0; i < length; i++) words[i] = (int16_t)elk_steps_of(input[i], coding);
     }
+}
+
+static void round_to_coding(float *values, size_t count, elk_row_coding coding)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)elk_steps_of(values[i], coding) * coding.scale;
 }
 
 static void store_wide(uint8_t *output, const int64_t *sums, size_t count, const uint8_t *panel,
@@ -282,6 +286,7 @@ void elk_matrix_init_c(elk_matrix_kernels *kernels)
         .product_unpacked = product_unpacked,
         .measure = measure,
         .quantize = quantize,
+        .round_to_coding = round_to_coding,
         .gather = gather,
         .widen = widen,
     };

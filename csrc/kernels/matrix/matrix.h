@@ -207,6 +207,9 @@ typedef struct elk_matrix_kernels {
     void (*quantize)(uint8_t *output, const float *input, size_t rows, size_t length,
                      const elk_row_coding *codings);
 
+    /* Replaces each float by the real that its quantized value stands for. */
+    void (*round_to_coding)(float *values, size_t count, elk_row_coding coding);
+
     /* Joins `count` pieces of `bytes`, which start `stride` apart, exclusive-ored with `flip`. This
      * and `widen` may read 63 bytes too many and write into the staging slack. */
     void (*gather)(uint8_t *output, const uint8_t *input, size_t count, size_t bytes, size_t stride,

@@ -38,6 +38,13 @@ static inline int32_t elk_round_small(float real)
     return (int32_t)(bits - ELK_ROUNDER_BITS);
 }
 
+/* The quantized value less the zero point. */
+static inline int32_t elk_steps_of(float real, elk_row_coding coding)
+{
+    const int32_t steps = elk_round_small(real * coding.inverse), most = UINT8_MAX - coding.zero;
+    return steps < -coding.zero ? -coding.zero : steps > most ? most : steps;
+}
+
 /* An infinity or a NaN makes the scale NaN, and so every result. A range so narrow that its scale
  * would be subnormal counts as zeros. */
 static inline elk_row_coding elk_coding_of(elk_extremes extremes)

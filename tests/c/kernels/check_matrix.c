@@ -171,6 +171,11 @@ static int32_t value_at(elk_dtype dtype, const void *values, size_t index)
     return dtype == ELK_INT8 ? ((const int8_t *)values)[index] : ((const uint8_t *)values)[index];
 }
 
+static bool quantizes_input(const elk_convolution_layer *layer)
+{
+    return elk_is_hybrid(layer) || layer->arithmetic == ELK_ROUNDED_BY_IMAGE;
+}
+
 /* The steps in one unit, and the zero point, that spread the inputs of a pixel over 0 to 255. */
 typedef struct spread {
     float steps, zero;
@@ -179,7 +184,7 @@ typedef struct spread {
 static spread defined_spread(const problem *p, size_t pixel)
 {
     const elk_convolution_layer *l = &p->layer;
-    if (!elk_is_hybrid(l)) return (spread){0, 0};
+    if (!quantizes_input(l)) return (spread){0, 0};
     const size_t line = pixel / l->x.output, image = line / l->y.output;
     size_t first = image * l->y.input * l->x.input, pixels = l->y.input * l->x.input;
     if (l->arithmetic == ELK_HYBRID_BY_PIXEL) {
@@ -199,7 +204,7 @@ static spread defined_spread(const problem *p, size_t pixel)
 
 static int64_t centered_input(const problem *p, spread s, size_t index)
 {
-    if (!elk_is_hybrid(&p->layer))
+    if (!quantizes_input(&p->layer))
         return value_at(p->layer.dtype, p->input, index) - p->layer.input_zero_point;
     const float value = rintf(((const float *)p->input)[index] * s.steps);
     return (int64_t)fminf(fmaxf(value, -s.zero), 255 - s.zero);
@@ -399,10 +404,27 @@ static void check_layer(harness *h, const elk_convolution_layer *layer, int numb
     check_problem(h, p, "layer", number);
 }
 
+/* Each image spans 255, so a step is 1 and the sums are exact. Both ends round outwards, so the
+ * top one must be clamped. */
+static void check_rounded_layer(harness *h, elk_convolution_layer layer, int number)
+{
+    const size_t image = layer.y.input * layer.x.input * layer.input_channels;
+    if (layer.dtype != ELK_FLOAT32 || image < 2) return;
+    layer.arithmetic = ELK_ROUNDED_BY_IMAGE;
+    const problem p = make_problem(h, &layer, 0, false);
+    float *input = (float *)p.input;
+    for (size_t i = 0; i < layer.batches * image; i++)
+        input[i] = i % image == 0   ? -101.5f
+                   : i % image == 1 ? 153.5f
+                                    : (float)random_between(&h->random, -400, 600) / 4;
+    check_problem(h, p, "rounded layer", number);
+}
+
 static void check_layers(harness *h, int number)
 {
     elk_convolution_layer layer = random_layer(h);
     check_layer(h, &layer, number);
+    check_rounded_layer(h, layer, number);
     if (number % 2) {
         make_wide(h, &layer);
     } else {

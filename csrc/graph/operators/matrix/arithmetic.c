@@ -106,7 +106,7 @@ static elk_status expect_channel_scales(const elk_step *step, const elk_linear_k
 }
 
 /* Integer weights that the hybrid kernels cannot take are widened instead. So are a depthwise
- * layer's, which are few, and for which quantizing the input would cost more than it saves. */
+ * layer's, which are few. Its input is still rounded, or its results would be far from LiteRT's. */
 static elk_status choose_real_arithmetic(const elk_step *step, elk_linear_request *request)
 {
     const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS];
@@ -115,14 +115,18 @@ static elk_status choose_real_arithmetic(const elk_step *step, elk_linear_reques
     if (is_real(weights)) return ELK_OK;
     const bool is_transposed = request->blocking.y_stride > 0;
     if (is_transposed) ELK_TRY(expect_channel_scales(step, request->kind));
-    if ((layer->groups > 1 && layer->groups == layer->input_channels) || has_zero_points(weights) ||
-        !has_channel_scales(step, request->kind))
+    if (has_zero_points(weights) || !has_channel_scales(step, request->kind)) return ELK_OK;
+    if (step->op->code == ELK_OP_DEPTHWISE_CONV_2D ||
+        (layer->groups > 1 && layer->groups == layer->input_channels)) {
+        layer->arithmetic = ELK_ROUNDED_BY_IMAGE;
         return ELK_OK;
+    }
 
-    /* The choice of LiteRT's default kernels. */
+    /* The choice of LiteRT's default kernels. XNNPACK takes no convolution with packed weights. */
+    const bool is_packed = step->op->code == ELK_OP_CONV_2D && weights->narrow_bits;
     const bool is_product = !is_transposed && layer->groups == 1 && layer->y.taps == 1 &&
                             layer->x.taps == 1 && layer->y.stride == 1 && layer->x.stride == 1;
-    layer->arithmetic = is_product ? ELK_HYBRID_BY_PIXEL : ELK_HYBRID_BY_IMAGE;
+    layer->arithmetic = is_product && !is_packed ? ELK_HYBRID_BY_PIXEL : ELK_HYBRID_BY_IMAGE;
     layer->borrows_weights =
         step->op->code == ELK_OP_FULLY_CONNECTED && weights->count > MOST_COPIED_BYTES;
     return ELK_OK;

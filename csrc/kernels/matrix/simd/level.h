@@ -185,6 +185,7 @@ static void init_level(elk_matrix_kernels *kernels)
     kernels->product_unpacked = product_unpacked;
     kernels->measure = measure;
     kernels->quantize = quantize;
+    kernels->round_to_coding = round_to_coding;
     kernels->gather = gather;
 #if WEIGHT_BYTES == 1
     /* A dot-product level keeps the float and 16-bit kernels of the one below it. */

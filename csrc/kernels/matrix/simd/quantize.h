@@ -66,4 +66,15 @@ static void quantize(uint8_t *output, const float *input, size_t rows, size_t le
     }
 }
 
+static void round_to_coding(float *values, size_t count, elk_row_coding coding)
+{
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        const vector steps = clamp_32(round_steps(values + at, coding.inverse), -coding.zero,
+                                      UINT8_MAX - coding.zero);
+        store(values + at, (vector)(__builtin_convertvector((ints)steps, floats) * coding.scale));
+    }
+    for (; at < count; at++) values[at] = (float)elk_steps_of(values[at], coding) * coding.scale;
+}
+
 #endif
