@@ -1,13 +1,23 @@
 """Convolutions and matrix products with int16 or int32 results, at each kernel level."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import elkhorn
+from support import peak_memory
 from support.matrix_cases import LAYERS, between, random_operands, shuffled, wide_operands
-from support.oracle import assert_matches_reference, assert_operator, run_elkhorn, run_reference
+from support.oracle import (
+    assert_matches_reference,
+    assert_operator,
+    assert_outputs,
+    run_elkhorn,
+    run_reference,
+)
+from support.tflite_writer import Model
 
 CASES = 8
 
@@ -35,6 +45,26 @@ def test_convolution(rng, operator, b_type):
         if operator == "TRANSPOSE_CONV" and rng.random() < 0.3:
             operands.b = None
         assert_operator(*layer.write(operands, variable_weights=rng.random() < 0.2))
+
+
+def test_large_weights_get_no_lasting_copy(tmp_path):
+    """Twelve layers of 1 MiB, which LiteRT reads from the file."""
+    rng, model = np.random.default_rng(0), Model()
+    x = model.input((1, 1, 1, 1024), "int16", 1e-4)
+    for _ in range(12):
+        o = wide_operands(rng, (1, 1, 1, 1024), (1024, 1, 1, 1024))
+        weights = [model.constant(o.w, o.w_scale), model.constant(o.b, o.w_scale * 1e-4)]
+        y = model.tensor(o.x.shape, "int16", 1e-4)
+        model.operator("CONV_2D", [x, *weights], [y], stride_h=1, stride_w=1)
+        x = y
+    path = tmp_path / "large.tflite"
+    path.write_bytes(model.build([y]))
+    assert_outputs(path.read_bytes(), [o.x], run_reference(path.read_bytes(), [o.x]))
+    ours, theirs = (
+        subprocess.check_output([sys.executable, peak_memory.__file__, runtime, path])
+        for runtime in ("elkhorn", "litert")
+    )
+    assert int(ours) <= int(theirs)
 
 
 def assert_within_a_step(model, inputs):

@@ -4,10 +4,22 @@
 #include "graph/operators/matrix/arithmetic.h"
 #include "graph/operators/numbers.h"
 
+enum { MOST_WIDE_COPIED_BYTES = 256 << 10 };
+
 static bool has_values(const elk_step *step, const elk_linear_kind *kind)
 {
     const elk_tensor *biases = elk_linear_biases(step, kind);
     return step->inputs[ELK_LINEAR_WEIGHTS]->data && (!biases || biases->data);
+}
+
+/* LiteRT reads a 16-bit layer's weights from the file, so large ones get no lasting copy here. */
+static bool is_packed_once(const elk_step *step, const elk_linear_kind *kind)
+{
+    const elk_tensor *weights = step->inputs[ELK_LINEAR_WEIGHTS];
+    const bool is_repacked = step->inputs[kind->input]->dtype == ELK_INT16 &&
+                             weights->bytes > MOST_WIDE_COPIED_BYTES && !weights->narrow_bits &&
+                             weights->constant_id < ELK_FILE_CONSTANT_IDS;
+    return has_values(step, kind) && !is_repacked;
 }
 
 static void mark_as_packed(elk_step *step, const elk_linear_filter *filter)
@@ -20,7 +32,7 @@ static void mark_as_packed(elk_step *step, const elk_linear_filter *filter)
 
 elk_status elk_filter_check(const elk_step *step, const elk_linear_kind *kind, bool *out_can_pack)
 {
-    *out_can_pack = has_values(step, kind) && step->inputs[ELK_LINEAR_WEIGHTS]->count > 0;
+    *out_can_pack = is_packed_once(step, kind) && step->inputs[ELK_LINEAR_WEIGHTS]->count > 0;
     return elk_linear_check(step, kind);
 }
 
@@ -291,8 +303,8 @@ elk_status elk_filter_reshape(elk_step *step, const elk_linear_request *request,
     if (!filter) return elk_out_of_memory();
     *out_filter = filter;
     ELK_TRY(describe(step, request, filter));
-    return has_values(step, request->kind) ? pack_for_plan(step, filter)
-                                           : leave_packing_to_run(step, filter);
+    return is_packed_once(step, request->kind) ? pack_for_plan(step, filter)
+                                               : leave_packing_to_run(step, filter);
 }
 
 const uint8_t *elk_filter_for_run(const elk_run *run, const elk_linear_filter *filter, size_t index)

@@ -1,7 +1,8 @@
 /* Checks the weights and biases of a convolution or a matrix product, and packs them.
  *
  * Constants are packed in `create`, once for all shapes. Those that the model computes from shapes
- * are packed in `reshape`, and any others on each run. */
+ * are packed in `reshape`, and any others on each run. So are the large weights of a 16-bit layer.
+ */
 #ifndef ELK_GRAPH_OPERATORS_MATRIX_FILTER_H
 #define ELK_GRAPH_OPERATORS_MATRIX_FILTER_H
 
@@ -21,7 +22,7 @@ typedef struct elk_linear_filter {
 } elk_linear_filter;
 
 /* For `create`: checks types, scales and the activation. Sets `*out_can_pack` if the weights and
- * biases are constants with elements. */
+ * biases are constants with elements, and are to be packed once. */
 elk_status elk_filter_check(const elk_step *step, const elk_linear_kind *kind, bool *out_can_pack);
 
 /* For `create`: packs them, and keeps the result in `created`. The request needs no image sizes. */
