@@ -31,3 +31,8 @@ size_t elk_ranking_take(elk_ranking *ranking)
     sift_down(ranking, 0, ranking->heap[ranking->count]);
     return best;
 }
+
+void elk_ranking_replace(elk_ranking *ranking, int64_t key, size_t index)
+{
+    sift_down(ranking, 0, (elk_candidate){key, index});
+}

@@ -44,4 +44,7 @@ void elk_ranking_order(elk_ranking *ranking);
 /* Removes the best candidate, of which there must be one, and returns its index. */
 size_t elk_ranking_take(elk_ranking *ranking);
 
+/* Removes the best candidate, of which there must be one, and adds another. */
+void elk_ranking_replace(elk_ranking *ranking, int64_t key, size_t index);
+
 #endif

@@ -359,7 +359,8 @@ static void softmax_words(const elk_word_softmax *softmax, const int16_t *input,
             elk_rounding_shift(scratch[i] * share.reciprocal, share.shift), 15);
 }
 
-static void softmax_floats(float beta, const float *input, float *output, size_t length)
+static elk_softmax_terms softmax_floats(float beta, const float *input, float *output,
+                                        size_t length)
 {
     float largest = -FLT_MAX, sum = 0;
     for (size_t i = 0; i < length; i++) largest = input[i] > largest ? input[i] : largest;
@@ -368,6 +369,7 @@ static void softmax_floats(float beta, const float *input, float *output, size_t
         sum += output[i];
     }
     for (size_t i = 0; i < length; i++) output[i] /= sum;
+    return (elk_softmax_terms){largest, sum};
 }
 
 void elk_elementwise_init_c(elk_elementwise_kernels *kernels)

@@ -110,6 +110,11 @@ typedef struct elk_byte_softmax {
 uint64_t elk_softmax_exponentiate(const elk_byte_softmax *softmax, const uint8_t *input,
                                   int32_t *exponentials);
 
+/* A row's largest value, and the sum of its exponentials once that is subtracted. */
+typedef struct elk_softmax_terms {
+    float largest, sum;
+} elk_softmax_terms;
+
 typedef struct elk_elementwise_kernels {
     /* output[i] = table[input[i]], with 256 entries. Works in place, and touches no byte beyond
      * `count`. */
@@ -194,7 +199,8 @@ typedef struct elk_elementwise_kernels {
                           size_t rows, int32_t *scratch);
     void (*softmax_words)(const elk_word_softmax *softmax, const int16_t *input, int16_t *output,
                           size_t length, int32_t *scratch);
-    void (*softmax_floats)(float beta, const float *input, float *output, size_t length);
+    elk_softmax_terms (*softmax_floats)(float beta, const float *input, float *output,
+                                        size_t length);
 } elk_elementwise_kernels;
 
 /* Short rows are taken several at a time, up to this many values in all. */

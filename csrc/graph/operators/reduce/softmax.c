@@ -187,13 +187,12 @@ static elk_status reshape_softmax(elk_step *step)
     return reshape_rows(step, run_softmax);
 }
 
-static void log_softmax_floats(const float *input, float *output, size_t length)
+static void log_softmax_floats(const elk_elementwise_kernels *kernels, const float *input,
+                               float *output, size_t length)
 {
-    float largest = input[0], sum = 0;
-    for (size_t i = 1; i < length; i++) largest = input[i] > largest ? input[i] : largest;
-    for (size_t i = 0; i < length; i++) sum += expf(input[i] - largest);
-    const float log_sum = logf(sum);
-    for (size_t i = 0; i < length; i++) output[i] = input[i] - largest - log_sum;
+    const elk_softmax_terms terms = kernels->softmax_floats(1, input, output, length);
+    const float log_sum = logf(terms.sum);
+    for (size_t i = 0; i < length; i++) output[i] = input[i] - terms.largest - log_sum;
 }
 
 static void log_softmax_bytes(const softmax *plan, const uint8_t *input, uint8_t *output,
@@ -221,8 +220,8 @@ static const char *log_softmax_rows(const elk_run *run, size_t first, size_t end
     const softmax *plan = run->parameters;
     for (size_t at = first * plan->length; at < end * plan->length; at += plan->length)
         if (plan->input_type == ELK_FLOAT32)
-            log_softmax_floats((const float *)run->inputs[0] + at, (float *)run->outputs[0] + at,
-                               plan->length);
+            log_softmax_floats(&run->kernels->elementwise, (const float *)run->inputs[0] + at,
+                               (float *)run->outputs[0] + at, plan->length);
         else
             log_softmax_bytes(plan, (const uint8_t *)run->inputs[0] + at,
                               (uint8_t *)run->outputs[0] + at, elk_run_scratch(run, worker));

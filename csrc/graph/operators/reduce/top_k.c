@@ -14,18 +14,31 @@ static int64_t key_at(const void *row, elk_dtype dtype, size_t i)
                                 : elk_integer_at(row, dtype, i);
 }
 
+/* The best k of a row, with keys and indices complemented so that the worst comes out first. Most
+ * values are no better than that one, and cost one comparison. */
+static elk_ranking keep_best(const top_k *plan, const void *row, elk_candidate *memory)
+{
+    const elk_dtype dtype = plan->dtype;
+    elk_ranking kept = {memory, 0};
+    for (size_t i = 0; i < plan->k; i++) elk_ranking_add(&kept, ~key_at(row, dtype, i), ~i);
+    elk_ranking_order(&kept);
+    for (size_t i = plan->k; i < plan->length; i++) {
+        const int64_t key = ~key_at(row, dtype, i);
+        if (key < memory[0].key) elk_ranking_replace(&kept, key, ~i);
+    }
+    return kept;
+}
+
 static elk_status run_top_k(const elk_run *run)
 {
     const top_k *plan = run->parameters;
+    if (plan->k == 0) return ELK_OK;
     const size_t size = elk_dtype_size(plan->dtype);
     for (size_t row = 0; row < plan->rows; row++) {
         const uint8_t *input = (const uint8_t *)run->inputs[0] + row * plan->length * size;
-        elk_ranking ranking = {run->shared_scratch, 0};
-        for (size_t i = 0; i < plan->length; i++)
-            elk_ranking_add(&ranking, key_at(input, plan->dtype, i), i);
-        elk_ranking_order(&ranking);
-        for (size_t at = row * plan->k; at < (row + 1) * plan->k; at++) {
-            const size_t index = elk_ranking_take(&ranking);
+        elk_ranking kept = keep_best(plan, input, run->shared_scratch);
+        for (size_t at = (row + 1) * plan->k; at-- > row * plan->k;) {
+            const size_t index = ~elk_ranking_take(&kept);
             memcpy((uint8_t *)run->outputs[0] + at * size, input + index * size, size);
             elk_set_integer(run->outputs[1], plan->index_type, at, (int32_t)index);
         }
@@ -58,7 +71,7 @@ static elk_status reshape_top_k(elk_step *step)
     shape.dims[shape.rank - 1] = k;
     ELK_TRY(elk_step_output(step, 0, plan.dtype, &shape));
     ELK_TRY(elk_step_output(step, 1, plan.index_type, &shape));
-    step->shared_scratch_bytes = elk_ranking_bytes(plan.length);
+    step->shared_scratch_bytes = elk_ranking_bytes(plan.k);
     return elk_step_finish(step, run_top_k, &plan, sizeof plan);
 }
 

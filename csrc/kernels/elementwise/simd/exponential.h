@@ -84,7 +84,8 @@ SPECIALIZED float fold_lanes(floats value, bool is_sum)
     return lanes[0];
 }
 
-static void softmax_floats(float beta, const float *input, float *output, size_t length)
+static elk_softmax_terms softmax_floats(float beta, const float *input, float *output,
+                                        size_t length)
 {
     floats tops = all_floats(-FLT_MAX), sums = {0};
     for (size_t i = 0; i < length; i += LANES)
@@ -99,6 +100,7 @@ static void softmax_floats(float beta, const float *input, float *output, size_t
     }
     const float sum = fold_lanes(sums, true);
     for (size_t i = 0; i < length; i++) output[i] /= sum;
+    return (elk_softmax_terms){largest, sum};
 }
 
 /* Stores the exponentials of one row in whole vectors, and returns the sum to divide them by. */
