@@ -32,7 +32,7 @@ typedef struct windows {
     size_t batches, channels;
     int32_t padding;
     bool clamps, counts_down_columns;
-    elk_float_map clamp;
+    elk_real_range range;
 } windows;
 
 /* The taps of one window that lie in the image. There is at least one. */
@@ -69,6 +69,13 @@ static void renumber_along_rows(const windows *plan, clipped y, clipped x, int32
         positions[c] = (int32_t)elk_float_bits((float)(first + positions[c]) + 0.1F);
 }
 
+/* The kernel for this reads past its input, and an output has no slack. */
+static void clamp_values(elk_real_range range, float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = elk_clamp_float(values[i], range.low, range.high);
+}
+
 static const char *pool_rows(const elk_run *run, size_t first, size_t end, int worker)
 {
     (void)worker;
@@ -94,7 +101,7 @@ static const char *pool_rows(const elk_run *run, size_t first, size_t end, int w
             else
                 renumber_along_rows(plan, y, x, positions);
         }
-        if (plan->clamps) kernels->map_floats(&plan->clamp, values, values, width * channels);
+        if (plan->clamps) clamp_values(plan->range, values, width * channels);
     }
     return NULL;
 }
@@ -189,7 +196,7 @@ static elk_status read_options(const elk_operator *op, windows *out_plan)
         .padding = fields[PADDING],
         .clamps = clamps,
         .counts_down_columns = !clamps && y.stride == y.filter && x.stride == x.filter,
-        .clamp = {ELK_FLOAT_CLAMP, .low = range.low, .high = range.high},
+        .range = range,
     };
     return ELK_OK;
 }
