@@ -5,6 +5,7 @@ import pytest
 
 import elkhorn
 from support.arithmetic import Operand, build, constant, result
+from support.open_models import apply, loop
 from support.oracle import assert_outputs, run_elkhorn
 from support.tflite_writer import Model
 
@@ -170,6 +171,22 @@ def test_comparing_a_long_string_very_many_times_fails_the_request():
     assert run_elkhorn(data, [np.array([bytes(1000)], object)])[0].all()
     with pytest.raises(elkhorn.InvalidArgumentError, match="over 4 GiB"):
         run_elkhorn(data, [np.array([b"a" * 2**20], object)])
+
+
+def test_comparing_with_a_constant_string_counts_as_little_work():
+    def count_matches(body, values):
+        same, one = body.tensor((), "bool"), body.tensor((), "float32")
+        words = body.constant(np.array([b"no", b"yes"], object))
+        odd = apply(body, "FLOOR_MOD", [body.inputs[0], body.constant(2)], (1,), "int32")
+        word = apply(body, "GATHER", [words, odd], (1,), "string")
+        body.operator("EQUAL", [word, body.constant(np.array(b"yes", object))], [same])
+        body.operator("CAST", [same], [one])
+        return [apply(body, "ADD", [values[0], one], (1,))]
+
+    model = Model()
+    total, rounds = model.input((1,), "float32"), model.input((1,), "int32")
+    data = model.build(loop(model, rounds, [total], [(1,)], count_matches))
+    assert run_elkhorn(data, [np.float32([0]), np.int32([20000])])[0] == 10000
 
 
 def test_float_division_by_zero_follows_ieee():

@@ -156,6 +156,22 @@ elk_status elk_create_equality(elk_step *step)
     return elk_map(step, ELK_BOOL, compare_scaled_words, &how, sizeof how);
 }
 
+/* Only strings of one length are compared, so those of a constant operand bound the work. */
+static uint64_t most_compared_bytes(const elk_step *step)
+{
+    uint64_t most = MAX_COMPARED_BYTES;
+    for (size_t i = 0; i < step->input_count; i++) {
+        const elk_string *strings = step->inputs[i]->data;
+        if (!strings) continue;
+        size_t longest = 0;
+        for (size_t k = 0; k < step->inputs[i]->count; k++)
+            longest = elk_max_size(longest, strings[k].size);
+        const uint64_t bytes = (uint64_t)longest * step->outputs[0]->count;
+        most = bytes < most ? bytes : most;
+    }
+    return most;
+}
+
 /* Strings get their function here, because its parameters depend on their number. */
 elk_status elk_reshape_equality(elk_step *step)
 {
@@ -167,7 +183,7 @@ elk_status elk_reshape_equality(elk_step *step)
                                 .bytes_per_string =
                                     MAX_COMPARED_BYTES / elk_max_size(step->outputs[0]->count, 1)};
         ELK_TRY(elk_map(step, ELK_BOOL, compare_strings, &how, sizeof how));
-        step->other_work = MAX_COMPARED_BYTES / sizeof(elk_string);
+        step->other_work = most_compared_bytes(step) / sizeof(elk_string);
     }
     return elk_reshape_mapping(step);
 }
