@@ -235,10 +235,18 @@ static void run(elk_module *module, const elk_description *description, int thre
     elk_frame_destroy(frame);
 }
 
+/* At random, unless the process started with one. */
+static void choose_kernel_level(uint64_t *seed)
+{
+    static bool is_own;
+    is_own = is_own || !getenv("ELKHORN_KERNELS");
+    const int level = random_between(seed, 0, ELK_LEVEL_COUNT - 1);
+    if (is_own) setenv("ELKHORN_KERNELS", elk_kernels_level_name((elk_kernel_level)level), 1);
+}
+
 static elk_status load_and_run(const elk_model *model, uint64_t *seed)
 {
-    const int level = random_between(seed, 0, ELK_LEVEL_COUNT - 1);
-    setenv("ELKHORN_KERNELS", elk_kernels_level_name((elk_kernel_level)level), 1);
+    choose_kernel_level(seed);
     elk_module_options options = {.threads = random_between(seed, 1, 3)};
     elk_module *module = NULL;
     elk_description *description = NULL;

@@ -40,13 +40,16 @@ DILATED = {"dilation_w_factor": 2, "dilation_h_factor": 2, **STRIDES}
 WINDOW = {"filter_width": 2, "filter_height": 3, **STRIDES}
 
 # Operators, their types, operands and options. A tuple is the shape of an input, a list is a
-# constant, and a dict is the shape of weights, of int8 weights or of a bias.
+# constant, and a dict is the shape of weights, of int8 weights, of weights whose zero point is
+# off centre, or of a bias.
 SIGNATURES = [
     ("ADD SUB MUL DIV", NUMBERS, [IMAGE, (5, 1)], RELU),
     ("FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM", NUMBERS, [IMAGE, (6,)], {}),
     ("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", NUMBERS[::2], [IMAGE, ()], {}),
     ("POW SQUARED_DIFFERENCE", [*FLOAT, "int32"], [IMAGE, IMAGE], {}),
     ("ADD_N", [*FLOAT, "int32"], [IMAGE, IMAGE, IMAGE], {}),
+    ("POW", FLOAT, [IMAGE, [3.0]], {}),
+    ("SLICE", ["int32"], [(5, 6), (2,), [2, 3]], {}),
     ("ATAN2", FLOAT, [IMAGE, IMAGE], {}),
     ("CUMSUM", [*FLOAT, "int64"], [IMAGE, [2]], {"exclusive": True, "reverse": True}),
     ("LOCAL_RESPONSE_NORMALIZATION", FLOAT, [IMAGE], {"radius": 2, "bias": 1.0, "beta": 0.5}),
@@ -95,6 +98,8 @@ SIGNATURES = [
     ("ARG_MAX", FLOAT + BYTES, [IMAGE, [1]], {"output_type": "INT32"}),
     ("TRANSPOSE", ["int8"], [(20, 18), [1, 0]], {}),
     ("TRANSPOSE", FLOAT, [(2, 3, 4, 5), [3, 2, 1, 0]], {}),
+    ("FULLY_CONNECTED", ["uint8"], [IMAGE, {"offset": (7, 6)}], {}),
+    ("CONV_2D", ["uint8"], [IMAGE, {"offset": (8, 2, 2, 3)}], DILATED),
     # Computed at load.
     ("BROADCAST_ARGS", ["int32"], [[4, 1], [3]], {}),
     ("RANGE", ["int32"], [[1], [9], [2]], {}),
@@ -135,6 +140,8 @@ def _operand(model, kind, dtype):
     if "bias" in kind and dtype != "float32":
         return model.constant(np.ones(kind["bias"], np.int32), 1 / 256)
     [shape] = kind.values()
+    if "offset" in kind:
+        return model.constant(np.ones(shape, dtype), 0.1, 100)
     dtype = "int8" if "int8" in kind else dtype
     return model.constant(np.ones(shape, dtype), *_coding(dtype))
 
@@ -196,6 +203,16 @@ def _softmax_to_words():
     return model.build([y])
 
 
+def _large_dynamic_range_layer(rows):
+    """Its weights are too many to be packed, and are computed at load to keep the file small."""
+    model = Model()
+    weights, y = model.tensor((), "int8", 0.1), model.tensor((), "float32")
+    row = model.constant(np.arange(401).astype(np.int8), 0.1)
+    model.operator("BROADCAST_TO", [row, model.constant([350, 401])], [weights])
+    model.operator("FULLY_CONNECTED", [model.input((rows, 401), "float32"), weights], [y])
+    return model.build([y])
+
+
 def _with_labels(model):
     file = io.BytesIO(model)
     with zipfile.ZipFile(file, "a") as archive:
@@ -225,6 +242,7 @@ def tflite():
         yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed), dtype)[0]
         yield decoder_cases.posenet(decoder_cases.random_pose_maps(seed, masks=True), dtype)[0]
     yield argmax_pooling_cases.pooling(IMAGE, (2, 2), padding=1, unpool=True)
+    yield argmax_pooling_cases.pooling(IMAGE, (3, 4), padding=1, unpool=True)
     yield argmax_pooling_cases.pooling(IMAGE, (2, 3), (1, 2), activation=1, unpool=True)
     yield from (volume_cases.random_volume(seed, seed > 2)[0] for seed in range(1, 8))
     yield from lookup_cases.fuzz_seeds()
@@ -252,6 +270,7 @@ def tflite():
     yield from signal_cases.seeds()
     yield from narrow_cases.seeds()
     yield from matrix_cases.seeds()
+    yield from (_large_dynamic_range_layer(rows) for rows in (1, 3, 9, 19))
     yield _through_channel_scales()
     yield _softmax_to_words()
     yield from type_cases.seeds()

@@ -142,7 +142,10 @@ def fuzz_seeds():
         yield from (random_table(rng, dtype, constant)[0] for constant in (False, True))
         yield sorted_lookup(rng, dtype)[0]
         yield projection(rng, random_values(rng, (3, 9), dtype), is_sparse=dtype == "string")[0]
-    yield sparse_embedding(sparse_embedding_operands(rng), 1)[0]
+    operands = sparse_embedding_operands(rng)
+    yield sparse_embedding(operands, 1)[0]
+    yield one_operator("EMBEDDING_LOOKUP_SPARSE", operands, ["float32"], (0, 1, 2), combiner=2)[0]
+    yield one_operator("EQUAL", [strings([b"", b"a", b"b"])] * 2, ["bool"], (1,))[0]
     options = {"ngram_size": 3, "max_skip_size": 1, "include_all_ngrams": True}
     yield one_operator("SKIP_GRAM", [strings([b"a bc  d e f"])], ["string"], (0,), **options)[0]
     yield numbered_sums(lambda model: [model.constant([7]), model.input((1,), "int32")])

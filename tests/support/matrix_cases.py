@@ -257,6 +257,8 @@ def seeds():
             Operands(*(np.float16(values) for values in (real.x, real.w, real.b))),
         ]:
             yield layer.write(operands)[0]
+    depthwise = wide_operands(rng, (1, 4, 5, 6), (1, 3, 2, 6), 3)
+    yield depthwise.write("DEPTHWISE_CONV_2D", stride_w=2, stride_h=1)[0]
     small = random_operands(rng, "int8", (3, 8), (8, 8), per_channel=False)
     yield replace(small, y_type="int16").write("FULLY_CONNECTED")[0]
     yield replace(small, y_type="int32", b=None).write("BATCH_MATMUL")[0]

@@ -220,5 +220,6 @@ def seeds():
     for scaling in ("tensor", "channel", "size"):
         yield _smallest(fully_connected, "int4", scaling)
         yield _smallest(embedding_lookup, "int4", scaling)
+    yield _smallest(embedding_lookup, "uint8", "channel")
     yield _smallest(with_4_bit_inputs, "cint2_fp32_int4_e8m0_drq", 1.5)
     yield from (hadamard_rotation((2, 3 * size), size) for size in (2, 64))

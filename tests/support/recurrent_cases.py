@@ -6,6 +6,7 @@ replace those that are drawn.
 """
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from support.tflite_writer import Model
 
@@ -275,6 +276,13 @@ def build_basic_lstm(rng, dtype, change=None, *, variables=True, sizes=None):
     return m.finish("LSTM", operands, outputs, change, **options)
 
 
+def _scale_each_row(model, operands):
+    for tensor in (model.tensors[index] for index in operands[1:] if index is not None):
+        if len(tensor.shape) == 2 and not tensor.isVariable:
+            tensor.type = schema.TensorType.INT8
+            tensor.quantization.scale = np.repeat(tensor.quantization.scale, tensor.shape[0])
+
+
 def seeds():
     """A small model of each operator in each of its forms, for fuzzing."""
     rng, small = np.random.default_rng(3), {"sizes": (2, 3, 5, 6)}
@@ -289,5 +297,6 @@ def seeds():
         for aux in AUX_USES[1:]:
             yield build_bidirectional_lstm(rng, form, VARIANTS[1:3], aux, **small)[0]
             yield build_bidirectional_rnn(rng, form, aux, **small)[0]
+    yield build_lstm(rng, "dynamic", ["projection"], _scale_each_row, **small)[0]
     yield build_narrow_lstm(rng, **small)[0]
     yield from (build_basic_lstm(rng, dtype, **small)[0] for dtype in ("float32", "uint8"))
