@@ -226,8 +226,9 @@ extern const elk_driver *const elk_drivers[];
 /* What a backend calls. Hold no lock that an entry above takes: these may re-enter the backend. */
 
 /* A request can be abandoned (deadline, abort, Ctrl-C) while its job runs on; its caller then
- * frees the buffers. Pinning holds that off, so keep pins short or poll elk_job_check(). On
- * failure the job is abandoned and not pinned: wind it down and complete it with any status. */
+ * frees the buffers. Pinning holds that off, so keep pins short or poll elk_job_check(). The
+ * first pin may change the pointers in `inputs`, so that none overlaps an output. On failure the
+ * job is abandoned, or out of memory: wind it down and complete it with that status. */
 elk_status elk_job_pin(elk_job *job);
 void elk_job_unpin(elk_job *job);
 

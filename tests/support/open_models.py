@@ -15,6 +15,16 @@ def apply(graph, operator, inputs, shape, dtype="float32", name=None, **options)
 
 
 @functools.cache
+def mirror():
+    """ "x", float32 (1, 3) -> "reversed", and "twice", (1, 6), which repeats x."""
+    model = Model()
+    x = model.input((1, 3), "float32", name="x")
+    backwards = apply(model, "REVERSE_V2", [x, model.constant([1])], (1, 3), "float32", "reversed")
+    twice = apply(model, "TILE", [x, model.constant([1, 2])], (1, 6), "float32", "twice")
+    return model.build([backwards, twice])
+
+
+@functools.cache
 def doubler(source="x", result="doubled"):
     """float32 (1, -1), by default (1, 4) -> twice that. "serving_default" is "value" -> "twice"."""
     model = Model()

@@ -98,8 +98,9 @@ ELK_API elk_status elk_package_describe_call(elk_package *package, const elk_cal
  *
  * `inputs` and `outputs` have one buffer for each tensor, in the description's order, aligned for
  * its element type. The two lists are copied. The buffers must stay valid until the request is
- * complete, and are never touched after that; inputs are never written. `options` and
- * `out_request` may be NULL. */
+ * complete, and are never touched after that. An input is written only where an output overlaps it,
+ * which costs a copy of it; outputs must not overlap each other. `options` and `out_request` may be
+ * NULL. */
 ELK_API elk_status elk_submit(elk_package *package, const void *const *inputs, void *const *outputs,
                               const elk_request_options *options, elk_request **out_request);
 

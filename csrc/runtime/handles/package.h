@@ -37,8 +37,6 @@ static inline elk_package *elk_package_at(elk_link *link)
     return ELK_CONTAINER(link, elk_package, link);
 }
 
-/* NULL is ignored. */
-
 /* ELK_CLOSED unless the package is open. */
 elk_status elk_package_check_open(const elk_package *package) ELK_REQUIRES(package->engine->lock);
 

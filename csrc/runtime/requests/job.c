@@ -27,7 +27,12 @@ elk_status elk_job_pin(elk_job *job)
     const elk_status status = check_abandoned(request);
     request->pinned = status == ELK_OK;
     elk_mutex_unlock(&request->engine->lock);
-    return status;
+    if (status != ELK_OK || request->has_separate_inputs) return status;
+
+    /* Not at submission, when an earlier request may have yet to write the input. */
+    ELK_TRY(elk_operands_separate(job, request->results, &request->memory));
+    request->has_separate_inputs = true;
+    return ELK_OK;
 }
 
 void elk_job_unpin(elk_job *job)
@@ -67,7 +72,7 @@ elk_status elk_job_string_bytes(elk_job *job, size_t size, char **out_bytes)
                         "the strings in the outputs have more than the limit of %d bytes: use "
                         "smaller inputs",
                         ELK_MAX_STRING_BYTES);
-    *out_bytes = elk_region_allocate(&request->string_bytes, size, 1);
+    *out_bytes = elk_region_allocate(&request->memory, size, 1);
     if (!*out_bytes) return elk_out_of_memory();
     request->string_size += size;
     return ELK_OK;

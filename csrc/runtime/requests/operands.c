@@ -338,6 +338,7 @@ static elk_status take_view(elk_result *result, const elk_tensor_info *output,
     size_t bytes = output->bytes;
     if (!is_known) {
         ELK_TRY(check_size("output", output, &shape, &bytes));
+        result->callers_bytes = bytes;
         set_shape(result, &shape);
     } else if (!has_shape(result, &shape)) {
         return mismatch("output", output, result->view.shape, view->dtype, &shape, "");
@@ -360,6 +361,11 @@ static elk_status allocate(elk_result *result, const elk_tensor_info *output, si
     return ELK_OK;
 }
 
+static size_t described_bytes(const elk_job *job, const elk_tensor_info *tensor)
+{
+    return job->flags & ELK_REQUEST_RAW_LAYOUT ? tensor->padded_bytes : tensor->bytes;
+}
+
 static elk_status bind_output(const elk_operands *operands, const elk_job *job, size_t index,
                               elk_result *result)
 {
@@ -368,11 +374,10 @@ static elk_status bind_output(const elk_operands *operands, const elk_job *job, 
     describe_result(result, output, job->batch);
     result->is_callers = call ? call->outputs != NULL : !operands->sizes_outputs;
     result->is_placed = job->outputs != NULL;
-    if (!result->is_callers) {
-        const bool raw = job->flags & ELK_REQUEST_RAW_LAYOUT;
-        const size_t bytes = raw ? output->padded_bytes : output->bytes;
+    const size_t bytes = described_bytes(job, output);
+    if (!result->is_callers)
         return job->outputs ? allocate(result, output, bytes, job->batch) : ELK_OK;
-    }
+    result->callers_bytes = bytes * job->batch;
     if (call) return take_view(result, output, &call->outputs[index], job->outputs != NULL);
     return read_buffer("output", output, operands->outputs ? operands->outputs[index] : NULL,
                        output->bytes, &result->view.data);
@@ -423,6 +428,40 @@ elk_status elk_operands_bind(const elk_operands *operands, elk_job *job, elk_res
                         "the raw layout is only for the main graph, at its described shapes");
     ELK_TRY(bind_inputs(operands, job, inputs));
     return bind_outputs(operands, job, results, outputs);
+}
+
+/* ---- Outputs that overlap inputs ---- */
+
+static size_t input_bytes(const elk_job *job, size_t index)
+{
+    const elk_tensor_info *input = &job->description->inputs[index];
+    if (!job->input_shapes) return described_bytes(job, input) * job->batch;
+    const elk_shape *shape = &job->input_shapes[index];
+    return elk_shape_product(shape, 0, shape->rank) * elk_dtype_size(input->dtype);
+}
+
+static bool overlaps_any(const void *data, size_t bytes, const elk_result *results, size_t count)
+{
+    const uintptr_t start = (uintptr_t)data;
+    for (size_t i = 0; i < count; i++) {
+        const uintptr_t other = (uintptr_t)results[i].view.data;
+        if (other - start < bytes || start - other < results[i].callers_bytes) return true;
+    }
+    return false;
+}
+
+elk_status elk_operands_separate(elk_job *job, const elk_result *results, elk_region *memory)
+{
+    const elk_summary *summary = &job->description->summary;
+    const void **inputs = (const void **)job->inputs;
+    for (size_t i = 0; i < summary->input_count; i++) {
+        const size_t bytes = input_bytes(job, i);
+        if (bytes == 0 || !overlaps_any(inputs[i], bytes, results, summary->output_count)) continue;
+        void *copy = elk_region_allocate(memory, bytes, 1);
+        if (!copy) return elk_out_of_memory();
+        inputs[i] = memcpy(copy, inputs[i], bytes);
+    }
+    return ELK_OK;
 }
 
 /* ---- Results that are sized during the run ---- */

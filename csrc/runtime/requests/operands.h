@@ -21,6 +21,7 @@ typedef struct elk_operands {
 /* One output of a request. */
 typedef struct elk_result {
     elk_tensor_view view;
+    size_t callers_bytes; /* of the whole batch; 0 unless `is_callers` */
     bool is_callers; /* the memory and the shape are the submitter's; else the request owns it */
     bool is_placed;  /* the backend has been told where to write it */
 } elk_result;
@@ -46,6 +47,10 @@ size_t elk_operands_size(const elk_operands *operands);
 /* Checks the operands, and sets the job's description, shapes and buffers. It reads the job's
  * flags, and its batch, which is 0 if none was given. On failure there is nothing to free. */
 elk_status elk_operands_bind(const elk_operands *operands, elk_job *job, elk_result *results);
+
+/* Points the job at a copy, in `memory`, of each input that one of the caller's outputs overlaps.
+ * A backend may then write any output while it still needs an input, or start again. */
+elk_status elk_operands_separate(elk_job *job, const elk_result *results, elk_region *memory);
 
 /* As elk_job_output(). */
 elk_status elk_result_place(elk_result *result, const elk_tensor_info *output,

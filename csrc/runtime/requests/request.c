@@ -85,7 +85,7 @@ void elk_request_retain(elk_request *request)
 ELK_NO_LOCK_ANALYSIS static void destroy(elk_request *request)
 {
     elk_results_free(request->results, request->output_count);
-    elk_region_free(&request->string_bytes);
+    elk_region_free(&request->memory);
     elk_client_release(request->options.client);
     elk_request_release(request->parent);
     elk_state_change_free(request->change);

@@ -58,9 +58,11 @@ struct elk_request {
     /* A stateful request's, from its start until it fails or is undone. */
     elk_state_change *change ELK_GUARDED_BY(engine->lock);
 
-    /* What its string outputs refer to, and those of its children. See elk_job_string_bytes(). */
-    elk_region string_bytes;
+    /* For whoever has its job pinned. The memory holds copies of overlapped inputs, and the bytes
+     * of its string outputs and its children's: see elk_job_string_bytes(). */
+    elk_region memory;
     size_t string_size;
+    bool has_separate_inputs;
 
     elk_condition done;
     elk_heap_node deadline_node; /* in the engine's `deadlines` */

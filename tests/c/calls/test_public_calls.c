@@ -180,6 +180,31 @@ static void test_an_endless_loop_ends_at_its_deadline(void)
     elk_package_release(package);
 }
 
+static void test_an_output_may_overlap_an_input(void)
+{
+    elk_package *package = load("mirror.tflite");
+    const elk_request_options batch = {.size = sizeof batch, .batch = 2};
+    const float reversed[] = {3, 2, 1, 6, 5, 4}, twice[] = {1, 2, 3, 1, 2, 3, 4, 5, 6, 4, 5, 6};
+    for (size_t start = 0; start <= 18; start++) {
+        float memory[24] = {0};
+        memcpy(memory + start, (float[]){1, 2, 3, 4, 5, 6}, sizeof reversed);
+        CHECK_OK(elk_run(package, (const void *[]){memory + start},
+                         (void *[]){memory + 3, memory + 9}, &batch));
+        for (size_t i = 0; i < 18; i++)
+            CHECK(memory[3 + i] == (i < 6 ? reversed[i] : twice[i - 6]));
+    }
+
+    float x[] = {1, 2, 3, 4, 5}, other[10];
+    const elk_tensor_view outputs[] = {{ELK_FLOAT32, 2, {1, 5}, x},
+                                       {ELK_FLOAT32, 2, {1, 10}, other}};
+    const elk_call call = {
+        .inputs = outputs, .input_count = 1, .outputs = outputs, .output_count = 2};
+    CHECK_OK(submit(package, call, (elk_request_options){.flags = ELK_REQUEST_FORCE_SHAPES}));
+    CHECK(gave(0, FLOATS(2, SHAPE(1, 5), 5, 4, 3, 2, 1)));
+    CHECK(gave(1, FLOATS(2, SHAPE(1, 10), 1, 2, 3, 4, 5, 1, 2, 3, 4, 5)));
+    elk_package_release(package);
+}
+
 /* Runs on one string, whose bytes are freed straight afterwards. */
 static elk_status run_on_string(elk_package *package, int32_t rank, const char *text)
 {
@@ -254,6 +279,7 @@ static void test_on(const char *uri)
     RUN(test_entry_points_share_variables_and_instances_do_not);
     RUN(test_a_wrong_output_buffer_commits_no_variable);
     RUN(test_an_endless_loop_ends_at_its_deadline);
+    RUN(test_an_output_may_overlap_an_input);
     RUN(test_the_bytes_of_string_outputs_belong_to_the_request);
     RUN(test_impossible_strings_are_refused_in_any_item);
     RUN(test_variables_of_strings_outlive_their_inputs_and_can_be_undone);

@@ -4,7 +4,15 @@ from pathlib import Path
 
 from support import open_models, typed_models
 
-for name in ("accumulator", "calculator", "counter", "doubler", "incrementer", "pair_sums"):
+for name in (
+    "accumulator",
+    "calculator",
+    "counter",
+    "doubler",
+    "incrementer",
+    "mirror",
+    "pair_sums",
+):
     Path(f"{name}.tflite").write_bytes(getattr(open_models, name)())
 for name in ("delay_line", "echo"):
     Path(f"{name}.tflite").write_bytes(getattr(typed_models, name)())
