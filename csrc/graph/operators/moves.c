@@ -90,6 +90,7 @@ void elk_moves_finish(elk_step *step, elk_moves *moves)
         step->joined_rows = 0;
         return;
     }
+    step->exact_inputs = UINT32_MAX;
     step->run = run_moves;
     step->parameters = moves;
 }

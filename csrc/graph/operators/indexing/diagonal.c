@@ -48,7 +48,6 @@ static elk_status reshape_set_diag(elk_step *step)
     ELK_TRY(elk_moves_begin(step, 2, &moves));
     elk_moves_add(moves, 0, 0, (elk_copy){.unit = input->bytes});
     add_diagonals(step, moves, 1);
-    step->exact_inputs = ELK_INPUT(0);
     elk_moves_finish(step, moves);
     return ELK_OK;
 }

@@ -64,7 +64,6 @@ static elk_status plan_spacing(elk_step *step, const elk_spacing *spacings, int 
     if (elk_copy_bytes(&copy) < spaced.bytes)
         elk_moves_add(moves, value_input, 0, elk_box_fill(&spaced, &spaced.shape));
     elk_moves_add(moves, 0, 0, copy);
-    step->exact_inputs = ELK_INPUT(0);
     elk_moves_finish(step, moves);
     return ELK_OK;
 }

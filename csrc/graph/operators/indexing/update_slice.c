@@ -60,7 +60,8 @@ static elk_status reshape_update(elk_step *step)
         return elk_single_move(step, IN_UPDATE, plan.copy);
     }
     elk_copy_optimize(&plan.copy);
-    step->in_place_inputs = step->exact_inputs = ELK_INPUT(IN_OPERAND);
+    step->in_place_inputs = ELK_INPUT(IN_OPERAND);
+    step->exact_inputs = ELK_INPUT(IN_OPERAND) | ELK_INPUT(IN_UPDATE);
     return elk_step_finish(step, run_update, &plan, sizeof plan);
 }
 

@@ -120,6 +120,7 @@ static size_t find_spans(const gather *plan, const void *indices, span *out_span
 static elk_status finish_gather(elk_step *step, gather *plan)
 {
     const void *indices = step->inputs[1]->data;
+    step->exact_inputs = ELK_INPUT(0);
     const bool may_have_spans =
         indices && plan->batches == 1 && plan->indexed.rank == 1 && !plan->source.narrow_data;
     plan->span_count = may_have_spans ? find_spans(plan, indices, NULL) : 0;

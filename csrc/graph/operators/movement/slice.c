@@ -103,6 +103,7 @@ static elk_status take_ranges(elk_step *step, const range *ranges, const elk_sha
     plan->index_type = step->inputs[IN_BEGIN]->dtype;
     plan->input_shape = input->shape;
     plan->element_bytes = elk_dtype_size(input->dtype);
+    step->exact_inputs = ELK_INPUT(0);
     return elk_step_finish(step, run_moving_slice, plan, sizeof *plan);
 }
 
@@ -298,6 +299,7 @@ static elk_status reshape_reverse(elk_step *step)
     ELK_TRY(elk_step_output(step, 0, input->dtype, &input->shape));
     const reversal plan = {
         {.dtype = input->dtype, .shape = input->shape}, axes->dtype, axes->count};
+    step->exact_inputs = ELK_INPUT(0);
     if (!axes->data) return elk_step_finish(step, run_reverse, &plan, sizeof plan);
     elk_copy copy;
     if (reversing_copy(&plan, axes->data, &copy) != ELK_OK) return ELK_INVALID_MODEL;
