@@ -22,6 +22,7 @@ typedef struct elk_inference {
     elk_remote_model *model;
     bool stateful;
     int64_t abandoned_ns; /* when a stateful job noticed */
+    uint32_t most_items;  /* in a part */
 
     /* The current part. */
     elk_part part;
@@ -100,8 +101,7 @@ static bool begin_next_part(elk_inference *inference)
 {
     elk_part *part = &inference->part;
     part->first += part->count;
-    part->count =
-        (uint32_t)elk_min_size(part->job->batch - part->first, elk_route_of(part->job)->max_batch);
+    part->count = (uint32_t)elk_min_size(part->job->batch - part->first, inference->most_items);
     inference->attempts =
         (elk_attempts){.channel = inference->model->file->channel, .room_deadline_ns = ELK_FOREVER};
     inference->reupload.misses = 0;
@@ -211,6 +211,10 @@ static void on_reply(elk_task *task)
         inference->stateful ? receive_on_stream(inference) : receive_unary(inference);
     if (outcome.status == ELK_OK && begin_next_part(inference)) {
         send_or_finish(inference);
+    } else if (outcome.remedy == ELK_REMEDY_SEND_LESS && inference->part.count > 1) {
+        /* The server's `max_batch` cannot allow for the lengths of strings. */
+        inference->most_items = inference->part.count /= 2;
+        send_or_finish(inference);
     } else if (outcome.remedy == ELK_REMEDY_UPLOAD) {
         elk_reupload_start(&inference->reupload);
     } else if (elk_attempts_continue(&inference->attempts, outcome.remedy)) {
@@ -234,6 +238,7 @@ elk_status elk_inference_start(elk_loop *loop, elk_job *job, elk_inference_done 
                                  .on_done = on_done,
                                  .model = model,
                                  .stateful = job->description->summary.stateful,
+                                 .most_items = elk_route_of(job)->max_batch,
                                  .part = {.job = job, .model = model},
                                  .reupload = {.loop = loop,
                                               .file = model->file,

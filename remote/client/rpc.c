@@ -205,6 +205,8 @@ elk_outcome elk_rpc_refusal(const elk_channel *channel, int64_t status, int64_t 
     elk_set_error("%s: %s", channel->uri, message);
     if (code == GRPC_STATUS_NOT_FOUND && status == ELK_INVALID_ARGUMENT)
         return (elk_outcome){ELK_INVALID_ARGUMENT, ELK_REMEDY_UPLOAD};
+    if (code == GRPC_STATUS_RESOURCE_EXHAUSTED && status == ELK_INVALID_ARGUMENT)
+        return (elk_outcome){ELK_INVALID_ARGUMENT, ELK_REMEDY_SEND_LESS};
     if (code == GRPC_STATUS_UNAUTHENTICATED)
         return elk_final(elk_fail(ELK_DEVICE_PERMISSION,
                                   "%s. It comes from token= or $ELKHORN_TOKEN", elk_last_error()));
@@ -239,9 +241,8 @@ static elk_outcome explain_grpc_code(const elk_channel *channel, grpc_status_cod
         return elk_final(
             elk_fail(ELK_UNSUPPORTED, "%s answers, but not as elkhorn serve: %s", uri, details));
     case GRPC_STATUS_RESOURCE_EXHAUSTED:
-        return elk_final(elk_fail(ELK_OUT_OF_MEMORY,
-                                  "a message is too much for %s (--max-message-mib): %s", uri,
-                                  details));
+        elk_set_error("a message is too much for %s (--max-message-mib): %s", uri, details);
+        return (elk_outcome){ELK_OUT_OF_MEMORY, ELK_REMEDY_SEND_LESS};
     default:
         return (elk_outcome){elk_fail(ELK_DEVICE_LOST, "cannot reach %s: %s", uri, details),
                              ELK_REMEDY_RECONNECT};

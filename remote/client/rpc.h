@@ -9,6 +9,7 @@ typedef enum elk_remedy {
     ELK_REMEDY_NONE = 0,
     ELK_REMEDY_UPLOAD,       /* the server lacks the model */
     ELK_REMEDY_WAIT,         /* its queue is full */
+    ELK_REMEDY_SEND_LESS,    /* the request or its reply is too large */
     ELK_REMEDY_RECONNECT,    /* it has gone, or is going; the request may have run */
     ELK_REMEDY_OTHER_SERVER, /* it is silent, and another answers; the request may have run */
     ELK_REMEDY_GIVE_UP, /* no server answers, and the requests that follow would fare no better */

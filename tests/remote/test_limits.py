@@ -3,12 +3,14 @@
 import os
 import threading
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import elkhorn
 from support.caps import MIB, caps
 from support.small_models import image, rectified, rectifier
+from support.typed_models import echo, stretcher, strings
 from support.waiting import PATIENCE, wait_until
 
 
@@ -51,6 +53,21 @@ def test_requests_beyond_64_wait_in_the_queue(relay, connect):
     release.set()
     for request in requests[:64]:
         assert_array_equal(request.result(PATIENCE)[0], rectified(image()))
+
+
+def test_a_batch_of_long_strings_is_cut_to_fit_the_servers_messages(serve, connect):
+    device = connect(serve("--allow-upload", "--max-message-mib", "2"))
+    x = strings([bytes([number]) * 100_000 for number in range(44)])
+    assert_array_equal(device.load(echo()).run(x.reshape(-1, 4))[0].ravel(), x)
+    [y] = device.load(stretcher()).run(x[:11, None])
+    assert_array_equal(y, np.tile(x[:11, None], 8))
+
+
+def test_one_item_that_is_too_long_for_a_message_fails_its_batch(serve, connect):
+    package = connect(serve("--allow-upload", "--max-message-mib", "2")).load(stretcher())
+    for size, error in (MIB, elkhorn.InvalidArgumentError), (3 * MIB, MemoryError):
+        with pytest.raises(error, match="--max-message-mib"):
+            package.run(strings([[b"a"], [bytes(size)], [b"b"]]))
 
 
 def test_stats_leave_out_a_server_that_does_not_answer(relay, connect):

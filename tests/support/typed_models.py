@@ -97,6 +97,30 @@ def swapper():
 
 
 @functools.cache
+def chooser():
+    """ "flag", bool (1,), and "x", strings (-1,) -> "y": x if the flag is set, or else AWKWARD."""
+    model = Model()
+    flag, x = model.input((1,), "bool", name="flag"), model.input((-1,), "string", name="x")
+    kept, replaced = model.subgraph(), model.subgraph()
+    kept.outputs = [kept.input((-1,), "string")]
+    replaced.input((-1,), "string")
+    replaced.outputs = [replaced.constant(strings(AWKWARD))]
+    y = model.tensor((-1,), "string", name="y")
+    model.operator(
+        "IF", [flag, x], [y], then_subgraph_index=kept.index, else_subgraph_index=replaced.index
+    )
+    return model.build([y])
+
+
+@functools.cache
+def stretcher():
+    """ "x", strings (1, 1) -> "y", (1, 8), which repeats it."""
+    model = Model()
+    x = model.input((1, 1), "string", name="x")
+    return model.build([apply(model, "TILE", [x, model.constant([1, 8])], (1, 8), "string", "y")])
+
+
+@functools.cache
 def repeater(stores=False):
     """ "x", strings (1,), and "ids", int32 zeros (-1,) -> x for each id. With `stores`, those go to
     a variable, and it returns the ids."""
