@@ -2,7 +2,7 @@
 #include "graph/missing_operators.h"
 
 /* The later ones matter more. */
-enum { CUSTOM, NO_KERNEL, TOO_NEW, FLEX, FLEX_LIST, OTHER_ACCELERATOR };
+enum { CUSTOM, NO_KERNEL, TOO_NEW, FLEX, FLEX_LIST, EDGE_TPU, OTHER_ACCELERATOR };
 
 static const char *const advice[] = {
     [CUSTOM] = "A custom operator's code comes with the program that the model was made for. "
@@ -17,6 +17,8 @@ static const char *const advice[] = {
     [FLEX_LIST] = "Flex operators need TensorFlow itself. These come from a loop or a recurrent "
                   "layer: give the model a fixed batch size and length, and convert it again "
                   "without SELECT_TF_OPS",
+    [EDGE_TPU] = "Only the main graph may have a step for an Edge TPU. Use the .tflite file that "
+                 "it was compiled from",
     [OTHER_ACCELERATOR] =
         "The model is compiled for another accelerator. Use the .tflite file that "
         "it was compiled from",
@@ -32,6 +34,7 @@ static unsigned kind_of(const elk_operator *op)
     if (op->code != ELK_OP_CUSTOM) return elk_builtin_name(op->code) ? NO_KERNEL : TOO_NEW;
     if (starts_with(op->name, "FlexTensorList")) return FLEX_LIST;
     if (starts_with(op->name, "Flex")) return FLEX;
+    if (elk_operator_is_custom(op, ELK_EDGETPU_OPERATOR)) return EDGE_TPU;
     /* As Arm's Vela, NXP's converter and LiteRT's own compilers name a compiled part. */
     const bool is_compiled = elk_operator_is_custom(op, "ethos-u") ||
                              elk_operator_is_custom(op, "NeutronGraph") ||

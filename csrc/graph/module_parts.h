@@ -15,8 +15,10 @@ typedef struct elk_module_graph {
     elk_function function;
     bool is_created; /* or has been refused */
     elk_refusal refusal;
-    elk_refusal
-        placeholder_refusal; /* what a load with no shapes would say; only inspection goes on */
+
+    /* What a load with no shapes would say. Only inspection goes on. */
+    elk_refusal placeholder_refusal;
+
     elk_inferred_shapes described; /* for the root of an entry, with its default shapes */
 } elk_module_graph;
 

@@ -93,6 +93,21 @@ def test_a_placeholder_shape_that_stops_a_load_is_reported():
     assert "give a real one at load" in verdict(model.build([y])).refusal
 
 
+@pytest.mark.filterwarnings("ignore:.*not compiled for the Edge TPU")
+def test_an_entry_point_that_cannot_run_says_what_its_request_will():
+    model = with_operators()
+    graph = model.subgraph()
+    x, y = graph.input((2,), "uint8"), graph.tensor((2,), "uint8")
+    graph.custom("edgetpu-custom-op", [x], [y])
+    graph.outputs = [y]
+    graph.signature("second", {"x": x}, {"y": y})
+    data = model.build([0])
+    info = verdict(data).entry_points["second"]
+    with pytest.raises(elkhorn.UnsupportedError, match="Only the main graph may") as raised:
+        elkhorn.load(data, "sim").entry_points["second"].run(np.uint8([1, 2]))
+    assert (info.refusal, info.unsupported) == (str(raised.value), ("edgetpu-custom-op",))
+
+
 def test_inspect_and_load_agree_on_damaged_files():
     rng, outcomes = np.random.default_rng(0), set()
     for sound in [*(random_graph(seed)[0] for seed in range(12)), *map(random_program, range(6))]:
