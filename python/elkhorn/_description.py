@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _core, _dtypes
 from ._arguments import ModelSource, to_name
-from ._errors import InvalidModelError
+from ._errors import InvalidModelError, UnsupportedError
 from ._files import model_bytes
 from ._record import FrozenMapping, Record
 
@@ -171,11 +171,18 @@ def _tensors(listed: list[dict[str, Any]]) -> Named[TensorInfo]:
     for index, fields in enumerate(listed):
         fields.update(
             index=index,
-            dtype=_dtypes.from_name(fields["dtype"]),
+            dtype=_dtypes.for_description(fields["dtype"]),
             device_layout=to_name(fields["device_layout"], _core.layouts),
         )
     names = tuple(fields["name"] for fields in listed)
     return Named._of((TensorInfo(**fields) for fields in listed), names)
+
+
+def expect_installed_types(fields: dict[str, Any]) -> None:
+    """Raises unless NumPy has the types of all inputs and outputs, entry points included."""
+    for graph in (fields, *fields["entry_points"]):
+        for tensor in (*graph["inputs"], *graph["outputs"]):
+            _dtypes.from_name(tensor["dtype"])
 
 
 def model_info(fields: dict[str, Any], plans: dict[Any, Any] | None = None) -> ModelInfo:
@@ -199,8 +206,15 @@ def model_info(fields: dict[str, Any], plans: dict[Any, Any] | None = None) -> M
 def inspect(model: ModelSource) -> ModelInfo:
     """Describes a plain or compiled model, given its path or its bytes. Needs no device."""
     try:
-        return model_info(_core.inspect(model_bytes(model)))
+        fields = _core.inspect(model_bytes(model))
     except InvalidModelError as error:
         if isinstance(model, str | os.PathLike):
             raise InvalidModelError(f"{os.fspath(model)}: {error}") from None
         raise
+    try:
+        expect_installed_types(fields)
+    except UnsupportedError as error:
+        for graph in (fields, *fields["entry_points"]):
+            if not graph["refusal"]:
+                graph.update(refusal=str(error), unsupported="model")
+    return model_info(fields)

@@ -30,7 +30,17 @@ def from_name(name: str) -> DType:
     return np.dtype(name)
 
 
+def for_description(name: str) -> DType:
+    """As `from_name`, but a type that is not installed becomes a record of bytes with its name."""
+    try:
+        return from_name(name)
+    except UnsupportedError:
+        return np.dtype([(name, "V2" if name == "bfloat16" else "V1")])
+
+
 def name_of(dtype: DType) -> str:
+    if dtype.names and dtype.names[0] in _SMALL_FLOATS:
+        return dtype.names[0]
     return "string" if dtype == STRING else str(dtype)
 
 
@@ -61,6 +71,8 @@ def to_strings(given: object) -> np.ndarray[Any, DType]:
     """A new array of `bytes`, with text as UTF-8. Raises ValueError for anything else."""
     if isinstance(given, np.ndarray) and not is_text(given.dtype):
         raise ValueError(f"it is an array of {given.dtype}")
+    if type(given) is np.ndarray and given.dtype.kind == "S":
+        return given.astype(STRING, order="C")
     items = np.asarray(given, STRING)
     strings = np.empty(items.size, STRING)
     strings[:] = [item if type(item) is bytes else _to_bytes(item) for item in items.flat]

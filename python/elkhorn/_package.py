@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _arrays, _core
 from ._arguments import PathLike, nanoseconds, not_negative, positive, seconds, to_name, to_number
 from ._arrays import Inputs
-from ._description import model_info
+from ._description import expect_installed_types, model_info
 from ._entry_points import EntryPoint, EntryPoints
 from ._files import minisign_text
 from ._handle import Handle
@@ -48,7 +48,8 @@ class Package(Runnable, Handle):
     def __init__(
         self, device: Device, native: _core.Package, path: str | None, name: str | None
     ) -> None:
-        model = model_info(native.description())
+        expect_installed_types(fields := native.description())
+        model = model_info(fields)
         super().__init__(device, native, model)
         self._dispatcher = device._dispatcher
         self._path = path

@@ -121,9 +121,15 @@ def test_ml_dtypes_is_needed_only_for_its_own_types(tmp_path):
             elkhorn.load(sys.argv[1] + "/bfloat16", "cpu")
         except elkhorn.UnsupportedError as error:
             print(error)
+            info = elkhorn.inspect(sys.argv[1] + "/bfloat16")
+            assert (info.refusal, info.unsupported) == (str(error), ("model",))
+            assert info.entry_points["main"].refusal == str(error)
+            print(info.inputs[0].dtype.itemsize, "bfloat16 (1, -1)" in info._repr_html_())
+        from elkhorn.compat import Interpreter
+        print(Interpreter(sys.argv[1] + "/bfloat16").get_input_details()[0]["shape"])
     """
-    assert (
-        "bfloat16, which NumPy lacks: pip install ml_dtypes" in run_python(source, tmp_path).stdout
+    assert run_python(source, tmp_path).stdout.endswith(
+        "bfloat16, which NumPy lacks: pip install ml_dtypes\n2 True\n[1 4]\n"
     )
 
 

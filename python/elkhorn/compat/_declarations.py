@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from elkhorn import _core, _dtypes
 from elkhorn._arrays import Array
@@ -33,7 +34,7 @@ class Signature(NamedTuple):
     outputs: dict[str, int]
 
 
-def _typed(data: Array | None, dtype: type[Any]) -> Array:
+def _typed(data: Array | None, dtype: DTypeLike) -> Array:
     return np.zeros(0, dtype) if data is None else data.view(dtype)
 
 
@@ -51,7 +52,7 @@ class Tensor:
         self._index = index
         self._type = _TYPES.get(fields["type"], np.object_)
         if fields["type"] == _BFLOAT16:
-            self._type = _dtypes.from_name("bfloat16").type
+            self._type = _dtypes.for_description("bfloat16").type
         self._packed_bits = _PACKED_BITS.get(fields["type"])
         self._signature = fields["shape_signature"] if -1 in fields["shape_signature"] else None
         self._scales = _typed(fields["scales"], np.float32)
@@ -63,7 +64,7 @@ class Tensor:
         if fields["blocks"]:
             self._block_size, *tables = fields["blocks"]
             self._scales, zero_points = (
-                _typed(data, _dtypes.from_name(name).type) for name, data in tables
+                _typed(data, _dtypes.for_description(name)) for name, data in tables
             )
             self._zero_points = zero_points if zero_points.size else self._zero_points
 
@@ -71,6 +72,8 @@ class Tensor:
         """Read-only, from what the file stores of a constant."""
         if self._packed_bits:
             stored = _unpack(stored, self._packed_bits, self._type)[: math.prod(self.shape)]
+        elif self._type is np.void:
+            stored = stored.view(_dtypes.from_name("bfloat16"))
         elif stored.dtype != _dtypes.STRING:
             stored = stored.view(self._type)
         values = stored.reshape(self.shape)
