@@ -228,10 +228,8 @@ static bool is_quick_to_copy(PyArrayObject *array)
 }
 
 /* As ndarray.copy(), but quicker for a small array. */
-static PyObject *copy_array(PyObject *Py_UNUSED(module), PyObject *object)
+static PyObject *copy_array(PyArrayObject *array)
 {
-    PyArrayObject *array = (PyArrayObject *)object;
-    if (!PyArray_Check(object)) return PyErr_Format(PyExc_TypeError, "it is not an array");
     if (!is_quick_to_copy(array)) return PyArray_NewCopy(array, NPY_CORDER);
     PyObject *copy =
         PyArray_SimpleNew(PyArray_NDIM(array), PyArray_DIMS(array), PyArray_TYPE(array));
@@ -239,6 +237,14 @@ static PyObject *copy_array(PyObject *Py_UNUSED(module), PyObject *object)
         memcpy(PyArray_DATA((PyArrayObject *)copy), PyArray_DATA(array),
                (size_t)PyArray_NBYTES(array));
     return copy;
+}
+
+/* A copy of an array, as LiteRT gives one: a number with no dimensions becomes a scalar. */
+static PyObject *copy_value(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    if (!PyArray_Check(object)) return PyErr_Format(PyExc_TypeError, "it is not an array");
+    PyArrayObject *copy = (PyArrayObject *)copy_array((PyArrayObject *)object);
+    return !copy || PyArray_ISOBJECT(copy) ? (PyObject *)copy : PyArray_Return(copy);
 }
 
 static void release_request(PyObject *capsule)
@@ -260,7 +266,7 @@ static PyObject *result_array(const elk_tensor_view *view, PyObject *owner, bool
     PyObject *array =
         keep_alive(make_array(view->dtype, view->rank, view->shape, view->data), owner);
     if (!array || !copy) return array;
-    PyObject *own = copy_array(NULL, array);
+    PyObject *own = copy_array((PyArrayObject *)array);
     Py_DECREF(array);
     return own;
 }
@@ -301,7 +307,7 @@ static PyObject *copy_if_alike(PyObject *Py_UNUSED(module), PyObject *const *arg
 }
 
 PyMethodDef array_functions[] = {
-    {"copy_array", copy_array, METH_O, NULL},
+    {"copy_value", copy_value, METH_O, NULL},
     {"copy_if_alike", AS_METHOD(copy_if_alike), METH_FASTCALL, NULL},
     {0},
 };

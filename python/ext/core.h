@@ -113,8 +113,7 @@ typedef struct array_call {
     bool is_described;      /* every array so far has its tensor's described shape */
     elk_tensor_view *views; /* the inputs, then the outputs */
     elk_tensor_view few[8]; /* which are here for all but unusual models */
-    PyObject
-        *strings; /* NULL, or what the views of strings refer to, which must outlive the work */
+    PyObject *strings;      /* NULL, or what the views of strings refer to; must outlive the work */
 } array_call;
 
 /* Release the call whether or not this succeeds. */

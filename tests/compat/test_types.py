@@ -123,3 +123,17 @@ def test_views_stay_live(dtype):
     x[...] = sample(dtype).view(x.dtype)
     interpreter.invoke()
     assert y.tolist() == sample(dtype).view(x.dtype).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bool", "string"])
+def test_a_tensor_with_no_dimensions_is_a_scalar_unless_it_is_a_string(dtype):
+    model = Model()
+    x = model.input((1,), "int32")
+    value = model.constant(strings(b"a") if dtype == "string" else np.ones((), dtype))
+    model.signature("main", {"x": x}, {"y": value})
+    seen = []
+    for interpreter in both(model.build([value])):
+        interpreter.allocate_tensors()
+        given = interpreter.get_signature_runner()(x=np.int32([0]))["y"]
+        seen.append((repr(interpreter.get_tensor(value)), repr(given)))
+    assert seen[0] == seen[1]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from elkhorn import _core
 from elkhorn._arrays import Array, Arrays
 from elkhorn._call import Flags
 from elkhorn._description import Shape
@@ -144,14 +145,15 @@ class Graph:
             results = request.run()
             if results is not self._arguments[1]:
                 self._store(runnable, results)
-            return {name: self.arrays[index].copy() for name, index in wanted.items()}
+            return {name: _core.copy_value(self.arrays[index]) for name, index in wanted.items()}
         except BaseException:
             request.retract()
             raise
 
     def _store(self, runnable: Runnable, results: Arrays) -> None:
         for tensor, result in zip(runnable.outputs, results, strict=True):
-            kept, result = self.arrays[index := tensor.tensor_index], _shown(result)
+            kept = self.arrays[index := tensor.tensor_index]
+            result = result if result.dtype is kept.dtype else _shown(result)
             if kept.shape == result.shape:
                 kept[...] = result  # which views from `Interpreter.tensor` then show
             else:

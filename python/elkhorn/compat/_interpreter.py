@@ -240,10 +240,10 @@ class Interpreter:
             self._main.assign(tensor_index, value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
-        """A copy of an input, an output or a constant."""
+        """A copy of an input, an output or a constant. A number with no dimensions is a scalar."""
         if subgraph_index == 0 and tensor_index in self._arrays:
-            return _core.copy_array(self._arrays[tensor_index])
-        return self._array(tensor_index, subgraph_index).copy()
+            return _core.copy_value(self._arrays[tensor_index])
+        return _core.copy_value(self._array(tensor_index, subgraph_index))
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a view of the tensor. Writing to an input's view sets it."""
