@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import elkhorn
+from support.lookup_cases import table
 from support.targets import ON_THE_HOST
 from support.typed_models import (
     AWKWARD,
     NUMBERS,
+    chooser,
     delay_line,
     echo,
     labeller,
@@ -64,6 +66,30 @@ def test_strings_go_round_a_loop(load):
     package = load(swapper())
     for swaps, first in ((0, AWKWARD), (3, [b"other"]), (4, AWKWARD)):
         assert package.run([AWKWARD, [b"other"], np.int32([swaps])])[0].tolist() == first
+
+
+def test_strings_come_from_either_branch(load):
+    package = load(chooser())
+    for flag, wanted in ((True, [b"own"]), (False, AWKWARD)):
+        assert package.run([np.array([flag]), [b"own"]])[0].tolist() == wanted
+
+
+def test_an_abandoned_loop_lets_go_of_its_strings(load):
+    package = load(swapper())
+    with pytest.raises(elkhorn.DeadlineExceededError):
+        package.run([[bytes(2**20)], [b"other"], np.int32([-1])], timeout=0.02)
+    assert package.run([AWKWARD, [b"other"], np.int32([2])])[0].tolist() == AWKWARD
+
+
+@pytest.mark.parametrize("constant", [True, False])
+def test_a_table_gives_its_strings_before_and_after_a_reset(load, constant):
+    model, inputs = table(np.arange(4), strings(AWKWARD), np.int64([3, 9, 0]), constant=constant)
+    package = load(model.build(model.outputs))
+    assert package.stateful != constant
+    for _ in range(2):
+        for _ in range(2):
+            assert package.run(inputs)[0].tolist() == [AWKWARD[3], b"?", AWKWARD[0]]
+        package.reset_state()
 
 
 def test_strings_pass_from_one_segment_to_the_next(device):

@@ -13,6 +13,7 @@ from support.dwn1_writer import compile_twin
 from support.open_models import accumulator, calculator, counter, doubler, pair_sums
 from support.small_models import IMAGE_SHAPE, image, rectified, rectifier
 from support.tflite_writer import Model
+from support.typed_models import echo, strings
 from support.waiting import PATIENCE, wait_until
 
 
@@ -82,6 +83,18 @@ def test_a_retry_keeps_the_shape_and_the_entry_point(relay):
         negate = pool.load(calculator()).entry_points["negate"]
         assert_array_equal(negate.run(x=floats(1, -2, 3))["negated"], floats(-1, 2, -3))
         assert sorted((m.failed, m.succeeded) for m in pool.stats.members) == [(0, 1), (1, 0)]
+
+
+def test_a_retry_replaces_the_strings_of_the_parts_that_had_arrived(relay):
+    def fail_second_part(request, context, reply):
+        if relay.calls.count("ModelInfer") == 2:
+            del reply.raw_output_contents[:]
+
+    relay.hooks["ModelInfer"] = fail_second_part
+    x = strings([b"%d" % number for number in range(400)]).reshape(-1, 4)
+    with elkhorn.open([uri_of(relay)] * 2) as pool:
+        assert_array_equal(pool.load(echo()).run(x)[0], x)
+        assert sum(member.failed for member in pool.stats.members) == 1
 
 
 def test_a_takeover_keeps_the_shape(relay):
