@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/os/thread.h"
 #include "check.h"
+#include "format/model_bytes.h"
 #include "runtime/backend.h"
 
 enum { CAPACITY = 2 };
@@ -286,3 +287,10 @@ static elk_status fake_find(const char *address, elk_device_visitor visit, void 
 static const elk_driver fake_driver = {.scheme = "fake", .find = fake_find, .open = fake_open};
 extern const elk_driver elk_pool_driver;
 const elk_driver *const elk_drivers[] = {&fake_driver, &elk_pool_driver, NULL};
+
+/* The runtime is built without the parser. */
+elk_status elk_model_file_open_shared(elk_model_bytes *bytes, elk_model_file **out_file)
+{
+    (void)bytes, (void)out_file;
+    return elk_fail(ELK_INVALID_MODEL, "a fake model is no .tflite file");
+}
