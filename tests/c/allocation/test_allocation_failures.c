@@ -127,6 +127,14 @@ static elk_status run(session *use)
     return ELK_OK;
 }
 
+static elk_status run_in_place(session *use)
+{
+    prepare_buffers(use, 1);
+    ELK_TRY(elk_run(use->package, (const void *const *)outputs, outputs, NULL));
+    digest_outputs(use, 1);
+    return ELK_OK;
+}
+
 static void count_completion(void *completions, elk_request *request)
 {
     (void)request;
@@ -211,10 +219,8 @@ static void digest_view(session *use, const elk_tensor_view *view)
 }
 
 /* The runtime sizes the outputs. */
-static elk_status call_entry(session *use, const elk_description *entry, int32_t size)
+static elk_status submit_call(session *use, elk_call call)
 {
-    elk_tensor_view views[MAX_TENSORS];
-    const elk_call call = prepare_call(entry, size, views);
     const elk_request_options options = {.size = sizeof options, .flags = ELK_REQUEST_UNDOABLE};
     elk_request *request;
     ELK_TRY(elk_submit_call(use->package, &call, &options, &request));
@@ -223,6 +229,22 @@ static elk_status call_entry(session *use, const elk_description *entry, int32_t
         digest_view(use, elk_request_output(request, i));
     elk_request_release(request);
     return status;
+}
+
+static elk_status call_entry(session *use, const elk_description *entry, int32_t size)
+{
+    elk_tensor_view views[MAX_TENSORS];
+    return submit_call(use, prepare_call(entry, size, views));
+}
+
+/* With the inputs that run() gives, even if their values size the outputs. */
+static elk_status run_or_call(session *use)
+{
+    if (!elk_description_summary(description_of(use))->has_dynamic_outputs) return run(use);
+    elk_tensor_view views[MAX_TENSORS];
+    const elk_call call = prepare_call(description_of(use), 1, views);
+    prepare_buffers(use, 1);
+    return submit_call(use, call);
 }
 
 static elk_status call_small(session *use)
@@ -379,10 +401,11 @@ static session on_cpu(const char *path, const step *steps)
 
 static void test_each_kind_of_operator(void)
 {
+    static const step steps[] = {open_device, load, run_or_call, NULL};
     glob_t models;
     CHECK_EQUAL(glob("operators/*.tflite", 0, NULL, &models), 0);
     for (size_t i = 0; i < models.gl_pathc; i++) {
-        const session plan = on_cpu(models.gl_pathv[i], one_run);
+        const session plan = on_cpu(models.gl_pathv[i], steps);
         fail_each(&plan, false);
     }
     globfree(&models);
@@ -390,6 +413,7 @@ static void test_each_kind_of_operator(void)
 
 static void test_sessions(void)
 {
+    static const step in_place[] = {open_device, load, run_in_place, NULL};
     const session plans[] = {
         on_cpu("network.tflite", everything),
         on_cpu("operators/lstm_int8.tflite", single_items),
@@ -398,6 +422,8 @@ static void test_sessions(void)
         on_sim("unhinted_edgetpu.tflite", "network.tflite", single_items),
         on_sim("bare.dwn1", "network.tflite", from_bytes),
         on_sim("mixed_edgetpu.tflite", "mixed.tflite", single_items),
+        on_sim("mixed_edgetpu.tflite", "mixed.tflite", in_place),
+        on_cpu("mixed.tflite", in_place),
     };
     for (size_t i = 0; i < ELK_COUNT_OF(plans); i++) fail_each(&plans[i], false);
 }
