@@ -17,10 +17,11 @@ static loaded load(const char *path)
 {
     loaded it;
     size_t size;
-    it.file = read_whole_file(path, &size);
-    CHECK_OK(elk_model_parse(it.file, size, &it.model));
+    uint8_t *file = read_whole_file(path, &size);
+    CHECK_OK(elk_model_parse(file, size, &it.model));
     CHECK_OK(elk_module_create(it.model, &(elk_module_options){0}, &it.module));
     CHECK_OK(elk_frame_create(it.module, &it.frame));
+    it.file = file;
     return it;
 }
 
