@@ -2,10 +2,27 @@
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, dequantize
+from .._description import TensorInfo
 from ._head import Selection
 from ._input import Placement
 from ._results import Box, Detection, Detections
+
+_MAX_CANDIDATES = 30_000
+
+
+def candidates(raw: Array, tensor: TensorInfo, first: int, count: int, threshold: float) -> Array:
+    """In order, the rows of `raw` in which one of `count` fields from `first` reaches `threshold`.
+
+    `raw` is (candidates, fields) of the output `tensor`, not dequantized. The threshold is a real
+    value. Of too many rows, the best are kept.
+    """
+    best = dequantize(np.fmax.reduce(raw[:, first : first + count], axis=1), tensor)
+    passing = np.flatnonzero(best >= np.float32(threshold))
+    if len(passing) > _MAX_CANDIDATES:
+        order = np.argsort(-best[passing].astype(np.float64), kind="stable")
+        passing = np.sort(passing[order[:_MAX_CANDIDATES]])
+    return passing
 
 
 def suppress(boxes: Array, scores: Array, classes: Array, keep: Selection) -> list[int]:

@@ -14,7 +14,7 @@ from .._errors import InvalidArgumentError
 from .._saturation import check_range
 from ._pictures import Picture
 
-Resize: TypeAlias = Literal["stretch", "letterbox"]
+Resize: TypeAlias = Literal["stretch", "letterbox", "crop"]
 PerChannel: TypeAlias = float | Sequence[float]
 
 _UNCHANGED = np.tile(np.arange(256, dtype=np.uint8), (3, 1))
@@ -62,7 +62,10 @@ class ImageTensor:
 
 @dataclass(frozen=True)
 class Placement:
-    """A picture, and the part of the model's input that it fills, in fractions of the input."""
+    """A picture, and where it lies on the model's input, in fractions of the input.
+
+    A cropped picture overhangs the input, so its left or its top is negative.
+    """
 
     picture: Picture
     left: float = 0
@@ -109,30 +112,57 @@ def value_table(tensor: ImageTensor, mean: PerChannel | None, std: PerChannel | 
     return np.asarray(np.rint(real).clip(limits.min, limits.max), info.dtype)
 
 
-class Preparer:
-    """Resizes pictures for one input, and converts their values through a table."""
+def _fitted(size: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
+    """The largest width and height in the proportions of `size` that `room` holds."""
+    scale = min(room[0] / size[0], room[1] / size[1])
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
-    def __init__(self, tensor: ImageTensor, table: Array, resize: Resize, padding: int) -> None:
-        self._tensor, self._table = tensor, table
-        self._letterbox = resize == "letterbox"
+
+class Preparer:
+    """Resizes pictures for one input, and converts their values through a table.
+
+    A letterboxed picture goes in the middle, or at the top left unless `centered`. With `bgr` the
+    input takes blue first; `table` is in RGB order either way.
+    """
+
+    def __init__(
+        self,
+        tensor: ImageTensor,
+        table: Array,
+        resize: Resize,
+        padding: int,
+        *,
+        centered: bool = True,
+        bgr: bool = False,
+    ) -> None:
+        self._bgr = bgr and tensor.channels == 3
+        self._tensor, self._table = tensor, table[::-1] if self._bgr else table
+        self._resize, self._centered = resize, centered
         # Resizing applies a table of bytes for three channels on its way. Any other comes after.
         self._is_direct = table.itemsize == 1 and tensor.channels == 3
-        on_the_way = table.view(np.uint8) if self._is_direct else _UNCHANGED
+        on_the_way = self._table.view(np.uint8) if self._is_direct else _UNCHANGED
         self._table_bytes = on_the_way.tobytes()
         self._padding_row = np.tile(on_the_way[:, padding], (tensor.width, 1))
 
     def __call__(self, picture: Picture) -> tuple[Array, Placement]:
         full = width, height = self._tensor.width, self._tensor.height
-        if self._letterbox:
-            scale = min(width / picture.size[0], height / picture.size[1])
-            width, height = (max(1, round(side * scale)) for side in picture.size)
-        left, top = (full[0] - width) // 2, (full[1] - height) // 2
+        pixels = picture.pixels
+        if self._resize == "letterbox":
+            width, height = _fitted(picture.size, full)
+        left, top = ((full[0] - width) // 2, (full[1] - height) // 2) if self._centered else (0, 0)
+        place = Placement(picture, left / full[0], top / full[1], width / full[0], height / full[1])
+        if self._resize == "crop":
+            across, down = _fitted(full, picture.size)
+            x, y = (picture.size[0] - across) // 2, (picture.size[1] - down) // 2
+            pixels = pixels[y : y + down, x : x + across]
+            place = Placement(
+                picture, -x / across, -y / down, picture.size[0] / across, picture.size[1] / down
+            )
         canvas = np.empty((full[1], full[0], 3), np.uint8)
         if (width, height) != full:
             canvas[:] = self._padding_row
         window = canvas[top : top + height, left : left + width]
-        _core.resize(picture.pixels, window, self._table_bytes, picture.is_bgr)
-        place = Placement(picture, left / full[0], top / full[1], width / full[0], height / full[1])
+        _core.resize(pixels, window, self._table_bytes, picture.is_bgr != self._bgr)
         return self._values(canvas), place
 
     def _values(self, canvas: Array) -> Array:

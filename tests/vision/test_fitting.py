@@ -1,0 +1,51 @@
+"""How a picture is fitted to an input, and how points are mapped back."""
+
+import numpy as np
+import pytest
+
+import elkhorn
+from elkhorn.vision._input import ImageTensor, Preparer, value_table
+from elkhorn.vision._pictures import Picture
+from support.vision_models import answering
+
+
+def preparer(height, width, resize, *, mean=None, std=None, dtype="uint8", **options):
+    model = answering([[0.2, 0.8]], takes=(1, height, width, 3), dtype=dtype)
+    tensor = ImageTensor.of(elkhorn.load(model, "cpu").inputs[0])
+    return Preparer(tensor, value_table(tensor, mean, std), resize, 114, **options)
+
+
+def noise(height, width):
+    return np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+
+
+@pytest.mark.parametrize(("size", "left", "top"), [((8, 20), 4, 0), ((30, 12), 0, 11)])
+def test_cropping_takes_the_centre(size, left, top):
+    frame = noise(*size)
+    doubled = frame.repeat(2, 0).repeat(2, 1)
+    values, place = preparer(8, 12, "crop")(Picture(doubled))
+    assert np.array_equal(values[0], frame[top : top + 8, left : left + 12])
+    corners = place.to_pixels(np.array([(0, 0), (1, 1)]))
+    assert np.allclose(corners / 2, [(left, top), (left + 12, top + 8)])
+
+
+def test_the_odd_row_of_padding_goes_below():
+    frame = noise(5, 8)
+    values, place = preparer(8, 8, "letterbox")(Picture(frame))
+    assert np.array_equal(values[0], np.pad(frame, ((1, 2), (0, 0), (0, 0)), constant_values=114))
+    assert np.allclose(place.to_pixels(np.array([0, 1 / 8])), 0)
+
+
+def test_letterboxing_at_the_top_left():
+    frame = noise(8, 5)
+    values, place = preparer(8, 8, "letterbox", centered=False)(Picture(frame))
+    assert np.array_equal(values[0], np.pad(frame, ((0, 0), (0, 3), (0, 0)), constant_values=114))
+    assert np.allclose(place.to_pixels(np.array([0.5, 0.5])), 4)
+
+
+@pytest.mark.parametrize("is_bgr", [False, True])
+def test_an_input_in_bgr_order_has_its_mean_given_in_rgb_order(is_bgr):
+    rgb = noise(8, 8)
+    prepare = preparer(8, 8, "stretch", mean=(1, 2, 3), dtype="float32", bgr=True)
+    values, _ = prepare(Picture(rgb[..., ::-1].copy() if is_bgr else rgb, is_bgr))
+    assert np.array_equal(values[0], (rgb - (1, 2, 3))[..., ::-1])
