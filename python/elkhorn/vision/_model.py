@@ -20,7 +20,7 @@ from .._stream import stream
 from ._classification import Scores
 from ._head import Head, Selection, Signature, Task
 from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize, value_table
-from ._labels import Labels, LabelSource, checked_offset, given_labels
+from ._labels import ClassCount, Labels, LabelSource, fitted_labels
 from ._live import newest_outputs
 from ._metadata import read_metadata
 from ._pictures import Color, ImageSource, open_picture
@@ -112,19 +112,8 @@ def _fraction(name: str, value: float | None, default: float) -> float:
 
 
 def _labels(model: Signature, head: Head, options: Options) -> Labels:
-    embedded, count = model.metadata.labels, head.class_count
-    offset = checked_offset(options.get("label_offset") or 0)
-    if (given := options.get("labels")) is not None:
-        if count is None and embedded:
-            count = max(embedded.names, default=0) + 1
-        labels = given_labels(given, count and count - offset).shifted(offset)
-    elif embedded:
-        labels = embedded.shifted(offset)
-    else:
-        return Labels({}, "")
-    if count:
-        labels.check_fit(count)
-    return labels
+    given, offset = options.get("labels"), options.get("label_offset")
+    return fitted_labels(given, model.metadata.labels, ClassCount(head.class_count), offset)
 
 
 def _selection(model: Signature, head: Head, options: Options) -> Selection:

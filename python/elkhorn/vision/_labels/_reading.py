@@ -1,16 +1,16 @@
-"""Reads label files as people save them, and names a model's classes."""
+"""Reads label files as people save them."""
 
 import csv
 import os
 import re
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from .._arguments import INT32_MAX, PathLike, integer
-from .._errors import InvalidArgumentError, warn
-from .._files import read_file
+from ..._arguments import INT32_MAX, PathLike, integer
+from ..._errors import InvalidArgumentError, warn
+from ..._files import read_file
+from ._names import Ids, Labels, LabelWarning
 
 LabelSource: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 
@@ -19,55 +19,6 @@ MAX_LABEL_BYTES = 16 << 20
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:(?:\s*:\s*|(?:\.0)?\s*[,;]\s*|\.?\s+)(.*))?")
 _FIRST_SEPARATOR = re.compile(r'\s*"?[0-9.]+"?([;\t])')
 _STRUCTURED = re.compile(r"""\A(\{|\[ *["'\r\n]|item *\{)|^names:""", re.MULTILINE)
-
-
-class LabelWarning(UserWarning):
-    """The labels do not fit the model, or their file can be read in two ways."""
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Names by class id."""
-
-    names: dict[int, str]
-    source: str
-    doubt: str = ""
-    """Why the ids from `doubtful_from` on may be wrong, if they may."""
-    doubtful_from: int = 0
-
-    def shifted(self, offset: int) -> "Labels":
-        names = {id + offset: name for id, name in self.names.items() if id + offset >= 0}
-        return replace(self, names=names, doubtful_from=self.doubtful_from + offset)
-
-    def check_fit(self, count: int) -> None:
-        """Warns unless these look like the labels of a model with `count` classes."""
-        first, last = min(self.names, default=0), max(self.names, default=-1)
-        if last == count - 1 or not self.names:
-            return
-        advice = "Are they this model's?"
-        if abs(count - 1 - last) == 1:
-            advice = (
-                "If only one of the two starts with a background class, "
-                f"give a label offset of {count - 1 - last}."
-            )
-        _warn(
-            f"{self.source} has {len(self.names)} labels, for classes {first} to {last}, "
-            f"but the model has {count} classes, 0 to {count - 1}. {advice}"
-        )
-
-    def name(self, id: int) -> str:
-        """The label, or else the id."""
-        if self.doubt and id >= self.doubtful_from:
-            _warn(self.doubt)
-        if id in self.names:
-            return self.names[id]
-        if self.names and id > max(self.names):
-            _warn(f"{self.source} ends at class {max(self.names)}, but the model has more classes")
-        return f"class {id}"
-
-
-def _warn(message: str) -> None:
-    warn(message, LabelWarning)
 
 
 def _unquoted(rows: list[str], separator: str) -> list[str]:
@@ -100,7 +51,7 @@ def _rows(data: bytes, source: str) -> list[str]:
     return [" ".join(row.split()) for row in rows]
 
 
-def _numbered(rows: list[str], source: str, count: int | None) -> dict[int, str] | None:
+def _numbered(rows: list[str], source: str) -> dict[int, str] | None:
     """The names by id, or None if the numbers that rows start with are part of the labels."""
     matches = {line: _NUMBERED.fullmatch(row) for line, row in enumerate(rows, 1) if row}
     pairs = [(int(match[1]), match[2]) for match in matches.values() if match and match[2]]
@@ -119,45 +70,46 @@ def _numbered(rows: list[str], source: str, count: int | None) -> dict[int, str]
         return None
 
     # Every row starts with a number, as they also do in "30 km/h", "50 km/h", "80 km/h".
-    if count == len(matches) and max(names) > count:
-        return None
     repeats = len(names) < len(pairs) or 2 * len(set(names.values())) <= len(names)
     return None if repeats and 0 not in names else names
 
 
-def _plain(rows: list[str], source: str, count: int | None) -> Labels:
-    """A blank row may stand for a class with no name, or for nothing. `count` tells which."""
-    filled = [row for row in rows if row]
-    if len(filled) in (len(rows), count) or (len(rows) != count and not any(rows[1::2])):
-        return Labels(dict(enumerate(filled)), source)
+def _plain(rows: list[str], source: str) -> Labels:
+    """A blank row may stand for a class with no name, for nothing, or for the start of a note."""
+    filled = Labels(dict(enumerate(filter(None, rows))), source)
+    if all(rows):
+        return filled
     blank = rows.index("")
-    if blank == count:
-        return Labels(dict(enumerate(rows[:blank])), source)  # The rest is a footnote.
-    names = {id: row for id, row in enumerate(rows) if row}
-    if len(rows) == count:
-        return Labels(names, source)
+    spaced = {id: row for id, row in enumerate(rows) if row}
+    before_note = Labels(dict(enumerate(rows[:blank])), source)
+    if not any(rows[1::2]):
+        return Labels(filled.names, source, other_readings=(Labels(spaced, source),))
     doubt = (
         f"line {blank + 1} of {source} is blank, and is taken for class {blank}, with no name. "
         "If it is no class, remove it; if it is one, name it or number the labels."
     )
-    return Labels(names, source, doubt, blank)
+    return Labels(spaced, source, doubt, blank, other_readings=(filled, before_note))
 
 
-def parse_labels(data: bytes, source: str, count: int | None) -> Labels:
-    """`count`, the number of labels expected, settles what the file alone leaves open."""
+def parse_labels(data: bytes, source: str, count: int | None = None) -> Labels:
     rows = _rows(data, source)
-    names = _numbered(rows, source, count)
-    return _plain(rows, source, count) if names is None else Labels(names, source)
+    plain = _plain(rows, source)
+    if (names := _numbered(rows, source)) is None:
+        return plain
+    others = (plain,) if max(names) > len(names) + 1 and min(names) > 0 else ()
+    return Labels(names, source, ids=Ids.WRITTEN, other_readings=others)
 
 
-def given_labels(labels: LabelSource, count: int | None) -> Labels:
+def given_labels(labels: LabelSource, count: int | None = None) -> Labels:
     if isinstance(labels, str | os.PathLike):
         data = read_file("labels", labels, MAX_LABEL_BYTES)
         return parse_labels(data, os.fspath(labels), count)
     if not isinstance(labels, bytes | bytearray | Set):
         with suppress(TypeError, ValueError):
             pairs = labels.items() if isinstance(labels, Mapping) else enumerate(labels)
-            return Labels({int(id): str(name) for id, name in pairs}, "the list of labels")
+            names = {int(id): str(name) for id, name in pairs}
+            ids = Ids.CHOSEN if isinstance(labels, Mapping) else Ids.POSITIONS
+            return Labels(names, "the list of labels", ids=ids)
     raise InvalidArgumentError(
         f"labels is {labels!r:.60}, and must be a path, a list of names or a dict by class id"
     )
@@ -174,5 +126,5 @@ def read_labels(path: PathLike, *, offset: int = 0) -> dict[int, str]:
     """
     labels = given_labels(path, None).shifted(checked_offset(offset))
     if labels.doubt:
-        _warn(labels.doubt)
+        warn(labels.doubt, LabelWarning)
     return labels.names
