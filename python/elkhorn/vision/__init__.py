@@ -16,6 +16,8 @@ from ._results import (
     Segmentation,
 )
 from ._tasks import classify, detect, pose, segment
+from ._video.frames import Frame
+from ._video.reading import read_video
 
 __all__ = [
     "Box",
@@ -23,6 +25,7 @@ __all__ = [
     "Classification",
     "Detection",
     "Detections",
+    "Frame",
     "Keypoint",
     "LabelWarning",
     "Model",
@@ -35,5 +38,6 @@ __all__ = [
     "detect",
     "pose",
     "read_labels",
+    "read_video",
     "segment",
 ]

@@ -12,8 +12,9 @@ from .._arguments import INT32_MAX, PathLike, choice
 from .._arrays import Array
 from .._errors import InvalidArgumentError
 from .._files import read_file
+from ._video.frames import Frame
 
-ImageSource: TypeAlias = PathLike | bytes | IO[bytes] | Image.Image | Array
+ImageSource: TypeAlias = PathLike | bytes | IO[bytes] | Image.Image | Array | Frame
 Color: TypeAlias = Literal["rgb", "bgr"]
 
 
@@ -78,6 +79,8 @@ def _from_image(image: Image.Image) -> Array:
 def open_picture(source: ImageSource, color: Color) -> Picture:
     """The picture of a NumPy frame may share its memory."""
     is_bgr = choice("color", color, ("rgb", "bgr")) == "bgr"
+    if isinstance(source, Frame):
+        return open_picture(source.pixels, "rgb")
     if isinstance(source, np.ndarray):
         return Picture(_from_frame(source), is_bgr)
     if isinstance(source, Image.Image):

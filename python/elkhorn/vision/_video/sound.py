@@ -1,0 +1,60 @@
+"""Copies a video file's audio into another, without decoding it."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+
+from ..._errors import warn
+from .timing import start_of
+
+
+def _fits(stream: av.AudioStream, format: str) -> bool:
+    """A muxer refuses some codecs only as it writes its header, so this writes one."""
+    try:
+        with av.open(io.BytesIO(), "w", format) as trial:
+            trial.add_stream_from_template(stream)
+            trial.start_encoding()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
+
+
+def _packets(source: InputContainer, stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
+    """On the clock of the frames. Damage ends them, and is for the video's reader to report."""
+    shift, last, following = -round(start_of(source) / (stream.time_base or 1)), None, 0
+    with suppress(av.FFmpegError):
+        for packet in source.demux(stream):
+            if packet.dts is None or not packet.size:
+                continue
+            if last is not None and packet.dts + shift <= last:
+                shift = following - packet.dts  # Two recordings were joined here.
+            last = packet.pts = packet.dts = packet.dts + shift
+            following = last + (packet.duration or 1)
+            yield packet
+
+
+class Sound:
+    """The first audio track. Make it before anything is written to `output`."""
+
+    def __init__(self, source: InputContainer, output: OutputContainer) -> None:
+        self._output = output
+        self._next = None
+        if not source.streams.audio:
+            return
+        stream = source.streams.audio[0]
+        if stream.codec_context is None or not _fits(stream, output.format.name):
+            warn(f"the audio of {source.name} is left out: {output.format.name} cannot hold it")
+            return
+        self._track = output.add_stream_from_template(stream)
+        self._packets = _packets(source, stream)
+        self._next = next(self._packets, None)
+
+    def copy_until(self, seconds: float) -> None:
+        while (packet := self._next) is not None and (packet.pts or 0) * packet.time_base < seconds:
+            packet.stream = self._track
+            self._output.mux(packet)
+            self._next = next(self._packets, None)
