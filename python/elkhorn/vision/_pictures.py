@@ -2,20 +2,26 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Literal, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from .._arguments import INT32_MAX, PathLike, choice
 from .._arrays import Array
-from .._errors import InvalidArgumentError
+from .._errors import Error, InvalidArgumentError, _OutOfMemoryError
 from .._files import read_file
+from ._deep_pictures import Box, DeepPicture, is_deep, upright
 from ._video.frames import Frame
 
 ImageSource: TypeAlias = PathLike | bytes | IO[bytes] | Image.Image | Array | Frame
 Color: TypeAlias = Literal["rgb", "bgr"]
+
+_PART_PIXELS = 1 << 18
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,29 +57,70 @@ def _from_frame(frame: Array) -> Array:
     return _from_image(image.convert("RGB") if is_padded else image)
 
 
-def _from_file(file: IO[bytes], name: str) -> Image.Image:
-    try:
-        image = Image.open(file)
-        ImageOps.exif_transpose(image, in_place=True)
-        image.load()
-    except UnidentifiedImageError:
-        raise InvalidArgumentError(f"{name} is not a picture in a format Pillow reads") from None
-    except Exception as error:  # Each of Pillow's decoders has exceptions of its own.
-        raise InvalidArgumentError(f"{name} cannot be decoded: {error}") from None
-    return image
+def _boxes(width: int, height: int) -> list[Box]:
+    """Divides a picture, so that each step of a conversion copies only a small part."""
+    across = min(width, _PART_PIXELS)
+    down = _PART_PIXELS // across
+    return [
+        (left, top, min(left + across, width), min(top + down, height))
+        for top in range(0, height, down)
+        for left in range(0, width, across)
+    ]
+
+
+def _on_white(image: Image.Image) -> Array:
+    if image.mode in ("RGBA", "RGBa", "LA", "PA") or "transparency" in image.info:
+        # What a viewer shows, rather than the colours that the transparency hides.
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def _from_image(image: Image.Image) -> Array:
     if not image.width or not image.height:
         raise InvalidArgumentError(f"the picture is empty: {image.width} x {image.height} pixels")
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit grey rather than scale it.
-        image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
-    if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
-        # What a viewer shows, rather than the colours that the transparency hides.
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    whole = DeepPicture(image) if is_deep(image) else upright(image)
+    boxes = _boxes(*whole.size)
+    if isinstance(whole, Image.Image) and len(boxes) == 1:
+        return _on_white(whole)
+    parts = whole.parts(boxes) if isinstance(whole, DeepPicture) else map(whole.crop, boxes)
+    pixels = np.empty((whole.size[1], whole.size[0], 3), np.uint8)
+    for (left, top, right, bottom), part in zip(boxes, parts, strict=True):
+        pixels[top:bottom, left:right] = _on_white(part)
+    return pixels
+
+
+def _from_file(file: IO[bytes], name: str) -> Array:
+    try:
+        image: Image.Image = Image.open(file)
+    except UnidentifiedImageError:
+        if isinstance(file, io.BytesIO) and file.getvalue().startswith(_TIFF_STARTS):
+            raise InvalidArgumentError(
+                f"{name} is a TIFF that is damaged, or whose samples Pillow does not read, such as "
+                "float or 32-bit colour, 64 bits, or packed 10 or 14 bits: save it with 8 or 16"
+            ) from None
+        raise InvalidArgumentError(f"{name} is not a picture in a format Pillow reads") from None
+    if not is_deep(image):
+        image = upright(image)  # Lets go of the picture as it was stored.
+    return _from_image(image)
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    """Turns a failure into an error that names the picture and the cause."""
+    try:
+        yield
+    except Error:
+        raise
+    except MemoryError:
+        raise _OutOfMemoryError(f"{name} is too large for the memory that is free") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise InvalidArgumentError(
+            f"{name} has more pixels than PIL.Image.MAX_IMAGE_PIXELS allows: {error}"
+        ) from None
+    except Exception as error:  # Each of Pillow's decoders has exceptions of its own.
+        cause = str(error) or type(error).__name__
+        raise InvalidArgumentError(f"{name} cannot be decoded: {cause}") from None
 
 
 def open_picture(source: ImageSource, color: Color) -> Picture:
@@ -84,16 +131,18 @@ def open_picture(source: ImageSource, color: Color) -> Picture:
     if isinstance(source, np.ndarray):
         return Picture(_from_frame(source), is_bgr)
     if isinstance(source, Image.Image):
-        image = ImageOps.exif_transpose(source)
-    elif isinstance(source, str | os.PathLike):
-        image = _from_file(io.BytesIO(read_file("image", source, INT32_MAX)), os.fspath(source))
-    elif isinstance(source, bytes | bytearray):
-        image = _from_file(io.BytesIO(source), "the data")
-    elif hasattr(source, "read"):
-        image = _from_file(source, "the file")
-    else:
-        raise InvalidArgumentError(
-            "a picture is a path, a file, a file's bytes, a Pillow image or a NumPy frame, "
-            f"not {type(source).__name__}"
-        )
-    return Picture(_from_image(image))
+        with _decoding("the image"):
+            return Picture(_from_image(source))
+    if isinstance(source, str | os.PathLike):
+        with _decoding(name := os.fspath(source)):
+            return Picture(_from_file(io.BytesIO(read_file("image", source, INT32_MAX)), name))
+    if isinstance(source, bytes | bytearray):
+        with _decoding("the data"):
+            return Picture(_from_file(io.BytesIO(source), "the data"))
+    if hasattr(source, "read"):
+        with _decoding("the file"):
+            return Picture(_from_file(source, "the file"))
+    raise InvalidArgumentError(
+        "a picture is a path, a file, a file's bytes, a Pillow image or a NumPy frame, "
+        f"not {type(source).__name__}"
+    )
