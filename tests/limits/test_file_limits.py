@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import elkhorn
 from elkhorn import InvalidArgumentError, vision
@@ -48,6 +49,35 @@ def test_a_model_with_a_large_archive_loads_without_it(capped, filler, label):
     with zipfile.ZipFile(model, "a") as archive:
         archive.writestr("filler", bytes(filler))
     assert capped(best_label, model.getvalue()) == label
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "count", "complaint"),
+    [
+        ("names: ", "[", 100_000, "nested more than 32 deep|nesting depth"),
+        ('{"names": ', "[", 100_000, "nested more than 32 deep|nesting depth"),
+        ("item { ", "a { ", 100_000, "nested too deeply"),
+        (f"a: &a {'x' * 10_000}\nnames:\n", "- *a\n", 100_000, "over 16777216 characters"),
+        ("names:\n", "- a\n", MIB // 2, "the limit for YAML, JSON and label maps is 2097152"),
+        ("", "a\n", 1_000_001, "more than 1000000 lines"),
+    ],
+    ids=["YAML", "JSON", "label map", "aliases", "size", "lines"],
+)
+def test_label_files_are_bounded(capped, tmp_path, start, repeated, count, complaint):
+    (tmp_path / "labels").write_text(start + repeated * count)
+    with pytest.raises(InvalidArgumentError, match=complaint):
+        capped(best_label, answering(SCORES), None, tmp_path / "labels")
+
+
+def test_a_large_picture_takes_little_more_memory_than_its_pixels(capped, tmp_path):
+    Image.new("RGBA", (5000, 5000)).save(tmp_path / "large.png", compress_level=1)
+    assert capped(best_label, answering(SCORES), tmp_path / "large.png") == "class 1"
+
+
+def test_a_picture_too_large_for_memory_is_an_error_of_its_own(capped):
+    with pytest.raises(elkhorn.Error, match="the data is too large for the memory") as raised:
+        capped(best_label, answering(SCORES), b"P6 9400 9400 255 ", memory=32 * MIB)
+    assert isinstance(raised.value, MemoryError)
 
 
 def test_a_huge_picture_file_is_refused(capped, file_of):

@@ -36,9 +36,19 @@ def is_coco(names: dict[int, str]) -> bool:
     return _own_ids(names) is not None
 
 
+def is_misnumbered(names: dict[int, str], count: int) -> bool:
+    """Whether this is COCO's list with a row lost or added, against a model with COCO's 90 ids."""
+    ids = {name.casefold(): id for id, name in names.items()}
+    if count != 90 or not ids.keys() >= _LANDMARKS.keys():
+        return False
+    found = [ids[name] for name in _LANDMARKS]
+    right = [[each[at] for at in _LANDMARKS.values()] for each in (_IN_A_ROW, _WITH_GAPS)]
+    return found == sorted(found) and found not in right
+
+
 def renumbered(names: dict[int, str], count: int, background: bool | None) -> dict[int, str] | None:
     """COCO's names by the ids of a model, or None unless both the list and `count` are COCO's."""
-    start = int(background is not False and count in (81, 91))
+    start = int((count, background) in ((81, True), (91, True), (91, None)))
     if count - start not in (80, 90, 91) or (background and not start):
         return None
     if (own := _own_ids(names)) is None:

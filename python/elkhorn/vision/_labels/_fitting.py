@@ -45,7 +45,10 @@ def _lacks_background(labels: Labels, count: int, background: bool | None) -> bo
 
 
 def _exact_fit(labels: Labels, count: int, background: bool | None) -> dict[int, str] | None:
-    if labels.last != count - 1:
+    if labels.last != count - 1 or _coco.is_misnumbered(labels.names, count):
+        return None
+    # COCO's lists of 91 have their spare row at either end, so that their length proves nothing.
+    if count == 91 and background is not None and _coco.is_coco(labels.names):
         return None
     if labels.first == 0:
         return labels.names
@@ -56,6 +59,8 @@ def _exact_fit(labels: Labels, count: int, background: bool | None) -> dict[int,
 def _adjusted_fit(labels: Labels, count: int, background: bool | None) -> dict[int, str] | None:
     if names := _coco.renumbered(labels.names, count, background):
         return names
+    if labels.first == 0 and labels.last == count - 1:
+        return None
     offsets = [0] if labels.first == 0 else []
     if labels.first == 1 and labels.starts_with_background and background is False:
         offsets.append(-2)
@@ -93,7 +98,12 @@ def _is_selection(labels: Labels, count: int, background: bool | None) -> bool:
 
 def _misfit(labels: Labels, count: int, background: bool | None) -> str:
     offset = count - 1 - labels.last
-    if background is False and _counts_from_one(labels) and offset >= 0:
+    if offset == 0 and _coco.is_misnumbered(labels.names, count):
+        advice = (
+            "They are COCO's names, but not at COCO's ids: is a row missing? If they are right, "
+            "give a label offset of 0."
+        )
+    elif background is False and _counts_from_one(labels) and offset >= 0:
         advice = "If they count from 1, give a label offset of -1; if from 0, of 0."
     elif abs(offset) == 1:
         advice = (
@@ -104,8 +114,8 @@ def _misfit(labels: Labels, count: int, background: bool | None) -> str:
         advice = "If they are this model's, give a label offset of 0 to use them as they are."
     return (
         f"{labels.source} has {len(labels.names)} labels, for classes {labels.first} to "
-        f"{labels.last}, but the model has {count} classes, 0 to {count - 1}, so classes are "
-        f"reported by number. {advice} The option is label_offset=, or --label-offset."
+        f"{labels.last}, and the model has {count} classes, 0 to {count - 1}. {advice} "
+        "Without label_offset= or --label-offset, classes are reported by number."
     )
 
 
@@ -142,7 +152,7 @@ def _with_evidence_of(embedded: Labels, classes: ClassCount) -> ClassCount:
     """Adds what the labels inside a model say about its classes."""
     count, background = classes.count, classes.background
     if count is None:
-        count = _to_unknown_count(embedded, background).last + 1 or None
+        count = embedded.last + 1
     if background is None and embedded.last + 1 == count and 0 in embedded.names:
         background = is_background(embedded.names[0]) or None
     return ClassCount(count, background)
@@ -171,7 +181,8 @@ def fitted_labels(
         exact = next((each for each in readings if each.last + 1 == classes.count), None)
         return Labels(exact.names, labels.source) if exact else labels.shifted(offset)
     if classes.count is None:
-        return _to_unknown_count(labels, classes.background)
+        # A model's own labels go by its own ids, even if it calls a class "background".
+        return _to_unknown_count(labels, None if given is None else classes.background)
     return _to_count(labels, classes.count, classes.background)
 
 

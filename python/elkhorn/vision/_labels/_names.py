@@ -6,7 +6,7 @@ from enum import Enum, auto
 from ..._errors import warn
 
 _BACKGROUNDS = {"background", "bg", "unlabeled", "unlabelled", "dummy", "void", "none of the above"}
-_PLACEHOLDERS = {"", "n/a", "none", "unused", "ignore"}
+_PLACEHOLDERS = {"", "n/a", "unused", "ignore"}
 
 
 class LabelWarning(UserWarning):
@@ -64,6 +64,10 @@ class Labels:
         if self.doubt and id >= self.doubtful_from:
             warn(self.doubt, LabelWarning)
         return self.names.get(id, f"class {id}")
+
+
+def tidy(text: str) -> str:
+    return " ".join(text.split())
 
 
 def is_background(name: str) -> bool:
