@@ -49,6 +49,7 @@ static void own_tensors(elk_region *memory, elk_tensor_info **tensors, size_t co
         own_text(memory, &(*tensors)[i].name, failed);
         own_text(memory, &(*tensors)[i].role, failed);
         own_text(memory, &(*tensors)[i].tensor_name, failed);
+        own_text(memory, &(*tensors)[i].last_operator, failed);
     }
 }
 
@@ -62,6 +63,7 @@ static void own_contents(elk_region *memory, elk_description *copy, bool *failed
     own_text(memory, &summary->entry_point, failed);
     summary->attachment =
         duplicate(memory, summary->attachment, summary->attachment_size, 1, failed);
+    summary->metadata = duplicate(memory, summary->metadata, summary->metadata_size, 1, failed);
     own_tensors(memory, &copy->inputs, summary->input_count, failed);
     own_tensors(memory, &copy->outputs, summary->output_count, failed);
     copy->plan = duplicate(memory, copy->plan, summary->plan_length, sizeof *copy->plan, failed);

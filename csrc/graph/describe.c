@@ -1,7 +1,8 @@
 /* Descriptions of a module's entries. */
 #include <stdio.h>
 
-#include "format/tflite/annotations.h"
+#include "format/tflite/attachments.h"
+#include "format/tflite/origins.h"
 #include "graph/fixed_shapes.h"
 #include "graph/module.h"
 #include "graph/module_parts.h"
@@ -195,7 +196,7 @@ static void describe_boundary(writer *out, const source *from, elk_description *
     description->inputs = describe_tensors(out, from, &entry->inputs, !from->has_fixed_inputs);
     description->outputs = describe_tensors(out, from, &entry->outputs, may_vary);
     if (!out->failed)
-        out->failed = elk_description_assign_roles(description, from->graph) != ELK_OK;
+        out->failed = elk_description_trace_origins(description, from->graph) != ELK_OK;
 }
 
 static source default_source(const elk_module *module, const elk_entry *entry)
@@ -243,7 +244,7 @@ static elk_status describe(const elk_module *module, const source *from, size_t 
     for (size_t i = 0; !out.failed && i < entry_point_count; i++)
         describe_entry_point(&out, description, i);
     if (!out.failed && from->entry == module->entries)
-        out.failed = elk_description_attach(description, module->context.model->file) != ELK_OK;
+        out.failed = elk_description_attach(description, module->context.model) != ELK_OK;
     if (out.failed) {
         elk_description_free(description);
         return elk_out_of_memory();

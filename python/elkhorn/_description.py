@@ -72,6 +72,8 @@ class TensorInfo(
         "device_layout",
         "shape_signature",
         "tensor_name",
+        "last_operator",
+        "class_count",
     ),
 ):
     """An input or an output. Its real values are `scale * (value - zero_point)`."""
@@ -100,6 +102,10 @@ class TensorInfo(
     """`shape`, with -1 for each open dimension. An input may have any size there."""
     tensor_name: str
     """In the file. An entry point's `name` is its signature's own."""
+    last_operator: str
+    """What computes an output, such as "SOFTMAX", before any reshaping or conversion."""
+    class_count: int
+    """For an output of class ids, by ARG_MAX or an SSD: how many there are. Otherwise 0."""
 
     @property
     def _shown_shape(self) -> Shape:
@@ -129,7 +135,15 @@ class PlanEntry(Record):
 
 class ModelInfo(
     Record,
-    hidden=("plan", "attachment", "entry_points", "has_dynamic_outputs", "needs_shapes", "refusal"),
+    hidden=(
+        "plan",
+        "attachment",
+        "entry_points",
+        "has_dynamic_outputs",
+        "needs_shapes",
+        "refusal",
+        "metadata",
+    ),
 ):
     """A model, as `inspect` finds it."""
 
@@ -160,6 +174,8 @@ class ModelInfo(
     """Whether the inputs' `shape` is a placeholder that the model cannot run on."""
     refusal: str
     """Why it cannot run, in the words of the error; or nothing."""
+    metadata: bytes
+    """The file's `TFLITE_METADATA`, which is a FlatBuffer; or nothing."""
 
     def _repr_html_(self) -> str:
         from . import _views

@@ -4,7 +4,7 @@
 static PyObject *tensor_to_dict(const elk_tensor_info *tensor)
 {
     // clang-format off
-    return Py_BuildValue("{sO& sO& si sN ss sd si sn sn sN sn si sN sO&}",
+    return Py_BuildValue("{sO& sO& si sN ss sd si sn sn sN sn si sN sO& sO& si}",
         "name", to_text, tensor->name,
         "role", to_text, tensor->role ? tensor->role : "",
         "tensor_index", tensor->tensor_index,
@@ -18,7 +18,9 @@ static PyObject *tensor_to_dict(const elk_tensor_info *tensor)
         "padded_nbytes", (Py_ssize_t)tensor->padded_bytes,
         "device_layout", (int)tensor->device_layout,
         "shape_signature", to_integers(tensor->shape_signature, tensor->rank),
-        "tensor_name", to_text, tensor->tensor_name ? tensor->tensor_name : tensor->name);
+        "tensor_name", to_text, tensor->tensor_name ? tensor->tensor_name : tensor->name,
+        "last_operator", to_text, tensor->last_operator ? tensor->last_operator : "",
+        "class_count", tensor->class_count);
     // clang-format on
 }
 
@@ -58,7 +60,7 @@ PyObject *description_to_dict(const elk_description *description)
 {
     const elk_summary *summary = elk_description_summary(description);
     // clang-format off
-    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN sO& sN sN sN sO&}",
+    return Py_BuildValue("{sN sN sN sO& sO& sO& si sN sN sK sK sN sO& sN sN sN sO& sN}",
         "inputs", tensors_to_list(description, elk_description_input),
         "outputs", tensors_to_list(description, elk_description_output),
         "plan", plan_to_list(description),
@@ -76,7 +78,9 @@ PyObject *description_to_dict(const elk_description *description)
         "entry_points", entry_points_to_list(description),
         "has_dynamic_outputs", PyBool_FromLong(summary->has_dynamic_outputs),
         "needs_shapes", PyBool_FromLong(summary->needs_shapes),
-        "refusal", to_text, summary->refusal);
+        "refusal", to_text, summary->refusal,
+        "metadata", PyBytes_FromStringAndSize((const char *)summary->metadata,
+                                              (Py_ssize_t)summary->metadata_size));
     // clang-format on
 }
 

@@ -25,6 +25,12 @@ static void own_text(copier *state, const char **text)
     state->out_of_memory |= !*text;
 }
 
+static void own_bytes(copier *state, const uint8_t **bytes, size_t size)
+{
+    uint8_t *copy = size && !state->malformed ? allocate(state, size, 1) : NULL;
+    *bytes = copy ? memcpy(copy, *bytes, size) : NULL;
+}
+
 static elk_tensor_info *copy_tensors(copier *state, Elkhorn__V1__Tensor **messages, size_t count)
 {
     elk_tensor_info *tensors = allocate(state, count, sizeof *tensors);
@@ -34,6 +40,7 @@ static elk_tensor_info *copy_tensors(copier *state, Elkhorn__V1__Tensor **messag
         own_text(state, &tensors[i].name);
         own_text(state, &tensors[i].role);
         own_text(state, &tensors[i].tensor_name);
+        own_text(state, &tensors[i].last_operator);
     }
     return tensors;
 }
@@ -56,10 +63,8 @@ static void copy_summary(copier *state, const Elkhorn__V1__ModelDescription *mes
     own_text(state, &summary->identifier);
     own_text(state, &summary->compiler_version);
     own_text(state, &summary->entry_point);
-    const size_t size = summary->attachment_size;
-    uint8_t *attachment = size && !state->malformed ? allocate(state, size, 1) : NULL;
-    if (attachment) memcpy(attachment, summary->attachment, size);
-    summary->attachment = attachment;
+    own_bytes(state, &summary->attachment, summary->attachment_size);
+    own_bytes(state, &summary->metadata, summary->metadata_size);
 }
 
 static void copy_graph(copier *state, const Elkhorn__V1__ModelDescription *message,

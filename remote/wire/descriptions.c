@@ -30,6 +30,8 @@ static Elkhorn__V1__Tensor **write_tensors(const elk_description *description, t
         message->padded_bytes = tensor->padded_bytes;
         message->device_layout = tensor->device_layout;
         message->role = (char *)tensor->role;
+        if (tensor->last_operator) message->last_operator = (char *)tensor->last_operator;
+        message->class_count = tensor->class_count;
         message->n_shape_signature = elk_wire_is_open(tensor) ? (size_t)tensor->rank : 0;
         message->shape_signature = (int32_t *)tensor->shape_signature;
         if (tensor->tensor_name && strcmp(tensor->tensor_name, tensor->name) != 0)
@@ -104,6 +106,8 @@ void elk_wire_write_model(const elk_description *description, elk_arena *arena,
     message->streamed_parameter_bytes = summary->streamed_parameter_bytes;
     message->attachment.data = (uint8_t *)summary->attachment;
     message->attachment.len = summary->attachment_size;
+    message->metadata.data = (uint8_t *)summary->metadata;
+    message->metadata.len = summary->metadata_size;
 
     message->n_entry_points = summary->entry_point_count;
     message->entry_points =
@@ -120,7 +124,7 @@ Elkhorn__V1__ModelDescription elk_wire_entry_point(const Elkhorn__V1__ModelDescr
     apply_entry_point(model->entry_points[index], &entry);
     entry.max_batch = model->entry_points[index]->max_batch;
     entry.n_entry_points = 0;
-    entry.attachment = (ProtobufCBinaryData){0};
+    entry.attachment = entry.metadata = (ProtobufCBinaryData){0};
     return entry;
 }
 
@@ -141,6 +145,8 @@ bool elk_wire_read_summary(const Elkhorn__V1__ModelDescription *message, elk_sum
         .streamed_parameter_bytes = message->streamed_parameter_bytes,
         .attachment = message->attachment.data,
         .attachment_size = message->attachment.len,
+        .metadata = message->metadata.data,
+        .metadata_size = message->metadata.len,
         .entry_point_count = message->n_entry_points,
         .entry_point = message->entry_point,
         .subgraph = message->subgraph,
@@ -148,7 +154,8 @@ bool elk_wire_read_summary(const Elkhorn__V1__ModelDescription *message, elk_sum
         .needs_shapes = message->needs_shapes,
     };
     return message->native_batch >= 1 && message->subgraph >= 0 &&
-           message->attachment.len <= ELK_MAX_ATTACHMENT_BYTES;
+           message->attachment.len <= ELK_MAX_ATTACHMENT_BYTES &&
+           message->metadata.len <= ELK_MAX_METADATA_BYTES;
 }
 
 static bool read_shape(const int32_t *dimensions, size_t rank, int32_t *out_shape)
@@ -188,6 +195,8 @@ bool elk_wire_read_tensor(const Elkhorn__V1__Tensor *message, elk_tensor_info *o
         .device_layout = (elk_layout)message->device_layout,
         .role = message->role,
         .tensor_name = *message->tensor_name ? message->tensor_name : message->name,
+        .last_operator = message->last_operator,
+        .class_count = message->class_count > 0 ? message->class_count : 0,
     };
     const size_t element_size = elk_dtype_size(tensor.dtype);
     if (!element_size || message->device_layout > ELK_LAYOUT_SLICED ||

@@ -39,6 +39,15 @@ typedef struct elk_tensor_info {
 
     /* The tensor's name in the file. It differs from `name` in an entry point. */
     const char *tensor_name;
+
+    /* The builtin operator that computes an output's values, such as "SOFTMAX", before any that
+     * only reshape, resize or convert them. "CUSTOM" for a custom one or an Edge TPU's program, and
+     * "" for none. */
+    const char *last_operator;
+
+    /* For an output of class ids, by ARG_MAX or TFLite_Detection_PostProcess: how many classes
+     * there are. Otherwise 0. */
+    int32_t class_count;
 } elk_tensor_info;
 
 typedef enum elk_plan_kind {
@@ -57,7 +66,7 @@ typedef struct elk_plan_entry {
     uint64_t multiply_adds;
 } elk_plan_entry;
 
-enum { ELK_MAX_ATTACHMENT_BYTES = 16 << 20 };
+enum { ELK_MAX_ATTACHMENT_BYTES = 16 << 20, ELK_MAX_METADATA_BYTES = 1 << 20 };
 
 typedef struct elk_summary {
     size_t input_count;
@@ -93,6 +102,11 @@ typedef struct elk_summary {
      * would be ELK_UNSUPPORTED, `unsupported` has the operators at fault, separated by ", ", or
      * "model" if none is. Otherwise that is "". */
     const char *refusal;
+
+    /* The file's TFLITE_METADATA, a FlatBuffer that has not been checked. Size 0 if there is none,
+     * or if it exceeds ELK_MAX_METADATA_BYTES. */
+    const uint8_t *metadata;
+    size_t metadata_size;
 } elk_summary;
 
 typedef struct elk_description elk_description;

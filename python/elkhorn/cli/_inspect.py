@@ -38,7 +38,7 @@ def _tensor_record(tensor: elkhorn.TensorInfo) -> dict[str, Any]:
 
 def _record(model: elkhorn.ModelInfo) -> dict[str, Any]:
     return {
-        **{name: value for name, value in vars(model).items() if name != "attachment"},
+        **{name: value for name, value in vars(model).items() if not isinstance(value, bytes)},
         "inputs": [_tensor_record(tensor) for tensor in model.inputs],
         "outputs": [_tensor_record(tensor) for tensor in model.outputs],
         "entry_points": {name: _record(entry) for name, entry in model.entry_points.items()},

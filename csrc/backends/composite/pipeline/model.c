@@ -98,6 +98,8 @@ static void take_shape(elk_tensor_info *output, const elk_tensor_info *real)
     output->name = claimed.name;
     output->tensor_name = claimed.tensor_name;
     output->role = claimed.role;
+    output->last_operator = claimed.last_operator;
+    output->class_count = claimed.class_count;
     for (int32_t axis = 0; claimed.rank == real->rank && axis < real->rank; axis++)
         if (elk_axis_is_open(&claimed, axis)) output->shape_signature[axis] = -1;
 }

@@ -181,6 +181,8 @@ static void describe_whole(elk_wiring *wiring)
         .native_batch = first->summary.native_batch,
         .attachment = last->description->summary.attachment, /* labels go with the outputs */
         .attachment_size = last->description->summary.attachment_size,
+        .metadata = first->summary.metadata, /* and normalization with the inputs */
+        .metadata_size = first->summary.metadata_size,
     };
     add_outputs(whole, last);
     for (elk_stage *stage = wiring->stages; stage <= last; stage++) {

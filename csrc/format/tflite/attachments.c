@@ -1,34 +1,5 @@
-/* Finds the outputs of the detection operator, and the zip archive that may end a model file. */
-#include "format/tflite/annotations.h"
-
-static const char *role_of(const elk_operator *detection, int32_t tensor_index)
-{
-    static const char *const roles[] = {"boxes", "classes", "scores", "count"};
-    for (size_t i = 0; detection && i < detection->output_count && i < ELK_COUNT_OF(roles); i++)
-        if (detection->outputs[i] == tensor_index) return roles[i];
-    return "";
-}
-
-elk_status elk_description_assign_roles(elk_description *description, const elk_subgraph *graph)
-{
-    const size_t count = description->summary.output_count;
-    for (size_t i = 0; i < description->summary.input_count; i++) description->inputs[i].role = "";
-
-    const elk_operator **producers = calloc(graph->tensor_count + 1, sizeof *producers);
-    if (!producers) return elk_out_of_memory();
-    for (size_t i = 0; i < graph->operator_count; i++) {
-        const elk_operator *op = &graph->operators[i];
-        if (!elk_operator_is_custom(op, "TFLite_Detection_PostProcess")) continue;
-        for (size_t k = 0; k < op->output_count; k++) producers[op->outputs[k]] = op;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const int32_t index = description->outputs[i].tensor_index;
-        const bool in_file = index >= 0 && (size_t)index < graph->tensor_count;
-        description->outputs[i].role = role_of(in_file ? producers[index] : NULL, index);
-    }
-    free(producers);
-    return ELK_OK;
-}
+/* Finds a model's TFLITE_METADATA, and the zip archive that may end its file. */
+#include "format/tflite/attachments.h"
 
 /* A zip archive ends with a record that locates its directory, whose entries locate the files. */
 enum {
@@ -106,7 +77,7 @@ static void rebase(elk_reader *file, const archive *found, size_t position, uint
     for (size_t i = 0; i < 4; i++) copy[position - found->start + i] = (uint8_t)(offset >> 8 * i);
 }
 
-elk_status elk_description_attach(elk_description *description, elk_bytes bytes)
+static elk_status attach_archive(elk_description *description, elk_bytes bytes)
 {
     elk_reader file = {.data = bytes.data, .size = bytes.size};
     archive found;
@@ -122,5 +93,24 @@ elk_status elk_description_attach(elk_description *description, elk_bytes bytes)
     rebase(&file, &found, found.end_record + END_DIRECTORY_OFFSET, copy);
     description->summary.attachment = copy;
     description->summary.attachment_size = size;
+    return ELK_OK;
+}
+
+static elk_status attach_metadata(elk_description *description, elk_bytes bytes)
+{
+    if (bytes.size == 0 || bytes.size > ELK_MAX_METADATA_BYTES) return ELK_OK;
+    uint8_t *copy = elk_region_allocate(&description->memory, bytes.size, 1);
+    if (!copy) return elk_out_of_memory();
+    description->summary.metadata = memcpy(copy, bytes.data, bytes.size);
+    description->summary.metadata_size = bytes.size;
+    return ELK_OK;
+}
+
+elk_status elk_description_attach(elk_description *description, const elk_model *model)
+{
+    ELK_TRY(attach_archive(description, model->file));
+    for (size_t i = 0; i < model->metadata_count; i++)
+        if (strcmp(model->metadata[i].name, "TFLITE_METADATA") == 0)
+            return attach_metadata(description, model->metadata[i].bytes);
     return ELK_OK;
 }
