@@ -105,13 +105,10 @@ def test_metadata_vouches_for_a_transposed_yolov8():
 @pytest.mark.parametrize(
     ("shapes", "files", "name"),
     [
-        ([(1, 56, CELLS)], ultralytics("pose", 1), "Ultralytics' 'pose' head"),
-        ([(1, 20, CELLS)], ultralytics("obb", 15), "Ultralytics' 'obb' head"),
-        ([(1, 116, CELLS), (1, 16, 16, 32)], None, "segmentation head of YOLO"),
-        ([(1, CELLS, 64), (1, CELLS, 80)], None, "split head of YOLO"),
-        ([(1, 144, CELLS)], ultralytics("detect", 80), "more than boxes and 80 scores"),
-        ([(1, CELLS, 25)], None, "YOLOX"),
-        ([(1, 4, 4, 255), (1, 2, 2, 255)], None, r"no classifier.*\(1, 4, 4, 255\)"),
+        ([(1, 64, 64, 1)], ultralytics("depth", 1), "Ultralytics' 'depth' task"),
+        ([(1, 100, CELLS)], ultralytics("detect", 80), "no family that elkhorn knows"),
+        ([(1, CELLS, 25)], None, "YOLOX.*head='yolo' or head='yolox'"),
+        ([(1, 4, 4, 255), (1, 2, 2, 255)], None, r"raw grid.*\n.*\(1, 4, 4, 255\)"),
     ],
 )
 def test_a_head_that_cannot_be_decoded_is_refused_by_name(shapes, files, name):

@@ -3,12 +3,18 @@
 from ._labels import LabelWarning, read_labels
 from ._model import Model
 from ._results import (
+    Body,
     Box,
     Category,
     Classification,
+    DetectedPose,
     Detection,
     Detections,
+    Instance,
+    Instances,
     Keypoint,
+    OrientedDetection,
+    OrientedDetections,
     Pose,
     Poses,
     Region,
@@ -20,15 +26,21 @@ from ._video.frames import Frame
 from ._video.reading import read_video
 
 __all__ = [
+    "Body",
     "Box",
     "Category",
     "Classification",
+    "DetectedPose",
     "Detection",
     "Detections",
     "Frame",
+    "Instance",
+    "Instances",
     "Keypoint",
     "LabelWarning",
     "Model",
+    "OrientedDetection",
+    "OrientedDetections",
     "Pose",
     "Poses",
     "Region",

@@ -42,15 +42,24 @@ def suppress(boxes: Array, scores: Array, classes: Array, keep: Selection) -> li
     return kept
 
 
-def detections(
+def visible(
     boxes: Array, scores: Array, classes: Array, place: Placement, keep: Selection
-) -> Detections:
-    """`boxes` are rows of left, top, right and bottom, in fractions of the model's input."""
+) -> tuple[Array, list[Detection]]:
+    """The rows to report, best first, and their detections.
+
+    `boxes` are rows of left, top, right and bottom, in fractions of the model's input.
+    """
     corners = place.to_pixels(boxes.reshape(-1, 2, 2)).clip(0, place.picture.size)
     is_visible = (corners[:, 1] > corners[:, 0]).all(axis=1) & np.isfinite(classes)
-    found = []
-    for row in keep.best(np.where(is_visible, scores, np.nan)):
+    rows, found = keep.best(np.where(is_visible, scores, np.nan)), []
+    for row in rows:
         id = round(float(classes[row]))
         box = Box(*corners[row].ravel().tolist())
         found.append(Detection(id, keep.labels.name(id), float(scores[row]), box))
-    return Detections(place.picture, found)
+    return rows, found
+
+
+def detections(
+    boxes: Array, scores: Array, classes: Array, place: Placement, keep: Selection
+) -> Detections:
+    return Detections(place.picture, visible(boxes, scores, classes, place, keep)[1])

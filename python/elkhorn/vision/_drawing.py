@@ -12,13 +12,6 @@ from .._arrays import Array
 _Rgb = tuple[int, int, int]
 _Area = tuple[float, float, float, float]
 
-# Pairs of COCO's keypoints: the face, the arms, the trunk and the legs.
-_BONES = (
-    *((0, 1), (0, 2), (1, 3), (2, 4)),
-    *((5, 7), (7, 9), (6, 8), (8, 10)),
-    *((5, 6), (5, 11), (6, 12), (11, 12)),
-    *((11, 13), (13, 15), (12, 14), (14, 16)),
-)
 _LEAST_KEYPOINT_SCORE = 0.2
 _TINT_OPACITY = 140
 _LONGEST_CAPTION = 60
@@ -80,6 +73,10 @@ class Canvas:
     def box(self, box: Sequence[float], id: int) -> None:
         self._pen.rectangle([side * self._scale for side in box], None, _colour(id), self._stroke)
 
+    def polygon(self, corners: Sequence[tuple[float, float]], id: int) -> None:
+        points = [(x * self._scale, y * self._scale) for x, y in (*corners, *corners[:2])]
+        self._pen.line(points, _colour(id), self._stroke, joint="curve")
+
     def tag(self, box: Sequence[float], text: str, id: int) -> None:
         """A caption at one of the box's left corners, unless earlier ones have taken them all."""
         left, top, _, bottom = (side * self._scale for side in box)
@@ -102,13 +99,26 @@ class Canvas:
         ids.putpalette([channel for id in range(256) for channel in _colour(id)])
         self.image.paste(ids.convert("RGB"), mask=opacity)
 
-    def skeleton(self, keypoints: Sequence[tuple[float, float, float]], id: int) -> None:
+    def patch(self, left: int, top: int, inside: Array, id: int) -> None:
+        """Colours the pixels where `inside`, whose corner is at `left` and `top`, is true."""
+        size = [round(side * self._scale) for side in inside.shape[::-1]]
+        if min(size):
+            opacity = Image.fromarray(inside * np.uint8(_TINT_OPACITY)).resize(size)
+            corner = round(left * self._scale), round(top * self._scale)
+            self.image.paste(_colour(id), corner, opacity)
+
+    def skeleton(
+        self,
+        keypoints: Sequence[tuple[float, float, float]],
+        bones: Sequence[tuple[int, int]],
+        id: int,
+    ) -> None:
         seen = {
             index: (x * self._scale, y * self._scale)
             for index, (x, y, score) in enumerate(keypoints)
             if score >= _LEAST_KEYPOINT_SCORE
         }
-        for start, end in _BONES:
+        for start, end in bones:
             if start in seen and end in seen:
                 self._pen.line((seen[start], seen[end]), _colour(id), self._stroke)
         radius = self._stroke

@@ -2,34 +2,27 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from enum import IntEnum
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._arrays import Array, Outputs, dequantize
-from .._description import Named, TensorInfo
-from ._input import ImageTensor, Placement, Resize
-from ._labels import Labels
-from ._metadata import Metadata
+from .._arrays import Array, Outputs
+from ._input import Placement, Resize
+from ._labels import ClassCount, Labels
 from ._results import Result
+from ._signature import Signature, Task
 
-Task: TypeAlias = Literal["classify", "detect", "segment", "pose"]
 
+class Evidence(IntEnum):
+    """Why a model is thought to be of a family. The strongest wins, and a tie is refused."""
 
-@dataclass(frozen=True)
-class Signature:
-    """All that is known of a model, whether it is a file here or served elsewhere."""
-
-    image: ImageTensor
-    outputs: Named[TensorInfo]
-    metadata: Metadata
-
-    @property
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [tensor.shape for tensor in self.outputs]
-
-    def __str__(self) -> str:
-        return ", ".join(f"{tensor.name!r} {tensor.shape}" for tensor in self.outputs[:8])
+    NONE = 0
+    """The outputs could be decoded so, but only `head=` makes that happen."""
+    SHAPES = 1
+    VALUES = 2
+    FILE = 3
+    """Its metadata or its operators say so."""
 
 
 @dataclass(frozen=True)
@@ -48,26 +41,43 @@ class Selection:
 
 
 class Head(ABC):
-    """The class variables are how models of its family are usually run."""
+    """Each module of `_heads` defines one as its `HEAD`. An instance serves one model."""
 
-    task: ClassVar[Task]
-    resize: ClassVar[Resize] = "stretch"
-    padding: ClassVar[int] = 0
-    std: ClassVar[float | None] = None
+    name: ClassVar[str]
+    """What `head=` calls the family."""
+    tasks: ClassVar[tuple[Task, ...]]
+    """Its own, and then any other that its results also answer."""
+
+    evidence = Evidence.SHAPES
+    doubt = ""
+    """With no evidence: what speaks against the family, for the refusal."""
+
+    classes = ClassCount(None)
+    labels: Labels | None = None
+    """For a family whose classes are always the same."""
+
+    # How models of the family are usually run.
+    resize: Resize = "stretch"
+    padding = 0
+    is_centered = True
+    takes_bgr = False
+    std: float | None = None
     """If the family fixes its range: a pixel's real value is the pixel divided by this."""
-    threshold: ClassVar[float] = 0.0
-    top_k: ClassVar[int] = 300
-
-    class_count: int | None = None
+    threshold = 0.0
+    top_k = 300
 
     @classmethod
     @abstractmethod
     def match(cls, model: Signature) -> Self | None:
-        """None for a model of another family. Refuses one of this family that it cannot decode."""
+        """None unless the outputs' shapes fit. Checks those before it asks for a sample."""
 
     @abstractmethod
-    def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Result[Any]: ...
+    def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Result[Any]:
+        """Called from any thread."""
 
+    def check(self) -> None:  # noqa: B027
+        """Once the head is chosen: raises if the model cannot give right answers even so."""
 
-def real_values(outputs: Outputs, tensor: TensorInfo) -> Array:
-    return np.asarray(dequantize(outputs[tensor.index], tensor), np.float32)
+    def doubted(self, reason: str) -> Self:
+        self.evidence, self.doubt = Evidence.NONE, reason
+        return self

@@ -12,37 +12,24 @@ from .._arguments import ModelSource, choice, integer
 from .._arrays import Array, Outputs
 from .._call import Call, Flags
 from .._device import Device
-from .._errors import InvalidArgumentError, UnsupportedError, warn
+from .._errors import InvalidArgumentError, UnsupportedError
 from .._opening import load
 from .._package import Package
 from .._request import Request
 from .._stream import stream
-from ._classification import Scores
-from ._head import Head, Selection, Signature, Task
-from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize, value_table
-from ._labels import ClassCount, Labels, LabelSource, fitted_labels
+from ._head import Head, Selection
+from ._heads import find_head
+from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize
+from ._labels import LabelSource, fitted_labels, stated_count
 from ._live import newest_outputs
 from ._metadata import read_metadata
+from ._normalization import gray_input, input_table
 from ._pictures import Color, ImageSource, open_picture
-from ._pose import MoveNet, PoseNet, PoseNetMaps
 from ._results import Result
-from ._segmentation import Mask
-from ._ssd import Ssd
-from ._yolo import YoloEndToEnd, YoloGrid, refuse_head
+from ._signature import BoxForm, Hints, ScoreForm, Signature, Task
 
 _Frame = TypeVar("_Frame", bound=ImageSource)
 
-# The first that matches is used, so the most particular come first.
-_HEADS: tuple[type[Head], ...] = (
-    Ssd,
-    MoveNet,
-    PoseNet,
-    PoseNetMaps,
-    YoloGrid,
-    Scores,
-    YoloEndToEnd,
-    Mask,
-)
 _DEFAULT_IOU = 0.45
 
 # Each picture is judged alone. Its own request resets the state, so no thread can get in between.
@@ -61,6 +48,9 @@ class Options(TypedDict, total=False):
     resize: Resize | None
     mean: PerChannel | None
     std: PerChannel | None
+    head: str | None
+    boxes: BoxForm | None
+    scores: ScoreForm | None
 
 
 def _refuse_open_size(image: ImageTensor, needs_shapes: bool) -> None:
@@ -78,29 +68,22 @@ def _refuse_open_size(image: ImageTensor, needs_shapes: bool) -> None:
         )
 
 
-def _signature(package: Package) -> Signature:
+def _picture_input(package: Package) -> ImageTensor:
     images = filter(None, map(ImageTensor.of, package.inputs))
     image = next((each for each in images if each.info.dtype.kind in "iuf"), None)
     if image is None or not image.info.size or not package.outputs:
         listed = ", ".join(f"{tensor.name!r} {tensor.shape}" for tensor in package.inputs[:8])
         raise UnsupportedError(f"this model takes no picture: its inputs are {listed}")
     _refuse_open_size(image, package.info.needs_shapes)
-    return Signature(image, package.outputs, read_metadata(package.info.attachment))
+    return image
 
 
-def _find_head(model: Signature, task: Task | None) -> Head:
-    exported_for = model.metadata.ultralytics_task
-    if exported_for not in ("", "detect", "classify", "yolov5"):
-        refuse_head(f"Ultralytics' {exported_for!r:.40} head", model)
-    if any(tensor.dtype.kind in "Oc" for tensor in model.outputs):
-        refuse_head("strings or complex numbers", model)
-    # Heads that are meant for the task get the first say.
-    for kind in sorted(_HEADS, key=lambda kind: task not in (None, kind.task)):
-        if head := kind.match(model):
-            if task not in (None, head.task):
-                raise InvalidArgumentError(f"this model's task is {head.task!r}, not {task!r}")
-            return head
-    refuse_head("a head that is no classifier, SSD, YOLO, segmenter, MoveNet or PoseNet", model)
+def _hints(task: Task | None, options: Options) -> Hints:
+    boxes, scores = options.get("boxes"), options.get("scores")
+    choice("task", task, (None, *get_args(Task)))
+    choice("boxes", boxes, (None, *get_args(BoxForm)))
+    choice("scores", scores, (None, *get_args(ScoreForm)))
+    return Hints(task, options.get("head"), boxes, scores, stated_count(options.get("labels")))
 
 
 def _fraction(name: str, value: float | None, default: float) -> float:
@@ -111,34 +94,25 @@ def _fraction(name: str, value: float | None, default: float) -> float:
     raise InvalidArgumentError(f"{name} is {value!r}, and must be from 0 to 1")
 
 
-def _labels(model: Signature, head: Head, options: Options) -> Labels:
-    given, offset = options.get("labels"), options.get("label_offset")
-    return fitted_labels(given, model.metadata.labels, ClassCount(head.class_count), offset)
-
-
 def _selection(model: Signature, head: Head, options: Options) -> Selection:
-    top_k = options.get("top_k")
+    top_k, own_labels = options.get("top_k"), model.metadata.labels or head.labels
     return Selection(
         threshold=_fraction("threshold", options.get("threshold"), head.threshold),
         top_k=head.top_k if top_k is None else integer("top_k", top_k, 1),
         iou=_fraction("iou", options.get("iou"), _DEFAULT_IOU),
-        labels=_labels(model, head, options),
+        labels=fitted_labels(
+            options.get("labels"), own_labels, head.classes, options.get("label_offset")
+        ),
     )
 
 
 def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
-    mean, std = options.get("mean"), options.get("std")
-    if mean is None and std is None:
-        std = 255 if model.metadata.ultralytics_task else head.std
-        if std is None and model.image.has_unknown_range and head.task == "classify":
-            warn(
-                "classifiers differ in the range that they take, and this one is given -1 to 1. "
-                "Say which is right: mean 127.5 and std 127.5 for that, std 255 for 0 to 1, or "
-                "std 1 for 0 to 255."
-            )
     resize = options.get("resize") or head.resize
     choice("resize", resize, get_args(Resize))
-    return Preparer(model.image, value_table(model.image, mean, std), resize, head.padding)
+    table = input_table(model, head, options.get("mean"), options.get("std"))
+    return Preparer(
+        model.image, table, resize, head.padding, centered=head.is_centered, bgr=head.takes_bgr
+    )
 
 
 def _own(frame: _Frame) -> _Frame:
@@ -157,8 +131,10 @@ class Model:
     - `label_offset`: is added to the id of every label.
     - `threshold`, `top_k`: the lowest score, and the most findings, to report.
     - `iou`: of two YOLO boxes of one class that overlap by more than this, the worse is dropped.
-    - `resize`: "stretch" or "letterbox".
+    - `resize`: "stretch", "letterbox" or "crop".
     - `mean`, `std`: the model takes `(pixel - mean) / std`, for pixels from 0 to 255.
+    - `head`, `boxes`, `scores`: settle what the file leaves open. They are the family, such as
+      "yolox"; "centers" or "corners"; and "probabilities" or "logits".
     """
 
     def __init__(
@@ -166,21 +142,25 @@ class Model:
     ) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{min(unknown)!r} is not among {sorted(Options.__optional_keys__)}")
-        choice("task", task, (None, *get_args(Task)))
+        hints = _hints(task, options)
         if isinstance(model, Package) and options.get("device") is not None:
             raise InvalidArgumentError(f"the package is on {model.device.uri}: leave out device=")
         self._owns_package = not isinstance(model, Package)
         self.package = model if isinstance(model, Package) else load(model, options.get("device"))
         """The loaded model."""
-        signature = _signature(self.package)
-        self._image = signature.image
-        self._head = _find_head(signature, task)
-        self._keep = _selection(signature, self._head, options)
-        self._prepare = _preparer(signature, self._head, options)
+        self._image = _picture_input(self.package)
         # Any other input is a recurrent state, and each picture starts from a blank one.
         self._blank = [np.full(t.shape, t.zero_point, t.dtype) for t in self.package.inputs]
         self._call = Call(self.package.info, flags=_FLAGS)
-        self.task: Task = self._head.task
+        info = self.package.info
+        metadata = read_metadata(info.attachment, info.metadata)
+        signature = Signature(self._image, info.outputs, metadata, hints, self._run_on_gray)
+        self._head = find_head(signature)
+        self._keep = _selection(signature, self._head, options)
+        self._prepare = _preparer(signature, self._head, options)
+        self.head = self._head.name
+        """The family whose outputs it decodes, such as "ssd" or "yolo"."""
+        self.task: Task = self._head.tasks[0]
         """One of "classify", "detect", "segment" and "pose"."""
         self.labels = self._keep.labels.names
         """Names by class id."""
@@ -189,6 +169,10 @@ class Model:
         inputs = self._blank.copy()
         inputs[self._image.info.index] = values
         return inputs
+
+    def _run_on_gray(self) -> Outputs:
+        call = Call(self.package.info, flags=_FLAGS | Flags.WAIT_FOR_ROOM)
+        return self.package._run(call, self._inputs(gray_input(self._image)))
 
     def _decode(self, outputs: Outputs, place: Placement) -> Result[Any]:
         # A float model may answer with NaN or infinity, which is then never reported.

@@ -4,10 +4,18 @@ from typing import Any, Unpack, cast
 
 from .._arguments import ModelSource
 from .._package import Package
-from ._head import Task
 from ._model import Model, Options
 from ._pictures import Color, ImageSource
-from ._results import Classification, Detections, Poses, Result, Segmentation
+from ._results import (
+    Classification,
+    Detections,
+    Instances,
+    OrientedDetections,
+    Poses,
+    Result,
+    Segmentation,
+)
+from ._signature import Task
 
 _Source = Package | ModelSource
 
@@ -28,20 +36,20 @@ def classify(
 
 def detect(
     model: _Source, image: ImageSource, *, color: Color = "rgb", **options: Unpack[Options]
-) -> Detections:
-    """The objects in the picture, by SSD or YOLO. `Model` describes the arguments."""
+) -> Detections | Instances | OrientedDetections:
+    """The objects in the picture. `Model` describes the arguments."""
     return cast(Detections, _once("detect", model, image, color, options))
 
 
 def segment(
     model: _Source, image: ImageSource, *, color: Color = "rgb", **options: Unpack[Options]
-) -> Segmentation:
-    """The class of each pixel. `Model` describes the arguments."""
+) -> Segmentation | Instances:
+    """The class of each pixel, or each object's mask. `Model` describes the arguments."""
     return cast(Segmentation, _once("segment", model, image, color, options))
 
 
 def pose(
     model: _Source, image: ImageSource, *, color: Color = "rgb", **options: Unpack[Options]
 ) -> Poses:
-    """The people in the picture, by MoveNet or PoseNet. `Model` describes the arguments."""
+    """The people in the picture, with their keypoints. `Model` describes the arguments."""
     return cast(Poses, _once("pose", model, image, color, options))

@@ -67,5 +67,5 @@ def relabelled(files: Files, count: int, kept: int = 0) -> Files:
             old = {id: label for id, label in found.labels.names.items() if id < kept}
             names = [old.get(id, f"class {id}") for id in range(count)]
             rows = "".join(f"{label}\n" for label in names).encode()
-            result[name] = _with_names(data, names) if found.ultralytics_task else rows
+            result[name] = _with_names(data, names) if found.is_ultralytics else rows
     return result

@@ -1,0 +1,89 @@
+"""Decodes YOLOX, with or without its decoding inside, and Meituan's YOLOv6, which is alike."""
+
+from typing import Self
+
+import numpy as np
+
+from ..._arrays import Array, Outputs
+from .._boxes import detections
+from .._head import Evidence, Selection
+from .._input import Placement
+from .._results import Detections
+from .._signature import Signature
+from .._tables import CellTable, Grid, TableHead
+
+_COCO_CLASSES = 80
+
+
+def _are_offsets(table: CellTable, grid: Grid) -> bool:
+    """Whether the boxes are an offset within the cell and a size's logarithm, in cells."""
+    sample = table.sample
+    if table.follows_grid or abs(sample[:, :2]).max() > 4:
+        return False
+    return grid.holds_offsets(sample[:, :2]) or (
+        not table.is_transposed and _has_objectness(sample)
+    )
+
+
+def _has_objectness(sample: Array) -> bool:
+    """With one, class scores are high even where nothing is, or high together with it."""
+    objectness, best = sample[:, 4], sample[:, 5:].max(axis=1)
+    is_conditional = np.median(best) > 0.05 + 5 * np.median(objectness)
+    return bool(is_conditional or (np.minimum(objectness, best) > 0.5).any())
+
+
+class YoloX(TableHead):
+    name = "yolox"
+    tasks = ("detect",)
+
+    def __init__(self, model: Signature, table: CellTable, grid: Grid) -> None:
+        super().__init__(model, table, 0)
+        self._grid = grid
+        is_yolov6 = table.sample[:, 4].min() > 0.98  # whose objectness is a constant 1
+        if not is_yolov6:
+            self.is_centered, self.takes_bgr = False, True
+            self.std = 1 if model.image.has_unknown_range else None
+        if not table.doubt_of_scores(0):
+            self._weigh(model, table, is_yolov6)
+
+    def _weigh(self, model: Signature, table: CellTable, is_yolov6: bool) -> None:
+        has_its_count = (model.label_count or _COCO_CLASSES) == self.classes.count
+        if _are_offsets(table, self._grid):
+            table.boxes = self._from_offsets
+            self.evidence = Evidence.VALUES
+        elif table.is_transposed or not (
+            has_its_count or is_yolov6 or _has_objectness(table.sample)
+        ):
+            self.doubted("")
+
+    @classmethod
+    def match(cls, model: Signature) -> Self | None:
+        match model.outputs:
+            case [tensor] if len(tensor.shape) == 3 and not model.metadata.task:
+                sides = tensor.shape[1:]
+            case _:
+                return None
+        for is_transposed, (rows, fields) in ((False, sides), (True, sides[::-1])):
+            if fields > 5 and (grid := Grid.with_rows(rows, model.size)):
+                table = CellTable(
+                    model, tensor, grid, is_transposed=is_transposed, has_objectness=True
+                )
+                head = cls(model, table, grid)
+                if table.fits(model, 0) and (
+                    head.evidence or not is_transposed or model.asked.head
+                ):
+                    return head
+        return None
+
+    def _from_offsets(self, boxes: Array, rows: Array) -> Array:
+        cells = self._grid.cells[rows]
+        centers = cells[:, :2] + (boxes[:, :2] - 0.5) * cells[:, 2:]
+        halves = np.exp(boxes[:, 2:]) * cells[:, 2:] / 2
+        return np.asarray(np.hstack((centers - halves, centers + halves)) / (self._size * 2))
+
+    def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Detections:
+        found = self._find(outputs, keep)
+        return detections(found.boxes, found.scores, found.classes, place, keep)
+
+
+HEAD = YoloX

@@ -1,0 +1,69 @@
+"""What the four numbers of a box mean: centers or corners, in pixels or in fractions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arrays import Array
+from .._signature import Signature
+from ._grid import Grid
+
+# A point in fractions may lie outside the input, by at most 16 of the usual largest cells.
+_FARTHEST_PIXELS = 16 * 32
+_LEAST_FARTHEST_FRACTION = 4
+
+
+def in_fractions(points: Array, size: tuple[int, int], unit: Array | None) -> Array:
+    """`points` has x and y along its last axis. With no known `unit`, large values are pixels."""
+    if unit is not None:
+        return np.asarray(points * (unit / size))
+    farthest = max(_LEAST_FARTHEST_FRACTION, 1 + _FARTHEST_PIXELS / min(size))
+    is_in_pixels = (np.isfinite(points) & (points > farthest)).any()
+    return points / size if is_in_pixels else points
+
+
+def _is_mostly(truths: Array) -> bool:
+    return bool(2 * np.count_nonzero(truths) > truths.size)
+
+
+def are_upright(boxes: Array) -> Array:
+    """For each row, whether it can be a left, a top, a right and a bottom."""
+    return np.asarray((boxes[:, 2:4] > boxes[:, :2]).all(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """Boxes that the model has placed itself."""
+
+    size: tuple[int, int]
+    are_corners: bool
+    unit: Array | None = None
+
+    @classmethod
+    def on_grid(cls, model: Signature, grid: Grid, sample: Array) -> "Decoded":
+        """Each cell predicts a box around itself, so the right reading is the one nearer to it."""
+        boxes = sample[:, :4]
+        first, second = (grid.pixels_per_unit(points) for points in (boxes[:, :2], boxes[:, 2:]))
+        unit = second if first is None else first
+        if model.asked.boxes:
+            return cls(model.size, model.asked.boxes == "corners", unit)
+        if grid.anchors > 1:
+            return cls(model.size, False, unit)
+        if unit is None:
+            may_be = are_upright(boxes[boxes[:, 2:].any(axis=1)]).all()
+            return cls(model.size, model.metadata.is_end_to_end and bool(may_be))
+
+        def distance(centers: Array) -> float:
+            return float((abs(centers * unit - grid.cells[:, :2]) / grid.cells[:, 2:]).mean())
+
+        is_nearer = distance((boxes[:, :2] + boxes[:, 2:]) / 2) < distance(boxes[:, :2])
+        return cls(
+            model.size, is_nearer and (second is not None or _is_mostly(are_upright(boxes))), unit
+        )
+
+    def __call__(self, boxes: Array, rows: Array) -> Array:
+        """Left, top, right and bottom, in fractions of the input."""
+        if not self.are_corners:
+            centers, halves = boxes[:, :2], boxes[:, 2:] / 2
+            boxes = np.concatenate((centers - halves, centers + halves), axis=1)
+        return in_fractions(boxes.reshape(-1, 2, 2), self.size, self.unit).reshape(-1, 4)
