@@ -121,6 +121,10 @@ def test_a_thousand_is_told_from_one(read, thousand):
     assert read(f"0,cat\n999,dog\n{thousand},owl\n") == {0: "cat", 999: "dog", 1000: "owl"}
 
 
+def test_columns_may_be_lined_up_with_spaces(read):
+    assert read("id name  count\n0  cat   12\n1  owl   5\n") == {0: "cat", 1: "owl"}
+
+
 def test_a_typed_name_keeps_its_commas(read):
     for second in ("cock", "hen, Gallus"):
         assert read(f"0,tench, Tinca\n1,{second}\n") == {0: "tench, Tinca", 1: second}
@@ -160,6 +164,7 @@ def test_offset_moves_every_id(read):
     [
         ("0 cat\n1 dog\nhen\n2 owl\n", "line 3, 'hen', has no id"),
         ("1 cat\n2 dog\n2 owl\n", r"repeats the id 2, for 'dog' \(line 2\) and 'owl' \(line 3"),
+        ("15 bird\n15 cat\n16 dog\n", "repeats the id 15"),
         ("id,name\n0,cat\n0.0,dog\n", "repeats the id 0"),
         ("0,cat\n1.5,dog\n2,owl\n", "line 2: 'dog' has the id '1.5'"),
         ("#N/A,cat\n1,dog\n2,owl\n", "line 1: 'cat' has the id '#N/A'"),

@@ -60,9 +60,10 @@ def _ids_first(rows: dict[int, str], source: str) -> dict[int, str] | None:
     if 2 * len(named) <= len(rows):
         return None
 
-    # As in "30 km/h", "50 km/h", "80 km/h".
-    are_amounts = 0 not in ids and 2 * len({entry.name for entry in named}) <= len(ids)
-    if are_amounts or (len(ids) < len(named) and not ids & {0, 1}):
+    # As in "30 km/h", "50 km/h", or "10 cents", "10 euros", "20 euros".
+    units = len({entry.name for entry in named})
+    both_repeat = max(units, len(ids)) < len({entry[1:] for entry in named}) and 1 not in ids
+    if 0 not in ids and (2 * units <= len(ids) or both_repeat):
         return None
     if stray := next((line for line in rows if line not in entries), None):
         if ids >= {0, 1} or ids >= {0, 2} or ids >= {1, 2, 3}:
@@ -135,9 +136,19 @@ def _plain(rows: list[str], source: str) -> Labels:
     return replace(cleaned, other_readings=(*cleaned.other_readings, literal))
 
 
+def _with_tabs(lines: list[str]) -> list[str]:
+    """Separates columns that are lined up with spaces, under a header such as "id name count"."""
+    headings = lines[0].split()
+    is_header = _HEADER.fullmatch(tidy(lines[0])) and any(map(is_name_heading, headings))
+    is_table = is_header and len(headings) > 2 and not re.search("[\t;,|]", lines[0])
+    if is_table and all(len(line.split()) in (0, len(headings)) for line in lines):
+        return ["\t".join(line.split()) for line in lines]
+    return lines
+
+
 def read_lines(text: str, source: str) -> Labels:
     lines = text.rstrip().split("\n")
-    if table := read_table(lines, source):
+    if table := read_table(_with_tabs(lines), source):
         return table
     rows = list(map(tidy, _unquoted(lines)))
     while rows and not rows[-1]:
