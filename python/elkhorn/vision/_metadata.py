@@ -105,7 +105,7 @@ def _read(archive: zipfile.ZipFile) -> Metadata:
         return Metadata()
     # The metadata writer packs the main list before its translations.
     name, data = min(label_files, key=lambda file: "label" not in file[0].lower())
-    labels = parse_labels(data, f"the model's {name!r}", None)
+    labels = parse_labels(data, f"the model's {name!r}")
     return Metadata(replace(labels, doubt=""))  # Here a blank row is a class, by definition.
 
 

@@ -33,7 +33,7 @@ def _text(data: bytes, source: str) -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_labels(data: bytes, source: str, count: int | None = None) -> Labels:
+def parse_labels(data: bytes, source: str) -> Labels:
     text = _text(data, source)
     read = read_label_map if is_label_map(text) else read_document if is_document(text) else None
     if read and len(data) > _MAX_STRUCTURED_BYTES:
@@ -49,7 +49,7 @@ def parse_labels(data: bytes, source: str, count: int | None = None) -> Labels:
     return labels
 
 
-def given_labels(labels: LabelSource, count: int | None = None) -> Labels:
+def given_labels(labels: LabelSource) -> Labels:
     if isinstance(labels, str | os.PathLike):
         data = read_file("labels", labels, MAX_LABEL_BYTES)
         return parse_labels(data, os.fspath(labels))
