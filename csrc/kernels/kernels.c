@@ -13,20 +13,21 @@ static const struct {
     void (*init_elementwise)(elk_elementwise_kernels *); /* NULL if the level adds nothing */
     void (*init_signal)(elk_signal_kernels *);           /* the same */
     void (*init_recurrent)(elk_recurrent_kernels *);     /* the same */
+    void (*init_image)(elk_image_kernels *);             /* the same */
 } levels[ELK_LEVEL_COUNT] = {
     {"c", elk_matrix_init_c, elk_narrow_init_c, elk_elementwise_init_c, elk_signal_init_c,
-     elk_recurrent_init_c},
+     elk_recurrent_init_c, elk_image_init_c},
 #if defined(__x86_64__)
     {"avx2", elk_matrix_init_avx2, elk_narrow_init_avx2, elk_elementwise_init_avx2,
-     elk_signal_init_avx2, elk_recurrent_init_avx2},
+     elk_signal_init_avx2, elk_recurrent_init_avx2, elk_image_init_avx2},
     {"avx512", elk_matrix_init_avx512, elk_narrow_init_avx512, elk_elementwise_init_avx512, NULL,
-     elk_recurrent_init_avx512},
+     elk_recurrent_init_avx512, NULL},
     {"avx512vnni", elk_matrix_init_avx512vnni, elk_narrow_init_avx512vnni,
-     elk_elementwise_init_avx512vnni, NULL, NULL},
+     elk_elementwise_init_avx512vnni, NULL, NULL, NULL},
 #elif defined(__aarch64__)
     {"neon", elk_matrix_init_neon, elk_narrow_init_neon, elk_elementwise_init_neon, NULL,
-     elk_recurrent_init_neon},
-    {"neondot", elk_matrix_init_neondot, elk_narrow_init_neondot, NULL, NULL, NULL},
+     elk_recurrent_init_neon, elk_image_init_neon},
+    {"neondot", elk_matrix_init_neondot, elk_narrow_init_neondot, NULL, NULL, NULL, NULL},
 #endif
 };
 
@@ -60,6 +61,7 @@ void elk_kernels_init_level(elk_kernels *kernels, elk_kernel_level level)
         if (levels[i].init_elementwise) levels[i].init_elementwise(&kernels->elementwise);
         if (levels[i].init_recurrent) levels[i].init_recurrent(&kernels->recurrent);
         if (levels[i].init_signal) levels[i].init_signal(&kernels->signal);
+        if (levels[i].init_image) levels[i].init_image(&kernels->image);
     }
 }
 

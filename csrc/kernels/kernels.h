@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "kernels/elementwise/elementwise.h"
+#include "kernels/image/image.h"
 #include "kernels/matrix/matrix.h"
 #include "kernels/narrow/narrow.h"
 #include "kernels/recurrent/recurrent.h"
@@ -30,6 +31,7 @@ typedef struct elk_kernels {
     elk_elementwise_kernels elementwise;
     elk_signal_kernels signal;
     elk_recurrent_kernels recurrent;
+    elk_image_kernels image;
 } elk_kernels;
 
 /* Takes the highest level that the processor has and that $ELKHORN_KERNELS allows.

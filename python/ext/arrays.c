@@ -310,9 +310,10 @@ bool is_plain_integer(PyObject *object)
            (PyArray_IsScalar(object, Integer) && PyArray_CheckAnyScalarExact(object));
 }
 
-PyObject *leased_view(PyObject *Py_UNUSED(module), PyObject *lease)
+/* A view of the whole of `object`, which may be NULL with an exception. */
+static PyObject *view_owned_by(PyObject *object, PyObject *owner)
 {
-    PyArrayObject *array = (PyArrayObject *)PyList_GetItem(lease, 0);
+    PyArrayObject *array = (PyArrayObject *)object;
     if (!array) return NULL;
     if (!PyArray_Check((PyObject *)array))
         return PyErr_Format(PyExc_TypeError, "it is not an array");
@@ -322,11 +323,42 @@ PyObject *leased_view(PyObject *Py_UNUSED(module), PyObject *lease)
                                            PyArray_DIMS(array), PyArray_STRIDES(array),
                                            PyArray_DATA(array),
                                            PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL),
-                      lease);
+                      owner);
+}
+
+PyObject *leased_view(PyObject *Py_UNUSED(module), PyObject *lease)
+{
+    return view_owned_by(PyList_GetItem(lease, 0), lease);
+}
+
+/* This is in C because Python code in a destructor can swallow a Ctrl-C. */
+static void end_loan(PyObject *capsule)
+{
+    PyObject *args = PyCapsule_GetPointer(capsule, NULL), *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(
+        PyObject_CallFunctionObjArgs(PyTuple_GetItem(args, 1), PyTuple_GetItem(args, 0), NULL));
+    Py_DECREF(args);
+    PyErr_Restore(type, value, traceback);
+}
+
+/* A view of the array that starts the tuple `loan`. Once it and every view of it have gone,
+ * `give_back(loan)` is called. */
+static PyObject *lend(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *loan, *give_back;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &loan, &give_back)) return NULL;
+    PyObject *capsule = PyCapsule_New(args, NULL, end_loan);
+    if (!capsule) return NULL;
+    Py_INCREF(args);
+    PyObject *view = view_owned_by(PyTuple_GetItem(loan, 0), capsule);
+    Py_DECREF(capsule);
+    return view;
 }
 
 PyMethodDef array_functions[] = {
     {"copy_value", copy_value, METH_O, NULL},
     {"leased_view", leased_view, METH_O, NULL},
+    {"lend", lend, METH_VARARGS, NULL},
     {0},
 };

@@ -50,7 +50,8 @@ extern PyType_Spec device_spec, package_spec, request_spec, buffer_spec, binding
     model_file_spec, gate_spec;
 extern PyMethodDef error_functions[], signal_functions[], device_functions[],
     description_functions[], package_functions[], buffer_functions[], notice_functions[],
-    image_functions[], sim_functions[], model_file_functions[], array_functions[];
+    image_functions[], score_functions[], box_functions[], sim_functions[], model_file_functions[],
+    array_functions[];
 
 /* objects.c */
 

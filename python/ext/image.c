@@ -1,45 +1,86 @@
-/* elk_image_resize() on NumPy arrays, for elkhorn.vision. */
+/* The functions of elkhorn/image.h on NumPy arrays, for elkhorn.vision. */
 #include "core.h"
 
-/* Release `view`, which starts zeroed, whether or not this succeeds. */
-static bool view_image(PyObject *array, int flags, Py_buffer *view, elk_image *out_image)
+/* Whether an array is (height, width, channels), in rows that are packed or lie in planes. */
+static bool is_image(const Py_buffer *view)
 {
-    if (PyObject_GetBuffer(array, view, flags | PyBUF_STRIDES) < 0) return false;
-    if (view->itemsize != 1 || view->ndim != 3 || view->len == 0 ||
-        view->shape[2] != ELK_IMAGE_CHANNELS || view->strides[2] != 1 ||
-        (view->shape[1] > 1 && view->strides[1] != ELK_IMAGE_CHANNELS) || view->strides[0] < 0) {
-        PyErr_SetString(PyExc_ValueError, "a picture is rows of packed pixels of 3 bytes");
-        return false;
-    }
-    *out_image = (elk_image){view->buf, (size_t)view->shape[0], (size_t)view->shape[1],
-                             (size_t)view->strides[0]};
-    return true;
+    if (view->ndim != 3 || view->len == 0 || view->strides[0] < 0) return false;
+    const Py_ssize_t channels = view->shape[2], value = view->itemsize;
+    if (channels != 1 && (channels != ELK_IMAGE_CHANNELS || view->strides[2] <= 0)) return false;
+    const Py_ssize_t pixel = view->strides[2] == value ? channels * value : value;
+    return view->shape[1] == 1 || view->strides[1] == pixel;
+}
+
+static elk_image image_of(const Py_buffer *view)
+{
+    return (elk_image){view->buf, (size_t)view->shape[0], (size_t)view->shape[1],
+                       (size_t)view->strides[0]};
+}
+
+static PyObject *convert(const Py_buffer *source, const Py_buffer *target, const Py_buffer *table,
+                         bool swap_red_blue, const Py_buffer *frame, const Py_buffer *copy)
+{
+    if (!is_image(source) || source->shape[2] != ELK_IMAGE_CHANNELS || source->itemsize != 1 ||
+        source->strides[2] != 1)
+        return PyErr_Format(PyExc_ValueError, "a picture is rows of packed pixels of 3 bytes");
+    if (!is_image(target) || table->len != target->shape[2] * ELK_IMAGE_LEVELS * target->itemsize)
+        return PyErr_Format(PyExc_ValueError, "the target is no image, or the table is not for it");
+    if (frame->len != copy->len)
+        return PyErr_Format(PyExc_ValueError, "a frame and its copy differ in size");
+    const bool grey = target->shape[2] == 1;
+    const elk_image from = image_of(source), to = image_of(target);
+    const elk_image_options options = {
+        .size = sizeof options,
+        .table = table->buf,
+        .value_bytes = (size_t)target->itemsize,
+        .plane_bytes =
+            grey || target->strides[2] == target->itemsize ? 0 : (size_t)target->strides[2],
+        .swap_red_blue = swap_red_blue,
+        .grey = grey,
+        .frame = frame->buf,
+        .frame_copy = copy->buf,
+        .frame_bytes = (size_t)frame->len,
+    };
+    elk_status status;
+    WITHOUT_GIL(status = elk_image_convert(&from, &to, &options));
+    return none_or_raise(status);
 }
 
 static PyObject *resize(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *source, *target;
-    const char *table;
-    Py_ssize_t table_bytes;
-    int is_bgr;
-    if (!PyArg_ParseTuple(args, "OOy#p", &source, &target, &table, &table_bytes, &is_bgr))
+    PyObject *source_array, *target_array, *result = NULL;
+    Py_buffer source = {0}, target = {0}, table, frame = {0}, copy = {0};
+    int swap_red_blue;
+    if (!PyArg_ParseTuple(args, "OOy*p|y*w*", &source_array, &target_array, &table, &swap_red_blue,
+                          &frame, &copy))
         return NULL;
-    if (table_bytes != (Py_ssize_t)ELK_IMAGE_CHANNELS * ELK_IMAGE_LEVELS)
-        return PyErr_Format(PyExc_ValueError, "a table has %d bytes",
-                            ELK_IMAGE_CHANNELS * ELK_IMAGE_LEVELS);
+    if (PyObject_GetBuffer(source_array, &source, PyBUF_STRIDES) == 0 &&
+        PyObject_GetBuffer(target_array, &target, PyBUF_STRIDES | PyBUF_WRITABLE) == 0)
+        result = convert(&source, &target, &table, swap_red_blue, &frame, &copy);
+    PyBuffer_Release(&target);
+    PyBuffer_Release(&source);
+    PyBuffer_Release(&copy);
+    PyBuffer_Release(&frame);
+    PyBuffer_Release(&table);
+    return result;
+}
 
-    Py_buffer source_view = {0}, target_view = {0};
-    elk_image from, to;
+static PyObject *copy_frame(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer frame, copy;
+    if (!PyArg_ParseTuple(args, "y*w*", &frame, &copy)) return NULL;
     elk_status status = ELK_OK;
-    if (view_image(source, PyBUF_SIMPLE, &source_view, &from) &&
-        view_image(target, PyBUF_WRITABLE, &target_view, &to))
-        WITHOUT_GIL(status = elk_image_resize(&from, &to, (const uint8_t *)table, is_bgr));
-    PyBuffer_Release(&target_view);
-    PyBuffer_Release(&source_view);
+    if (frame.len == copy.len)
+        WITHOUT_GIL(status = elk_image_copy(frame.buf, copy.buf, (size_t)frame.len));
+    else
+        PyErr_SetString(PyExc_ValueError, "a frame and its copy differ in size");
+    PyBuffer_Release(&copy);
+    PyBuffer_Release(&frame);
     return none_or_raise(status);
 }
 
 PyMethodDef image_functions[] = {
     {"resize", resize, METH_VARARGS, NULL},
+    {"copy_frame", copy_frame, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -16,7 +16,8 @@ static bool fill(PyObject *module)
     PyMethodDef *functions[] = {error_functions,       signal_functions,  device_functions,
                                 description_functions, package_functions, buffer_functions,
                                 notice_functions,      image_functions,   sim_functions,
-                                model_file_functions,  array_functions};
+                                model_file_functions,  array_functions,   score_functions,
+                                box_functions};
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         if (PyModule_AddFunctions(module, functions[i]) < 0) return false;
     return add_type(module, &device_spec, &device_type) &&

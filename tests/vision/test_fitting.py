@@ -1,7 +1,10 @@
 """How a picture is fitted to an input, and how points are mapped back."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import elkhorn
 from elkhorn.vision._input import ImageTensor, Preparer, value_table
@@ -49,3 +52,25 @@ def test_an_input_in_bgr_order_has_its_mean_given_in_rgb_order(is_bgr):
     prepare = preparer(8, 8, "stretch", mean=(1, 2, 3), dtype="float32", bgr=True)
     values, _ = prepare(Picture(rgb[..., ::-1].copy() if is_bgr else rgb, is_bgr))
     assert np.array_equal(values[0], (rgb - (1, 2, 3))[..., ::-1])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float16", "float32", "int64"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize("size", [(5, 9), (8, 1), (1, 9)])
+def test_every_type_and_layout_of_input_is_padded_and_converted(
+    dtype, channels, channels_first, size
+):
+    shape = (1, channels, 8, 9) if channels_first else (1, 8, 9, channels)
+    tensor = ImageTensor(SimpleNamespace(shape=shape), 8, 9, channels, channels_first)
+    table = np.random.default_rng(1).integers(-128, 128, (channels, 256)).astype(dtype)
+    frame = noise(*size)
+    prepare = Preparer(tensor, table, "letterbox", 114, centered=False)
+    values, _ = prepare(Picture(frame[..., ::-1].copy(), is_bgr=True))
+
+    canvas = Image.new("RGB", (9, 8), (114,) * 3)
+    canvas.paste(Image.fromarray(frame))
+    pixels = np.atleast_3d(canvas if channels == 3 else canvas.convert("L"))
+    wanted = [table[c][pixels[..., c]] for c in range(channels)]
+    assert values.dtype == dtype
+    assert np.array_equal(values[0], np.stack(wanted, 0 if channels_first else 2))

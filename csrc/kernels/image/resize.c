@@ -1,128 +1,122 @@
-/* Resizes a camera's frame into a model's input in one pass.
- *
- * A new pixel is the mean of the area that it covers. When enlarging, that area is taken to be one
- * old pixel wide, which is bilinear interpolation. */
-#include <math.h>
-#include <stdlib.h>
+/* Resizes a camera's frame into a model's input, and copies it, in one pass over its memory. */
+#include "kernels/image/resize.h"
 
-#include "base/status.h"
-#include "elkhorn/image.h"
+#include <string.h>
 
-enum { CHANNELS = ELK_IMAGE_CHANNELS, LEVELS = ELK_IMAGE_LEVELS, ROW_BITS = 8, COLUMN_BITS = 15 };
+#include "kernels/image/filter.h"
+#include "kernels/image/store.h"
 
-/* Along one axis, each new pixel weighs `taps` old ones, starting at its `first`. */
-typedef struct filter {
-    size_t taps;
-    size_t *first;
-    uint16_t *weights;
-} filter;
+enum { CHANNELS = ELK_IMAGE_CHANNELS, LINE = ELK_IMAGE_LINE, GROUP = ELK_IMAGE_GROUP };
 
-/* The weights of each new pixel add up to exactly 2^bits. Release `self` even after a failure. */
-static bool filter_init(filter *self, size_t from, size_t to, int bits)
+typedef struct resizer {
+    elk_filter down;
+    elk_column_blend columns;
+    uint16_t *weights; /* of one new pixel */
+    int16_t *sums;     /* of old rows, for one new row */
+    uint8_t *pixels;   /* of that row */
+    elk_region memory; /* holds all of these */
+} resizer;
+
+/* Free `self->memory` even after a failure. */
+static bool resizer_init(resizer *self, const elk_image *source, const elk_image *target,
+                         bool swap_red_blue)
 {
-    const double step = (double)from / (double)to, span = fmax(step, 1);
-    const size_t reach = from % to == 0 ? from / to : (size_t)ceil(span) + 1;
-    self->taps = reach < from ? reach : from;
-    self->first = calloc(to, sizeof *self->first);
-    self->weights = calloc(to, self->taps * sizeof *self->weights);
-    if (!self->first || !self->weights) return false;
+    const elk_filter across = elk_filter_of(source->width, target->width, ELK_COLUMN_WEIGHT_BITS);
+    const size_t groups = elk_divide_up(target->width, GROUP), pairs = (across.taps + 1) / 2;
+    elk_region *memory = &self->memory;
+    self->down = elk_filter_of(source->height, target->height, ELK_ROW_WEIGHT_BITS);
+    self->weights =
+        elk_region_allocate(memory, elk_max_size(self->down.taps, across.taps), sizeof(uint16_t));
+    self->sums =
+        elk_region_allocate(memory, source->width * CHANNELS + ELK_IMAGE_SLACK, sizeof(int16_t));
+    self->pixels = elk_region_allocate(memory, groups * GROUP * CHANNELS + ELK_IMAGE_SLACK, 1);
+    size_t *starts = elk_region_allocate(memory, groups * GROUP, sizeof *starts);
+    int16_t *weights = elk_region_allocate(memory, groups * GROUP, pairs * 2 * sizeof *weights);
+    if (!self->weights || !self->sums || !self->pixels || !starts || !weights) return false;
 
-    const double whole = 1 << bits;
-    for (size_t i = 0; i < to; i++) {
-        const double start = ((double)i + 0.5) * step - span / 2;
-        const size_t first = start > 0 ? (size_t)start : 0;
-        self->first[i] = first < from - self->taps ? first : from - self->taps;
-        int given = 0;
-        for (size_t tap = 0; tap < self->taps; tap++) {
-            const double share = ((double)(self->first[i] + tap + 1) - start) / span;
-            const bool is_rest = share > 1 || tap + 1 == self->taps;
-            const int covered = (int)(is_rest ? whole : share > 0 ? share * whole + 0.5 : 0);
-            self->weights[i * self->taps + tap] = (uint16_t)(covered - given);
-            given = covered;
-        }
+    for (size_t x = 0; x < target->width; x++) {
+        starts[x] = elk_filter_weigh(&across, x, self->weights) * CHANNELS;
+        int16_t *first_pair = weights + (x / GROUP * pairs * GROUP + x % GROUP) * 2;
+        for (size_t tap = 0; tap < across.taps; tap++)
+            first_pair[tap / 2 * GROUP * 2 + tap % 2] = (int16_t)self->weights[tap];
     }
+    self->columns = (elk_column_blend){groups, pairs, starts, weights, swap_red_blue};
     return true;
 }
 
-static void filter_release(filter *self)
+/* The old rows that have some weight in new row `y`. */
+static elk_row_blend rows_under(const resizer *self, const elk_image *source, size_t y)
 {
-    free(self->weights);
-    free(self->first);
+    size_t first = elk_filter_weigh(&self->down, y, self->weights), taps = self->down.taps;
+    const uint16_t *weights = self->weights;
+    for (; weights[0] == 0; weights++, taps--) first++;
+    while (weights[taps - 1] == 0) taps--;
+    return (elk_row_blend){source->pixels + first * source->row_bytes, source->row_bytes,
+                           source->width * CHANNELS, taps, weights};
 }
 
-/* Rows are blended first: that step sees all of the frame, and it is the one that vectorises. */
-static void blend_rows(const elk_image *from, const filter *down, size_t y, uint16_t *restrict sums)
+/* The kernels copy whole lines, so these two copy the bytes before the first and after the last. */
+static elk_read_ahead start_copy(const uint8_t *frame, uint8_t *copy, size_t bytes)
 {
-    const size_t count = from->width * CHANNELS;
-    const uint16_t *weights = down->weights + y * down->taps;
-    const uint8_t *restrict row = from->pixels + down->first[y] * from->row_bytes;
-    for (size_t i = 0; i < count; i++) sums[i] = (uint16_t)(row[i] * weights[0]);
-    for (size_t tap = 1; tap < down->taps; tap++) {
-        const uint16_t weight = weights[tap];
-        row += from->row_bytes;
-        if (weight == 0) continue;
-        for (size_t i = 0; i < count; i++) sums[i] = (uint16_t)(sums[i] + row[i] * weight);
-    }
+    const size_t unaligned = elk_min_size(-(uintptr_t)copy % LINE, bytes);
+    memcpy(copy, frame, unaligned);
+    return (elk_read_ahead){.frame = frame, .copy = copy, .bytes = bytes, .at = unaligned};
 }
 
-typedef struct conversion {
-    const uint8_t *table; /* LEVELS values for each channel of the result */
-    size_t red;           /* 0, or 2 for a frame in BGR order */
-} conversion;
-
-static inline void blend_columns(const uint16_t *sums, const filter *across, size_t taps,
-                                 conversion colour, uint8_t *restrict out, size_t width)
+static void finish_copy(const elk_image_kernels *kernels, elk_read_ahead *ahead)
 {
-    enum { SHIFT = ROW_BITS + COLUMN_BITS, HALF = 1 << (SHIFT - 1) };
-    for (size_t x = 0; x < width; x++, out += CHANNELS) {
-        const uint16_t *pixel = sums + across->first[x] * CHANNELS;
-        uint32_t red = HALF, green = HALF, blue = HALF;
-        for (size_t tap = 0; tap < taps; tap++, pixel += CHANNELS) {
-            const uint32_t weight = across->weights[x * taps + tap];
-            red += weight * pixel[colour.red];
-            green += weight * pixel[1];
-            blue += weight * pixel[2 - colour.red];
+    ahead->limit = ahead->bytes;
+    kernels->catch_up(ahead);
+    memcpy(ahead->copy + ahead->at, ahead->frame + ahead->at, ahead->bytes - ahead->at);
+}
+
+static elk_read_ahead start_reading(const elk_image *source, const elk_image_options *options)
+{
+    if (options->frame_copy)
+        return start_copy(options->frame, options->frame_copy, options->frame_bytes);
+    const size_t used = source->width * CHANNELS;
+    /* Of a narrow window on a frame, most of what a walk fetched would not be needed. */
+    const bool is_narrow = source->row_bytes > 2 * used;
+    const size_t bytes = is_narrow ? 0 : (source->height - 1) * source->row_bytes + used;
+    return (elk_read_ahead){.frame = source->pixels, .bytes = bytes};
+}
+
+static void resize(const elk_image_kernels *kernels, const resizer *self, const elk_image *source,
+                   const elk_image *target, const elk_image_options *options)
+{
+    const elk_pixel_store store = elk_pixel_store_of(options);
+    elk_read_ahead ahead = start_reading(source, options);
+    const size_t lead = self->down.taps * source->row_bytes;
+    const size_t steps = source->width * CHANNELS / LINE + self->columns.groups;
+    ahead.pace = elk_divide_up(lead / LINE, steps);
+    for (size_t y = 0; y < target->height; y++) {
+        const elk_row_blend rows = rows_under(self, source, y);
+        const size_t needed = (size_t)(rows.first - ahead.frame) + rows.taps * source->row_bytes;
+        if (y == 0) {
+            ahead.limit = elk_min_size(needed, ahead.bytes);
+            kernels->catch_up(&ahead);
         }
-        out[0] = colour.table[red >> SHIFT];
-        out[1] = colour.table[LEVELS + (green >> SHIFT)];
-        out[2] = colour.table[2 * LEVELS + (blue >> SHIFT)];
+        ahead.limit = elk_min_size(needed + lead, ahead.bytes);
+        kernels->blend_rows(&rows, self->sums, &ahead);
+        kernels->blend_columns(&self->columns, self->sums, self->pixels, &ahead);
+        elk_store_pixels(&store, self->pixels, target->width,
+                         target->pixels + y * target->row_bytes);
     }
+    if (ahead.copy) finish_copy(kernels, &ahead);
 }
 
-static bool resize(const elk_image *from, const elk_image *to, conversion colour)
+elk_status elk_resize_with(const elk_image_kernels *kernels, const elk_image *source,
+                           const elk_image *target, const elk_image_options *options)
 {
-    filter down = {0}, across = {0};
-    uint16_t *sums = calloc(from->width, CHANNELS * sizeof *sums);
-    const bool has_memory = sums && filter_init(&down, from->height, to->height, ROW_BITS) &&
-                            filter_init(&across, from->width, to->width, COLUMN_BITS);
-    for (size_t y = 0; has_memory && y < to->height; y++) {
-        uint8_t *out = to->pixels + y * to->row_bytes;
-        blend_rows(from, &down, y, sums);
-        /* Constants let the compiler unroll the usual cases. */
-        switch (across.taps) {
-        case 1: blend_columns(sums, &across, 1, colour, out, to->width); break;
-        case 2: blend_columns(sums, &across, 2, colour, out, to->width); break;
-        case 3: blend_columns(sums, &across, 3, colour, out, to->width); break;
-        default: blend_columns(sums, &across, across.taps, colour, out, to->width);
-        }
-    }
-    filter_release(&across);
-    filter_release(&down);
-    free(sums);
-    return has_memory;
+    resizer self = {0};
+    const bool has_memory = resizer_init(&self, source, target, options->swap_red_blue);
+    if (has_memory) resize(kernels, &self, source, target, options);
+    elk_region_free(&self.memory);
+    return has_memory ? ELK_OK : elk_out_of_memory();
 }
 
-static bool has_pixels(const elk_image *image)
+void elk_copy_with(const elk_image_kernels *kernels, const void *frame, void *copy, size_t bytes)
 {
-    return image && image->pixels && image->height > 0 && image->width > 0;
-}
-
-elk_status elk_image_resize(const elk_image *source, const elk_image *target, const uint8_t *table,
-                            bool swap_red_blue)
-{
-    if (!has_pixels(source) || !has_pixels(target) || !table)
-        return elk_fail(ELK_INVALID_ARGUMENT,
-                        "resizing needs two images of at least one pixel, and a table");
-    const conversion colour = {table, swap_red_blue ? 2 : 0};
-    return resize(source, target, colour) ? ELK_OK : elk_out_of_memory();
+    elk_read_ahead ahead = start_copy(frame, copy, bytes);
+    finish_copy(kernels, &ahead);
 }

@@ -1,7 +1,11 @@
-"""Suppresses overlapping boxes, and turns the rest into detections."""
+"""Picks a detector's likely candidates, suppresses overlapping boxes, and makes detections."""
+
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._arrays import Array, dequantize
 from .._description import TensorInfo
 from ._head import Selection
@@ -9,6 +13,22 @@ from ._input import Placement
 from ._results import Box, Detection, Detections
 
 _MAX_CANDIDATES = 30_000
+# NumPy's characters for the types that `_core.mark_rows` compares as they are.
+_MARKED_TYPES = "Bbhef"
+
+
+@lru_cache(maxsize=64)
+def _least_raw(dtype: np.dtype[Any], scale: float, zero_point: int, threshold: float) -> bytes:
+    """The lowest raw value whose real one reaches the threshold, or nothing if none does."""
+    if dtype == np.float32:
+        return np.float32(threshold).tobytes()
+    every = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
+    with np.errstate(invalid="ignore"):
+        real = every.astype(np.float64)
+        if scale and dtype.kind != "f":
+            real = (real - zero_point) * scale
+        passing = every[real.astype(np.float32) >= np.float32(threshold)]
+    return bytes(passing.min().tobytes()) if len(passing) else b""
 
 
 def candidates(raw: Array, tensor: TensorInfo, first: int, count: int, threshold: float) -> Array:
@@ -17,29 +37,26 @@ def candidates(raw: Array, tensor: TensorInfo, first: int, count: int, threshold
     `raw` is (candidates, fields) of the output `tensor`, not dequantized. The threshold is a real
     value. Of too many rows, the best are kept.
     """
-    best = dequantize(np.fmax.reduce(raw[:, first : first + count], axis=1), tensor)
-    passing = np.flatnonzero(best >= np.float32(threshold))
+    scores = raw[:, first : first + count]
+    if scores.dtype.char not in _MARKED_TYPES:
+        scores = np.asarray(dequantize(scores, tensor), np.float32)
+    marks = np.zeros(len(scores), bool)
+    if least := _least_raw(scores.dtype, tensor.scale, tensor.zero_point, threshold):
+        _core.mark_rows(scores, scores.dtype.char, least, marks)
+    passing = marks.nonzero()[0]
     if len(passing) > _MAX_CANDIDATES:
-        order = np.argsort(-best[passing].astype(np.float64), kind="stable")
-        passing = np.sort(passing[order[:_MAX_CANDIDATES]])
+        best = np.fmax.reduce(scores, axis=1)[passing].astype(np.float32)
+        passing = np.sort(passing[np.argsort(-best, kind="stable")[:_MAX_CANDIDATES]])
     return passing
+
+
+def _doubles(*arrays: Array) -> tuple[Array, ...]:
+    return tuple([array.astype(np.float64, order="C") for array in arrays])
 
 
 def suppress(boxes: Array, scores: Array, classes: Array, keep: Selection) -> list[int]:
     """Indices, best first, of the boxes that overlap no better one of their class too much."""
-    left, top, right, bottom = np.ascontiguousarray(boxes.T)
-    areas = (right - left) * (bottom - top)
-    waiting = np.argsort(-scores, kind="stable")
-    kept: list[int] = []
-    while len(waiting) and len(kept) < keep.top_k:
-        best, rest = waiting[0], waiting[1:]
-        kept.append(int(best))
-        width = np.minimum(right[rest], right[best]) - np.maximum(left[rest], left[best])
-        height = np.minimum(bottom[rest], bottom[best]) - np.maximum(top[rest], top[best])
-        shared = np.maximum(width, 0) * np.maximum(height, 0)
-        overlaps = shared > keep.iou * (areas[rest] + areas[best] - shared)
-        waiting = rest[~(overlaps & (classes[rest] == classes[best]))]
-    return kept
+    return _core.suppress(_doubles(boxes, scores, classes), keep.iou, keep.top_k)
 
 
 def visible(
@@ -49,14 +66,16 @@ def visible(
 
     `boxes` are rows of left, top, right and bottom, in fractions of the model's input.
     """
-    corners = place.to_pixels(boxes.reshape(-1, 2, 2)).clip(0, place.picture.size)
-    is_visible = (corners[:, 1] > corners[:, 0]).all(axis=1) & np.isfinite(classes)
-    rows, found = keep.best(np.where(is_visible, scores, np.nan)), []
-    for row in rows:
-        id = round(float(classes[row]))
-        box = Box(*corners[row].ravel().tolist())
-        found.append(Detection(id, keep.labels.name(id), float(scores[row]), box))
-    return rows, found
+    rows = _core.place_boxes(
+        _doubles(boxes, scores, classes),
+        (place.left, place.top, place.width, place.height),
+        place.picture.size,
+        keep.threshold,
+        keep.top_k,
+    )
+    name = keep.labels.name
+    found = [Detection(id, name(id), score, Box._make(box)) for _, id, score, box in rows]
+    return np.array([row[0] for row in rows], np.intp), found
 
 
 def detections(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import Image
 
 from .. import _core
 from .._arrays import Array, quantize
@@ -13,11 +13,11 @@ from .._description import TensorInfo
 from .._errors import InvalidArgumentError
 from .._saturation import check_range
 from ._pictures import Picture
+from ._recycling import Recycler
 
 Resize: TypeAlias = Literal["stretch", "letterbox", "crop"]
 PerChannel: TypeAlias = float | Sequence[float]
 
-_UNCHANGED = np.tile(np.arange(256, dtype=np.uint8), (3, 1))
 _CHOOSE_MEAN_AND_STD = (
     "They are (pixel - mean) / std, for pixels from 0 to 255. Give the mean and std that the model "
     "was trained with."
@@ -51,11 +51,15 @@ class ImageTensor:
         info = self.info
         return info.dtype.kind == "f" or (info.dtype.itemsize > 1 and info.scale > 0)
 
+    def as_rows(self, values: Array) -> Array:
+        """A view of this input's values that is shaped (height, width, channels)."""
+        if self.channels_first:
+            return values.reshape(-1, self.height, self.width).transpose(1, 2, 0)
+        return values.reshape(self.height, self.width, -1)
+
     def preview(self, values: Array) -> Picture:
         """A picture of this input's values, from the lowest to the highest."""
-        if self.channels_first:
-            values = np.moveaxis(values, -3, -1)
-        real = np.nan_to_num(values.reshape(self.height, self.width, -1).astype(np.float64))
+        real = np.nan_to_num(self.as_rows(values).astype(np.float64))
         pixels = (real - real.min()) * (255 / (np.ptp(real) or 1))
         return Picture(np.broadcast_to(pixels, (*real.shape[:2], 3)).astype(np.uint8, order="C"))
 
@@ -118,6 +122,29 @@ def _fitted(size: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
+class _Fit(NamedTuple):
+    crop: tuple[slice, ...]
+    """The rows and columns of the picture that are used."""
+    window: tuple[slice, ...]
+    """Those of the input that they fill."""
+    place: tuple[float, ...]
+
+
+@lru_cache(maxsize=32)
+def _fit(size: tuple[int, int], full: tuple[int, int], resize: Resize, centered: bool) -> _Fit:
+    if resize == "stretch":
+        return _Fit((), (), (0, 0, 1, 1))
+    if resize == "crop":
+        width, height = _fitted(full, size)
+        x, y = (size[0] - width) // 2, (size[1] - height) // 2
+        place = (-x / width, -y / height, size[0] / width, size[1] / height)
+        return _Fit((slice(y, y + height), slice(x, x + width)), (), place)
+    width, height = _fitted(size, full)
+    x, y = ((full[0] - width) // 2, (full[1] - height) // 2) if centered else (0, 0)
+    place = (x / full[0], y / full[1], width / full[0], height / full[1])
+    return _Fit((), (slice(y, y + height), slice(x, x + width)), place)
+
+
 class Preparer:
     """Resizes pictures for one input, and converts their values through a table.
 
@@ -135,44 +162,25 @@ class Preparer:
         centered: bool = True,
         bgr: bool = False,
     ) -> None:
+        self._tensor, self._resize, self._centered = tensor, resize, centered
         self._bgr = bgr and tensor.channels == 3
-        self._tensor, self._table = tensor, table[::-1] if self._bgr else table
-        self._resize, self._centered = resize, centered
-        # Resizing applies a table of bytes for three channels on its way. Any other comes after.
-        self._is_direct = table.itemsize == 1 and tensor.channels == 3
-        on_the_way = self._table.view(np.uint8) if self._is_direct else _UNCHANGED
-        self._table_bytes = on_the_way.tobytes()
-        self._padding_row = np.tile(on_the_way[:, padding], (tensor.width, 1))
+        table = table[::-1] if self._bgr else table
+        self._table = table.tobytes()
+        self._padding_row = np.tile(table[:, padding], (tensor.width, 1))
+        self._inputs = Recycler(table.dtype)
 
-    def __call__(self, picture: Picture) -> tuple[Array, Placement]:
-        full = width, height = self._tensor.width, self._tensor.height
-        pixels = picture.pixels
-        if self._resize == "letterbox":
-            width, height = _fitted(picture.size, full)
-        left, top = ((full[0] - width) // 2, (full[1] - height) // 2) if self._centered else (0, 0)
-        place = Placement(picture, left / full[0], top / full[1], width / full[0], height / full[1])
-        if self._resize == "crop":
-            across, down = _fitted(full, picture.size)
-            x, y = (picture.size[0] - across) // 2, (picture.size[1] - down) // 2
-            pixels = pixels[y : y + down, x : x + across]
-            place = Placement(
-                picture, -x / across, -y / down, picture.size[0] / across, picture.size[1] / down
-            )
-        canvas = np.empty((full[1], full[0], 3), np.uint8)
-        if (width, height) != full:
+    def __call__(self, picture: Picture, copy: Array | None = None) -> tuple[Array, Placement]:
+        """Fills `copy`, if given, with the picture's pixels. The placement then refers to that."""
+        tensor = self._tensor
+        fit = _fit(picture.size, (tensor.width, tensor.height), self._resize, self._centered)
+        values, is_new = self._inputs.take(tensor.info.shape, fit.window)
+        canvas = tensor.as_rows(values)
+        if is_new and self._resize == "letterbox":
             canvas[:] = self._padding_row
-        window = canvas[top : top + height, left : left + width]
-        _core.resize(pixels, window, self._table_bytes, picture.is_bgr != self._bgr)
-        return self._values(canvas), place
-
-    def _values(self, canvas: Array) -> Array:
-        if self._is_direct:
-            values = canvas.view(self._table.dtype)
-        elif self._tensor.channels == 1:
-            grey = np.asarray(Image.fromarray(canvas).convert("L"))
-            values = self._table[0].take(grey)[..., None]
+        pixels, swap = picture.pixels, picture.is_bgr != self._bgr
+        if copy is None:
+            _core.resize(pixels[fit.crop], canvas[fit.window], self._table, swap)
         else:
-            values = np.dstack([table.take(canvas[..., c]) for c, table in enumerate(self._table)])
-        if self._tensor.channels_first:
-            values = np.moveaxis(values, -1, 0)
-        return values.reshape(self._tensor.info.shape)
+            _core.resize(pixels[fit.crop], canvas[fit.window], self._table, swap, pixels, copy)
+            picture = Picture(copy, picture.is_bgr)
+        return values, Placement(picture, *fit.place)

@@ -4,7 +4,7 @@ import numbers
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, Self, TypedDict, TypeVar, Unpack, cast, get_args
+from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from ._live import newest_outputs
 from ._metadata import read_metadata
 from ._normalization import gray_input, input_table
 from ._pictures import Color, ImageSource, open_picture
+from ._recycling import Recycler, is_packed, own
 from ._results import Result
 from ._signature import BoxForm, Hints, ScoreForm, Signature, Task
 
@@ -115,11 +116,6 @@ def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
     )
 
 
-def _own(frame: _Frame) -> _Frame:
-    """A result keeps its frame, whose buffer a camera may go on to reuse."""
-    return cast(_Frame, frame.copy()) if isinstance(frame, np.ndarray) else frame
-
-
 class Model:
     """A model that answers about pictures: call it with one. Threads may share it.
 
@@ -149,6 +145,7 @@ class Model:
         self.package = model if isinstance(model, Package) else load(model, options.get("device"))
         """The loaded model."""
         self._image = _picture_input(self.package)
+        self._frames = Recycler(np.dtype(np.uint8))
         # Any other input is a recurrent state, and each picture starts from a blank one.
         self._blank = [np.full(t.shape, t.zero_point, t.dtype) for t in self.package.inputs]
         self._call = Call(self.package.info, flags=_FLAGS)
@@ -174,6 +171,17 @@ class Model:
         call = Call(self.package.info, flags=_FLAGS | Flags.WAIT_FOR_ROOM)
         return self.package._run(call, self._inputs(gray_input(self._image)))
 
+    def _prepared(self, frame: Any, color: Color, copy: bool) -> tuple[Array, Any, Placement]:
+        """The input, and the frame for its result to keep: a camera may reuse the buffer."""
+        if copy and is_packed(frame) and frame.shape[2:] == (3,):
+            picture = open_picture(frame, color)
+            frame, _ = self._frames.take(frame.shape)
+            values, place = self._prepare(picture, copy=frame)
+        else:
+            frame = own(frame, self._frames) if copy else frame
+            values, place = self._prepare(open_picture(frame, color))
+        return values, frame, place
+
     def _decode(self, outputs: Outputs, place: Placement) -> Result[Any]:
         # A float model may answer with NaN or infinity, which is then never reported.
         with np.errstate(invalid="ignore", over="ignore"):
@@ -181,7 +189,7 @@ class Model:
 
     def __call__(self, image: ImageSource, *, color: Color = "rgb") -> Result[Any]:
         """Takes a path, a file or its bytes, a Pillow image, or a uint8 frame in `color` order."""
-        values, place = self._prepare(open_picture(_own(image), color))
+        values, _, place = self._prepared(image, color, copy=True)
         inputs, package = self._inputs(values), self.package
         outputs = package._run(self._call, inputs) if package.stateful else package.run(inputs)
         return self._decode(outputs, place)
@@ -215,25 +223,28 @@ class Model:
         the device or the caller has no time for are skipped. A NumPy frame is copied, since cameras
         reuse buffers, unless `copy` is false.
         """
-        owned = map(_own, frames) if copy else frames
-        with closing((self._newest if drop_stale else self._every)(owned, color)) as completed:
+        with closing(
+            (self._newest if drop_stale else self._every)(frames, color, copy)
+        ) as completed:
             for outputs, (frame, place) in completed:
                 yield frame, self._decode(outputs, place)
 
-    def _every(self, frames: Iterable[ImageSource], color: Color) -> Generator[Any, None, None]:
+    def _every(self, frames: Iterable[Any], color: Color, copy: bool) -> Generator[Any, None, None]:
         under_way: deque[tuple[ImageSource, Placement]] = deque()
 
         def prepared() -> Iterator[list[Array]]:
             for frame in frames:
-                values, place = self._prepare(open_picture(frame, color))
-                under_way.append((frame, place))
+                values, kept, place = self._prepared(frame, color, copy)
+                under_way.append((kept, place))
                 yield self._inputs(values)
 
         call = Call(self.package.info, flags=_FLAGS | Flags.WAIT_FOR_ROOM)
         for outputs in stream(self.package, call, prepared()):
             yield outputs, under_way.popleft()
 
-    def _newest(self, frames: Iterable[ImageSource], color: Color) -> Generator[Any, None, None]:
+    def _newest(
+        self, frames: Iterable[Any], color: Color, copy: bool
+    ) -> Generator[Any, None, None]:
         def submit(frame: ImageSource) -> tuple[Request, tuple[ImageSource, Placement]]:
             values, place = self._prepare(open_picture(frame, color))
             return self.package._submit(self._call, self._inputs(values)), (frame, place)
@@ -241,7 +252,9 @@ class Model:
         # What the device works on at once, and one more to prepare meanwhile.
         device = self.package.device
         window = min(device._native.capacity() + 1, device.max_pending)
-        return newest_outputs(frames, submit, window)
+        # The thread that reads the camera copies each frame before it asks for the next.
+        owned = (own(frame, self._frames) for frame in frames) if copy else frames
+        return newest_outputs(owned, submit, window)
 
     def close(self) -> None:
         """Unloads the model, unless it came as a `Package`."""

@@ -16,7 +16,7 @@ static const struct {
     void (*check)(harness *h);
 } families[] = {
     {"elementwise", check_elementwise}, {"matrix", check_matrix}, {"recurrent", check_recurrent},
-    {"narrow", check_narrow},           {"signal", check_signal},
+    {"narrow", check_narrow},           {"signal", check_signal}, {"image", check_image},
 };
 
 typedef struct options {

@@ -29,6 +29,7 @@ void harness_time(const harness *h, const char *name, double operations,
 
 /* The families. Each is called once for each level. */
 void check_elementwise(harness *h);
+void check_image(harness *h);
 void check_matrix(harness *h);
 void check_recurrent(harness *h);
 void check_narrow(harness *h);
