@@ -1,101 +1,148 @@
-"""Times a 1920 x 1080 BGR frame to boxes, beside the usual script, and prints a Markdown table.
+"""Times what lies between a BGR frame and its boxes, less the inference, and prints Markdown.
 
-The usual script is OpenCV's resize and NMS around LiteRT's interpreter. Both use one thread.
+The time is the calling thread's processor time, from which that spent in `Package.run`, or in the
+device's part of a stream, is taken. A real inference comes between resizing and decoding, and each
+frame is newly written into one buffer as a camera's is, so the caches are as cold as in real use.
+The contenders take turns, and run the same package. opencv_detector.py is the baseline.
 """
 
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 import elkhorn
 from cpu_models import MODELS
 from elkhorn import vision
+from opencv_detector import OpenCvDetector
 
-ROUNDS = 25
-DETECTORS = {
-    "SSD MobileNet v1": "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29",
-    "YOLOv5n": "yolov5n-int8",
-    "YOLOv8n": "yolov8n_full_integer_quant",
-}
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.vision_models import answering
 
+ROUNDS, FRAMES_IN_A_TURN = 8, 12
+FULL_HD = (1920, 1080)
+SSD = MODELS / "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"
+YOLO_V5 = MODELS / "yolov5n-int8.tflite"
+YOLO_V8 = MODELS / "yolov8n_full_integer_quant.tflite"
+CLASSES, CANDIDATES_PER_OBJECT = 80, 10
 
-class UsualScript:
-    """Resizes bilinearly, converts through a table, and decodes in NumPy."""
-
-    def __init__(self, path: Path) -> None:
-        self.interpreter = Interpreter(str(path), num_threads=1)
-        self.interpreter.allocate_tensors()
-        self.input = self.interpreter.get_input_details()[0]
-        self.outputs = self.interpreter.get_output_details()
-        scale, zero_point = self.input["quantization"]
-        self.table = np.rint(np.arange(256) / 255 / scale + zero_point).astype(self.input["dtype"])
-
-    def __call__(self, frame: np.ndarray) -> list[np.ndarray]:
-        return self.ssd(frame) if len(self.outputs) == 4 else self.yolo(frame)
-
-    def invoke(self, image: np.ndarray) -> list[np.ndarray]:
-        self.interpreter.set_tensor(self.input["index"], image[None])
-        self.interpreter.invoke()
-        return [self.interpreter.get_tensor(output["index"])[0] for output in self.outputs]
-
-    def ssd(self, frame: np.ndarray) -> list[np.ndarray]:
-        image = cv2.cvtColor(cv2.resize(frame, (300, 300)), cv2.COLOR_BGR2RGB)
-        boxes, _, scores, _ = self.invoke(image)
-        return list(boxes[scores >= 0.4] * (frame.shape[:2] * 2))
-
-    def yolo(self, frame: np.ndarray) -> list[np.ndarray]:
-        image = cv2.cvtColor(cv2.resize(frame, (640, 360)), cv2.COLOR_BGR2RGB)
-        image = cv2.copyMakeBorder(image, 140, 140, 0, 0, cv2.BORDER_CONSTANT, value=(114,) * 3)
-        scale, zero_point = self.outputs[0]["quantization"]
-        real = (self.invoke(cv2.LUT(image, self.table))[0].astype(np.float32) - zero_point) * scale
-        if len(real) > len(real.T):
-            rows = real[real[:, 4] >= 0.25]
-            by_class = rows[:, 5:] * rows[:, 4:5]
-        else:
-            rows = real.T[real[4:].max(axis=0) >= 0.25]
-            by_class = rows[:, 4:]
-        boxes = np.hstack((rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4])) * 1920 - (0, 420, 0, 0)
-        kept = cv2.dnn.NMSBoxesBatched(boxes, by_class.max(1), by_class.argmax(1), 0.25, 0.45)
-        return [boxes[index] for index in kept]
+Frames = Iterator[np.ndarray]
 
 
-def race(*calls: Callable[[], object]) -> list[float]:
-    """The median milliseconds of processor time for each call. They take turns."""
+class Clock:
+    """This thread's processor time, which stands still during the calls that it leaves out."""
 
-    def milliseconds(call: Callable[[], object]) -> float:
-        start = time.process_time()
-        call()
-        return (time.process_time() - start) * 1e3
+    def __init__(self) -> None:
+        self._left_out = 0.0
 
-    turns = [[milliseconds(call) for call in calls] for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*turns, strict=True)]
+    def milliseconds(self) -> float:
+        return (time.thread_time() - self._left_out) * 1e3
+
+    def leave_out(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.thread_time()
+        result = function(*arguments)
+        self._left_out += time.thread_time() - start
+        return result
 
 
-def row(title: str, path: Path, frame: np.ndarray) -> str:
+def stand_in(side: int, dtype: str, objects: int = 2, *, channels_first: bool = False) -> bytes:
+    """A model with YOLOv8's input and output, which always sees the same objects."""
+    random = np.random.default_rng(0)
+    cells = sum((side // stride) ** 2 for stride in (8, 16, 32))
+    fields = random.uniform(0, 0.1, (4 + CLASSES, cells)).astype(np.float32)
+    columns = random.permutation(cells)[: objects * CANDIDATES_PER_OBJECT].reshape(objects, -1)
+    for index, own in enumerate(columns):
+        box = (0.05 + index % 10 / 10, 0.28 + index // 10 * 0.09, 0.08, 0.08)
+        fields[:4, own] = (box + random.uniform(-0.004, 0.004, (len(own), 4))).T
+        fields[4 + index % 3, own] = random.uniform(0.3, 0.9, len(own))
+    takes = (1, 3, side, side) if channels_first else (1, side, side, 3)
+    if dtype == "float32":
+        return bytes(answering(fields[None], takes=takes, dtype=dtype))
+    output = (np.rint(fields[None] * 255 - 128).astype(np.int8), 1 / 255, -128)
+    return bytes(answering(output, takes=takes, dtype=dtype, scale=1 / 255, zero_point=-128))
+
+
+class Race:
+    """One model and one size of frame. A stand-in is followed by `filler`, to cool the caches."""
+
+    def __init__(
+        self, package: elkhorn.Package, size: tuple[int, int], filler: elkhorn.Package | None
+    ) -> None:
+        self.clock = Clock()
+        self.scene = cv2.resize(cv2.imread(str(MODELS / "test_image.bmp"))[60:420], size)
+        self.buffer = self.scene.copy()
+        self.fill: Callable[[], object] = lambda: None
+        if filler:
+            self.fill = partial(filler.run, np.ones(filler.inputs[0].shape, filler.inputs[0].dtype))
+        run = package.run
+
+        def infer(inputs: Any) -> Any:
+            return run(inputs), self.fill()
+
+        setattr(package, "run", lambda inputs: self.clock.leave_out(infer, inputs)[0])  # noqa: B010
+
+    def frames(self) -> Frames:
+        for _ in range(FRAMES_IN_A_TURN):
+            self.clock.leave_out(np.copyto, self.buffer, self.scene)
+            yield self.buffer
+
+    def turn(self, detect: Callable[[Frames], Iterator[Any]]) -> tuple[float, int]:
+        """The milliseconds for a frame, and the boxes found in it."""
+        start = self.clock.milliseconds()
+        counts = [len(found) for found in detect(self.frames())]
+        return (self.clock.milliseconds() - start) / FRAMES_IN_A_TURN, counts[-1]
+
+
+def row(title: str, source: Path | bytes, size: tuple[int, int] = FULL_HD) -> str:
     with elkhorn.open("cpu", threads=1) as device:
-        package = device.load(path)
-        ours, theirs = partial(vision.Model(package), color="bgr"), UsualScript(path)
-        counts = f"{len(ours(frame))}, {len(theirs(frame))}"
-        blank = np.zeros(package.inputs[0].shape, package.inputs[0].dtype)
-        alone = partial(package.run, blank)
-        whole, inference, usual = race(partial(ours, frame), alone, partial(theirs, frame))
-    times = " | ".join(f"{each:.1f}" for each in (whole, whole - inference, usual))
-    return f"| {title} | {times} | {usual / whole:.1f} | {counts} |"
+        package = device.load(source)
+        model = vision.Model(package)
+        race = Race(package, size, device.load(YOLO_V8) if isinstance(source, bytes) else None)
+
+        def streamed(frames: Frames) -> Iterator[Any]:
+            for _, found in model.stream(frames, color="bgr"):
+                race.clock.leave_out(race.fill)
+                yield found
+
+        contenders: list[Callable[[Frames], Iterator[Any]]] = [
+            partial(map, partial(model, color="bgr")),
+            streamed,
+            partial(map, OpenCvDetector(package)),
+            partial(map, OpenCvDetector(package, like_elkhorn=True)),
+        ]
+        rounds = [[race.turn(each) for each in contenders] for _ in range(ROUNDS)]
+    medians = [statistics.median(ms for ms, _ in turns) for turns in zip(*rounds, strict=True)]
+    times = " | ".join(f"{each:.2f}" for each in medians)
+    return f"| {title} | {size[0]} x {size[1]} | {times} | {rounds[0][0][1]}, {rounds[0][2][1]} |"
 
 
 def main() -> None:
     cv2.setNumThreads(1)
-    frame = cv2.resize(cv2.imread(str(MODELS / "test_image.bmp"))[60:420], (1920, 1080))
-    print("| Model | elkhorn, ms | Of it, not inference | Usual script, ms | Ratio | Boxes found |")
-    print("| --- " * 6 + "|")
-    for title, name in DETECTORS.items():
-        print(row(title, MODELS / f"{name}.tflite", frame))
+    cases: list[tuple[Any, ...]] = [
+        ("SSD MobileNet v1", SSD),
+        ("YOLOv5n", YOLO_V5),
+        ("YOLOv8n", YOLO_V8),
+        ("YOLOv8n", YOLO_V8, (640, 480)),
+        ("YOLOv8n", YOLO_V8, (1280, 720)),
+        ("YOLOv8n", YOLO_V8, (3840, 2160)),
+        ("Stand-in, 320, int8", stand_in(320, "int8")),
+        ("Stand-in, 512, int8", stand_in(512, "int8")),
+        ("Stand-in, 640, int8, 600 candidates", stand_in(640, "int8", objects=60)),
+        ("Stand-in, 320, float32", stand_in(320, "float32")),
+        ("Stand-in, 640, float32", stand_in(640, "float32")),
+        ("Stand-in, 640, float32, channels first", stand_in(640, "float32", channels_first=True)),
+    ]
+    print("| Model | Frame | Call | Stream | OpenCV | OpenCV, same work | Boxes |")
+    print("| --- | --- " + "| ---: " * 5 + "|")
+    for case in cases:
+        if all(word in case[0] for word in sys.argv[1:]):
+            print(row(*case), flush=True)
 
 
 if __name__ == "__main__":
