@@ -27,16 +27,16 @@ static PyObject *convert(const Py_buffer *source, const Py_buffer *target, const
         return PyErr_Format(PyExc_ValueError, "the target is no image, or the table is not for it");
     if (frame->len != copy->len)
         return PyErr_Format(PyExc_ValueError, "a frame and its copy differ in size");
-    const bool grey = target->shape[2] == 1;
+    const bool gray = target->shape[2] == 1;
     const elk_image from = image_of(source), to = image_of(target);
     const elk_image_options options = {
         .size = sizeof options,
         .table = table->buf,
         .value_bytes = (size_t)target->itemsize,
         .plane_bytes =
-            grey || target->strides[2] == target->itemsize ? 0 : (size_t)target->strides[2],
+            gray || target->strides[2] == target->itemsize ? 0 : (size_t)target->strides[2],
         .swap_red_blue = swap_red_blue,
-        .grey = grey,
+        .gray = gray,
         .frame = frame->buf,
         .frame_copy = copy->buf,
         .frame_bytes = (size_t)frame->len,

@@ -28,7 +28,7 @@ typedef struct elk_image_options {
     size_t value_bytes; /* in the table and the target: 1, the default, or 2, 4 or 8 */
     size_t plane_bytes; /* from one channel to the next, if channels come first; 0 if last */
     bool swap_red_blue;
-    bool grey; /* the target has one channel, the luma of ITU-R BT.601 */
+    bool gray; /* the target has one channel, the luma of ITU-R BT.601 */
 
     /* With `frame_copy`, this also does elk_image_copy() of `frame`, which holds the source. That
      * costs little more than the copy alone, because memory is read once. */

@@ -8,8 +8,8 @@ enum { CHANNELS = ELK_IMAGE_CHANNELS, LEVELS = ELK_IMAGE_LEVELS };
 elk_pixel_store elk_pixel_store_of(const elk_image_options *options)
 {
     elk_pixel_store store = {options->table, options->value_bytes ? options->value_bytes : 1,
-                             options->plane_bytes, options->grey, false};
-    store.only_adds = store.value_bytes == 1 && !store.plane_bytes && !store.grey;
+                             options->plane_bytes, options->gray, false};
+    store.only_adds = store.value_bytes == 1 && !store.plane_bytes && !store.gray;
     for (size_t i = 0; store.only_adds && i < (size_t)CHANNELS * LEVELS; i++)
         store.only_adds = store.table[i] == (uint8_t)(store.table[0] + i);
     return store;
@@ -25,7 +25,7 @@ static inline size_t luma(const uint8_t *pixel)
 static inline void look_up(elk_pixel_store store, size_t bytes, const uint8_t *restrict pixels,
                            size_t width, uint8_t *restrict row)
 {
-    if (store.grey) {
+    if (store.gray) {
         for (size_t x = 0; x < width; x++)
             memcpy(row + x * bytes, store.table + luma(pixels + x * CHANNELS) * bytes, bytes);
         return;

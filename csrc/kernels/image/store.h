@@ -7,7 +7,7 @@
 typedef struct elk_pixel_store {
     const uint8_t *table;
     size_t value_bytes, plane_bytes;
-    bool grey;
+    bool gray;
     bool only_adds; /* the table adds its first byte to every value, as most quantized inputs' do */
 } elk_pixel_store;
 
