@@ -5,7 +5,11 @@ import zipfile
 
 import numpy as np
 
+import elkhorn
+from elkhorn import vision
 from support.tflite_writer import Model
+
+_TWO_SCORES = [[0.2, 0.8]]
 
 
 def _copy(model, source, shape, dtype, *quantization):
@@ -14,10 +18,20 @@ def _copy(model, source, shape, dtype, *quantization):
     return result
 
 
-def answering(*outputs, takes=(1, 64, 64, 3), dtype="uint8", scale=None, zero_point=0, files=None):
+def answering(
+    *outputs,
+    takes=(1, 64, 64, 3),
+    dtype="uint8",
+    scale=None,
+    zero_point=0,
+    files=None,
+    metadata=None,
+):
     """Whatever the picture, gives `outputs`: arrays, or tuples of an array, a scale and a zero."""
     model = Model()
     model.input(takes, dtype, scale, zero_point)
+    if metadata:
+        model.metadata["TFLITE_METADATA"] = metadata
     results = []
     for output in outputs:
         values, *quantization = output if isinstance(output, tuple) else (output,)
@@ -49,3 +63,12 @@ def brightest_channel():
 
 def flat(colour, height=8, width=8):
     return np.full((height, width, len(colour)), colour, np.uint8)
+
+
+def fed(picture, output=_TWO_SCORES, *, color="rgb", options=None, **tensor):
+    """The input that a model gets for `picture`, without its leading 1."""
+    package = elkhorn.load(answering(output, **tensor), "cpu")
+    run, seen = package.run, []
+    package.run = lambda inputs: seen.append(inputs[0]) or run(inputs)
+    vision.Model(package, **options or {})(picture, color=color)
+    return seen[0][0]

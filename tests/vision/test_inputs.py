@@ -8,21 +8,12 @@ from PIL import Image
 
 import elkhorn
 from elkhorn import vision
-from support.vision_models import answering, flat
+from support.vision_models import answering, fed, flat
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 SCORES = [[0.2, 0.8]]
 YOLO = np.zeros((1, 6, 84), np.float32)
-
-
-def fed(picture, output=SCORES, *, color="rgb", options=None, **tensor):
-    """The input that a model gets for `picture`, without its leading 1."""
-    package = elkhorn.load(answering(output, **tensor), "cpu")
-    run, seen = package.run, []
-    package.run = lambda inputs: seen.append(inputs[0]) or run(inputs)
-    vision.Model(package, **options or {})(picture, color=color)
-    return seen[0][0]
 
 
 def noise(height, width):

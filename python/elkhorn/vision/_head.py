@@ -78,6 +78,7 @@ class Head(ABC):
     def check(self) -> None:  # noqa: B027
         """Once the head is chosen: raises if the model cannot give right answers even so."""
 
-    def doubted(self, reason: str) -> Self:
+    def doubted(self, reason: str = "") -> Self:
+        """Leaves the family to `head=`. With no reason, a refusal does not suggest it either."""
         self.evidence, self.doubt = Evidence.NONE, reason
         return self

@@ -53,7 +53,8 @@ def _named(model: Signature, name: str) -> Head:
 
 
 def _likeliest(model: Signature) -> Head:
-    fitting = [head for kind in families().values() if (head := kind.match(model))]
+    matches = (kind.match(model) for kind in families().values())
+    fitting = [head for head in matches if head and (head.evidence or head.doubt)]
     fitting.sort(key=lambda head: -head.evidence)
     suited = [head for head in fitting if model.asked.task in (None, *head.tasks)]
     strongest = [head for head in suited if head.evidence == suited[0].evidence]
@@ -61,7 +62,7 @@ def _likeliest(model: Signature) -> Head:
         return strongest[0]
     if fitting and fitting[0].evidence and not (strongest and strongest[0].evidence):
         raise _wrong_task(model, fitting[0])
-    raise _unsettled(model, strongest)
+    raise _unsettled(model, strongest or fitting)
 
 
 def find_head(model: Signature) -> Head:

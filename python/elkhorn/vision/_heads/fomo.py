@@ -51,7 +51,7 @@ class Fomo(Head):
         if is_softmax and is_mostly_empty and map.stride(model) == _USUAL_STRIDE:
             self.evidence = Evidence.VALUES
         elif not is_softmax or model.asked.task != "detect":
-            self.doubted("")
+            self.doubted()
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:

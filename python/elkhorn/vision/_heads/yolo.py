@@ -8,7 +8,7 @@ from .._head import Selection
 from .._input import Placement
 from .._results import Detections
 from .._signature import Signature
-from .._tables import CellTable, TableHead, tables
+from .._tables import MAY_BE_AN_ANGLE, CellTable, TableHead, tables
 
 
 class Yolo(TableHead):
@@ -27,7 +27,7 @@ class Yolo(TableHead):
             if table.first_keypoint():
                 return head.doubted("Some of its fields move with the cells, as keypoints do.")
             if table.last_field_stands_out() and model.label_count != head.classes.count:
-                return head.doubted("Its last field may be an angle, or a class's score.")
+                return head.doubted(MAY_BE_AN_ANGLE)
         return head
 
     def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Detections:

@@ -10,7 +10,7 @@ from .._head import Evidence, Selection
 from .._input import Placement
 from .._results import Box, OrientedDetection, OrientedDetections
 from .._signature import Signature
-from .._tables import CellTable, Decoded, RankedTable, TableHead, tables
+from .._tables import MAY_BE_AN_ANGLE, CellTable, Decoded, RankedTable, TableHead, tables
 
 _MAX_CANDIDATES = 10_000
 _COMPARED_AT_ONCE = 128
@@ -67,11 +67,13 @@ class YoloOriented(TableHead):
             table.boxes = replace(table.boxes, are_corners=False)
         if model.metadata.task:
             head.evidence = Evidence.FILE
-        elif isinstance(table, CellTable) and not head.doubt:
+        elif isinstance(table, CellTable) and head.doubt:
+            head.doubted()
+        elif isinstance(table, CellTable):
             is_counted = model.label_count == head.classes.count and table.last_field_stands_out()
             is_angle = model.metadata.class_count or is_counted or table.doubt_of_scores(0)
             if table.first_keypoint() or not is_angle:
-                head.doubted("")
+                head.doubted(MAY_BE_AN_ANGLE if table.last_field_stands_out() else "")
         return head
 
     def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> OrientedDetections:

@@ -69,6 +69,8 @@ class YoloPose(TableHead):
                 head = cls(model, table, extras, per_point)
                 if not head.doubt or evidence is Evidence.FILE:
                     head.evidence = evidence
+                elif evidence is Evidence.NONE:
+                    head.doubted()
                 return head
         return None
 

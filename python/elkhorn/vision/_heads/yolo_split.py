@@ -79,7 +79,8 @@ class YoloSplit(YoloHead):
         if model.metadata.class_count not in (None, pairs[0][1].fields):
             return None
         head = cls(model, grid, pairs)
-        return head if head.evidence or len(model.outputs) > 1 or model.asked.head else None
+        # A table of boxes and scores in one output is far likelier than this.
+        return head if head.evidence or len(model.outputs) > 1 else head.doubted()
 
     def _corners(self, boxes: Array, rows: Array) -> Array:
         if self._decoded:

@@ -10,7 +10,7 @@ from .._head import Evidence, Selection
 from .._input import Placement
 from .._results import Detections
 from .._signature import Signature
-from .._tables import CellTable, Grid, TableHead
+from .._tables import MAY_HAVE_OBJECTNESS, CellTable, Grid, TableHead, tables
 
 _COCO_CLASSES = 80
 
@@ -43,7 +43,9 @@ class YoloX(TableHead):
         if not is_yolov6:
             self.is_centered, self.takes_bgr = False, True
             self.std = 1 if model.image.has_unknown_range else None
-        if not table.doubt_of_scores(0):
+        if table.doubt_of_scores(0):
+            self.doubted()
+        else:
             self._weigh(model, table, is_yolov6)
 
     def _weigh(self, model: Signature, table: CellTable, is_yolov6: bool) -> None:
@@ -51,28 +53,22 @@ class YoloX(TableHead):
         if _are_offsets(table, self._grid):
             table.boxes = self._from_offsets
             self.evidence = Evidence.VALUES
-        elif table.is_transposed or not (
-            has_its_count or is_yolov6 or _has_objectness(table.sample)
-        ):
-            self.doubted("")
+        elif table.is_transposed:
+            self.doubted()
+        elif not (has_its_count or is_yolov6 or _has_objectness(table.sample)):
+            self.doubted(MAY_HAVE_OBJECTNESS)
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:
-        match model.outputs:
-            case [tensor] if len(tensor.shape) == 3 and not model.metadata.task:
-                sides = tensor.shape[1:]
-            case _:
-                return None
-        for is_transposed, (rows, fields) in ((False, sides), (True, sides[::-1])):
-            if fields > 5 and (grid := Grid.with_rows(rows, model.size)):
+        if len(model.outputs) > 1 or model.metadata.task:
+            return None
+        # Where YOLOv8's layout fits, so does this one, with its first score as the objectness.
+        match tables(model, tensor := model.outputs[0]):
+            case [CellTable(grid=Grid(anchors=1) as grid) as other, *_]:
                 table = CellTable(
-                    model, tensor, grid, is_transposed=is_transposed, has_objectness=True
+                    model, tensor, grid, is_transposed=other.is_transposed, has_objectness=True
                 )
-                head = cls(model, table, grid)
-                if table.fits(model, 0) and (
-                    head.evidence or not is_transposed or model.asked.head
-                ):
-                    return head
+                return cls(model, table, grid) if table.fits(model, 0) else None
         return None
 
     def _from_offsets(self, boxes: Array, rows: Array) -> Array:

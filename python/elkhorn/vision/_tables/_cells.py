@@ -13,6 +13,8 @@ from ._grid import Grid
 from ._table import Found, Table
 
 _BOX = 4
+MAY_BE_AN_ANGLE = "Its last field may be an angle, or a class's score."
+MAY_HAVE_OBJECTNESS = "It may be a transposed YOLOv8, or a YOLOX with an objectness."
 
 
 class CellTable(Table):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..._description import TensorInfo
 from .._head import Evidence
 from .._signature import Signature
-from ._cells import CellTable
+from ._cells import MAY_HAVE_OBJECTNESS, CellTable
 from ._grid import Grid
 from ._ranked import FIELDS, RankedTable
 from ._table import Table
@@ -29,7 +29,7 @@ def _cell_tables(model: Signature, tensor: TensorInfo) -> Iterator[CellTable]:
             is_told = model.metadata.is_ultralytics or (model.label_count or 80) == fields - 4
             if not is_told:
                 table.evidence = Evidence.NONE
-                table.doubt = "It may be a transposed YOLOv8, or a YOLOX with an objectness."
+                table.doubt = MAY_HAVE_OBJECTNESS
         yield table
 
 

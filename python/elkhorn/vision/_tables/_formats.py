@@ -61,7 +61,7 @@ class Decoded:
             model.size, is_nearer and (second is not None or _is_mostly(are_upright(boxes))), unit
         )
 
-    def __call__(self, boxes: Array, rows: Array) -> Array:
+    def __call__(self, boxes: Array, _rows: Array | None = None) -> Array:
         """Left, top, right and bottom, in fractions of the input."""
         if not self.are_corners:
             centers, halves = boxes[:, :2], boxes[:, 2:] / 2
