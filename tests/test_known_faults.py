@@ -9,7 +9,7 @@ from support.data import SHARED, shared_file
 
 SCRIPTS = [
     (folder, path.stem)
-    for folder in ("compat", "runtime")
+    for folder in ("compat", "runtime", "vision")
     for path in sorted(SHARED.glob(f"faults/{folder}/*.py"))
 ]
 

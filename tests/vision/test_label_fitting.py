@@ -53,7 +53,6 @@ def fit(source):
         ("0 hen\n1 fox", 3, True, FROM_1),
         ("background\nhen\nfox", 3, True, {0: "background", **FROM_1}),
         ("selfie", 2, True, {1: "selfie"}),
-        (["dog"], 2, None, {1: "dog"}),
         ({0: "cat"}, 2, None, {0: "cat"}),
         ({0: "person"}, 80, False, {0: "person"}),
         ({14: "bird", 15: "cat"}, 80, False, {14: "bird", 15: "cat"}),

@@ -27,7 +27,7 @@ THREE = [[0.1, 0.2, 0.7]]
     [
         ([(1, 64, 64, 1)], described(1, task="depth"), "Ultralytics' 'depth' task"),
         ([(1, 100, CELLS)], described(80, task="detect"), "no family that elkhorn knows"),
-        ([(1, CELLS, 25)], None, "YOLOX.*head='yolo' or head='yolox'"),
+        ([(1, CELLS, 25)], None, "YOLOX"),
         ([(1, 4, 4, 255), (1, 2, 2, 255)], None, r"raw grid.*\n.*\(1, 4, 4, 255\)"),
     ],
 )

@@ -147,3 +147,14 @@ def test_mediapipes_segmenter_gets_the_range_that_its_metadata_states():
         found.mask, vision.segment(model, picture, mean=127.5, std=127.5).mask
     )
     assert {each.id: each.label for each in found}[found.mask[200, 260]] == "selfie"
+
+
+def test_one_name_is_the_second_class_only_of_a_model_with_one_score():
+    assert vision.Model(ending_in("LOGISTIC", [2.0]), labels=["cat"]).labels == {1: "cat"}
+    with pytest.warns(vision.LabelWarning, match="1 labels.* 2 classes"):
+        assert vision.Model(answering([[0.25, 0.75]]), labels=["cat"]).labels == {}
+
+
+def test_an_offset_that_moves_labels_past_the_last_class_is_pointed_out():
+    with pytest.warns(vision.LabelWarning, match="ends at class 2, but the model has 2 classes"):
+        vision.Model(answering([[0.25, 0.75]]), labels=["dog", "cat"], label_offset=1)

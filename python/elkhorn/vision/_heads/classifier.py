@@ -25,7 +25,7 @@ class Classifier(Head):
 
     def __init__(self, model: Signature) -> None:
         tensor = self._tensor = model.outputs[0]
-        self.classes = ClassCount(max(tensor.size, 2))
+        self.classes = ClassCount(max(tensor.size, 2), has_one_score=tensor.size == 1)
         # Ultralytics crops only for a square input.
         if model.metadata.is_ultralytics and model.image.width == model.image.height:
             self.resize = "crop"

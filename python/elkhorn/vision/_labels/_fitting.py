@@ -19,6 +19,8 @@ class ClassCount:
     """They run from 0 to `count` - 1."""
     background: bool | None = None
     """Whether id 0 is a background class, if that is known."""
+    has_one_score: bool = False
+    """Whether there are two classes, and the model scores only the second."""
 
 
 def _ending_at(labels: Labels, offset: int, count: int) -> dict[int, str] | None:
@@ -40,8 +42,7 @@ def _lacks_background(labels: Labels, count: int, background: bool | None) -> bo
         return False
     if background is not None:
         return background
-    # The one name of a classifier with two classes is that of the class that it looks for.
-    return count == _IMAGENET_WITH_BACKGROUND or (count == 2 and labels.ids is not Ids.CHOSEN)
+    return count == _IMAGENET_WITH_BACKGROUND
 
 
 def _exact_fit(labels: Labels, count: int, background: bool | None) -> dict[int, str] | None:
@@ -148,6 +149,19 @@ def _to_unknown_count(labels: Labels, background: bool | None) -> Labels:
     return replace(labels, doubt=doubt, doubtful_from=labels.last + 1)
 
 
+def _by_offset(labels: Labels, offset: int, count: int | None) -> Labels:
+    readings = [each.shifted(offset) for each in (labels, *labels.other_readings)]
+    if exact := next((each for each in readings if each.last + 1 == count), None):
+        return Labels(exact.names, labels.source)
+    if offset > 0 and count and readings[0].last >= count:
+        warn(
+            f"with a label offset of {offset}, {labels.source} ends at class {readings[0].last}, "
+            f"but the model has {count} classes, 0 to {count - 1}",
+            LabelWarning,
+        )
+    return readings[0]
+
+
 def _with_evidence_of(embedded: Labels, classes: ClassCount) -> ClassCount:
     """Adds what the labels inside a model say about its classes."""
     count, background = classes.count, classes.background
@@ -174,12 +188,12 @@ def fitted_labels(
     labels = embedded if given is None else given_labels(given)
     if labels is None or not labels.names:
         return Labels({}, "")
+    if classes.has_one_score and labels.last == 0 and offset is None:
+        return labels.shifted(1)  # The one name is that of the class that the model looks for.
     if given is not None and embedded and embedded.names:
         classes = _with_evidence_of(embedded, classes)
     if offset is not None:
-        readings = (each.shifted(offset) for each in (labels, *labels.other_readings))
-        exact = next((each for each in readings if each.last + 1 == classes.count), None)
-        return Labels(exact.names, labels.source) if exact else labels.shifted(offset)
+        return _by_offset(labels, offset, classes.count)
     if classes.count is None:
         # A model's own labels go by its own ids, even if it calls a class "background".
         return _to_unknown_count(labels, None if given is None else classes.background)
