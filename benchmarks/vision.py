@@ -54,11 +54,13 @@ class Clock:
 def stand_in(side: int, dtype: str, objects: int = 2, *, channels_first: bool = False) -> bytes:
     """A model with YOLOv8's input and output, which always sees the same objects."""
     random = np.random.default_rng(0)
-    cells = sum((side // stride) ** 2 for stride in (8, 16, 32))
-    fields = random.uniform(0, 0.1, (4 + CLASSES, cells)).astype(np.float32)
-    columns = random.permutation(cells)[: objects * CANDIDATES_PER_OBJECT].reshape(objects, -1)
-    for index, own in enumerate(columns):
+    levels = [side // stride for stride in (8, 16, 32)]
+    centers = np.hstack([(np.indices((n, n))[::-1].reshape(2, -1) + 0.5) / n for n in levels])
+    fields = random.uniform(0, 0.05, (4 + CLASSES, centers.shape[1])).astype(np.float32)
+    fields[:2] = centers
+    for index in range(objects):
         box = (0.05 + index % 10 / 10, 0.28 + index // 10 * 0.09, 0.08, 0.08)
+        own = np.hypot(*(centers.T - box[:2]).T).argsort()[:CANDIDATES_PER_OBJECT]
         fields[:4, own] = (box + random.uniform(-0.004, 0.004, (len(own), 4))).T
         fields[4 + index % 3, own] = random.uniform(0.3, 0.9, len(own))
     takes = (1, 3, side, side) if channels_first else (1, side, side, 3)

@@ -55,6 +55,20 @@ def resize(
 def copy_frame(frame: Any, copy: Any, /) -> None: ...
 def lend(loan: tuple[Any, ...], give_back: Callable[[Any], object], /) -> Any: ...
 def mark_rows(scores: Any, type_code: str, least: bytes, marks: Any, /) -> None: ...
+def read_rows(
+    output: Any,
+    type_code: str,
+    scale: float,
+    zero_point: int,
+    rows: Any,
+    first: int,
+    count: int,
+    fields: Any,
+    scores: Any,
+    classes: Any,
+    /,
+) -> None: ...
+def make_corners(boxes: Any, x_factor: float, y_factor: float, /) -> None: ...
 def suppress(findings: tuple[Any, ...], iou: float, most: int, /) -> list[int]: ...
 def place_boxes(
     findings: tuple[Any, ...],

@@ -110,6 +110,24 @@ static PyObject *suppress(PyObject *Py_UNUSED(module), PyObject *args)
     return rows;
 }
 
+/* In place, from centers and sizes. Each axis is multiplied by its factor. */
+static PyObject *make_corners(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer boxes;
+    double factors[2];
+    if (!PyArg_ParseTuple(args, "w*dd", &boxes, &factors[0], &factors[1])) return NULL;
+    double *box = boxes.buf;
+    for (size_t i = 0; i < (size_t)boxes.len / (4 * sizeof *box); i++, box += 4) {
+        for (size_t side = 0; side < 2; side++) {
+            const double center = box[side], half = box[side + 2] / 2;
+            box[side] = (center - half) * factors[side];
+            box[side + 2] = (center + half) * factors[side];
+        }
+    }
+    PyBuffer_Release(&boxes);
+    Py_RETURN_NONE;
+}
+
 /* Where a picture lies along one axis of the model's input. */
 typedef struct axis {
     double start, share, pixels;
@@ -165,6 +183,7 @@ static PyObject *place_boxes(PyObject *Py_UNUSED(module), PyObject *args)
 
 PyMethodDef box_functions[] = {
     {"suppress", suppress, METH_VARARGS, NULL},
+    {"make_corners", make_corners, METH_VARARGS, NULL},
     {"place_boxes", place_boxes, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from elkhorn.vision._boxes import candidates, detections, suppress
+from elkhorn.vision._boxes import candidates, corners_of, detections, read_rows, suppress
 from elkhorn.vision._input import Placement
 from elkhorn.vision._pictures import Picture
 
@@ -36,7 +36,7 @@ def tensor(dtype, scale=0.0, zero_point=0):
     ],
     ids=lambda info: info.dtype.name,
 )
-def test_candidates_are_the_rows_that_reach_the_threshold(info, order):
+def test_the_rows_that_reach_the_threshold_are_found_and_read(info, order):
     # Random bits include NaNs of both signs.
     bits = np.random.default_rng(0).bytes(517 * 45 * info.dtype.itemsize)
     raw = np.frombuffer(bits, info.dtype).reshape((517, 45), order=order)
@@ -46,6 +46,11 @@ def test_candidates_are_the_rows_that_reach_the_threshold(info, order):
         for threshold in (-np.inf, -1.5, 0.0, 0.25, 0.84375, 3.875, 60000.0, np.inf):
             wanted = np.flatnonzero((real[:, first : first + count] >= threshold).any(axis=1))
             assert np.array_equal(candidates(raw, info, first, count, threshold), wanted)
+        rows = np.arange(1, 517, 2)
+        fields, best, classes = read_rows(raw, info, rows, first, count)
+        np.testing.assert_array_equal(fields, real[rows].astype(np.float32))
+        np.testing.assert_array_equal(best, fields[:, first : first + count].max(axis=1))
+        assert np.array_equal(classes, fields[:, first : first + count].argmax(axis=1))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -57,6 +62,12 @@ def test_both_zeros_reach_a_threshold_of_zero(dtype):
 def test_of_too_many_candidates_the_best_are_kept_in_order():
     raw = np.random.default_rng(0).permutation(31_000).astype(np.float32)[:, None]
     assert np.array_equal(candidates(raw, tensor("float32"), 0, 1, 0), np.flatnonzero(raw >= 1000))
+
+
+def test_a_center_and_a_size_become_corners():
+    boxes = np.array([(10.0, 20, 4, 8), (0, 0, 2, 2)])
+    assert corners_of(boxes, (0.5, 2)).tolist() == [[4, 32, 6, 48], [-0.5, -2, 0.5, 2]]
+    assert boxes[0, 0] == 10
 
 
 def overlap(a, b):

@@ -36,7 +36,7 @@ typedef struct elk_read_ahead {
     uint8_t *copy; /* NULL to fetch only; else `copy + at` is aligned to a line */
     size_t bytes;
     size_t at, limit; /* it passes whole lines, and never `limit`, which is at most `bytes` */
-    size_t pace;      /* lines for each step */
+    size_t pace;      /* lines for each step, at least one */
 } elk_read_ahead;
 
 /* One new row is the weighted sum of `taps` old ones, each of `count` bytes. */
@@ -58,6 +58,8 @@ typedef struct elk_image_kernels {
     void (*blend_rows)(const elk_row_blend *blend, int16_t *sums, elk_read_ahead *ahead);
     void (*blend_columns)(const elk_column_blend *blend, const int16_t *sums, uint8_t *pixels,
                           elk_read_ahead *ahead);
+    void (*split_channels)(const uint8_t *pixels, size_t width, uint8_t *red, uint8_t *green,
+                           uint8_t *blue);
 
     /* Walks to the limit. Only after this may another thread read what has been copied. */
     void (*catch_up)(elk_read_ahead *ahead);

@@ -11,60 +11,117 @@
 #include "base/memory.h"
 #include "kernels/image/image.h"
 
-/* The processor's own prefetcher stops at the end of each page. */
-enum { PREFETCH_BYTES = 4096 };
+#define UNROLLED static inline __attribute__((always_inline))
 
-static inline void walk(elk_read_ahead *ahead, size_t lines)
+/* The processor's own prefetcher stops at the end of each page. */
+enum { PREFETCH_BYTES = 16384 };
+
+/* The part of a walk that one call of a kernel may take, in a form that fits in registers. */
+typedef struct walker {
+    const uint8_t *frame;
+    uint8_t *copy;
+    size_t at, end, stride;
+} walker;
+
+/* It stops short of the frame's end, so that there is always something to prefetch. */
+static inline walker start_walk(const elk_read_ahead *ahead, size_t stride)
 {
-    for (; lines > 0 && ahead->at + ELK_IMAGE_LINE <= ahead->limit; lines--) {
-        if (ahead->at + PREFETCH_BYTES < ahead->bytes)
-            __builtin_prefetch(ahead->frame + ahead->at + PREFETCH_BYTES, 0, 2);
-        if (ahead->copy) copy_line(ahead->copy + ahead->at, ahead->frame + ahead->at);
-        ahead->at += ELK_IMAGE_LINE;
-    }
+    const size_t last = ahead->bytes - elk_min_size(ahead->bytes, PREFETCH_BYTES);
+    const size_t end = elk_min_size(ahead->limit, last);
+    return (walker){ahead->frame, ahead->copy, ahead->at, end - elk_min_size(end, stride), stride};
 }
 
-/* These work on copies of their arguments, which the compiler can then keep in registers. */
+static inline void step(walker *walk)
+{
+    if (walk->at >= walk->end) return;
+    const size_t stop = walk->at + walk->stride;
+    do {
+        __builtin_prefetch(walk->frame + walk->at + PREFETCH_BYTES, 0, 2);
+        if (walk->copy) copy_line(walk->copy + walk->at, walk->frame + walk->at);
+        walk->at += ELK_IMAGE_LINE;
+    } while (walk->at < stop);
+}
 
 static void catch_up(elk_read_ahead *ahead)
 {
-    elk_read_ahead walker = *ahead;
-    walk(&walker, SIZE_MAX);
+    walker walk = start_walk(ahead, ELK_IMAGE_LINE);
+    while (walk.at < walk.end) step(&walk);
+    for (; walk.copy && walk.at + ELK_IMAGE_LINE <= ahead->limit; walk.at += ELK_IMAGE_LINE)
+        copy_line(walk.copy + walk.at, walk.frame + walk.at);
     finish_copies();
-    ahead->at = walker.at;
+    ahead->at = walk.at;
 }
 
-static void blend_rows(const elk_row_blend *given, int16_t *sums, elk_read_ahead *ahead)
-{
-    const elk_row_blend blend = *given;
-    elk_read_ahead walker = *ahead;
-    size_t at = 0;
-    for (; at + ELK_IMAGE_LINE <= blend.count; at += ELK_IMAGE_LINE) {
-        walk(&walker, walker.pace);
-        blend_line(&blend, at, sums + at);
+UNROLLED
+    void blend_lines(elk_row_blend blend, size_t taps, int16_t *restrict sums,
+                     elk_read_ahead *ahead)
+    {
+        blend.taps = taps;
+        walker walk = start_walk(ahead, ahead->pace * ELK_IMAGE_LINE);
+        for (size_t at = 0; at + ELK_IMAGE_LINE <= blend.count; at += ELK_IMAGE_LINE) {
+            step(&walk);
+            blend_line(&blend, at, sums + at);
+        }
+        ahead->at = walk.at;
     }
-    for (; at < blend.count; at++) {
+
+/* Here and below, constants let the compiler unroll the usual cases. */
+static void blend_rows(const elk_row_blend *blend, int16_t *sums, elk_read_ahead *ahead)
+{
+    switch (blend->taps) {
+    case 1: blend_lines(*blend, 1, sums, ahead); break;
+    case 2: blend_lines(*blend, 2, sums, ahead); break;
+    case 3: blend_lines(*blend, 3, sums, ahead); break;
+    case 4: blend_lines(*blend, 4, sums, ahead); break;
+    case 5: blend_lines(*blend, 5, sums, ahead); break;
+    default: blend_lines(*blend, blend->taps, sums, ahead);
+    }
+    for (size_t at = blend->count - blend->count % ELK_IMAGE_LINE; at < blend->count; at++) {
         int sum = -ELK_ROW_SUM_BIAS;
-        for (size_t tap = 0; tap < blend.taps; tap++)
-            sum += blend.weights[tap] * blend.first[tap * blend.row_bytes + at];
+        for (size_t tap = 0; tap < blend->taps; tap++)
+            sum += blend->weights[tap] * blend->first[tap * blend->row_bytes + at];
         sums[at] = (int16_t)sum;
     }
-    ahead->at = walker.at;
 }
 
-static void blend_columns(const elk_column_blend *given, const int16_t *sums, uint8_t *pixels,
+UNROLLED
+    void blend_groups(elk_column_blend blend, size_t pairs, const int16_t *sums,
+                      uint8_t *restrict pixels, elk_read_ahead *ahead)
+    {
+        blend.pairs = pairs;
+        walker walk = start_walk(ahead, ahead->pace * ELK_IMAGE_LINE);
+        for (size_t x = 0; x < blend.groups * ELK_IMAGE_GROUP; x += ELK_IMAGE_GROUP) {
+            step(&walk);
+            blend_group(&blend, blend.starts + x, blend.weights + x * 2 * pairs, sums,
+                        pixels + x * ELK_IMAGE_CHANNELS);
+        }
+        ahead->at = walk.at;
+    }
+
+static void blend_columns(const elk_column_blend *blend, const int16_t *sums, uint8_t *pixels,
                           elk_read_ahead *ahead)
 {
-    const elk_column_blend blend = *given;
-    elk_read_ahead walker = *ahead;
-    for (size_t x = 0; x < blend.groups * ELK_IMAGE_GROUP; x += ELK_IMAGE_GROUP) {
-        walk(&walker, walker.pace);
-        blend_group(&blend, blend.starts + x, blend.weights + x * 2 * blend.pairs, sums,
-                    pixels + x * ELK_IMAGE_CHANNELS);
+    switch (blend->pairs) {
+    case 1: blend_groups(*blend, 1, sums, pixels, ahead); break;
+    case 2: blend_groups(*blend, 2, sums, pixels, ahead); break;
+    case 3: blend_groups(*blend, 3, sums, pixels, ahead); break;
+    case 4: blend_groups(*blend, 4, sums, pixels, ahead); break;
+    default: blend_groups(*blend, blend->pairs, sums, pixels, ahead);
     }
-    ahead->at = walker.at;
 }
 
-static const elk_image_kernels level_kernels = {blend_rows, blend_columns, catch_up};
+/* Compilers vectorize this where the level can shuffle bytes. */
+static void split_channels(const uint8_t *restrict pixels, size_t width, uint8_t *restrict red,
+                           uint8_t *restrict green, uint8_t *restrict blue)
+{
+    for (size_t x = 0; x < width; x++) {
+        red[x] = pixels[x * ELK_IMAGE_CHANNELS];
+        green[x] = pixels[x * ELK_IMAGE_CHANNELS + 1];
+        blue[x] = pixels[x * ELK_IMAGE_CHANNELS + 2];
+    }
+}
+
+static const elk_image_kernels level_kernels = {blend_rows, blend_columns, split_channels,
+                                                catch_up};
 
 #endif

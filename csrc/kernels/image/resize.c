@@ -63,10 +63,10 @@ static elk_read_ahead start_copy(const uint8_t *frame, uint8_t *copy, size_t byt
     return (elk_read_ahead){.frame = frame, .copy = copy, .bytes = bytes, .at = unaligned};
 }
 
-static void finish_copy(const elk_image_kernels *kernels, elk_read_ahead *ahead)
+static void finish_copy(const elk_kernels *kernels, elk_read_ahead *ahead)
 {
     ahead->limit = ahead->bytes;
-    kernels->catch_up(ahead);
+    kernels->image.catch_up(ahead);
     memcpy(ahead->copy + ahead->at, ahead->frame + ahead->at, ahead->bytes - ahead->at);
 }
 
@@ -81,31 +81,37 @@ static elk_read_ahead start_reading(const elk_image *source, const elk_image_opt
     return (elk_read_ahead){.frame = source->pixels, .bytes = bytes};
 }
 
-static void resize(const elk_image_kernels *kernels, const resizer *self, const elk_image *source,
+static void resize(const elk_kernels *kernels, const resizer *self, const elk_image *source,
                    const elk_image *target, const elk_image_options *options)
 {
-    const elk_pixel_store store = elk_pixel_store_of(options);
+    const elk_pixel_store store = elk_pixel_store_of(kernels, options);
     elk_read_ahead ahead = start_reading(source, options);
     const size_t lead = self->down.taps * source->row_bytes;
-    const size_t steps = source->width * CHANNELS / LINE + self->columns.groups;
-    ahead.pace = elk_divide_up(lead / LINE, steps);
+    /* Each kernel walks about half of the way from one new row's old rows to the next one's. */
+    const size_t lines = (size_t)(self->down.step * (double)source->row_bytes) / LINE + 1;
+    const size_t row_steps = source->width * CHANNELS / LINE + 1;
+    const size_t row_pace = elk_max_size(lines / 2 / row_steps, 1);
+    const size_t column_pace =
+        (lines - elk_min_size(lines, row_pace * row_steps)) / self->columns.groups + 1;
     for (size_t y = 0; y < target->height; y++) {
         const elk_row_blend rows = rows_under(self, source, y);
         const size_t needed = (size_t)(rows.first - ahead.frame) + rows.taps * source->row_bytes;
         if (y == 0) {
             ahead.limit = elk_min_size(needed, ahead.bytes);
-            kernels->catch_up(&ahead);
+            kernels->image.catch_up(&ahead);
         }
         ahead.limit = elk_min_size(needed + lead, ahead.bytes);
-        kernels->blend_rows(&rows, self->sums, &ahead);
-        kernels->blend_columns(&self->columns, self->sums, self->pixels, &ahead);
+        ahead.pace = row_pace;
+        kernels->image.blend_rows(&rows, self->sums, &ahead);
+        ahead.pace = column_pace;
+        kernels->image.blend_columns(&self->columns, self->sums, self->pixels, &ahead);
         elk_store_pixels(&store, self->pixels, target->width,
                          target->pixels + y * target->row_bytes);
     }
     if (ahead.copy) finish_copy(kernels, &ahead);
 }
 
-elk_status elk_resize_with(const elk_image_kernels *kernels, const elk_image *source,
+elk_status elk_resize_with(const elk_kernels *kernels, const elk_image *source,
                            const elk_image *target, const elk_image_options *options)
 {
     resizer self = {0};
@@ -115,7 +121,7 @@ elk_status elk_resize_with(const elk_image_kernels *kernels, const elk_image *so
     return has_memory ? ELK_OK : elk_out_of_memory();
 }
 
-void elk_copy_with(const elk_image_kernels *kernels, const void *frame, void *copy, size_t bytes)
+void elk_copy_with(const elk_kernels *kernels, const void *frame, void *copy, size_t bytes)
 {
     elk_read_ahead ahead = start_copy(frame, copy, bytes);
     finish_copy(kernels, &ahead);

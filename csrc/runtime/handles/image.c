@@ -49,7 +49,7 @@ elk_status elk_image_convert(const elk_image *source, const elk_image *target,
         return elk_fail(ELK_INVALID_ARGUMENT, "the frame to copy does not hold the source");
     elk_kernels kernels;
     ELK_TRY(find_kernels(&kernels));
-    return elk_resize_with(&kernels.image, source, target, &options);
+    return elk_resize_with(&kernels, source, target, &options);
 }
 
 elk_status elk_image_resize(const elk_image *source, const elk_image *target, const uint8_t *table,
@@ -66,6 +66,6 @@ elk_status elk_image_copy(const void *frame, void *frame_copy, size_t frame_byte
         return elk_fail(ELK_INVALID_ARGUMENT, "copying needs a frame, and memory for its copy");
     elk_kernels kernels;
     ELK_TRY(find_kernels(&kernels));
-    elk_copy_with(&kernels.image, frame, frame_copy, frame_bytes);
+    elk_copy_with(&kernels, frame, frame_copy, frame_bytes);
     return ELK_OK;
 }

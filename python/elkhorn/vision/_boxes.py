@@ -13,8 +13,8 @@ from ._input import Placement
 from ._results import Box, Detection, Detections
 
 _MAX_CANDIDATES = 30_000
-# NumPy's characters for the types that `_core.mark_rows` compares as they are.
-_MARKED_TYPES = "Bbhef"
+# NumPy's characters for the types that `_core` reads as they are.
+_NATIVE_TYPES = "Bbhef"
 
 
 @lru_cache(maxsize=64)
@@ -38,7 +38,7 @@ def candidates(raw: Array, tensor: TensorInfo, first: int, count: int, threshold
     value. Of too many rows, the best are kept.
     """
     scores = raw[:, first : first + count]
-    if scores.dtype.char not in _MARKED_TYPES:
+    if scores.dtype.char not in _NATIVE_TYPES:
         scores = np.asarray(dequantize(scores, tensor), np.float32)
     marks = np.zeros(len(scores), bool)
     if least := _least_raw(scores.dtype, tensor.scale, tensor.zero_point, threshold):
@@ -50,8 +50,29 @@ def candidates(raw: Array, tensor: TensorInfo, first: int, count: int, threshold
     return passing
 
 
+def read_rows(
+    raw: Array, tensor: TensorInfo, rows: Array, first: int, count: int
+) -> tuple[Array, Array, Array]:
+    """The real fields of `rows`, and the value and index of the best of `count` from `first`."""
+    if raw.dtype.char not in _NATIVE_TYPES:
+        raw, rows = np.asarray(dequantize(raw[rows], tensor), np.float32), np.arange(len(rows))
+    is_quantized = tensor.scale and raw.dtype.kind != "f"
+    coding = (tensor.scale, tensor.zero_point) if is_quantized else (1, 0)
+    fields = np.empty((len(rows), raw.shape[1]), np.float32)
+    best, classes = np.empty(len(rows), np.float32), np.empty(len(rows), np.intp)
+    _core.read_rows(raw, raw.dtype.char, *coding, rows, first, count, fields, best, classes)
+    return fields, best, classes
+
+
+def corners_of(boxes: Array, factors: tuple[float, float] = (1, 1)) -> Array:
+    """From rows of a center and a size. The x and the y are then multiplied by `factors`."""
+    corners = boxes.astype(np.float64, order="C")
+    _core.make_corners(corners, *factors)
+    return corners
+
+
 def _doubles(*arrays: Array) -> tuple[Array, ...]:
-    return tuple([array.astype(np.float64, order="C") for array in arrays])
+    return tuple([np.ascontiguousarray(array, np.float64) for array in arrays])
 
 
 def suppress(boxes: Array, scores: Array, classes: Array, keep: Selection) -> list[int]:

@@ -17,14 +17,15 @@ static size_t pick(harness *h, int least, int most)
 static void resize(const elk_kernels *kernels, void *context)
 {
     const resizing *r = context;
-    CHECK(elk_resize_with(&kernels->image, &r->source, &r->target, &r->options) == ELK_OK);
+    CHECK(elk_resize_with(kernels, &r->source, &r->target, &r->options) == ELK_OK);
 }
 
 /* The images have only their sizes. Times it too, if it has a name. */
 static void check_resizing(harness *h, elk_image source, elk_image target, const char *name)
 {
+    const size_t factor = name ? 1 : pick(h, 1, 2);
     uint8_t table[CHANNELS * LEVELS];
-    for (size_t i = 0; i < sizeof table; i++) table[i] = (uint8_t)i;
+    for (size_t i = 0; i < sizeof table; i++) table[i] = (uint8_t)(i * factor);
     const size_t before = name ? 0 : pick(h, 0, 200), misalignment = pick(h, 0, 63);
     source.row_bytes = source.width * CHANNELS + (name ? 0 : pick(h, 0, 9));
     target.row_bytes = target.width * CHANNELS;
@@ -39,10 +40,14 @@ static void check_resizing(harness *h, elk_image source, elk_image target, const
     if (is_flat) memset(frame, pick(h, 0, 1) ? UINT8_MAX : 0, bytes);
 
     resizing r = {source, target, {.table = table, .swap_red_blue = pick(h, 0, 1)}};
+    if (!name && pick(h, 0, 1)) {
+        r.target.row_bytes = target.width;
+        r.options.plane_bytes = target.width * target.height;
+    }
     r.source.pixels = frame + before;
     r.target.pixels = wanted;
     resize(&h->reference, &r);
-    if (is_flat) memset(wanted, frame[0], target_bytes);
+    if (is_flat) memset(wanted, table[frame[0]], target_bytes);
     r.target.pixels = got;
     r.options.frame = frame;
     r.options.frame_bytes = bytes;
@@ -50,7 +55,7 @@ static void check_resizing(harness *h, elk_image source, elk_image target, const
     resize(&h->tested, &r);
     harness_compare(h, got, wanted, target_bytes, "resizing %zu x %zu to %zu x %zu", source.width,
                     source.height, target.width, target.height);
-    if (!r.options.frame_copy) elk_copy_with(&h->tested.image, frame, copy + misalignment, bytes);
+    if (!r.options.frame_copy) elk_copy_with(&h->tested, frame, copy + misalignment, bytes);
     harness_compare(h, copy + misalignment, frame, bytes, "a copy of %zu bytes", bytes);
     if (name) harness_time(h, name, (double)bytes, resize, &r);
     free(got);
@@ -67,8 +72,8 @@ static elk_image sized(size_t width, size_t height)
 void check_image(harness *h)
 {
     for (int i = 0; i < CASES; i++) {
-        const size_t width = pick(h, 1, 40), height = pick(h, 1, 12);
-        const size_t old_width = i % 4 ? pick(h, 1, 150) : width * pick(h, 1, 4);
+        const size_t width = pick(h, 1, 70), height = pick(h, 1, 12);
+        const size_t old_width = i % 4 ? pick(h, 1, 400) : width * pick(h, 1, 4);
         const size_t old_height = i % 5 ? pick(h, 1, 40) : height * pick(h, 1, 4);
         check_resizing(h, sized(old_width, old_height), sized(width, height), NULL);
     }

@@ -2,8 +2,6 @@
 
 from typing import Self
 
-import numpy as np
-
 from ..._arrays import Outputs
 from ..._description import TensorInfo
 from .._boxes import detections
@@ -42,9 +40,10 @@ class Ssd(Head):
 
     def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Detections:
         boxes, classes, scores, count = (real_values(outputs, t).ravel() for t in self._tensors)
-        used = np.arange(len(scores)) < np.rint(count)
-        corners = boxes.reshape(-1, 4)[used][:, [1, 0, 3, 2]]
-        return detections(corners, scores[used], classes[used], place, keep)
+        stated = count.item()
+        used = round(min(stated, len(scores))) if stated > 0 else 0
+        corners = boxes.reshape(-1, 2, 2)[:used, :, ::-1].reshape(-1, 4)  # It has y before x.
+        return detections(corners, scores[:used], classes[:used], place, keep)
 
 
 HEAD = Ssd

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._arrays import Array, Outputs, dequantize
+from ..._arrays import Array, Outputs
 from ..._description import TensorInfo
-from .._boxes import candidates
+from .._boxes import candidates, read_rows
 from .._head import Evidence
 from .._scores import are_fractions, logit, sigmoid
 from .._signature import Signature
@@ -89,13 +89,13 @@ class CellTable(Table):
         least = logit(threshold) if self._are_logits else threshold
         # No score is above its objectness.
         rows = candidates(raw, self.tensor, _BOX, 1 if self._has_objectness else count, least)
-        fields = np.asarray(dequantize(raw[rows], self.tensor), np.float32)
-        end = self.first_class + count
-        by_class = sigmoid(fields[:, _BOX:end]) if self._are_logits else fields[:, _BOX:end]
+        fields, scores, classes = read_rows(raw, self.tensor, rows, self.first_class, count)
+        if self._are_logits:
+            scores = sigmoid(scores)
         if self._has_objectness:
-            by_class = by_class[:, 1:] * by_class[:, :1]
+            scores *= sigmoid(fields[:, _BOX]) if self._are_logits else fields[:, _BOX]
         boxes = self.boxes(fields[:, :_BOX], rows)
-        found = Found(boxes, by_class.max(axis=1), by_class.argmax(axis=1), fields[:, end:])
+        found = Found(boxes, scores, classes, fields[:, self.first_class + count :])
         if self._has_objectness:
-            return found.take(np.flatnonzero(found.scores >= np.float32(threshold)))
+            return found.take((scores >= np.float32(threshold)).nonzero()[0])
         return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._arrays import Array
+from .._boxes import corners_of
 from .._signature import Signature
 from ._grid import Grid
 
@@ -64,6 +65,8 @@ class Decoded:
     def __call__(self, boxes: Array, _rows: Array | None = None) -> Array:
         """Left, top, right and bottom, in fractions of the input."""
         if not self.are_corners:
-            centers, halves = boxes[:, :2], boxes[:, 2:] / 2
-            boxes = np.concatenate((centers - halves, centers + halves), axis=1)
+            if self.unit is not None:
+                x, y = self.unit.tolist()
+                return corners_of(boxes, (x / self.size[0], y / self.size[1]))
+            boxes = corners_of(boxes)
         return in_fractions(boxes.reshape(-1, 2, 2), self.size, self.unit).reshape(-1, 4)

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from ..._arrays import Array, Outputs
 from ..._description import TensorInfo
 from ..._errors import UnsupportedError
@@ -31,7 +33,8 @@ class Found(NamedTuple):
     """The fields after the scores: a mask's weights, keypoints or an angle."""
 
     def take(self, rows: Array | list[int]) -> "Found":
-        return Found(*(field[rows] for field in self))
+        chosen = np.asarray(rows, np.intp)
+        return Found(*[field.take(chosen, axis=0) for field in self])
 
     def without_overlaps(self, keep: Selection) -> "Found":
         return self.take(suppress(self.boxes, self.scores, self.classes, keep))
