@@ -10,8 +10,10 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 import elkhorn
+from elkhorn._addresses import without_secrets
 
 from . import _conventions, _terminal
 
@@ -38,8 +40,14 @@ _DEVICE_ERRORS = (
 )
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """A usage error quotes its arguments, and a stream's address may hold a password."""
+        super().error(without_secrets(message) if "://" in message else message)
+
+
 def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="elkhorn",
         description=elkhorn.__doc__,
         epilog="Start with `elkhorn demo`. `elkhorn COMMAND --help` has options and examples.",

@@ -1,5 +1,6 @@
 """Decodes a file or a stream with PyAV, as far as it can be decoded."""
 
+import errno
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from ..._addresses import is_address
 from ..._errors import InvalidArgumentError, file_error
 from .containers import DECODER_OPTIONS, MOST_PIXELS, open_container
 from .frames import About, Frame
@@ -111,7 +113,9 @@ def read(source: str, name: str, timeout: float | None, stopped: threading.Event
             yield Frame(pixels, decoder.count, seconds, duration)
     if decoder.read_failure:
         reason, number = decoder.read_failure
-        raise file_error(f"cannot read {name} after {decoder.count} frames: {reason}", number)
+        # FFmpeg gives EIO when an HTTP response of no stated length ends.
+        if not (is_live and is_address(source) and number == errno.EIO):
+            raise file_error(f"cannot read {name} after {decoder.count} frames: {reason}", number)
     if not decoder.count:
         raise InvalidArgumentError(
             f"{name} has no frame that can be decoded: it is empty or damaged, or its frames have "
