@@ -6,6 +6,7 @@ from PIL import Image
 from support.dwn1_writer import compile_twin
 from support.open_models import accumulator, doubler, incrementer
 from support.tflite_writer import Model
+from support.videos import cycle, write_clip
 from support.vision_models import answering, flat
 
 VARIABLES = """
@@ -67,6 +68,7 @@ def furnish(folder):
         (folder / f"{name}.tflite").write_bytes(plain)
     for name in ("photo", "parrot", "street", "photos/1", "photos/2"):
         Image.fromarray(flat((200, 100, 50), 120, 160)).save(folder / f"{name}.jpg")
+    write_clip(folder / "clip.mp4", cycle(3))
     for name in ("labels", "birds", "coco"):
         (folder / f"{name}.txt").write_text(_LABELS)
     (folder / "old_script.py").write_text(_OLD_SCRIPT)

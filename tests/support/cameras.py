@@ -61,7 +61,7 @@ def download(content, status="200 OK", kind="application/octet-stream"):
     return answer
 
 
-def mjpeg(frames, interval, stalls=False):
+def mjpeg(frames, interval, stalls=False, ending=b""):
     def answer(client):
         client.request_lines()
         kind = b"multipart/x-mixed-replace; boundary=frame"
@@ -71,6 +71,7 @@ def mjpeg(frames, interval, stalls=False):
             head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
             client.wfile.write(head % file.tell() + file.getvalue() + b"\r\n")
             client.pause(interval)
+        client.wfile.write(ending)
         if stalls:
             client.pause()
 

@@ -81,6 +81,12 @@ def test_a_slow_reader_skips_frames_and_the_numbers_show_it(run, monkeypatch):
     assert lines[-1]["frame"] == 89
 
 
+@pytest.mark.parametrize(("ending", "status"), [(b"--frame--\r\n", 0), (b"nonsense\r\n" * 9, 3)])
+def test_a_stream_may_end_but_not_in_nonsense(run, ending, status):
+    with serving(mjpeg(noise(9), 0.01, ending=ending)) as camera:
+        assert run(f"http://{camera.address}/").status == status
+
+
 def test_a_recording_on_a_server_loses_no_frame(run):
     content = Path(write_clip("a.mkv", cycle(90))).read_bytes()
     with serving(download(content)) as server:

@@ -130,7 +130,7 @@ def test_frames_of_another_size_are_fitted_into_the_first(run):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_sound_is_copied_and_stays_in_step(run, name):
-    write_clip(name, cycle(25), audio=("aac", 0.9))
+    write_clip(name, cycle(25), audio=("aac", 1.5))
     assert run(f"{name} --save out").status == 0
     sounds = [packets(each, "audio") for each in (name, "out/a.mp4")]
     assert [data for *_, data in sounds[0]] == [data for *_, data in sounds[1]]
@@ -231,6 +231,12 @@ def test_memory_does_not_grow_with_the_clip(run, name):
         return int(out.split("VmHWM:")[1].split()[0])
 
     assert peak_kib(130) - peak_kib(30) < 30_000  # The 300 further frames are 200 MB.
+
+
+def test_a_full_standard_output_ends_the_run(run):
+    full = "import os; os.dup2(os.open('/dev/full', os.O_WRONLY), 1)"
+    ended = in_child("album/clip.mp4 album/clip.mp4", full)
+    assert (ended.status, ended.err) == (1, "elkhorn: [Errno 28] No space left on device\n")
 
 
 def test_a_terminal_shows_progress_in_frames(run):

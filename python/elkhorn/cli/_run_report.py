@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from elkhorn import vision
 
 from . import _conventions
 from ._run_outputs import for_json
-from ._terminal import complain, plain, say, say_json
+from ._terminal import complain, plain, say, say_json, warn
 
 
 def fields_of(result: vision.Result[Any]) -> dict[str, Any]:
@@ -43,7 +44,7 @@ class Outcome:
         is_ours = isinstance(error, elkhorn.Error)
         is_about_input = isinstance(error, elkhorn.InvalidArgumentError | OSError | MemoryError)
         is_device = isinstance(error, elkhorn.DevicePermissionError | elkhorn.DeadlineExceededError)
-        if is_device or (is_ours and not is_about_input) or isinstance(error, BrokenPipeError):
+        if is_device or (is_ours and not is_about_input):
             raise error
         self.lacked_memory = isinstance(error, MemoryError)
         if self.lacked_memory and not is_ours:
@@ -68,6 +69,8 @@ class Report:
         self._records: list[dict[str, Any]] = []
         self._count = self._failures = 0
         self._has_results = False
+        self.has_lost_output = False
+        """Standard output is closed or full, which is no fault of an input's."""
         self._bars: list[tqdm[Any]] = []
 
     @contextmanager
@@ -75,10 +78,16 @@ class Report:
         hidden = not self._shows_progress or total == 1
         with tqdm(total=total, unit=unit, leave=False, disable=hidden or None) as bar:
             self._bars.append(bar)
+            usual, warnings.showwarning = warnings.showwarning, self._show_warning
             try:
                 yield bar
             finally:
+                warnings.showwarning = usual
                 self._bars.pop()
+
+    def _show_warning(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        with self._between_bars():
+            warn(message)
 
     @contextmanager
     def _between_bars(self) -> Iterator[None]:
@@ -92,8 +101,12 @@ class Report:
         with ExitStack() as stack:
             if sys.stdout and sys.stdout.isatty():
                 stack.enter_context(self._between_bars())
-            # In one write, so that a signal cannot part a line from its end.
-            print(json.dumps(record) + "\n", end="", flush=True)
+            try:
+                # In one write, so that a signal cannot part a line from its end.
+                print(json.dumps(record) + "\n", end="", flush=True)
+            except OSError:
+                self.has_lost_output = True
+                raise
 
     def note(self, message: str) -> None:
         with self._between_bars():

@@ -55,6 +55,7 @@ class _Recording:
         has_sound = not about.animation_format and os.path.isfile(video.source)
         sound = str(video.source) if has_sound else None
         self._frames, self._has_failed = 0, False
+        self.is_whole = False
         try:
             self._writer = Writer(target.file, suffix, about, sound)
         except BaseException:
@@ -81,10 +82,10 @@ class _Recording:
         try:
             if self._has_failed:
                 with suppress(Exception):
-                    self._writer.finish()
+                    self._writer.finish(is_whole=False)
             else:
                 with self._writing():
-                    self._writer.finish()
+                    self._writer.finish(self.is_whole)
                     if self._frames:
                         self.target.keep()
         finally:
@@ -139,6 +140,8 @@ class VideoRunner:
                 self.report.line({**place, **fields_of(result)})
                 outcome.frames += 1
                 bar.update()
+            if recording:
+                recording.is_whole = True
 
     def run(self, video: Input, timeout: float | None) -> Outcome:
         outcome = Outcome(video.name)
@@ -148,5 +151,7 @@ class VideoRunner:
         except elkhorn.UnsupportedError as error:  # PyAV is missing, and pictures still run.
             outcome.fail(elkhorn.InvalidArgumentError(str(error)))
         except Exception as error:
+            if self.report.has_lost_output:
+                raise
             outcome.fail(error)
         return outcome

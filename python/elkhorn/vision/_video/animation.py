@@ -53,6 +53,7 @@ def read(path: str) -> Reading:
             yield About(count and count - first, False, image.format, _plays(image))
             for index in range(first, count) if count else itertools.count(first):
                 image.seek(index)
+                image.load()
                 pixels = open_picture(image, "rgb").pixels
                 stated = image.info.get("duration", 0)
                 duration = stated if stated > _TOO_SHORT_MS else _USUAL_MS

@@ -43,7 +43,7 @@ class _Animation(ABC):
             self._count += 1
             self._elapsed += delay
 
-    def finish(self) -> None:
+    def finish(self, is_whole: bool) -> None:
         if self._count:
             self._file.write(self._TRAILER)
             header = self._header(self._file.tell())

@@ -11,9 +11,6 @@ from av.container import InputContainer
 from ..._addresses import is_address
 from ..._errors import InvalidArgumentError, file_error
 
-MOST_PIXELS = 8192 * 8192
-DECODER_OPTIONS = {"max_pixels": str(MOST_PIXELS)}
-
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "tcp", "udp", "rtp", "srt")
 # Without "file", so that a server's playlist cannot name the files of this machine.
 _NETWORK_PROTOCOLS = ",".join([*_SCHEMES, "tls", "crypto", "httpproxy"])
@@ -25,11 +22,10 @@ def _open_file(path: str, stack: ExitStack) -> InputContainer:
     options = {
         "protocol_whitelist": "none",  # Python reads the file, so FFmpeg need open nothing.
         "format_whitelist": ",".join(av.formats_available - _NOT_VIDEO_FILES),
-        **DECODER_OPTIONS,
     }
     file = stack.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
     try:
-        return av.open(file, "r", options=options, metadata_errors="replace")
+        return av.open(file, "r", container_options=options, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:
         if error.errno in (errno.EIO, errno.ENOMEM):
             raise
@@ -48,7 +44,6 @@ def _open_address(address: str, name: str, timeout: float) -> InputContainer:
         "protocol_whitelist": _NETWORK_PROTOCOLS,
         "rtsp_flags": "prefer_tcp",  # UDP loses packets, and does not reach into containers.
         "fpsprobesize": "0",  # Frames that are read to measure the rate arrive late.
-        **DECODER_OPTIONS,
     }
     if scheme == "https":
         options["tls_verify"] = "1"
@@ -56,7 +51,11 @@ def _open_address(address: str, name: str, timeout: float) -> InputContainer:
             options["ca_file"] = authorities
     # The caller gives up after `timeout`. This later one frees the thread that it leaves behind.
     return av.open(
-        f"{scheme}://{rest}", "r", options=options, timeout=2 * timeout, metadata_errors="replace"
+        f"{scheme}://{rest}",
+        "r",
+        container_options=options,
+        timeout=2 * timeout,
+        metadata_errors="replace",
     )
 
 

@@ -11,11 +11,13 @@ from av.stream import Disposition
 
 from ..._addresses import is_address
 from ..._errors import InvalidArgumentError, file_error
-from .containers import DECODER_OPTIONS, MOST_PIXELS, open_container
+from .containers import open_container
 from .frames import About, Frame
 from .pixels import Converter
 from .reader_thread import Reading
 from .timing import Clock, Extent
+
+_MOST_PIXELS = 8192 * 8192
 
 
 def _main_stream(container: InputContainer, name: str) -> av.VideoStream:
@@ -26,7 +28,7 @@ def _main_stream(container: InputContainer, name: str) -> av.VideoStream:
     stream = next((each for each in streams if each is best), streams[0])
     if stream.codec_context is None:
         raise InvalidArgumentError(f"{name} is in a codec that PyAV's FFmpeg cannot decode")
-    stream.codec_context.options = dict(DECODER_OPTIONS)
+    stream.codec_context.options = {"max_pixels": str(_MOST_PIXELS)}
     return stream
 
 
@@ -44,8 +46,8 @@ def _frame_count(container: InputContainer, stream: av.VideoStream) -> int | Non
 class _Decoder:
     """Carries on past damage, and remembers the first."""
 
-    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
-        self._container, self._stream = container, stream
+    def __init__(self, container: InputContainer, stream: av.VideoStream, is_live: bool) -> None:
+        self._container, self._stream, self._is_live = container, stream, is_live
         self._extent = Extent(container, stream)
         # MPEG-TS marks a packet wherever two recordings were joined.
         self._trusts_marks = container.format.name != "mpegts"
@@ -81,10 +83,11 @@ class _Decoder:
                     if packet.is_corrupt and self._trusts_marks:
                         self._note("a packet is incomplete")
                     yield from self._decode(packet)
-        except av.InvalidDataError as error:
-            self._note(str(error.strerror))
         except (av.FFmpegError, OSError) as error:
-            self.read_failure = str(error.strerror), error.errno
+            if isinstance(error, av.InvalidDataError) and not self._is_live:
+                self._note(str(error.strerror))
+            else:
+                self.read_failure = str(error.strerror), error.errno
         yield from self._decode(None)
 
     def fault(self) -> str:
@@ -100,7 +103,7 @@ def read(source: str, name: str, timeout: float | None, stopped: threading.Event
         stream = _main_stream(container, name)
         is_live = timeout is not None and _is_live(container)
         yield About(_frame_count(container, stream), is_live)
-        decoder, convert = _Decoder(container, stream), Converter(stream)
+        decoder, convert = _Decoder(container, stream, is_live), Converter(stream)
         clock = Clock(container, stream, is_live)
         for frame in decoder.frames(stopped):
             seconds, duration = clock.place(frame)
@@ -119,7 +122,7 @@ def read(source: str, name: str, timeout: float | None, stopped: threading.Event
     if not decoder.count:
         raise InvalidArgumentError(
             f"{name} has no frame that can be decoded: it is empty or damaged, or its frames have "
-            f"over {MOST_PIXELS} pixels"
+            f"over {_MOST_PIXELS} pixels"
         )
     # A camera is joined in mid-picture and loses packets, which is no failure.
     if not is_live and (fault := decoder.fault()):

@@ -1,5 +1,6 @@
 """Encodes pictures with PyAV, as 8-bit 4:2:0 H.264, which every player takes, or VP9 for WebM."""
 
+import math
 from contextlib import ExitStack
 from fractions import Fraction
 from typing import IO, Any
@@ -83,9 +84,9 @@ class VideoEncoder:
         self._durations[first] = self._end - first
         self._mux(self._stream.encode(frame))
 
-    def finish(self) -> None:
+    def finish(self, is_whole: bool) -> None:
         with self._open:
             if self._stream:
                 self._mux(self._stream.encode(None))
             if self._sound:
-                self._sound.copy_until(self._end / _TICKS_PER_SECOND)
+                self._sound.copy_until(math.inf if is_whole else self._end / _TICKS_PER_SECOND)

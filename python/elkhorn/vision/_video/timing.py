@@ -43,7 +43,7 @@ class Clock:
             if self._origin is None or round(stamp - self._origin, 6) < last_time:
                 self._origin = stamp - seconds
             seconds = stamp - self._origin
-        stated = float(max(getattr(frame, "duration", 0) or 0, 0) * self._tick)  # Not in PyAV 14.
+        stated = float(max(frame.duration or 0, 0) * self._tick)
         self._last = abs(round(seconds, 6)), stated or self._usual_duration
         return self._last
 

@@ -23,7 +23,7 @@ class _Encoder(Protocol):
     def add(self, image: Image.Image, start: float, end: float) -> None:
         """Every image is RGB, and of one size. It is shown between those times, in seconds."""
 
-    def finish(self) -> None:
+    def finish(self, is_whole: bool) -> None:
         """Completes the file, and leaves it open. Called once, also after a failure."""
 
 
@@ -58,10 +58,11 @@ class Writer:
                 image = ImageOps.pad(image, held[0].size)
         self._held = image, frame
 
-    def finish(self) -> None:
+    def finish(self, is_whole: bool) -> None:
+        """If the source was read to its end, sound that outlasts the pictures is kept."""
         try:
             if self._held:
                 image, frame = self._held
                 self._encoder.add(image, frame.time, frame.time + frame.duration)
         finally:
-            self._encoder.finish()
+            self._encoder.finish(is_whole)
