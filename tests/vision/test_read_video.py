@@ -80,6 +80,11 @@ def test_a_variable_rate_is_kept(name):
     assert [frame.time * 1000 for frame in frames] == pytest.approx(times)
 
 
+def test_a_jump_of_hours_is_closed():
+    write_clip("a.mkv", cycle(3), milliseconds=[0, 40, 30_000_000], max_b_frames=0)
+    assert [frame.time for frame in vision.read_video("a.mkv")] == [0, 0.04, 0.08]
+
+
 def test_joined_recordings_change_size_and_their_time_goes_on():
     parts = write_clip("a.ts", cycle(6)), write_clip("b.ts", cycle(6, 96, 80))
     Path("both.ts").write_bytes(b"".join(Path(part).read_bytes() for part in parts))

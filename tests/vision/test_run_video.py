@@ -138,6 +138,15 @@ def test_sound_is_copied_and_stays_in_step(run, name):
     assert leads[1] == pytest.approx(leads[0], abs=0.002)
 
 
+def test_damaged_sound_does_not_cost_the_video(run):
+    content = Path(write_clip("a.ts", cycle(25), audio=("aac", 1))).read_bytes()
+    header = packets("a.ts", "audio")[9][2][:4]
+    at = content.index(header, len(content) * 3 // 4)
+    Path("a.ts").write_bytes(content[:at] + b"\xff\xf1\x7c" + content[at + 3 :])
+    assert run("a.ts --save out").status == 0
+    assert len(played("out/a.mp4")) == 25
+
+
 def test_sound_that_does_not_fit_is_left_out_with_a_warning(run):
     ended = run(f"{write_clip('a.avi', cycle(6), audio=('pcm_mulaw', 0.2))} --save out")
     assert (ended.status, len(played("out/a.mp4"))) == (0, 6)

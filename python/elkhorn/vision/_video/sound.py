@@ -9,7 +9,7 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from ..._errors import warn
-from .timing import start_of
+from .timing import LONGEST_GAP_SECONDS, start_of
 
 
 def _fits(stream: av.AudioStream, format: str) -> bool:
@@ -26,11 +26,12 @@ def _fits(stream: av.AudioStream, format: str) -> bool:
 def _packets(source: InputContainer, stream: av.AudioStream) -> Iterator["av.Packet[Any]"]:
     """On the clock of the frames. Damage ends them, and is for the video's reader to report."""
     shift, last, following = -round(start_of(source) / (stream.time_base or 1)), None, 0
+    longest_gap = LONGEST_GAP_SECONDS / (stream.time_base or 1)
     with suppress(av.FFmpegError):
         for packet in source.demux(stream):
             if packet.dts is None or not packet.size:
                 continue
-            if last is not None and packet.dts + shift <= last:
+            if last is not None and not 0 < packet.dts + shift - last <= longest_gap:
                 shift = following - packet.dts  # Two recordings were joined here.
             last = packet.pts = packet.dts = packet.dts + shift
             following = last + (packet.duration or 1)
@@ -56,5 +57,6 @@ class Sound:
     def copy_until(self, seconds: float) -> None:
         while (packet := self._next) is not None and (packet.pts or 0) * packet.time_base < seconds:
             packet.stream = self._track
-            self._output.mux(packet)
+            with suppress(av.InvalidDataError):  # One damaged packet must not cost the video.
+                self._output.mux(packet)
             self._next = next(self._packets, None)

@@ -6,6 +6,8 @@ from typing import Any
 import av
 from av.container import InputContainer
 
+# A longer step comes from damage or a clock that was set, and an MP4 could not hold it.
+LONGEST_GAP_SECONDS = 3600
 _USUAL_RATE = 25
 # A run of JPEGs has no timestamps, and FFmpeg makes them up.
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe")
@@ -40,11 +42,15 @@ class Clock:
         last_time, last_duration = self._last or (0.0, 0.0)
         seconds = last_time + last_duration
         if (stamp := self._stamp(frame)) is not None:
-            if self._origin is None or round(stamp - self._origin, 6) < last_time:
+            step = -1 if self._origin is None else round(stamp - self._origin, 6) - last_time
+            if self._origin is None or not 0 <= step <= LONGEST_GAP_SECONDS:
                 self._origin = stamp - seconds
             seconds = stamp - self._origin
         stated = float(max(frame.duration or 0, 0) * self._tick)
-        self._last = abs(round(seconds, 6)), stated or self._usual_duration
+        self._last = (
+            abs(round(seconds, 6)),
+            min(stated or self._usual_duration, LONGEST_GAP_SECONDS),
+        )
         return self._last
 
 
