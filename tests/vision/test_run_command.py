@@ -98,9 +98,11 @@ def test_a_mistake_is_a_message(run, line, complaint):
 
 
 def test_a_warning_is_one_line_and_a_label_cannot_steer_the_terminal(run):
-    Path("labels.txt").write_text("\x1b[2Jred\ngreen\n")
-    status, out, err = run("m.tflite photos/a.png --labels labels.txt")
+    Path("labels.txt").write_text("\x1b[2Jred\ngreen\nblue\n")
+    status, out, _ = run("m.tflite photos/a.png --labels labels.txt")
     assert (status, out) == (0, "photos/a.png\n  1.000 \\x1b[2Jred\n")
+    Path("labels.txt").write_text("red\ngreen\n")
+    *_, err = run("m.tflite photos/a.png --labels labels.txt")
     assert err.startswith("elkhorn: warning: labels.txt has 2 labels")
     assert err.count("\n") == 1
 
