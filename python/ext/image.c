@@ -1,5 +1,7 @@
-/* The functions of elkhorn/image.h on NumPy arrays, for elkhorn.vision. */
+/* Pixels for elkhorn.vision: elkhorn/image.h on NumPy arrays, and frames of other channels. */
 #include "core.h"
+
+#include <string.h>
 
 /* Whether an array is (height, width, channels), in rows that are packed or lie in planes. */
 static bool is_image(const Py_buffer *view)
@@ -79,8 +81,54 @@ static PyObject *copy_frame(PyObject *Py_UNUSED(module), PyObject *args)
     return none_or_raise(status);
 }
 
+/* Both of these store four bytes for each pixel but the last, which is quicker than three. */
+
+static void spread_gray(const uint8_t *restrict gray, size_t count, uint8_t *restrict pixels)
+{
+    for (size_t i = 0; i + 1 < count; i++) memset(pixels + i * ELK_IMAGE_CHANNELS, gray[i], 4);
+    memset(pixels + (count - 1) * ELK_IMAGE_CHANNELS, gray[count - 1], ELK_IMAGE_CHANNELS);
+}
+
+/* Returns whether the fourth bytes were all 255 or all 0. */
+static bool drop_fourth(const uint8_t *restrict wide, size_t count, uint8_t *restrict pixels)
+{
+    const uint8_t *last = wide + (count - 1) * 4;
+    uint32_t pattern, differences = 0;
+    memcpy(&pattern, last, 4);
+#pragma GCC unroll 8
+    for (size_t i = 0; i + 1 < count; i++) {
+        uint32_t pixel;
+        memcpy(&pixel, wide + i * 4, 4);
+        differences |= pixel ^ pattern;
+        memcpy(pixels + i * ELK_IMAGE_CHANNELS, &pixel, 4);
+    }
+    memcpy(pixels + (count - 1) * ELK_IMAGE_CHANNELS, last, ELK_IMAGE_CHANNELS);
+    uint8_t by_channel[4];
+    memcpy(by_channel, &differences, 4);
+    return !by_channel[3] && (last[3] == 0 || last[3] == UINT8_MAX);
+}
+
+/* From a contiguous frame of one channel or four. False if the fourth says more than "opaque". */
+static PyObject *to_three_channels(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer frame, pixels;
+    if (!PyArg_ParseTuple(args, "y*w*", &frame, &pixels)) return NULL;
+    const size_t count = (size_t)pixels.len / ELK_IMAGE_CHANNELS;
+    bool is_opaque = true;
+    if (count && (size_t)frame.len == count)
+        WITHOUT_GIL(spread_gray(frame.buf, count, pixels.buf));
+    else if (count && (size_t)frame.len == 4 * count)
+        WITHOUT_GIL(is_opaque = drop_fourth(frame.buf, count, pixels.buf));
+    else
+        PyErr_SetString(PyExc_ValueError, "the frame has neither one channel nor four");
+    PyBuffer_Release(&pixels);
+    PyBuffer_Release(&frame);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_opaque);
+}
+
 PyMethodDef image_functions[] = {
     {"resize", resize, METH_VARARGS, NULL},
     {"copy_frame", copy_frame, METH_VARARGS, NULL},
+    {"to_three_channels", to_three_channels, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -8,7 +8,7 @@ from PIL import Image
 
 import elkhorn
 from elkhorn.vision._input import ImageTensor, Preparer, value_table
-from elkhorn.vision._pictures import Picture
+from elkhorn.vision._pictures import Picture, open_picture
 from support.vision_models import answering
 
 
@@ -74,3 +74,28 @@ def test_every_type_and_layout_of_input_is_padded_and_converted(
     wanted = [table[c][pixels[..., c]] for c in range(channels)]
     assert values.dtype == dtype
     assert np.array_equal(values[0], np.stack(wanted, 0 if channels_first else 2))
+
+
+def test_a_wide_and_low_picture_is_averaged_across_and_interpolated_down():
+    frame = noise(3, 80)
+    values, _ = preparer(12, 10, "stretch")(Picture(frame[..., ::-1].copy(), is_bgr=True))
+    narrow = Image.fromarray(frame).resize((10, 3), Image.Resampling.BOX)
+    wanted = narrow.resize((10, 12), Image.Resampling.BILINEAR)
+    assert np.abs(values[0].astype(int) - wanted).max() <= 1
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 7)])
+def test_gray_and_opaque_frames_become_three_channels(size):
+    frame = noise(*size)
+    assert np.array_equal(open_picture(frame[..., 1], "rgb").pixels, frame[..., [1, 1, 1]])
+    wide = np.dstack((frame, np.full(size, 255, np.uint8)))
+    assert np.array_equal(open_picture(wide, "rgb").pixels, frame)
+
+
+@pytest.mark.parametrize("where", [(0, 0), (2, 3), (4, 6)])
+def test_one_transparent_pixel_of_a_frame_is_white(where):
+    wide = np.dstack((noise(5, 7), np.full((5, 7), 255, np.uint8)))
+    wide[where] = 0
+    wanted = noise(5, 7)
+    wanted[where] = 255
+    assert np.array_equal(open_picture(wide, "rgb").pixels, wanted)

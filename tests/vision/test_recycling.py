@@ -46,6 +46,18 @@ def test_results_keep_their_pictures_while_others_are_dropped(resize):
         assert np.array_equal(streamed[seed], noise(seed)[5:])
 
 
+@pytest.mark.parametrize(
+    "view",
+    [lambda a: a[None], lambda a: a[..., ::-1], lambda a: a[3:9], lambda a: a[:, 4:], np.ma.array],
+)
+def test_a_result_keeps_its_picture_from_any_view_of_a_buffer(view):
+    model, buffer = vision.Model(brightest_channel(), device="cpu"), noise(0)
+    results = model(view(buffer)), next(model.stream([view(buffer)]))[1]
+    buffer[:] = 0
+    for result in results:
+        assert np.array_equal(result.image, view(noise(0)).squeeze())
+
+
 def test_padding_is_right_when_pictures_of_other_shapes_came_before():
     model = vision.Model(brightest_channel(), device="cpu", resize="letterbox")
     for height, width in [(8, 8), (4, 8), (8, 4), (2, 8), (8, 2), (6, 8), (4, 8), (8, 8)] * 2:

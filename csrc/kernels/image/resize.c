@@ -111,14 +111,43 @@ static void resize(const elk_kernels *kernels, const resizer *self, const elk_im
     if (ahead.copy) finish_copy(kernels, &ahead);
 }
 
-elk_status elk_resize_with(const elk_kernels *kernels, const elk_image *source,
-                           const elk_image *target, const elk_image_options *options)
+static elk_status resize_at_once(const elk_kernels *kernels, const elk_image *source,
+                                 const elk_image *target, const elk_image_options *options)
 {
     resizer self = {0};
     const bool has_memory = resizer_init(&self, source, target, options->swap_red_blue);
     if (has_memory) resize(kernels, &self, source, target, options);
     elk_region_free(&self.memory);
     return has_memory ? ELK_OK : elk_out_of_memory();
+}
+
+/* Blending rows first would go over a wide, low picture many times, so it is narrowed first. */
+static elk_status resize_sliver(const elk_kernels *kernels, const elk_image *source,
+                                const elk_image *target, const elk_image_options *options)
+{
+    uint8_t unchanged[CHANNELS * ELK_IMAGE_LEVELS];
+    for (size_t i = 0; i < sizeof unchanged; i++) unchanged[i] = (uint8_t)i;
+    const elk_image_options first = {.table = unchanged,
+                                     .frame = options->frame,
+                                     .frame_copy = options->frame_copy,
+                                     .frame_bytes = options->frame_bytes};
+    elk_image_options second = *options;
+    second.frame_copy = NULL;
+    const size_t row_bytes = target->width * CHANNELS;
+    const elk_image narrow = {calloc(source->height, row_bytes), source->height, target->width,
+                              row_bytes};
+    if (!narrow.pixels) return elk_out_of_memory();
+    elk_status status = resize_at_once(kernels, source, &narrow, &first);
+    if (status == ELK_OK) status = resize_at_once(kernels, &narrow, target, &second);
+    free(narrow.pixels);
+    return status;
+}
+
+elk_status elk_resize_with(const elk_kernels *kernels, const elk_image *source,
+                           const elk_image *target, const elk_image_options *options)
+{
+    const bool is_sliver = source->width / 2 > target->width && source->height < target->height / 2;
+    return (is_sliver ? resize_sliver : resize_at_once)(kernels, source, target, options);
 }
 
 void elk_copy_with(const elk_kernels *kernels, const void *frame, void *copy, size_t bytes)

@@ -57,10 +57,10 @@ def read_rows(
     if raw.dtype.char not in _NATIVE_TYPES:
         raw, rows = np.asarray(dequantize(raw[rows], tensor), np.float32), np.arange(len(rows))
     is_quantized = tensor.scale and raw.dtype.kind != "f"
-    coding = (tensor.scale, tensor.zero_point) if is_quantized else (1, 0)
+    scale, zero = (tensor.scale, tensor.zero_point) if is_quantized else (1, 0)
     fields = np.empty((len(rows), raw.shape[1]), np.float32)
     best, classes = np.empty(len(rows), np.float32), np.empty(len(rows), np.intp)
-    _core.read_rows(raw, raw.dtype.char, *coding, rows, first, count, fields, best, classes)
+    _core.read_rows(raw, raw.dtype.char, scale, zero, rows, first, count, fields, best, classes)
     return fields, best, classes
 
 

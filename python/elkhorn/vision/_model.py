@@ -172,7 +172,7 @@ class Model:
         return self.package._run(call, self._inputs(gray_input(self._image)))
 
     def _prepared(self, frame: Any, color: Color, copy: bool) -> tuple[Array, Any, Placement]:
-        """The input, and the frame for its result to keep: a camera may reuse the buffer."""
+        """The input, and the frame or its copy, for a stream to yield."""
         if copy and is_packed(frame) and frame.shape[2:] == (3,):
             picture = open_picture(frame, color)
             frame, _ = self._frames.take(frame.shape)
@@ -189,7 +189,11 @@ class Model:
 
     def __call__(self, image: ImageSource, *, color: Color = "rgb") -> Result[Any]:
         """Takes a path, a file or its bytes, a Pillow image, or a uint8 frame in `color` order."""
-        values, _, place = self._prepared(image, color, copy=True)
+        picture, copy = open_picture(image, color), None
+        # The result keeps the picture, and a camera may go on to reuse its buffer.
+        if isinstance(image, np.ndarray) and np.may_share_memory(image, picture.pixels):
+            copy, _ = self._frames.take(picture.pixels.shape)
+        values, place = self._prepare(picture, copy)
         inputs, package = self._inputs(values), self.package
         outputs = package._run(self._call, inputs) if package.stateful else package.run(inputs)
         return self._decode(outputs, place)

@@ -10,6 +10,7 @@ from typing import IO, Literal, TypeAlias
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from .. import _core
 from .._arguments import INT32_MAX, PathLike, choice
 from .._arrays import Array
 from .._errors import Error, InvalidArgumentError, _OutOfMemoryError
@@ -52,9 +53,10 @@ def _from_frame(frame: Array) -> Array:
     if pixels.shape[2:] == (3,):
         return np.ascontiguousarray(pixels)
     # Some cameras pad pixels with a fourth byte of zero, which does not mean a blank picture.
-    is_padded = pixels.ndim == 3 and not pixels[..., 3].any()
-    image = Image.fromarray(pixels)
-    return _from_image(image.convert("RGB") if is_padded else image)
+    opaque = np.empty((*pixels.shape[:2], 3), np.uint8)
+    if _core.to_three_channels(np.ascontiguousarray(pixels), opaque):
+        return opaque
+    return _from_image(Image.fromarray(pixels))
 
 
 def _boxes(width: int, height: int) -> list[Box]:
@@ -129,6 +131,9 @@ def open_picture(source: ImageSource, color: Color) -> Picture:
     if isinstance(source, Frame):
         return open_picture(source.pixels, "rgb")
     if isinstance(source, np.ndarray):
+        if source.strides[2:] == (-1,) and source.shape[2] == 3:
+            # `frame[..., ::-1]` is slow to copy, and the frame under it needs no copying.
+            source, is_bgr = source[..., ::-1], not is_bgr
         return Picture(_from_frame(source), is_bgr)
     if isinstance(source, Image.Image):
         with _decoding("the image"):
