@@ -202,3 +202,9 @@ def test_rows_that_may_have_an_objectness_are_settled_by_labels_or_by_name():
     with pytest.raises(elkhorn.UnsupportedError, match="head='yolo' or head='yolox'"):
         detect(output)
     assert detect(output, head="yolo") == detect(output, labels=list("abc")) == FOUND
+
+
+def test_the_first_row_counts_once_however_often_the_padding_repeats_it():
+    best, other = (*BOX, 0.9, 1), (0, 0, 9, 9, 0.5, 0)
+    rows = ranked(best, other, (5, 5, 9, 9, 0, 2), best, best, count=5)
+    assert detect(rows) == [*FOUND, (0, 0.5, (0, 0, 9, 9))]

@@ -64,6 +64,8 @@ class RankedTable(Table):
     def read(self, outputs: Outputs, threshold: float, extras: int) -> Found:
         fields = real_values(outputs, self.tensor)[0]
         rows = np.flatnonzero(fields[:, _SCORE] >= np.float32(threshold))
+        # TFLite's NMS pads its indices with zeros, which repeats the first row.
+        rows = rows[(rows == 0) | (fields[rows] != fields[0]).any(axis=1)]
         if not self._form and _cannot_be_corners(fields[rows]):
             raise UnsupportedError(
                 "this model's boxes were taken for corners, but some end before they start. Say "
