@@ -169,3 +169,8 @@ def test_coco_in_another_language_is_known_by_its_gaps(fit, coco):
 def test_a_coco_list_that_lost_a_row_is_not_trusted_for_its_length(fit, coco):
     with pytest.warns(LabelWarning, match="is a row missing"):
         assert not fit([*coco[:7], *coco[8:], "hair brush"], 90, False).names
+
+
+def test_a_retrained_ssd_keeps_its_own_few_labels():
+    embedded = Labels({0: "hen", 1: "fox"}, "the model's")
+    assert fitted_labels(None, embedded, ClassCount(90, False), None).names == embedded.names

@@ -25,6 +25,20 @@ static bool keeps_meaning(const elk_operator *op)
     }
 }
 
+/* The matrix product or convolution to which `op` only adds a bias, or else `op` itself. */
+static const elk_operator *before_bias(const elk_subgraph *graph,
+                                       const elk_operator *const *producers, const elk_operator *op)
+{
+    if (op->code != ELK_OP_ADD || op->input_count != 2 ||
+        elk_lists_tensor(op->inputs, 2, ELK_NO_TENSOR) || !graph->tensors[op->inputs[1]].data)
+        return op;
+    const elk_operator *layer = producers[op->inputs[0]];
+    const bool is_linear =
+        layer && (layer->code == ELK_OP_BATCH_MATMUL || layer->code == ELK_OP_CONV_2D ||
+                  layer->code == ELK_OP_FULLY_CONNECTED || layer->code == ELK_OP_TRANSPOSE_CONV);
+    return is_linear ? layer : op;
+}
+
 static const char *detection_role(const elk_operator *op, int32_t tensor_index)
 {
     static const char *const roles[] = {"boxes", "classes", "scores", "count"};
@@ -62,8 +76,8 @@ static void trace(const elk_subgraph *graph, const elk_operator *const *producer
     if (index < 0 || (size_t)index >= graph->tensor_count) return;
     for (int i = 0; i < MAX_STEPS_BACK && producers[index] && keeps_meaning(producers[index]); i++)
         index = producers[index]->inputs[0];
-    const elk_operator *op = producers[index];
-    if (!op) return;
+    if (!producers[index]) return;
+    const elk_operator *op = before_bias(graph, producers, producers[index]);
 
     /* The name must outlive the model, so only those of builtins will do. */
     const char *name = elk_builtin_name(op->code);

@@ -41,7 +41,8 @@ typedef struct elk_tensor_info {
     const char *tensor_name;
 
     /* The builtin operator that computes an output's values, such as "SOFTMAX", before any that
-     * only reshape, resize or convert them. "CUSTOM" for a custom one or an Edge TPU's program, and
+     * only add a bias to them, or reshape, resize or convert them. "CUSTOM" for a custom one or an
+     * Edge TPU's program, and
      * "" for none. */
     const char *last_operator;
 

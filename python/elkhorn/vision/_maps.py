@@ -1,5 +1,6 @@
 """Maps of an input's cells: finds them among outputs, and spreads them over the picture."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,10 +46,9 @@ class Map:
             return np.moveaxis(values, 1, -1).reshape(self.height, self.width, self.channels)
         return values.reshape(self.height, self.width, self.channels)
 
-    def stride(self, model: Signature) -> int | None:
-        """The pixels along a cell's side, if the cells tile the input exactly."""
-        stride = model.image.width // self.width
-        return stride if (self.width * stride, self.height * stride) == model.size else None
+    def stride(self, model: Signature) -> int:
+        """The pixels along a cell's side, to the nearest power of two."""
+        return int(2 ** round(math.log2(model.image.width / self.width)))
 
 
 def surface(

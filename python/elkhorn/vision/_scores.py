@@ -12,6 +12,8 @@ _SQUASHING = ("LOGISTIC", "SOFTMAX")
 _GIVING_LOGITS = ("BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED", "LOG_SOFTMAX", "TRANSPOSE_CONV")
 # A quantized probability may be a step outside 0 to 1.
 _SLACK = 0.01
+# A quantization that was not fixed for probabilities leaves some room around them.
+_RANGE_SLACK = 0.3
 
 
 def sigmoid(logits: Array) -> Array:
@@ -51,4 +53,4 @@ def quantized_for_logits(tensor: TensorInfo) -> bool | None:
     ends = (np.array((limits.min, limits.max), np.float64) - tensor.zero_point) * tensor.scale
     # A symmetric type spends half of its range on negative values, whatever it holds.
     is_symmetric = limits.min < 0 and tensor.zero_point == 0
-    return not are_fractions(ends[1:] if is_symmetric else ends)
+    return not are_fractions(ends[1:] if is_symmetric else ends, _RANGE_SLACK)

@@ -60,7 +60,12 @@ class Signature:
     @cached_property
     def _samples(self) -> list[Array]:
         outputs = self.run_on_gray()
-        return [np.nan_to_num(real_values(outputs, t), posinf=0, neginf=0) for t in self.outputs]
+        # A model that sizes its output by what it finds may give no rows.
+        real = (
+            real_values(outputs, t) if outputs[t.index].size else np.zeros(t.shape)
+            for t in self.outputs
+        )
+        return [np.nan_to_num(values, posinf=0, neginf=0) for values in real]
 
     def sample(self, tensor: TensorInfo) -> Array:
         """An output's real values for a plain gray picture. The first call runs the model."""

@@ -85,4 +85,4 @@ def test_any_outputs_give_plain_data_or_an_error_of_elkhorns(seed):
 
 def test_the_manual_lists_every_family():
     manual = (ROOT / "docs/vision-models.md").read_text()
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE)) >= set(families())
+    assert set(re.findall(r"^\| `([a-z0-9-]+)` \|", manual, re.MULTILINE)) >= set(families())

@@ -158,3 +158,14 @@ def test_one_name_is_the_second_class_only_of_a_model_with_one_score():
 def test_an_offset_that_moves_labels_past_the_last_class_is_pointed_out():
     with pytest.warns(vision.LabelWarning, match="ends at class 2, but the model has 2 classes"):
         vision.Model(answering([[0.25, 0.75]]), labels=["dog", "cat"], label_offset=1)
+
+
+def test_a_bias_that_is_added_apart_leaves_logits():
+    model = Model()
+    model.input((1, 4, 4, 3), "uint8")
+    product, output = (model.tensor((1, 2), "float32") for _ in range(2))
+    model.operator(
+        "BATCH_MATMUL", [model.constant([[1.0]]), model.constant([[0.1, 0.4]])], [product]
+    )
+    model.operator("ADD", [product, model.constant([0.25, 0.25])], [output])
+    assert scores(model.build([output])) == approx({0: 0.4256, 1: 0.5744}, abs=1e-4)

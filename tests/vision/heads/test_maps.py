@@ -92,3 +92,9 @@ def test_a_depth_map_is_no_mask():
     depths = np.random.default_rng(0).uniform(0, 900, (1, 64, 64, 1)).astype(np.float32)
     with pytest.raises(elkhorn.UnsupportedError, match="depth map"):
         vision.segment(answering(depths), WIDE)
+
+
+@pytest.mark.parametrize(("side", "pixels"), [(19, 300), (13, 200), (7, 300)])
+def test_a_grid_whose_cells_do_not_tile_the_input_is_no_mask(side, pixels):
+    with pytest.raises(elkhorn.UnsupportedError, match="raw grid"):
+        vision.Model(answering(raw_grid(side, 3, 1), takes=(1, pixels, pixels, 3)))

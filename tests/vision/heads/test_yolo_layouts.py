@@ -18,6 +18,7 @@ from support.yolo_outputs import (
     described,
     quantized,
     ranked,
+    row_of,
     summary,
     table,
     takes,
@@ -158,10 +159,11 @@ def test_rt_detr_is_stretched_and_has_no_nms(classes, is_ranked, fields):
     assert summary(found) == [(1, 0.9, stretched), (1, 0.8, stretched)]
 
 
-def test_rt_detr_with_boxes_and_logits_apart():
+@pytest.mark.parametrize("size", [SQUARE, (320, 192)])
+def test_rt_detr_with_boxes_and_logits_apart(size):
     boxes, scores = queries(5)
     outputs = (np.log(scores / (1 - scores)), boxes)
-    model = answering(*(table(each, transposed=False) for each in outputs), takes=takes(SQUARE))
+    model = answering(*(table(each, transposed=False) for each in outputs), takes=takes(size))
     assert summary(vision.detect(model, blank(SQUARE))) == [(1, 0.9, BOX), (1, 0.8, BOX)]
 
 
@@ -208,3 +210,51 @@ def test_the_first_row_counts_once_however_often_the_padding_repeats_it():
     best, other = (*BOX, 0.9, 1), (0, 0, 9, 9, 0.5, 0)
     rows = ranked(best, other, (5, 5, 9, 9, 0, 2), best, best, count=5)
     assert detect(rows) == [*FOUND, (0, 0.5, (0, 0, 9, 9))]
+
+
+@pytest.mark.parametrize("form", [as_centers, np.asarray])
+def test_the_one_row_that_is_not_empty_tells_centers_from_corners(form):
+    grid = cells(SQUARE)
+    output = table(form(corner_boxes(grid)) / 96, class_scores(grid, 3, 1))
+    assert detect(output * (np.arange(189) == row_of(grid)).astype(np.float32)) == FOUND
+
+
+@pytest.mark.parametrize("classes", [2, 8, 20])
+def test_far_too_many_labels_are_only_a_warning(classes):
+    grid = cells(SQUARE)
+    output = table(as_centers(corner_boxes(grid)), class_scores(grid, classes, 1))
+    with pytest.warns(vision.LabelWarning, match="has 80 labels"):
+        assert detect(output, labels=[f"n{id}" for id in range(80)]) == FOUND
+
+
+def test_yolov5s_four_outputs_are_not_an_ssds():
+    outputs = [np.divide([[BOX, BOX]], 96).tolist(), [[0.9, 0.8]], [[1, 0]]]
+    for count, files in ((np.int32([1]), None), ([1], described(2))):
+        model = answering(*outputs, count, takes=takes(SQUARE), files=files)
+        assert summary(vision.detect(model, blank(SQUARE))) == FOUND
+    with pytest.raises(elkhorn.UnsupportedError, match="head='yolo-nms'"):
+        vision.detect(answering(*outputs, [1]), blank(SQUARE))
+
+
+@pytest.mark.parametrize("index", [0, np.s_[:]])
+def test_yolov7s_rows_start_with_a_batch_index(index):
+    assert detect(ranked((0, *BOX, 1, 0.9), count=100)[index]) == FOUND
+
+
+@pytest.mark.parametrize("rows", [[(0, *BOX, 1, 0.9)], [[(*BOX, 0.9, 1)]]])
+def test_a_model_that_gives_only_as_many_rows_as_it_finds(rows):
+    model, rows = Model(), np.float32(rows)
+    pixels, axis = model.input((1, 96, 96, 3), "float32"), rows.ndim - 2
+    top, lit = model.tensor((1,), "float32"), model.tensor((1,), "bool")
+    model.operator("REDUCE_MAX", [pixels, model.constant([1, 2, 3])], [top], keep_dims=False)
+    model.operator("GREATER", [top, model.constant([0.9])], [lit])
+    where, indices = model.tensor((-1, 1), "int64"), model.tensor((-1,), "int64")
+    model.operator("WHERE", [lit], [where])
+    model.operator("RESHAPE", [where, model.constant([-1])], [indices])
+    shape = (*rows.shape[:axis], -1, rows.shape[-1])
+    taken, output = (model.tensor(shape, "float32") for _ in range(2))
+    model.operator("GATHER", [model.constant(rows), indices], [taken], axis=axis)
+    model.operator("CONCATENATION", [taken], [output], axis=axis)
+    with vision.Model(model.build([output])) as loaded:
+        assert summary(loaded(blank(SQUARE) + 255)) == FOUND
+        assert not loaded(blank(SQUARE))

@@ -152,3 +152,9 @@ def test_a_trained_model_answers_the_same_wherever_it_is_cut(name, choose):
     ):
         assert (found.id, found.score) == (wanted.id, approx(wanted.score, abs=0.01))
         assert found.box == approx(wanted.box, abs=6)
+
+
+@pytest.mark.parametrize("classes", [4, 64])
+def test_probabilities_as_wide_as_boxes_are_not_taken_for_them(classes):
+    bins, logits = pieces((96, 96), classes)
+    assert detect([1 / (1 + np.exp(-logits[None])), bins[None] - 20], (96, 96)) == FOUND

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arguments import choice
 from ..._errors import InvalidArgumentError, UnsupportedError
-from .._head import Head
+from .._head import Evidence, Head
 from .._signature import Signature
 
 
@@ -29,8 +29,11 @@ def _unsettled(model: Signature, heads: list[Head]) -> UnsupportedError:
     if not heads:
         task = model.metadata.task
         what = f"this head of Ultralytics' {task!r:.40} task" if task else "this model's head"
-        return _refusal(model, f"{what}: it is of no family that elkhorn knows.")
+        count = model.metadata.class_count
+        classes = f" Its metadata has a class count of {count}." if count else ""
+        return _refusal(model, f"{what}: it is of no family that elkhorn knows.{classes}")
     doubts = "".join(dict.fromkeys(f" {head.doubt}" for head in heads if head.doubt))
+    doubts = doubts or " They fit more than one family equally well."
     arguments = " or ".join(f"head={head.name!r}" for head in heads)
     return _refusal(
         model,
@@ -60,7 +63,9 @@ def _likeliest(model: Signature) -> Head:
     strongest = [head for head in suited if head.evidence == suited[0].evidence]
     if len(strongest) == 1 and strongest[0].evidence:
         return strongest[0]
-    if fitting and fitting[0].evidence and not (strongest and strongest[0].evidence):
+    if fitting and fitting[0].evidence > (
+        max(Evidence.SHAPES, suited[0].evidence) if suited else 0
+    ):
         raise _wrong_task(model, fitting[0])
     raise _unsettled(model, strongest or fitting)
 

@@ -13,8 +13,10 @@ from .._results import Category, Classification
 from .._scores import are_fractions, quantized_for_logits, sigmoid, softmax, stated_logits
 from .._signature import Signature, real_values
 
-# An 8-bit softmax or sigmoid counts in these, even if the output is then made float.
-_PROBABILITY_STEPS = 256
+
+def _are_steps(scores: Array) -> bool:
+    """An 8-bit softmax or sigmoid counts in 256ths, even if the output is then made float."""
+    return not np.modf(scores * 256)[0].any()
 
 
 class Classifier(Head):
@@ -25,7 +27,8 @@ class Classifier(Head):
 
     def __init__(self, model: Signature) -> None:
         tensor = self._tensor = model.outputs[0]
-        self.classes = ClassCount(max(tensor.size, 2), has_one_score=tensor.size == 1)
+        is_binary = tensor.size == 1 and tensor.last_operator != "SOFTMAX"
+        self.classes = ClassCount(2 if is_binary else tensor.size, has_one_score=is_binary)
         # Ultralytics crops only for a square input.
         if model.metadata.is_ultralytics and model.image.width == model.image.height:
             self.resize = "crop"
@@ -39,7 +42,7 @@ class Classifier(Head):
     @classmethod
     def match(cls, model: Signature) -> Self | None:
         match model.outputs:
-            case [tensor] if tensor.size in tensor.shape:
+            case [tensor] if tensor.size in tensor.shape and -1 not in tensor.shape_signature[1:-1]:
                 return cls(model)
         return None
 
@@ -48,9 +51,10 @@ class Classifier(Head):
             return self._stated
         if not are_fractions(scores):
             return True
-        if len(scores) > 1 and abs(scores.sum() - 1) < 0.01:
+        if self._by_range is None and len(scores) > 1 and abs(scores.sum() - 1) < 0.01:
             return False
-        if self._is_in_doubt and np.modf(scores * _PROBABILITY_STEPS)[0].any():
+        is_compiled = self._tensor.last_operator == "CUSTOM"
+        if self._is_in_doubt and not (is_compiled and _are_steps(scores)):
             warn(
                 "this classifier ends in no softmax or sigmoid that can be seen, and its scores "
                 "are taken as they are. Say which they are: scores='probabilities' or "
@@ -65,7 +69,7 @@ class Classifier(Head):
         scores = np.where(scores == np.inf, np.nan, scores)
         if self._are_logits(scores):
             scores = softmax(scores) if len(scores) > 1 else sigmoid(scores)
-        if len(scores) == 1:
+        if self.classes.has_one_score:
             scores = np.concatenate((1 - scores, scores))
         ids = keep.best(scores).tolist()
         found = [Category(id, keep.labels.name(id), float(scores[id])) for id in ids]

@@ -47,11 +47,14 @@ class Fomo(Head):
         sample = map.cells(model.sample(map.tensor))
         self._logits = stated_logits(model, map.tensor) or not are_fractions(sample)
         is_softmax = not self._logits and abs(sample.sum(axis=-1) - 1).max() < 0.1
-        is_mostly_empty = np.median(sample[..., 0]) > 0.5
-        if is_softmax and is_mostly_empty and map.stride(model) == _USUAL_STRIDE:
+        background = (softmax(sample) if self._logits else sample)[..., 0]
+        is_usual = np.median(background) > 0.5 and map.stride(model) == _USUAL_STRIDE
+        # With fewer channels than a box and its objectness, it is no raw grid.
+        is_wanted = model.asked.task == "detect" and (is_softmax or (is_usual and map.channels < 5))
+        if is_softmax and is_usual:
             self.evidence = Evidence.VALUES
-        elif not is_softmax or model.asked.task != "detect":
-            self.doubted()
+        elif not is_wanted:
+            self.doubted("It may be a FOMO with no softmax." if is_usual and self._logits else "")
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:

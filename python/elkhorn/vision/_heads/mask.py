@@ -1,5 +1,6 @@
 """Decodes a class, a score for each class, or the foreground's score, at each pixel."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from .._results import Segmentation
 from .._scores import are_fractions, quantized_for_logits, stated_logits
 from .._signature import Signature, real_values
 
-_FINEST_GRID_STRIDE = 8
+_FINEST_GRID_STRIDE = 4
+_USUAL_GRID_STRIDE = 8
 _COARSE_STRIDE = 16
 _FIELDS_BEFORE_CLASSES = 5  # a box and an objectness
 _MOST_ANCHORS = 9
@@ -61,9 +63,11 @@ class Mask(Head):
         map = Map.of(model, model.outputs[0]) if len(model.outputs) == 1 else None
         if not map or model.metadata.task not in ("", "semantic"):
             return None
-        if len(map.tensor.shape) == 3 and map.height > model.image.height:
-            return None
         head = cls(model, map)
+        # A detector's table has three dimensions too.
+        is_table_like = len(map.tensor.shape) == 3 and not head._holds_ids
+        if is_table_like and not 1 <= model.image.height / map.height <= _USUAL_GRID_STRIDE:
+            return head.doubted()
         doubt = "" if model.metadata.task else head._doubt(model)
         return head.doubted(doubt) if doubt else head
 
@@ -75,14 +79,23 @@ class Mask(Head):
             values = model.sample(map.tensor)
             is_depth = values.min() >= 0 and not are_fractions(values) and np.modf(values)[0].any()
             return "Its one channel holds magnitudes, as a depth map does." if is_depth else ""
-        stride = map.stride(model) or 0
+        stride = map.stride(model)
         is_fine = stride < _FINEST_GRID_STRIDE or map.channels < _FIELDS_BEFORE_CLASSES
-        if is_fine or map.tensor.last_operator == "SOFTMAX" or model.label_count == map.channels:
+        # DeepLab puts a cell on each edge of an input such as 513 x 513, which detectors do not.
+        is_aligned = (map.width - 1) * stride + 1 == model.image.width
+        is_counted = model.label_count == map.channels
+        if is_fine or is_aligned or is_counted or map.tensor.last_operator == "SOFTMAX":
             return ""
         cells = map.cells(model.sample(map.tensor))
         if are_fractions(cells) and abs(cells.sum(axis=-1) - 1).max() < 0.1:
             return ""
-        is_unlikely = stride >= _COARSE_STRIDE and model.asked.task != "segment"
+        has_grids_channels = map.channels > _DISTANCE_BINS or math.gcd(map.channels, 3 * 5) > 1
+        if stride < _USUAL_GRID_STRIDE:
+            return _GRID if has_grids_channels and _looks_like_grid(cells) else ""
+        if model.asked.task == "segment":
+            is_unlikely = has_grids_channels and stride > _COARSE_STRIDE
+        else:
+            is_unlikely = has_grids_channels or stride >= _COARSE_STRIDE
         return _GRID if is_unlikely or _looks_like_grid(cells) else ""
 
     def _ids(self, outputs: Outputs) -> Array:

@@ -32,13 +32,14 @@ class RtDetr(TableHead):
         if model.metadata.is_yolo and not is_stated:
             return None
         table: Table
-        if fields == 6 and (ranked := RankedTable(model, tensor)).has_class_ids:
+        ranked = RankedTable(model, tensor) if fields == 6 else None
+        if ranked and ranked.has_class_ids:  # rather than two classes' scores
             is_likely = ranked.has_centers_in_fractions
             ranked.use_centers()
             table = ranked
         else:
             table = CellTable(model, tensor, None, is_transposed=False, has_objectness=False)
-            is_likely = are_fractions(table.sample) and not _is_grid(model)
+            is_likely = are_fractions(table.sample) and not _is_another_table(model)
         if not table.fits(model, 0) or not (is_stated or is_likely):
             return None
         head = cls(model, table, 0)
@@ -50,13 +51,14 @@ class RtDetr(TableHead):
         return detections(found.boxes, found.scores, found.classes, place, keep)
 
 
-def _is_grid(model: Signature) -> bool:
-    """Whether the rows are as many as a YOLO's cells, unless their boxes are scattered."""
+def _is_another_table(model: Signature) -> bool:
+    """Whether the rows are ranked, or as many as a YOLO's cells with no scattered boxes."""
     for table in tables(model, model.outputs[0]):
         if isinstance(table, CellTable):
-            is_scattered = table.sample[:, 2:4].all() and not table.follows_grid
-            if not is_scattered:
+            if table.follows_grid or not table.sample[:, 2:4].all():
                 return True
+        elif table.sample[:, 4].any() and table.sample[:, 6:].any():
+            return True
     return False
 
 

@@ -2,8 +2,9 @@
 
 from typing import Self
 
-from ..._arrays import Outputs
+from ..._arrays import Array, Outputs
 from ..._description import TensorInfo
+from ..._errors import UnsupportedError
 from .._boxes import detections
 from .._head import Evidence, Head, Selection
 from .._input import Placement
@@ -38,10 +39,18 @@ class Ssd(Head):
                 return cls([model.outputs[index] for index in (1, 3, 0, 2)])
         return None
 
+    def _are_ids(self, values: Array) -> bool:
+        return not (abs(values - values.round()) > 0.01 + self._tensors[1].scale).any()
+
     def decode(self, outputs: Outputs, place: Placement, keep: Selection) -> Detections:
         boxes, classes, scores, count = (real_values(outputs, t).ravel() for t in self._tensors)
         stated = count.item()
         used = round(min(stated, len(scores))) if stated > 0 else 0
+        if not self._tensors[1].role and not self._are_ids(classes[:used]):
+            raise UnsupportedError(
+                f"output {self._tensors[1].name!r} was taken for an SSD's class ids, but holds "
+                "fractions. For YOLOv5 with NMS inside, give head='yolo-nms' (in a shell, --head)."
+            )
         corners = boxes.reshape(-1, 2, 2)[:used, :, ::-1].reshape(-1, 4)  # It has y before x.
         return detections(corners, scores[:used], classes[:used], place, keep)
 

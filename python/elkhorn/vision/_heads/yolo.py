@@ -26,6 +26,8 @@ class Yolo(TableHead):
         if isinstance(table, CellTable) and not model.metadata.class_count:
             if table.first_keypoint():
                 return head.doubted("Some of its fields move with the cells, as keypoints do.")
+            if not table.follows_grid and table.has_crowded_row():
+                return head.doubted("A row has too many high fields for them all to be scores.")
             if table.last_field_stands_out() and model.label_count != head.classes.count:
                 return head.doubted(MAY_BE_AN_ANGLE)
         return head

@@ -10,7 +10,7 @@ from .._head import Evidence, Selection
 from .._input import Placement
 from .._results import Box, OrientedDetection, OrientedDetections
 from .._signature import Signature
-from .._tables import MAY_BE_AN_ANGLE, CellTable, Decoded, RankedTable, TableHead, tables
+from .._tables import MAY_BE_AN_ANGLE, CellTable, Decoded, RankedTable, TableHead, tables_for
 
 _MAX_CANDIDATES = 10_000
 _COMPARED_AT_ONCE = 128
@@ -55,9 +55,7 @@ class YoloOriented(TableHead):
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:
-        if len(model.outputs) > 1 or model.metadata.task not in ("", "obb"):
-            return None
-        table = next((t for t in tables(model, model.outputs[0]) if t.fits(model, 1)), None)
+        table = next((t for t in tables_for("obb", model) if t.fits(model, 1)), None)
         if not table:
             return None
         head = cls(model, table, 1)
@@ -67,7 +65,7 @@ class YoloOriented(TableHead):
             table.boxes = replace(table.boxes, are_corners=False)
         if model.metadata.task:
             head.evidence = Evidence.FILE
-        elif isinstance(table, CellTable) and head.doubt:
+        elif isinstance(table, CellTable) and (head.doubt or not table.is_transposed):
             head.doubted()
         elif isinstance(table, CellTable):
             is_counted = model.label_count == head.classes.count and table.last_field_stands_out()

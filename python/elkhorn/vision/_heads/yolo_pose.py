@@ -11,14 +11,14 @@ from .._input import Placement
 from .._labels import Labels
 from .._results import COCO_KEYPOINTS, DetectedPose, Keypoint, Poses
 from .._signature import Signature
-from .._tables import CellTable, Table, TableHead, in_fractions, tables
+from .._tables import CellTable, Table, TableHead, in_fractions, tables_for
 
 _COCO_FIELDS = 3 * len(COCO_KEYPOINTS)
 
 
 def _fields_per_point(table: Table, extras: int) -> int | None:
     """Two or three. Where both would do, a third field that moves with the cells is an x."""
-    fitting = [count for count in (3, 2) if extras and extras % count == 0]
+    fitting = [count for count in (3, 2) if extras > 0 and extras % count == 0]
     if len(fitting) == 2 and table.grid:
         second = table.sample[:, 2 - extras :][:, :2]
         return 3 if table.grid.pixels_per_unit(second) is None else 2
@@ -31,11 +31,13 @@ def _keypoint_fields(model: Signature, table: Table) -> tuple[int, Evidence]:
         return shape[0] * shape[1], Evidence.FILE
     if isinstance(table, CellTable) and (first := table.first_keypoint()):
         return table.sample.shape[1] - first, Evidence.VALUES
-    extras = table.extras(model.label_count or 1) or 0
+    extras = max(table.extras(model.label_count or 1) or 0, 0)
     if model.metadata.task == "pose":
         return extras, Evidence.FILE
     # On a grid whose boxes follow their cells, keypoints would have done so too.
-    is_likely = extras == _COCO_FIELDS and table.evidence is Evidence.SHAPES
+    is_likely = extras == _COCO_FIELDS and (
+        table.evidence is Evidence.SHAPES or bool(model.metadata.class_count)
+    )
     return extras, Evidence.SHAPES if is_likely else Evidence.NONE
 
 
@@ -59,9 +61,7 @@ class YoloPose(TableHead):
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:
-        if len(model.outputs) > 1 or model.metadata.task not in ("", "pose"):
-            return None
-        for table in tables(model, model.outputs[0]):
+        for table in tables_for("pose", model):
             extras, evidence = _keypoint_fields(model, table)
             stated = model.metadata.keypoint_shape
             per_point = stated[1] if stated else _fields_per_point(table, extras)

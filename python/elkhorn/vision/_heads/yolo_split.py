@@ -24,6 +24,15 @@ _BOX_FIELDS = (4 * _BINS, 4)  # YOLO26 has no bins, and some exports have decode
 _COCO_CLASSES = 80
 
 
+def _unlikeness(model: Signature, boxes: Piece, scores: Piece) -> tuple[float, ...]:
+    """For sorting. On a blank picture every class is unlikely, while some distance is likely."""
+    sample = scores.sample(model)
+    best = np.median(sample.max(axis=1))
+    is_high = bool((best if are_fractions(sample) else sigmoid(best)) > 0.1)
+    is_miscounted = model.metadata.class_count not in (None, scores.fields)
+    return is_miscounted, is_high, -boxes.fields, not are_fractions(sample), sample.max()
+
+
 def _boxes_and_scores(model: Signature, run: list[Piece]) -> tuple[Piece, Piece] | None:
     if len(run) == 3 and run[2].fields == 1:
         run = run[:2]  # Frigate's third output only repeats each row's best score.
@@ -35,8 +44,7 @@ def _boxes_and_scores(model: Signature, run: list[Piece]) -> tuple[Piece, Piece]
         return None
     readings = [pair for pair in (run, run[::-1]) if pair[0].fields in _BOX_FIELDS]
     if len(readings) == 2:
-        # On a blank picture every class is unlikely, while some distance always is likely.
-        readings.sort(key=lambda pair: np.median(pair[1].sample(model).max(axis=1)))
+        readings.sort(key=lambda pair: _unlikeness(model, *pair))
     return (readings[0][0], readings[0][1]) if readings else None
 
 
@@ -53,13 +61,9 @@ class YoloSplit(YoloHead):
         self.classes = ClassCount(scores.shape[1], background=False)
         said = model.asked.scores
         self._are_logits = said == "logits" if said else not are_fractions(scores)
-        self._decoded = None
+        self._decoded: Decoded | None = None
         if boxes.shape[1] == 4:
-            decoded = Decoded.on_grid(model, grid, boxes)
-            if decoded.unit is not None or model.asked.boxes:
-                self._decoded = decoded
-            elif not self._are_logits or np.median(boxes, axis=0).min() <= 0:
-                self.doubted("Its boxes neither follow the grid nor are distances from its cells.")
+            self._read_four_fields(model, boxes)
         elif pairs[0][0].tensor is pairs[0][1].tensor:
             # Three anchors' boxes and scores, side by side, can have the same shape.
             is_counted = (model.label_count or _COCO_CLASSES) == self.classes.count
@@ -67,6 +71,14 @@ class YoloSplit(YoloHead):
                 is_counted or (64 + scores.shape[1]) % 3
             ):
                 self.doubted("It may be a raw grid with anchors, which are not in the file.")
+
+    def _read_four_fields(self, model: Signature, boxes: Array) -> None:
+        decoded, used = Decoded.on_grid(model, self._grid, boxes), boxes[boxes.any(axis=1)]
+        is_sparse = 2 * len(used) < len(boxes)
+        if decoded.unit is not None or model.asked.boxes or (is_sparse and not self._are_logits):
+            self._decoded = decoded
+        elif not self._are_logits or are_fractions(boxes) or np.median(used, axis=0).min() <= 0:
+            self.doubted("Its boxes neither follow the grid nor are distances from its cells.")
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:

@@ -13,23 +13,14 @@ from .._signature import Signature
 from .._tables import MAY_HAVE_OBJECTNESS, CellTable, Grid, TableHead, tables
 
 _COCO_CLASSES = 80
-
-
-def _are_offsets(table: CellTable, grid: Grid) -> bool:
-    """Whether the boxes are an offset within the cell and a size's logarithm, in cells."""
-    sample = table.sample
-    if table.follows_grid or abs(sample[:, :2]).max() > 4:
-        return False
-    return grid.holds_offsets(sample[:, :2]) or (
-        not table.is_transposed and _has_objectness(sample)
-    )
+_LARGEST_OFFSET = 4
 
 
 def _has_objectness(sample: Array) -> bool:
     """With one, class scores are high even where nothing is, or high together with it."""
     objectness, best = sample[:, 4], sample[:, 5:].max(axis=1)
     is_conditional = np.median(best) > 0.05 + 5 * np.median(objectness)
-    return bool(is_conditional or (np.minimum(objectness, best) > 0.5).any())
+    return bool(is_conditional or (np.minimum(objectness, best) > 0.2).any())
 
 
 class YoloX(TableHead):
@@ -50,17 +41,24 @@ class YoloX(TableHead):
 
     def _weigh(self, model: Signature, table: CellTable, is_yolov6: bool) -> None:
         has_its_count = (model.label_count or _COCO_CLASSES) == self.classes.count
-        if _are_offsets(table, self._grid):
+        is_likely = has_its_count or is_yolov6 or _has_objectness(table.sample)
+        # Decoded boxes are in pixels. Raw ones are an offset within the cell, and a log of cells.
+        points = table.sample[:, :2]
+        is_raw = not (table.follows_grid or is_yolov6) and abs(points).max() < _LARGEST_OFFSET
+        if is_raw:
             table.boxes = self._from_offsets
+        if is_raw and (self._grid.holds_offsets(points) or (is_likely and not table.is_transposed)):
             self.evidence = Evidence.VALUES
         elif table.is_transposed:
             self.doubted()
-        elif not (has_its_count or is_yolov6 or _has_objectness(table.sample)):
+        elif is_likely:
+            self.evidence = Evidence.VALUES if table.follows_grid else Evidence.SHAPES
+        else:
             self.doubted(MAY_HAVE_OBJECTNESS)
 
     @classmethod
     def match(cls, model: Signature) -> Self | None:
-        if len(model.outputs) > 1 or model.metadata.task:
+        if len(model.outputs) > 1 or (model.metadata.task and not model.asked.head):
             return None
         # Where YOLOv8's layout fits, so does this one, with its first score as the objectness.
         match tables(model, tensor := model.outputs[0]):

@@ -111,6 +111,8 @@ def _misfit(labels: Labels, count: int, background: bool | None) -> str:
             f"If only {'the model starts' if offset > 0 else 'the labels start'} with a background "
             f"class, give a label offset of {offset}; if the two start alike, of 0."
         )
+    elif len(labels.names) == count:
+        advice = f"If the first is class 0, give a label offset of {-labels.first}."
     else:
         advice = "If they are this model's, give a label offset of 0 to use them as they are."
     return (
@@ -162,6 +164,11 @@ def _by_offset(labels: Labels, offset: int, count: int | None) -> Labels:
     return readings[0]
 
 
+def _is_short_list(embedded: Labels, count: int) -> bool:
+    """People retrain an SSD on a few classes, and leave its count at COCO's."""
+    return 2 * len(embedded.names) <= count
+
+
 def _with_evidence_of(embedded: Labels, classes: ClassCount) -> ClassCount:
     """Adds what the labels inside a model say about its classes."""
     count, background = classes.count, classes.background
@@ -197,6 +204,8 @@ def fitted_labels(
     if classes.count is None:
         # A model's own labels go by its own ids, even if it calls a class "background".
         return _to_unknown_count(labels, None if given is None else classes.background)
+    if given is None and classes.background is False and _is_short_list(labels, classes.count):
+        return _to_unknown_count(labels, classes.background)
     return _to_count(labels, classes.count, classes.background)
 
 

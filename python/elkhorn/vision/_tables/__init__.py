@@ -1,7 +1,7 @@
 """Detectors' outputs that have a row for each candidate, as YOLO's and its relatives' do."""
 
 from ._cells import MAY_BE_AN_ANGLE, MAY_HAVE_OBJECTNESS, CellTable
-from ._finding import tables
+from ._finding import tables, tables_for
 from ._formats import Decoded, in_fractions
 from ._grid import Grid
 from ._ranked import RankedTable
@@ -23,4 +23,5 @@ __all__ = [
     "in_fractions",
     "split_runs",
     "tables",
+    "tables_for",
 ]

@@ -13,6 +13,7 @@ from ._grid import Grid
 from ._table import Found, Table
 
 _BOX = 4
+_MOST_CLASSES_AT_ONCE = 16
 MAY_BE_AN_ANGLE = "Its last field may be an angle, or a class's score."
 MAY_HAVE_OBJECTNESS = "It may be a transposed YOLOv8, or a YOLOX with an objectness."
 
@@ -40,7 +41,7 @@ class CellTable(Table):
         self.boxes = boxes
         self.follows_grid = boxes.unit is not None
         self.evidence = Evidence.VALUES if self.follows_grid else Evidence.SHAPES
-        is_astray = grid and not self.follows_grid
+        is_astray = not self.follows_grid and not model.metadata.task
         if grid and is_astray and (self._are_logits or grid.holds_offsets(self.sample[:, :2])):
             self.evidence = Evidence.NONE
             self.doubt = (
@@ -77,12 +78,16 @@ class CellTable(Table):
                 return int(field)
         return None
 
+    def has_crowded_row(self) -> bool:
+        """Whether a row has more high fields than any object has classes."""
+        return bool((self.sample[:, _BOX:] > 0.25).sum(axis=1).max() > _MOST_CLASSES_AT_ONCE)
+
     def last_field_stands_out(self) -> bool:
         """Whether it is high in most cells, as an angle can be and a score is not."""
         if self._has_objectness or self._are_logits or self.class_count(1) < 1:
             return False
         *others, last = np.median(self.sample[:, _BOX:], axis=0)
-        return bool(last > 0.02 and last > 20 * max(others))
+        return bool(last > 0.02 and last > 5 * max(others))
 
     def read(self, outputs: Outputs, threshold: float, extras: int) -> Found:
         raw, count = self._rows(outputs[self.tensor.index]), self.class_count(extras)

@@ -42,10 +42,19 @@ def tables(model: Signature, tensor: TensorInfo) -> list[Table]:
     found: list[Table] = [*_cell_tables(model, tensor)]
     _, rows, fields = tensor.shape
     following = [table for table in found if isinstance(table, CellTable) and table.follows_grid]
-    if following or rows < 2 or fields < FIELDS:
+    has_rows = rows > 1 or tensor.shape_signature[1] < 0
+    if following or not has_rows or fields < FIELDS:
         return [*following] or found
     ranked = RankedTable(model, tensor)
     is_stated = model.metadata.has_nms or model.metadata.is_end_to_end
     if ranked.has_class_ids or (is_stated and not found):
         found.insert(0 if ranked.is_surely_ranked else len(found), ranked)
     return found
+
+
+def tables_for(task: str, model: Signature) -> list[Table]:
+    """For Ultralytics' `task`. Unless the metadata names it, only the likeliest reading counts."""
+    if len(model.outputs) > 1 or model.metadata.task not in ("", task):
+        return []
+    found = tables(model, model.outputs[0])
+    return found if model.metadata.task or model.asked.head else found[:1]

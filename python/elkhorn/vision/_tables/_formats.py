@@ -50,17 +50,21 @@ class Decoded:
             return cls(model.size, model.asked.boxes == "corners", unit)
         if grid.anchors > 1:
             return cls(model.size, False, unit)
-        if unit is None:
-            may_be = are_upright(boxes[boxes[:, 2:].any(axis=1)]).all()
-            return cls(model.size, model.metadata.is_end_to_end and bool(may_be))
-
-        def distance(centers: Array) -> float:
-            return float((abs(centers * unit - grid.cells[:, :2]) / grid.cells[:, 2:]).mean())
-
-        is_nearer = distance((boxes[:, :2] + boxes[:, 2:]) / 2) < distance(boxes[:, :2])
-        return cls(
-            model.size, is_nearer and (second is not None or _is_mostly(are_upright(boxes))), unit
+        is_used = boxes[:, 2:].any(axis=1)
+        pixels = in_fractions(boxes[is_used].reshape(-1, 2, 2), model.size, unit) * model.size
+        cells, strides = grid.cells[is_used, :2], grid.cells[is_used, 2:]
+        as_corners, as_centers = (
+            (abs(centers - cells) / strides).sum() for centers in (pixels.mean(1), pixels[:, 0])
         )
+        upright = are_upright(boxes[is_used])
+        if unit is not None:
+            may_be = second is not None or _is_mostly(upright)
+            return cls(model.size, bool(may_be and as_corners < as_centers), unit)
+        # A model may leave most rows empty. The others must then leave no doubt.
+        is_around = ((pixels[:, 0] <= cells) & (cells <= pixels[:, 1])).all()
+        is_shown = is_around and as_corners < as_centers
+        is_stated = model.metadata.is_end_to_end and as_centers > len(cells)
+        return cls(model.size, bool(upright.all() and (is_shown or is_stated)))
 
     def __call__(self, boxes: Array, _rows: Array | None = None) -> Array:
         """Left, top, right and bottom, in fractions of the input."""

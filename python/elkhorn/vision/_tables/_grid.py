@@ -72,7 +72,7 @@ class Grid:
         return (self.finest(each).astype(np.float64) for each in (self.cells[:, :2], points))
 
     def holds_offsets(self, points: Array) -> bool:
-        """Whether `points` stay near one small value everywhere, as offsets within cells do."""
+        """Whether `points` stay near one half everywhere, as offsets within cells do."""
         low, high = np.percentile(points, (25, 75), axis=0)
-        is_narrow = (high > low).any() and (high - low < 0.2).all() and abs(high).max() < 2
+        is_narrow = (high > low).any() and (high - low < 0.2).all() and abs(high - 0.5).max() < 0.4
         return bool(is_narrow) and self.pixels_per_unit(points) is None

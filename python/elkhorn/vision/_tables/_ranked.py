@@ -49,6 +49,7 @@ class RankedTable(Table):
     def is_surely_ranked(self) -> bool:
         """Whether it is sorted, or has ids that no score could be."""
         is_sorted = not (np.diff(self.sample[:, _SCORE]) > 0).any()
+        is_sorted &= bool(self.sample[0].any() or not self.sample.any())
         return bool(is_sorted or self.sample[:, _CLASS].max() > 1.5 or self._is_stated)
 
     def class_count(self, extras: int) -> None:
@@ -65,7 +66,7 @@ class RankedTable(Table):
         fields = real_values(outputs, self.tensor)[0]
         rows = np.flatnonzero(fields[:, _SCORE] >= np.float32(threshold))
         # TFLite's NMS pads its indices with zeros, which repeats the first row.
-        rows = rows[(rows == 0) | (fields[rows] != fields[0]).any(axis=1)]
+        rows = rows[(rows == 0) | (fields[rows] != fields[:1]).any(axis=1)]
         if not self._form and _cannot_be_corners(fields[rows]):
             raise UnsupportedError(
                 "this model's boxes were taken for corners, but some end before they start. Say "
