@@ -1,16 +1,21 @@
 """Times what lies between a BGR frame and its boxes, less the inference, and prints Markdown.
 
-The time is the calling thread's processor time, from which that spent in `Package.run`, or in the
-device's part of a stream, is taken. A real inference comes between resizing and decoding, and each
-frame is newly written into one buffer as a camera's is, so the caches are as cold as in real use.
-The contenders take turns, and run the same package. opencv_detector.py is the baseline.
+It counts the processor time of Python's threads, less what they spend in `Package.run`. A stream's
+inference is on the device's own thread. A real inference comes between resizing and decoding, and
+each frame is newly written into one buffer as a camera's is, so the caches are as cold as in real
+use. The contenders take turns, and run the same package. opencv_detector.py is the baseline.
+
+Any arguments pick the rows whose titles contain them all.
 """
 
 import statistics
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +30,8 @@ from opencv_detector import OpenCvDetector
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.vision_models import answering
 
-ROUNDS, FRAMES_IN_A_TURN = 8, 12
+ROUNDS, FRAMES_IN_A_TURN = 9, 8
+PATIENCE_SECONDS = 2
 FULL_HD = (1920, 1080)
 SSD = MODELS / "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"
 YOLO_V5 = MODELS / "yolov5n-int8.tflite"
@@ -36,13 +42,14 @@ Frames = Iterator[np.ndarray]
 
 
 class Clock:
-    """This thread's processor time, which stands still during the calls that it leaves out."""
+    """Python's threads' processor time, which stands still during the calls that it leaves out."""
 
     def __init__(self) -> None:
         self._left_out = 0.0
 
     def milliseconds(self) -> float:
-        return (time.thread_time() - self._left_out) * 1e3
+        clocks = (time.pthread_getcpuclockid(each.ident or 0) for each in threading.enumerate())
+        return (sum(map(time.clock_gettime, clocks)) - self._left_out) * 1e3
 
     def leave_out(self, function: Callable[..., Any], *arguments: Any) -> Any:
         start = time.thread_time()
@@ -100,6 +107,24 @@ class Race:
         counts = [len(found) for found in detect(self.frames())]
         return (self.clock.milliseconds() - start) / FRAMES_IN_A_TURN, counts[-1]
 
+    def live_turn(self, model: vision.Model) -> tuple[float, int]:
+        """The same with `drop_stale`, from a camera that waits for each result, so none is lost."""
+        wanted = threading.Semaphore()
+
+        def camera() -> Frames:
+            while wanted.acquire(timeout=PATIENCE_SECONDS):
+                yield next(self.frames())
+
+        times = []
+        with closing(model.stream(camera(), color="bgr", drop_stale=True)) as results:
+            for _, found in islice(results, FRAMES_IN_A_TURN + 1):
+                self.clock.leave_out(self.fill)
+                times.append(self.clock.milliseconds())
+                count = len(found)
+                wanted.release()
+            wanted.release()  # so that the camera's thread ends at once
+        return (times[-1] - times[0]) / FRAMES_IN_A_TURN, count
+
 
 def row(title: str, source: Path | bytes, size: tuple[int, int] = FULL_HD) -> str:
     with elkhorn.open("cpu", threads=1) as device:
@@ -112,16 +137,17 @@ def row(title: str, source: Path | bytes, size: tuple[int, int] = FULL_HD) -> st
                 race.clock.leave_out(race.fill)
                 yield found
 
-        contenders: list[Callable[[Frames], Iterator[Any]]] = [
-            partial(map, partial(model, color="bgr")),
-            streamed,
-            partial(map, OpenCvDetector(package)),
-            partial(map, OpenCvDetector(package, like_elkhorn=True)),
+        contenders: list[Callable[[], tuple[float, int]]] = [
+            partial(race.turn, partial(map, partial(model, color="bgr"))),
+            partial(race.turn, streamed),
+            partial(race.live_turn, model),
+            partial(race.turn, partial(map, OpenCvDetector(package))),
+            partial(race.turn, partial(map, OpenCvDetector(package, like_elkhorn=True))),
         ]
-        rounds = [[race.turn(each) for each in contenders] for _ in range(ROUNDS)]
+        rounds = [[turn() for turn in contenders] for _ in range(ROUNDS)]
     medians = [statistics.median(ms for ms, _ in turns) for turns in zip(*rounds, strict=True)]
     times = " | ".join(f"{each:.2f}" for each in medians)
-    return f"| {title} | {size[0]} x {size[1]} | {times} | {rounds[0][0][1]}, {rounds[0][2][1]} |"
+    return f"| {title} | {size[0]} x {size[1]} | {times} | {rounds[0][0][1]}, {rounds[0][-2][1]} |"
 
 
 def main() -> None:
@@ -140,8 +166,8 @@ def main() -> None:
         ("Stand-in, 640, float32", stand_in(640, "float32")),
         ("Stand-in, 640, float32, channels first", stand_in(640, "float32", channels_first=True)),
     ]
-    print("| Model | Frame | Call | Stream | OpenCV | OpenCV, same work | Boxes |")
-    print("| --- | --- " + "| ---: " * 5 + "|")
+    print("| Model | Frame | Call | Stream | Live | OpenCV | OpenCV, same work | Boxes |")
+    print("| --- | --- " + "| ---: " * 6 + "|")
     for case in cases:
         if all(word in case[0] for word in sys.argv[1:]):
             print(row(*case), flush=True)
