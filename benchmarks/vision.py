@@ -8,11 +8,10 @@ use. The contenders take turns, and run the same package. opencv_detector.py is 
 Any arguments pick the rows whose titles contain them all.
 """
 
-import statistics
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sized
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -30,7 +29,7 @@ from opencv_detector import OpenCvDetector
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.vision_models import answering
 
-ROUNDS, FRAMES_IN_A_TURN = 9, 8
+ROUNDS, WARM_UP, FRAMES_IN_A_TURN = 5, 2, 10
 PATIENCE_SECONDS = 2
 FULL_HD = (1920, 1080)
 SSD = MODELS / "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"
@@ -39,6 +38,7 @@ YOLO_V8 = MODELS / "yolov8n_full_integer_quant.tflite"
 CLASSES, CANDIDATES_PER_OBJECT = 80, 10
 
 Frames = Iterator[np.ndarray]
+Results = Generator[Sized, None, None]
 
 
 class Clock:
@@ -97,33 +97,43 @@ class Race:
         setattr(package, "run", lambda inputs: self.clock.leave_out(infer, inputs)[0])  # noqa: B010
 
     def frames(self) -> Frames:
-        for _ in range(FRAMES_IN_A_TURN):
+        while True:
             self.clock.leave_out(np.copyto, self.buffer, self.scene)
             yield self.buffer
 
-    def turn(self, detect: Callable[[Frames], Iterator[Any]]) -> tuple[float, int]:
-        """The milliseconds for a frame, and the boxes found in it."""
-        start = self.clock.milliseconds()
-        counts = [len(found) for found in detect(self.frames())]
-        return (self.clock.milliseconds() - start) / FRAMES_IN_A_TURN, counts[-1]
+    def streamed(self, model: vision.Model) -> Results:
+        for _, found in model.stream(self.frames(), color="bgr"):
+            self.clock.leave_out(self.fill)
+            yield found
 
-    def live_turn(self, model: vision.Model) -> tuple[float, int]:
-        """The same with `drop_stale`, from a camera that waits for each result, so none is lost."""
+    def live(self, model: vision.Model) -> Results:
+        """With `drop_stale`, from a camera that waits for each result, so that none is dropped."""
         wanted = threading.Semaphore()
 
         def camera() -> Frames:
+            frames = self.frames()
             while wanted.acquire(timeout=PATIENCE_SECONDS):
-                yield next(self.frames())
+                yield next(frames)
 
-        times = []
         with closing(model.stream(camera(), color="bgr", drop_stale=True)) as results:
-            for _, found in islice(results, FRAMES_IN_A_TURN + 1):
+            for _, found in results:
                 self.clock.leave_out(self.fill)
-                times.append(self.clock.milliseconds())
-                count = len(found)
-                wanted.release()
-            wanted.release()  # so that the camera's thread ends at once
-        return (times[-1] - times[0]) / FRAMES_IN_A_TURN, count
+                try:
+                    yield found
+                finally:
+                    wanted.release()
+
+    def called(self, detect: Callable[[np.ndarray], Sized]) -> Results:
+        return (detect(frame) for frame in self.frames())
+
+    def turn(self, results: Results) -> list[float]:
+        """The milliseconds from each result to the next, once the first few have warmed it up."""
+        with closing(results):
+            times = [
+                self.clock.leave_out(self.clock.milliseconds)
+                for _ in islice(results, WARM_UP, WARM_UP + FRAMES_IN_A_TURN + 1)
+            ]
+        return list(np.diff(times))
 
 
 def row(title: str, source: Path | bytes, size: tuple[int, int] = FULL_HD) -> str:
@@ -131,23 +141,18 @@ def row(title: str, source: Path | bytes, size: tuple[int, int] = FULL_HD) -> st
         package = device.load(source)
         model = vision.Model(package)
         race = Race(package, size, device.load(YOLO_V8) if isinstance(source, bytes) else None)
-
-        def streamed(frames: Frames) -> Iterator[Any]:
-            for _, found in model.stream(frames, color="bgr"):
-                race.clock.leave_out(race.fill)
-                yield found
-
-        contenders: list[Callable[[], tuple[float, int]]] = [
-            partial(race.turn, partial(map, partial(model, color="bgr"))),
-            partial(race.turn, streamed),
-            partial(race.live_turn, model),
-            partial(race.turn, partial(map, OpenCvDetector(package))),
-            partial(race.turn, partial(map, OpenCvDetector(package, like_elkhorn=True))),
+        ours, theirs = partial(model, color="bgr"), OpenCvDetector(package)
+        contenders = [
+            partial(race.called, ours),
+            partial(race.streamed, model),
+            partial(race.live, model),
+            partial(race.called, theirs),
+            partial(race.called, OpenCvDetector(package, like_elkhorn=True)),
         ]
-        rounds = [[turn() for turn in contenders] for _ in range(ROUNDS)]
-    medians = [statistics.median(ms for ms, _ in turns) for turns in zip(*rounds, strict=True)]
-    times = " | ".join(f"{each:.2f}" for each in medians)
-    return f"| {title} | {size[0]} x {size[1]} | {times} | {rounds[0][0][1]}, {rounds[0][-2][1]} |"
+        rounds = [[race.turn(start()) for start in contenders] for _ in range(ROUNDS)]
+        counts = f"{len(ours(race.scene))}, {len(theirs(race.scene))}"
+    times = " | ".join(f"{each:.2f}" for each in np.median(rounds, axis=(0, 2)))
+    return f"| {title} | {size[0]} x {size[1]} | {times} | {counts} |"
 
 
 def main() -> None:

@@ -73,3 +73,10 @@ class Call:
         return _arrays.convert_outputs(
             self._model, arrays, convert=self._dequantize, nchw=self._nchw
         )
+
+
+class ExactCall(Call):
+    """For a list of arrays that the library has made to fit, which only the binding then checks."""
+
+    def arguments(self, inputs: Any, out: Inputs | None = None) -> tuple[Any, ...]:
+        return (tuple(inputs), out, *self._options)

@@ -82,7 +82,7 @@ def suppress(boxes: Array, scores: Array, classes: Array, keep: Selection) -> li
 
 def visible(
     boxes: Array, scores: Array, classes: Array, place: Placement, keep: Selection
-) -> tuple[Array, list[Detection]]:
+) -> tuple[list[int], list[Detection]]:
     """The rows to report, best first, and their detections.
 
     `boxes` are rows of left, top, right and bottom, in fractions of the model's input.
@@ -96,7 +96,7 @@ def visible(
     )
     name = keep.labels.name
     found = [Detection(id, name(id), score, Box._make(box)) for _, id, score, box in rows]
-    return np.array([row[0] for row in rows], np.intp), found
+    return [row[0] for row in rows], found
 
 
 def detections(

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arguments import ModelSource, choice, integer
 from .._arrays import Array, Outputs
-from .._call import Call, Flags
+from .._call import Call, ExactCall, Flags
 from .._device import Device
 from .._errors import InvalidArgumentError, UnsupportedError
 from .._opening import load
@@ -148,7 +148,7 @@ class Model:
         self._frames = Recycler(np.dtype(np.uint8))
         # Any other input is a recurrent state, and each picture starts from a blank one.
         self._blank = [np.full(t.shape, t.zero_point, t.dtype) for t in self.package.inputs]
-        self._call = Call(self.package.info, flags=_FLAGS)
+        self._call = ExactCall(self.package.info, flags=_FLAGS)
         info = self.package.info
         metadata = read_metadata(info.attachment, info.metadata)
         signature = Signature(self._image, info.outputs, metadata, hints, self._run_on_gray)
@@ -242,7 +242,7 @@ class Model:
                 under_way.append((kept, place))
                 yield self._inputs(values)
 
-        call = Call(self.package.info, flags=_FLAGS | Flags.WAIT_FOR_ROOM)
+        call = ExactCall(self.package.info, flags=_FLAGS | Flags.WAIT_FOR_ROOM)
         for outputs in stream(self.package, call, prepared()):
             yield outputs, under_way.popleft()
 
