@@ -93,7 +93,14 @@ static void resize(const elk_kernels *kernels, const resizer *self, const elk_im
     const size_t row_pace = elk_max_size(lines / 2 / row_steps, 1);
     const size_t column_pace =
         (lines - elk_min_size(lines, row_pace * row_steps)) / self->columns.groups + 1;
+    /* Stores to memory overlap with the blending if it writes them itself. What it writes past the
+     * end of a row must then fall in the next one. */
+    const bool is_direct = store.is_uniform && !store.plane_bytes &&
+                           target->width >= 2 * (size_t)GROUP &&
+                           target->row_bytes == target->width * CHANNELS;
     for (size_t y = 0; y < target->height; y++) {
+        uint8_t *row = target->pixels + y * target->row_bytes;
+        uint8_t *pixels = is_direct && y + 1 < target->height ? row : self->pixels;
         const elk_row_blend rows = rows_under(self, source, y);
         const size_t needed = (size_t)(rows.first - ahead.frame) + rows.taps * source->row_bytes;
         if (y == 0) {
@@ -104,9 +111,8 @@ static void resize(const elk_kernels *kernels, const resizer *self, const elk_im
         ahead.pace = row_pace;
         kernels->image.blend_rows(&rows, self->sums, &ahead);
         ahead.pace = column_pace;
-        kernels->image.blend_columns(&self->columns, self->sums, self->pixels, &ahead);
-        elk_store_pixels(&store, self->pixels, target->width,
-                         target->pixels + y * target->row_bytes);
+        kernels->image.blend_columns(&self->columns, self->sums, pixels, &ahead);
+        elk_store_pixels(&store, pixels, target->width, row);
     }
     if (ahead.copy) finish_copy(kernels, &ahead);
 }

@@ -23,6 +23,7 @@ static void convert_bytes(const elk_pixel_store *store, const uint8_t *table, co
                           uint8_t *to, size_t count)
 {
     const uint8_t offset = table[0];
+    if (store->only_adds && offset == 0 && from == to) return;
     if (store->only_adds)
         for (size_t i = 0; i < count; i++) to[i] = (uint8_t)(from[i] + offset);
     else

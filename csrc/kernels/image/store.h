@@ -15,6 +15,7 @@ typedef struct elk_pixel_store {
 
 elk_pixel_store elk_pixel_store_of(const elk_kernels *kernels, const elk_image_options *options);
 
+/* `pixels` may be `row` itself if the table is uniform and the channels come last. */
 void elk_store_pixels(const elk_pixel_store *store, const uint8_t *pixels, size_t width,
                       uint8_t *row);
 
