@@ -138,6 +138,13 @@ def test_yolov5_with_no_decoding_is_refused(squashed):
         detect(1 / (1 + np.exp(-logits)) if squashed else logits)
 
 
+def test_yolov5_follows_the_grid_with_a_cells_anchors_next_to_each_other():
+    boxes = as_centers(corner_boxes(cells(SQUARE, (8, 16, 32)))).repeat(3, axis=0) / 96
+    rows = np.hstack((boxes, np.full((len(boxes), 4), 0.01))).astype(np.float32)
+    model = vision.Model(answering(rows[None], takes=takes(SQUARE)), device="cpu")
+    assert model._head.evidence.name == "VALUES"
+
+
 def queries(classes):
     random = np.random.default_rng(3)
     boxes = np.hstack((random.uniform(0.1, 0.9, (300, 2)), random.uniform(0.02, 0.3, (300, 2))))

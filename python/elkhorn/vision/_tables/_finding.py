@@ -1,6 +1,7 @@
 """Lists the ways in which an output can be a table of candidates, likeliest first."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..._description import TensorInfo
 from .._head import Evidence
@@ -24,6 +25,12 @@ def _cell_tables(model: Signature, tensor: TensorInfo) -> Iterator[CellTable]:
         table = CellTable(
             model, tensor, grid, is_transposed=is_transposed, has_objectness=anchors > 1
         )
+        if anchors > 1 and not table.follows_grid:
+            by_cell = replace(grid, anchors_last=True)
+            other = CellTable(
+                model, tensor, by_cell, is_transposed=is_transposed, has_objectness=True
+            )
+            table = other if other.follows_grid else table
         if (is_transposed, anchors) == (False, 1) and table.evidence:
             # YOLOX has this layout too, with an objectness. COCO's 80 classes are the usual.
             is_told = model.metadata.is_ultralytics or (model.label_count or 80) == fields - 4

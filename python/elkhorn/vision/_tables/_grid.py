@@ -23,6 +23,8 @@ class Grid:
     """The input's width and height."""
     strides: tuple[int, ...]
     anchors: int = 1
+    anchors_last: bool = False
+    """Whether a cell's anchors are next to each other instead, as in some exports of YOLOv5."""
 
     @classmethod
     def all(cls, size: tuple[int, int], anchors: int = 1) -> Iterator["Grid"]:
@@ -48,13 +50,17 @@ class Grid:
         levels = []
         for stride, shape in zip(self.strides, self.levels, strict=True):
             y, x = np.indices(shape).reshape(2, -1) + 0.5
-            levels += [np.stack((x, y, np.ones_like(x)), axis=1) * stride] * self.anchors
+            level = np.stack((x, y, np.ones_like(x)), axis=1) * stride
+            levels += (
+                [level.repeat(self.anchors, 0)] if self.anchors_last else [level] * self.anchors
+            )
         return np.concatenate(levels, dtype=np.float32)
 
     def finest(self, values: Array) -> Array:
         """The rows of the first level's first anchor, which differ only in their place."""
         height, width = self.levels[0]
-        return values[: height * width]
+        step = self.anchors if self.anchors_last else 1
+        return values[: height * width * step : step]
 
     def pixels_per_unit(self, points: Array) -> Array | None:
         """If `points`, an x and a y for each row, move with their cells: the size of their unit."""
