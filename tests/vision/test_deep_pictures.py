@@ -4,6 +4,7 @@ import io
 import struct
 import zlib
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -199,3 +200,30 @@ def test_the_parts_of_a_large_picture_join_up(repeats):
 def test_what_cannot_be_scaled_is_refused_by_name(data, complaint):
     with pytest.raises(elkhorn.InvalidArgumentError, match=complaint):
         open_picture(data, "rgb")
+
+
+@pytest.mark.parametrize("ground", [(203, 195, 179), (234,)])
+def test_a_small_object_on_an_even_ground_is_not_stretched_away(ground):
+    levels = np.random.default_rng(0).normal(ground, 1, (500, 700, len(ground)))
+    levels[100:114, 100:114] = 40
+    assert_shows(png(with_bits(levels, 16)), levels)
+
+
+def as_text(samples):
+    return f"P3 64 48 65535 {' '.join(map(str, samples.astype(int).ravel()))}".encode()
+
+
+def jpeg_2000(samples):
+    file = io.BytesIO()
+    with av.open(file, "w", "image2pipe") as container:
+        stream = container.add_stream("jpeg2000", width=64, height=48, pix_fmt="rgb48le")
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(samples.astype("u2"), "rgb48le")))
+        container.mux(stream.encode())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("write", [as_text, jpeg_2000])
+def test_low_bits_that_pillow_drops_are_refused_rather_than_black(write):
+    assert open_picture(write(with_bits(COLOUR, 16)), "rgb").pixels.mean() > 100
+    with pytest.raises(elkhorn.InvalidArgumentError, match="low bits of 16"):
+        open_picture(write(with_bits(COLOUR, 12)), "rgb")

@@ -62,6 +62,11 @@ def test_a_folder_of_pictures_stays_one_document_with_json(run):
     assert "only their first frames" in err
 
 
+def test_an_animation_named_among_pictures_leaves_one_document(run):
+    write_animation("b.gif", cycle(3))
+    assert len(json.loads(run("album/a.png b.gif --json").out)["results"]) == 2
+
+
 def test_files_of_several_stills_and_a_gif_of_one_frame_are_pictures(run):
     write_animation("phone.jpg", cycle(2), format="MPO")
     write_animation("pages.tif", cycle(2))
@@ -145,6 +150,14 @@ def test_damaged_sound_does_not_cost_the_video(run):
     Path("a.ts").write_bytes(content[:at] + b"\xff\xf1\x7c" + content[at + 3 :])
     assert run("a.ts --save out").status == 0
     assert len(played("out/a.mp4")) == 25
+
+
+def test_stereo_with_no_stated_layout_is_kept(run):
+    write_clip("a.avi", cycle(6), audio=("pcm_s16le", 0.2))
+    with av.open("a.avi") as source:
+        assert source.streams.audio[0].layout.name == "2 channels"
+    assert run("a.avi --save out").status == 0
+    assert (len(played("out/a.mp4")), bool(packets("out/a.mp4", "audio"))) == (6, True)
 
 
 def test_sound_that_does_not_fit_is_left_out_with_a_warning(run):

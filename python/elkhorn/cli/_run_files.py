@@ -13,6 +13,7 @@ import numpy as np
 import elkhorn
 from elkhorn import vision
 from elkhorn._arrays import Array
+from elkhorn._errors import _OutOfMemoryError
 
 from ._run_inputs import Input, is_array
 from ._run_outputs import archive, summary
@@ -99,12 +100,20 @@ class Runner:
         executor = ThreadPoolExecutor(threads)
         started: deque[tuple[Input, Future[Outcome]]] = deque()
 
+        def start(file: Input) -> Future[Outcome]:
+            try:
+                return executor.submit(self._run, Path(file.source), saving)
+            except RuntimeError as error:
+                raise _OutOfMemoryError(
+                    f"there is too little memory to run files: {error}"
+                ) from None
+
         def take_oldest() -> Outcome:
             oldest, running = started.popleft()
             if not running.result().lacked_memory or oldest.pixels > _MOST_PIXELS_AT_ONCE:
                 return running.result()
             wait([other for _, other in started])  # They may have had the memory.
-            return executor.submit(self._run, Path(oldest.source), saving).result()
+            return start(oldest).result()
 
         def is_full(pixels: int) -> bool:
             # Pictures wait in memory to be saved, so the threads must not get far ahead.
@@ -115,7 +124,7 @@ class Runner:
             for each in inputs:
                 while started and is_full(each.pixels):
                     yield take_oldest()
-                started.append((each, executor.submit(self._run, Path(each.source), saving)))
+                started.append((each, start(each)))
             while started:
                 yield take_oldest()
         finally:

@@ -137,11 +137,16 @@ def choose_inputs(inputs: list[Input], wants_document: bool, decodes: bool) -> l
         inputs = _without_found_videos(inputs, "only .npy files are run")
     elif not reading.has_pyav():
         inputs = _without_found_videos(inputs, f"video needs PyAV. Run: {reading.INSTALL_PYAV}")
-    names_video = any(each.is_video and each.is_named for each in inputs)
+    # A shell's pattern for pictures may match an animation too.
+    has_stills = not all(each.is_video for each in inputs)
+    names_video = any(
+        each.is_video and each.is_named and not (each.is_animation and has_stills)
+        for each in inputs
+    )
     has_pictures = any(each.is_animation or not each.is_video for each in inputs)
     if wants_document and has_pictures and not names_video:
         inputs = _without_found_videos(inputs, "leave out --json to run them too, as JSON lines")
         if any(each.is_animation for each in inputs):
-            warn("animations in folders give only their first frames: leave out --json for all")
+            warn("animations among pictures give only their first frames: leave out --json for all")
         return [Input(each.source, pixels=each.pixels) for each in inputs]
     return inputs

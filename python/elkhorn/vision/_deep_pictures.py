@@ -15,7 +15,8 @@ Box: TypeAlias = tuple[int, int, int, int]
 _Tag = ExifTags.Base
 
 _SURVEYED_PIXELS = 1 << 18
-_PNG_HEAD_BYTES = 1 << 16
+_HEAD_BYTES = 1 << 16
+_JPEG_2000_SIZES = b"\xff\x4f\xff\x51"  # The markers SOC and SIZ
 
 # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -78,7 +79,7 @@ def _decoded_as(image: Image.Image, file: IO[bytes], raw_mode: str) -> Image.Ima
 def _significant_bits(file: IO[bytes]) -> int | None:
     """The sBIT chunk of a PNG, which Pillow skips."""
     file.seek(0)
-    head, at = file.read(_PNG_HEAD_BYTES), 8
+    head, at = file.read(_HEAD_BYTES), 8
     while at + 9 <= len(head):
         length, kind, first = struct.unpack_from(">I4sB", head, at)
         if kind == b"sBIT":
@@ -124,6 +125,20 @@ def is_deep(image: Image.Image) -> bool:
     return is_colour or image.mode[0] in "IF" or _true_type(image) is not None
 
 
+def is_cut_to_8_bits(image: Image.Image) -> bool:
+    """Whether the file has deeper samples, of which Pillow can give only the high bytes."""
+    if not _tiles(image):
+        return False
+    decoder, _, _, arguments = _tiles(image)[0]
+    if decoder == "jpeg2k" and (file := getattr(image, "fp", None)):
+        file.seek(0)
+        _, is_found, fields = file.read(_HEAD_BYTES).partition(_JPEG_2000_SIZES)
+        return bool(is_found) and fields[38:39] >= b"\x08"  # The first band's bits, less 1
+    if decoder == "ppm_plain" and image.mode == "RGB":
+        return bool(arguments[1] > 255)
+    return bool(decoder == "SGI16" or (decoder == "sgi_rle" and arguments[2] == 2))
+
+
 class DeepPicture:
     """An upright picture, whose parts come out with 8 bits to a sample.
 
@@ -134,6 +149,7 @@ class DeepPicture:
         file = getattr(image, "fp", None) if _tiles(image) else None
         self._stated_white = _stated_white(image, file)
         self._type = _true_type(image)
+        self._is_grey = not image.mode.startswith("RGB") or _raw_mode(image) == _GREY_WITH_ALPHA
         self._is_negative = _tag(image, _Tag.PhotometricInterpretation) == 0
         self._clear_colour = image.info.get("transparency")
         self._raw_mode = mode = _raw_mode(image)
@@ -173,7 +189,7 @@ class DeepPicture:
         found = survey((self._samples(box)[0] for box in boxes), step)
         if found is None:
             raise ValueError("every sample is NaN or infinite")
-        black, white = black_and_white(found, self._stated_white)
+        black, white = black_and_white(found, self._stated_white, self._is_grey)
         if self._is_negative:
             black, white = white, black
         opaque = self._opaque(boxes)

@@ -12,9 +12,11 @@ _WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16, 24, 31, 32))
 _FLOAT_WHITES = (1, 255)
 # Maps and depth cameras mark a missing value with one near the limits of a float.
 _MISSING = 1e30
-# The share at each end that may be dead or hot pixels.
+# The share at each end that stretching clips.
 _OUTLIERS = 0.001
-# A picture that uses less of its range than this is stretched.
+# The share at each end that may be dead or hot pixels. Any more may be a small object.
+_DEAD = 2e-5
+# A grey picture that uses less of its range than this is stretched.
 _NARROW = 1 / 8
 
 
@@ -44,7 +46,16 @@ def _is_widened_from_8_bits(found: Survey) -> bool:
     return is_16_bits and found.highest % 257 == 0 and not (found.some % 257).any()
 
 
-def black_and_white(found: Survey, stated_white: float | None) -> tuple[float, float]:
+def _is_narrow(found: Survey, white: float) -> bool:
+    """As a thermal picture is."""
+    dead = min(max(2, int(_DEAD * len(found.some))), (len(found.some) - 1) // 2)
+    low, high = np.partition(found.some, (dead, -1 - dead))[[dead, -1 - dead]].tolist()
+    return bool(high - low < _NARROW * white)
+
+
+def black_and_white(
+    found: Survey, stated_white: float | None, is_grey: bool
+) -> tuple[float, float]:
     """`stated_white` is the highest value that the file says a sample can have."""
     if stated_white is None and _is_widened_from_8_bits(found):
         return 0, 0xFFFF
@@ -59,7 +70,8 @@ def black_and_white(found: Survey, stated_white: float | None) -> tuple[float, f
         low, high = found.lowest, found.highest
     if low == high:
         return 0, white or high
-    if white and low >= 0 and high - low >= _NARROW * white:
+    is_wide = white and (high - low >= _NARROW * white or not _is_narrow(found, white))
+    if white and low >= 0 and (is_wide or not is_grey):
         return 0, white
     return low, high
 

@@ -102,6 +102,7 @@ def read(source: str, name: str, timeout: float | None, stopped: threading.Event
     with open_container(source, name, timeout) as container:
         stream = _main_stream(container, name)
         is_live = timeout is not None and _is_live(container)
+        has_no_length = is_address(source) and (is_live or (container.size or 0) <= 0)
         yield About(_frame_count(container, stream), is_live)
         decoder, convert = _Decoder(container, stream, is_live), Converter(stream)
         clock = Clock(container, stream, is_live)
@@ -117,7 +118,9 @@ def read(source: str, name: str, timeout: float | None, stopped: threading.Event
     if decoder.read_failure:
         reason, number = decoder.read_failure
         # FFmpeg gives EIO when an HTTP response of no stated length ends.
-        if not (is_live and is_address(source) and number == errno.EIO):
+        if not (has_no_length and number == errno.EIO):
+            if is_address(source) and not is_live and not decoder.count:
+                reason += ". The server may lack the ranges that this file needs: download it first"
             raise file_error(f"cannot read {name} after {decoder.count} frames: {reason}", number)
     if not decoder.count:
         raise InvalidArgumentError(

@@ -12,12 +12,21 @@ from ..._errors import warn
 from .timing import LONGEST_GAP_SECONDS, start_of
 
 
-def _fits(stream: av.AudioStream, format: str) -> bool:
-    """A muxer refuses some codecs only as it writes its header, so this writes one."""
+def _add_track(output: OutputContainer, stream: av.AudioStream) -> av.AudioStream:
+    track = output.add_stream_from_template(stream)
+    if stream.layout.name == "2 channels":  # As AVI and Matroska leave it, and MP4 refuses it.
+        track.codec_context.layout = "stereo"
+    return track
+
+
+def _fits(stream: av.AudioStream, first: "av.Packet[Any]", format: str) -> bool:
+    """A muxer refuses some audio only as it ends a file, so this writes a whole one."""
     try:
         with av.open(io.BytesIO(), "w", format) as trial:
-            trial.add_stream_from_template(stream)
-            trial.start_encoding()
+            packet: av.Packet[Any] = av.Packet(bytes(first))
+            packet.stream, packet.time_base = _add_track(trial, stream), first.time_base
+            packet.pts, packet.dts, packet.duration = 0, 0, first.duration
+            trial.mux(packet)
     except (av.FFmpegError, ValueError):
         return False
     return True
@@ -47,12 +56,13 @@ class Sound:
         if not source.streams.audio:
             return
         stream = source.streams.audio[0]
-        if stream.codec_context is None or not _fits(stream, output.format.name):
+        self._packets = _packets(source, stream)
+        if (first := next(self._packets, None)) is None:
+            return
+        if stream.codec_context is None or not _fits(stream, first, output.format.name):
             warn(f"the audio of {source.name} is left out: {output.format.name} cannot hold it")
             return
-        self._track = output.add_stream_from_template(stream)
-        self._packets = _packets(source, stream)
-        self._next = next(self._packets, None)
+        self._track, self._next = _add_track(output, stream), first
 
     def copy_until(self, seconds: float) -> None:
         while (packet := self._next) is not None and (packet.pts or 0) * packet.time_base < seconds:
