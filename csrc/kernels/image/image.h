@@ -24,16 +24,17 @@ enum {
     ELK_COLUMN_SUM_START = (ELK_ROW_SUM_BIAS << ELK_COLUMN_WEIGHT_BITS) +
         (1 << (ELK_COLUMN_SUM_SHIFT - 1)),
 
-    ELK_IMAGE_LINE = 64, /* bytes of a row in one step of blend_rows(), and of a cache line */
-    ELK_IMAGE_GROUP = 8, /* new pixels in one step of blend_columns() */
-    ELK_IMAGE_SLACK = 8, /* elements that blend_columns() may read or write past its rows */
+    ELK_IMAGE_LINE = 64,    /* bytes of a row in one step of blend_rows(), and of a cache line */
+    ELK_IMAGE_BLOCK = 1024, /* bytes whose lines a walk may copy in any order */
+    ELK_IMAGE_GROUP = 8,    /* new pixels in one step of blend_columns() */
+    ELK_IMAGE_SLACK = 8,    /* elements that blend_columns() may read or write past its rows */
 };
 
 /* A walk through the frame, ahead of the blending. Each step of a kernel takes it a few cache lines
  * further, so that memory is busy while the processor computes. */
 typedef struct elk_read_ahead {
     const uint8_t *frame;
-    uint8_t *copy; /* NULL to fetch only; else `copy + at` is aligned to a line */
+    uint8_t *copy; /* NULL to fetch only; else the walk starts and ends at an aligned block of it */
     size_t bytes;
     size_t at, limit; /* it passes whole lines, and never `limit`, which is at most `bytes` */
     size_t pace;      /* lines for each step, at least one */

@@ -14,13 +14,14 @@
 #define UNROLLED static inline __attribute__((always_inline))
 
 /* The processor's own prefetcher stops at the end of each page. */
-enum { PREFETCH_BYTES = 16384 };
+enum { PAGE_BYTES = 4096, PREFETCH_BYTES = 4 * PAGE_BYTES };
 
 /* The part of a walk that one call of a kernel may take, in a form that fits in registers. */
 typedef struct walker {
     const uint8_t *frame;
     uint8_t *copy;
     size_t at, end, stride;
+    uintptr_t flip; /* the bits of an address that reverse the lines of a block, or none */
 } walker;
 
 /* It stops short of the frame's end, so that there is always something to prefetch. */
@@ -28,7 +29,19 @@ static inline walker start_walk(const elk_read_ahead *ahead, size_t stride)
 {
     const size_t last = ahead->bytes - elk_min_size(ahead->bytes, PREFETCH_BYTES);
     const size_t end = elk_min_size(ahead->limit, last);
-    return (walker){ahead->frame, ahead->copy, ahead->at, end - elk_min_size(end, stride), stride};
+    /* A load waits for any recent store to the same place in another page. With the copy just ahead
+     * of the frame in its page, going forwards would wait at every line, and take twice as long. */
+    const size_t distance = ((uintptr_t)ahead->copy - (uintptr_t)ahead->frame) % PAGE_BYTES;
+    const bool goes_back = distance > 0 && distance < ELK_IMAGE_BLOCK / 2;
+    return (walker){ahead->frame, ahead->copy,
+                    ahead->at,    end - elk_min_size(end, stride),
+                    stride,       goes_back ? ELK_IMAGE_BLOCK - ELK_IMAGE_LINE : 0};
+}
+
+static inline void copy_next(const walker *walk)
+{
+    const size_t at = (((uintptr_t)walk->copy + walk->at) ^ walk->flip) - (uintptr_t)walk->copy;
+    copy_line(walk->copy + at, walk->frame + at);
 }
 
 static inline void step(walker *walk)
@@ -37,7 +50,7 @@ static inline void step(walker *walk)
     const size_t stop = walk->at + walk->stride;
     do {
         __builtin_prefetch(walk->frame + walk->at + PREFETCH_BYTES, 0, 2);
-        if (walk->copy) copy_line(walk->copy + walk->at, walk->frame + walk->at);
+        if (walk->copy) copy_next(walk);
         walk->at += ELK_IMAGE_LINE;
     } while (walk->at < stop);
 }
@@ -47,7 +60,7 @@ static void catch_up(elk_read_ahead *ahead)
     walker walk = start_walk(ahead, ELK_IMAGE_LINE);
     while (walk.at < walk.end) step(&walk);
     for (; walk.copy && walk.at + ELK_IMAGE_LINE <= ahead->limit; walk.at += ELK_IMAGE_LINE)
-        copy_line(walk.copy + walk.at, walk.frame + walk.at);
+        copy_next(&walk);
     finish_copies();
     ahead->at = walk.at;
 }

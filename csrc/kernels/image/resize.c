@@ -55,19 +55,20 @@ static elk_row_blend rows_under(const resizer *self, const elk_image *source, si
                            source->width * CHANNELS, taps, weights};
 }
 
-/* The kernels copy whole lines, so these two copy the bytes before the first and after the last. */
+/* The kernels copy whole blocks, so this copies the bytes before the first and after the last. */
 static elk_read_ahead start_copy(const uint8_t *frame, uint8_t *copy, size_t bytes)
 {
-    const size_t unaligned = elk_min_size(-(uintptr_t)copy % LINE, bytes);
-    memcpy(copy, frame, unaligned);
-    return (elk_read_ahead){.frame = frame, .copy = copy, .bytes = bytes, .at = unaligned};
+    const size_t start = elk_min_size(-(uintptr_t)copy % ELK_IMAGE_BLOCK, bytes);
+    const size_t end = bytes - (bytes - start) % ELK_IMAGE_BLOCK;
+    memcpy(copy, frame, start);
+    memcpy(copy + end, frame + end, bytes - end);
+    return (elk_read_ahead){.frame = frame, .copy = copy, .bytes = end, .at = start};
 }
 
 static void finish_copy(const elk_kernels *kernels, elk_read_ahead *ahead)
 {
     ahead->limit = ahead->bytes;
     kernels->image.catch_up(ahead);
-    memcpy(ahead->copy + ahead->at, ahead->frame + ahead->at, ahead->bytes - ahead->at);
 }
 
 static elk_read_ahead start_reading(const elk_image *source, const elk_image_options *options)

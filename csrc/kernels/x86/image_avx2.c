@@ -4,8 +4,10 @@
 
 static inline void copy_line(uint8_t *to, const uint8_t *from)
 {
-    _mm256_stream_si256((__m256i *)to, _mm256_loadu_si256((const void *)from));
-    _mm256_stream_si256((__m256i *)to + 1, _mm256_loadu_si256((const void *)(from + 32)));
+    const __m256i low = _mm256_loadu_si256((const void *)from);
+    const __m256i high = _mm256_loadu_si256((const void *)(from + sizeof low));
+    _mm256_stream_si256((__m256i *)to, low);
+    _mm256_stream_si256((__m256i *)to + 1, high);
 }
 
 static inline void finish_copies(void)

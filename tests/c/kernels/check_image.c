@@ -26,7 +26,7 @@ static void check_resizing(harness *h, elk_image source, elk_image target, const
     const size_t factor = name ? 1 : pick(h, 1, 2);
     uint8_t table[CHANNELS * LEVELS];
     for (size_t i = 0; i < sizeof table; i++) table[i] = (uint8_t)(i * factor);
-    const size_t before = name ? 0 : pick(h, 0, 200), misalignment = pick(h, 0, 63);
+    const size_t before = name ? 0 : pick(h, 0, 200), misalignment = pick(h, 0, 4095);
     source.row_bytes = source.width * CHANNELS + (name ? 0 : pick(h, 0, 9));
     target.row_bytes = target.width * CHANNELS;
     const size_t bytes = before + (source.height - 1) * source.row_bytes + source.width * CHANNELS;
