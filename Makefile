@@ -25,8 +25,8 @@ test: test-c test-threads test-kernels test-python test-soak
 OLD_TENSORFLOWS := build/tensorflow-2.2.0.stamp build/tensorflow-2.1.4.stamp
 
 test-full: PYTEST_ARGS =
-test-full: wheel build/birdnetlib.stamp build/ultralytics.stamp $(OLD_TENSORFLOWS) test \
-           test-aarch64 test-current-grpc test-linux-usb
+test-full: wheel build/birdnetlib.stamp build/ultralytics.stamp build/exports.stamp \
+           $(OLD_TENSORFLOWS) test test-aarch64 test-current-grpc test-linux-usb
 
 $(VENV)/build.stamp: pyproject.toml
 	scripts/install-system-packages $(BUILD_PACKAGES)
@@ -194,6 +194,30 @@ build/ultralytics.stamp: $(VENV)/build.stamp
 	    python=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 	build/ultralytics/env/bin/python -m pip install --quiet --no-deps --group ultralytics
 	$(BIN)/python -m pip install --quiet --no-deps --target build/ultralytics/litert ai-edge-litert
+	touch $@
+
+# Ultralytics' two converters, which cannot share an environment, each on top of the one above, and
+# two of its older releases.
+build/exporters.stamp: build/ultralytics.stamp
+	rm -rf build/exporters
+	for group in litert-torch onnx2tf; do \
+	    build/ultralytics/env/bin/python -m venv --system-site-packages --without-pip \
+	        build/exporters/$$group && \
+	    build/exporters/$$group/bin/python -m pip install --quiet --no-warn-conflicts \
+	        --group $$group || exit; \
+	done
+	for release in 8.3.253 8.4.82; do \
+	    build/ultralytics/env/bin/python -m pip install --quiet --no-deps \
+	        --target build/exporters/$$release ultralytics==$$release || exit; \
+	done
+	touch $@
+
+# Untrained models of every task, for slow tests. A new environment alone does not export them again.
+EXPORTING := $(addprefix tests/vision/ultralytics/,catalogue.py export.py scenes.py untrained.py)
+
+build/exports.stamp: $(EXPORTING) | build/exporters.stamp
+	rm -rf $@ build/exports
+	build/ultralytics/env/bin/python tests/vision/ultralytics/export_all.py build/exporters build/exports
 	touch $@
 
 PYTEST_ARGS ?= -m 'not slow'
