@@ -8,6 +8,7 @@ use. The contenders take turns, and run the same package. opencv_detector.py is 
 Any arguments pick the rows whose titles contain them all.
 """
 
+import os
 import sys
 import threading
 import time
@@ -157,6 +158,8 @@ def row(title: str, source: Path | bytes, size: tuple[int, int] = FULL_HD) -> st
 
 def main() -> None:
     cv2.setNumThreads(1)
+    # Two virtual processors may share a core, where a stream's inference would slow what is timed.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     cases: list[tuple[Any, ...]] = [
         ("SSD MobileNet v1", SSD),
         ("YOLOv5n", YOLO_V5),
