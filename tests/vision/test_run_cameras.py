@@ -7,6 +7,7 @@ import signal
 import ssl
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,18 @@ def is_numbered_rightly(lines):
     return lines and all(line["findings"][0]["id"] == line["frame"] % 3 for line in lines)
 
 
-def test_an_mjpeg_camera_is_timed_by_arrival_and_recorded(run):
-    with serving(mjpeg(cycle(12), 0.1)) as camera:
+def test_an_mjpeg_camera_is_timed_by_arrival_and_recorded(run, monkeypatch):
+    is_running, line = threading.Event(), _run_report.Report.line
+    monkeypatch.setattr(_run_report.Report, "line", lambda *a: (is_running.set(), line(*a)))
+
+    def frames():
+        *early, last = cycle(12)
+        yield from early
+        is_running.wait(PATIENCE)
+        time.sleep(0.6)
+        yield last
+
+    with serving(mjpeg(frames(), 0.03)) as camera:
         ended = run(f"http://me:hunter2@{camera.address}/video.cgi?pwd=hunter2 --save out")
     lines, (name,) = ended.lines, os.listdir("out")
     assert (ended.status, lines[-1]["frame"]) == (0, 11)
@@ -37,7 +48,7 @@ def test_an_mjpeg_camera_is_timed_by_arrival_and_recorded(run):
     assert lines[-1]["time"] > 0.5  # FFmpeg's own guess is 0.44.
     assert lines[0]["input"] == f"http://***@{camera.address}/video.cgi?pwd=***"
     assert name == f"{camera.address.replace(':', '-')}-video.mp4"
-    times = [time for time, _ in played(f"out/{name}")]
+    times = [seconds for seconds, _ in played(f"out/{name}")]
     assert times == pytest.approx([line["time"] for line in lines], abs=0.02)
     assert "hunter2" not in ended.out + ended.err
     assert b"hunter2" not in Path("out", name).read_bytes()
@@ -100,9 +111,9 @@ def test_a_recording_on_a_server_loses_no_frame(run):
 )
 def test_a_camera_that_stalls_is_given_up(run, scheme, answer, status):
     with serving(answer) as camera:
-        ended = run(f"{scheme}://me:hunter2@{camera.address}/ --timeout 1")
+        ended = run(f"{scheme}://me:hunter2@{camera.address}/ --timeout 2")
     assert ended.status == status
-    assert ended.err == f"elkhorn: {scheme}://***@{camera.address}/ sent no video for 1 s\n"
+    assert ended.err == f"elkhorn: {scheme}://***@{camera.address}/ sent no video for 2 s\n"
 
 
 @pytest.mark.parametrize("answer", [silent, mjpeg(noise(9), 0.01, stalls=True)])

@@ -1,57 +1,35 @@
 """`Model`: a package, with the preprocessing and decoding for pictures."""
 
-import numbers
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 
-from .._arguments import ModelSource, choice, integer
+from .._arguments import ModelSource
 from .._arrays import Array, Outputs
 from .._call import Call, ExactCall, Flags
-from .._device import Device
 from .._errors import InvalidArgumentError, UnsupportedError
 from .._opening import load
 from .._package import Package
 from .._request import Request
 from .._stream import stream
-from ._head import Head, Selection
 from ._heads import find_head
-from ._input import ImageTensor, PerChannel, Placement, Preparer, Resize
-from ._labels import LabelSource, fitted_labels, stated_count
+from ._input import ImageTensor, Placement
 from ._live import newest_outputs
 from ._metadata import read_metadata
-from ._normalization import gray_input, input_table
+from ._normalization import gray_input
+from ._options import Options, preparer_for, read_hints, selection_for
 from ._pictures import Color, ImageSource, open_picture
 from ._recycling import Recycler, is_packed, own
 from ._results import Result
-from ._signature import BoxForm, Hints, ScoreForm, Signature, Task
+from ._signature import Signature, Task
 
 _Frame = TypeVar("_Frame", bound=ImageSource)
 
-_DEFAULT_IOU = 0.45
-
 # Each picture is judged alone. Its own request resets the state, so no thread can get in between.
 _FLAGS = Flags.FRESH_STATE | Flags.UNDOABLE
-
-
-class Options(TypedDict, total=False):
-    """What `Model` and the one-call functions take. None, or nothing, suits the model's family."""
-
-    device: Device | str | Sequence[str] | None
-    labels: LabelSource | None
-    label_offset: int | None
-    threshold: float | None
-    top_k: int | None
-    iou: float | None
-    resize: Resize | None
-    mean: PerChannel | None
-    std: PerChannel | None
-    head: str | None
-    boxes: BoxForm | None
-    scores: ScoreForm | None
 
 
 def _refuse_open_size(image: ImageTensor, needs_shapes: bool) -> None:
@@ -79,43 +57,6 @@ def _picture_input(package: Package) -> ImageTensor:
     return image
 
 
-def _hints(task: Task | None, options: Options) -> Hints:
-    boxes, scores = options.get("boxes"), options.get("scores")
-    choice("task", task, (None, *get_args(Task)))
-    choice("boxes", boxes, (None, *get_args(BoxForm)))
-    choice("scores", scores, (None, *get_args(ScoreForm)))
-    return Hints(task, options.get("head"), boxes, scores, stated_count(options.get("labels")))
-
-
-def _fraction(name: str, value: float | None, default: float) -> float:
-    if value is None:
-        return default
-    if isinstance(value, numbers.Real) and 0 <= value <= 1:
-        return float(value)
-    raise InvalidArgumentError(f"{name} is {value!r}, and must be from 0 to 1")
-
-
-def _selection(model: Signature, head: Head, options: Options) -> Selection:
-    top_k, own_labels = options.get("top_k"), model.metadata.labels or head.labels
-    return Selection(
-        threshold=_fraction("threshold", options.get("threshold"), head.threshold),
-        top_k=head.top_k if top_k is None else integer("top_k", top_k, 1),
-        iou=_fraction("iou", options.get("iou"), _DEFAULT_IOU),
-        labels=fitted_labels(
-            options.get("labels"), own_labels, head.classes, options.get("label_offset")
-        ),
-    )
-
-
-def _preparer(model: Signature, head: Head, options: Options) -> Preparer:
-    resize = options.get("resize") or head.resize
-    choice("resize", resize, get_args(Resize))
-    table = input_table(model, head, options.get("mean"), options.get("std"))
-    return Preparer(
-        model.image, table, resize, head.padding, centered=head.is_centered, bgr=head.takes_bgr
-    )
-
-
 class Model:
     """A model that answers about pictures: call it with one. Threads may share it.
 
@@ -136,9 +77,7 @@ class Model:
     def __init__(
         self, model: Package | ModelSource, *, task: Task | None = None, **options: Unpack[Options]
     ) -> None:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"{min(unknown)!r} is not among {sorted(Options.__optional_keys__)}")
-        hints = _hints(task, options)
+        hints = read_hints(task, options)
         if isinstance(model, Package) and options.get("device") is not None:
             raise InvalidArgumentError(f"the package is on {model.device.uri}: leave out device=")
         self._owns_package = not isinstance(model, Package)
@@ -153,8 +92,8 @@ class Model:
         metadata = read_metadata(info.attachment, info.metadata)
         signature = Signature(self._image, info.outputs, metadata, hints, self._run_on_gray)
         self._head = find_head(signature)
-        self._keep = _selection(signature, self._head, options)
-        self._prepare = _preparer(signature, self._head, options)
+        self._keep = selection_for(signature, self._head, options)
+        self._prepare = preparer_for(signature, self._head, options)
         self.head = self._head.name
         """The family whose outputs it decodes, such as "ssd" or "yolo"."""
         self.task: Task = self._head.tasks[0]

@@ -15,8 +15,14 @@ _FEWEST_LEVELS = 32
 
 def gray_input(image: ImageTensor) -> Array:
     """A plain picture in whichever range the model takes: gray for most, and black for some."""
-    table = value_table(image, None, 255 if image.info.dtype.kind == "f" else None)
-    return np.full(image.info.shape, table[0, _GRAY])
+    info = image.info
+    if info.dtype.kind == "f":
+        level = _GRAY / 255
+    elif image.has_unknown_range:
+        level = (info.zero_point + np.iinfo(info.dtype).max) // 2
+    else:
+        level = value_table(image, None, None)[0, _GRAY]
+    return np.full(info.shape, level, info.dtype)
 
 
 def _unless_flattened(image: ImageTensor, mean: PerChannel, std: PerChannel) -> Array | None:

@@ -4,7 +4,8 @@ from typing import Any, Unpack, cast
 
 from .._arguments import ModelSource
 from .._package import Package
-from ._model import Model, Options
+from ._model import Model
+from ._options import Options
 from ._pictures import Color, ImageSource
 from ._results import (
     Classification,
