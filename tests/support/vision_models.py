@@ -5,11 +5,7 @@ import zipfile
 
 import numpy as np
 
-import elkhorn
-from elkhorn import vision
 from support.tflite_writer import Model
-
-_TWO_SCORES = [[0.2, 0.8]]
 
 
 def _copy(model, source, shape, dtype, *quantization):
@@ -63,12 +59,3 @@ def brightest_channel():
 
 def flat(colour, height=8, width=8):
     return np.full((height, width, len(colour)), colour, np.uint8)
-
-
-def fed(picture, output=_TWO_SCORES, *, color="rgb", options=None, **tensor):
-    """The input that a model gets for `picture`, without its leading 1."""
-    package = elkhorn.load(answering(output, **tensor), "cpu")
-    run, seen = package.run, []
-    package.run = lambda inputs: seen.append(inputs[0]) or run(inputs)
-    vision.Model(package, **options or {})(picture, color=color)
-    return seen[0][0]

@@ -8,7 +8,8 @@ from PIL import Image
 
 import elkhorn
 from elkhorn import vision
-from support.vision_models import answering, fed, flat
+from support.vision_inputs import fed
+from support.vision_models import answering, flat
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,7 +10,8 @@ from pytest import approx
 from elkhorn import vision
 from support.data import shared_file
 from support.tflite_writer import Model
-from support.vision_models import answering, fed, flat
+from support.vision_inputs import fed
+from support.vision_models import answering, flat
 from support.yolo_outputs import described
 
 pytestmark = pytest.mark.filterwarnings("error")

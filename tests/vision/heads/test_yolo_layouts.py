@@ -7,7 +7,8 @@ from pytest import approx
 import elkhorn
 from elkhorn import vision
 from support.tflite_writer import Model
-from support.vision_models import answering, fed, flat
+from support.vision_inputs import fed
+from support.vision_models import answering, flat
 from support.yolo_outputs import (
     BOX,
     as_centers,
