@@ -24,8 +24,9 @@ def _capped(request):
 
 def never_answer(request, context, reply):
     ended = threading.Event()
-    context.add_callback(ended.set)
-    ended.wait(context.time_remaining())
+    if context.add_callback(ended.set):
+        # A reply at the deadline itself could beat the client's timer.
+        ended.wait(context.time_remaining() + PATIENCE)
 
 
 def record_patience_and_never_answer(relay, method):
