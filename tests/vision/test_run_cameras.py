@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from elkhorn import vision
 from elkhorn._addresses import without_secrets
 from elkhorn.cli import _run_report, main
 from support.cameras import download, mjpeg, rtsp, serving, silent
@@ -54,10 +55,13 @@ def test_an_mjpeg_camera_is_timed_by_arrival_and_recorded(run, monkeypatch):
     assert b"hunter2" not in Path("out", name).read_bytes()
 
 
-def test_an_rtsp_camera_is_timed_by_its_stamps(run):
+def h264_pictures():
     write_clip("a.h264", cycle(60), max_b_frames=0, gop_size=6)
-    pictures = [data for *_, data in packets("a.h264")]
-    with serving(rtsp(pictures, 0.01)) as camera:
+    return [data for *_, data in packets("a.h264")]
+
+
+def test_an_rtsp_camera_is_timed_by_its_stamps(run):
+    with serving(rtsp(h264_pictures(), 0.01)) as camera:
         ended = run(f"rtsp://me:hunter2@{camera.address}/door")
     assert (ended.status, ended.err) == (0, "")
     assert is_numbered_rightly(ended.lines)
@@ -159,17 +163,43 @@ def test_a_servers_playlist_plays_its_own_segments_and_no_local_file(run):
                 assert len(run(f"http://{server.address}/a.m3u8").lines) == count
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_https_needs_a_trusted_certificate(run, monkeypatch):
+@pytest.fixture
+def self_signed(run):
+    """A server's TLS context, whose certificate is the file `cert`."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
     subprocess.run(make.split(), check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("cert", "key")
-    with serving(download(Path(write_clip("a.mkv", cycle(3))).read_bytes()), tls) as server:
-        address = f"https://localhost:{server.server_address[1]}/a.mkv"
-        assert (run(address).status, server.heard) == (1, [])
+    return tls
+
+
+@pytest.mark.parametrize("scheme", ["https", "rtsps", "rtmps"])
+def test_an_untrusted_server_is_told_nothing(run, self_signed, scheme):
+    def listen(client):
+        client.server.heard.append(client.rfile.read(1))
+
+    with serving(listen, self_signed) as server:
+        refused = run(f"{scheme}://me:hunter2@localhost:{server.server_address[1]}/a")
+    assert (refused.status, any(server.heard)) == (1, False)
+    assert "certificate is not trusted" in refused.err
+
+
+@pytest.mark.parametrize("scheme", ["https", "rtsps"])
+def test_a_certificate_can_be_trusted_or_left_unchecked(run, self_signed, monkeypatch, scheme):
+    if scheme == "rtsps":
+        answer = rtsp(h264_pictures(), 0.01)
+    else:
+        answer = download(Path(write_clip("a.mkv", cycle(3))).read_bytes())
+    with serving(answer, self_signed) as server:
+        address = f"{scheme}://localhost:{server.server_address[1]}/a"
+        assert is_numbered_rightly(run(f"{address} --no-verify").lines)
+        assert next(vision.read_video(address, verify=False)).number == 0
+        with pytest.raises(OSError, match="certificate is not trusted"):
+            vision.read_video(address)
         monkeypatch.setenv("SSL_CERT_FILE", os.path.abspath("cert"))
-        assert len(run(address).lines) == 3
+        assert is_numbered_rightly(run(address).lines)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--timeout", metavar="SECONDS", type=_conventions.seconds, help="a stream's longest silence"
     )
+    add("--no-verify", dest="verify", action="store_false", help="trust any stream's certificate")
 
     add = parser.add_argument_group("vision", "The defaults suit the model's family.").add_argument
     add("--task", choices=("classify", "detect", "segment", "pose"), help="insist on this task")
@@ -119,7 +120,7 @@ def _run(package: elkhorn.Package, arguments: argparse.Namespace) -> int:
                 outcomes = runner.run_all(list(group), folder)
             elif runner.model:
                 videos = VideoRunner(runner.model, report, folder, file_name)
-                outcomes = (videos.run(each, arguments.timeout) for each in group)
+                outcomes = (videos.run(each, arguments.timeout, arguments.verify) for each in group)
             else:
                 refusal = elkhorn.InvalidArgumentError(runner.why_no_pictures)
                 outcomes = (Outcome(each.name).fail(refusal) for each in group)

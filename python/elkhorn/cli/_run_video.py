@@ -11,8 +11,9 @@ from typing import Any
 import elkhorn
 from elkhorn import vision
 from elkhorn._files import cannot
+from elkhorn.vision._video.connection import TIMEOUT_SECONDS, Connection
 from elkhorn.vision._video.frames import About, Frames
-from elkhorn.vision._video.reading import TIMEOUT_SECONDS, open_video
+from elkhorn.vision._video.reading import open_video
 from elkhorn.vision._video.writing import WRITTEN_SUFFIXES, Writer, usual_suffix
 
 from ._run_inputs import VIDEO_SUFFIXES, Input
@@ -120,9 +121,9 @@ class VideoRunner:
             if recording.target.is_kept:
                 self.report.note(f"saved as {plain(recording.target.path)}")
 
-    def _run(self, video: Input, outcome: Outcome, timeout: float) -> None:
+    def _run(self, video: Input, outcome: Outcome, connection: Connection) -> None:
         with ExitStack() as stack:
-            about, frames = open_video(video.source, timeout)
+            about, frames = open_video(video.source, connection)
             stack.callback(_release, frames)
             results = self.model.stream(frames, drop_stale=about.is_live)
             stack.enter_context(closing(results))
@@ -143,11 +144,11 @@ class VideoRunner:
             if recording:
                 recording.is_whole = True
 
-    def run(self, video: Input, timeout: float | None) -> Outcome:
+    def run(self, video: Input, timeout: float | None, verify: bool) -> Outcome:
         outcome = Outcome(video.name)
         try:
             with self._signals.handled():
-                self._run(video, outcome, timeout or TIMEOUT_SECONDS)
+                self._run(video, outcome, Connection(timeout or TIMEOUT_SECONDS, verify))
         except elkhorn.UnsupportedError as error:  # PyAV is missing, and pictures still run.
             outcome.fail(elkhorn.InvalidArgumentError(str(error)))
         except Exception as error:

@@ -11,6 +11,7 @@ from av.stream import Disposition
 
 from ..._addresses import is_address
 from ..._errors import InvalidArgumentError, file_error
+from .connection import Connection
 from .containers import open_container
 from .frames import About, Frame
 from .pixels import Converter
@@ -97,11 +98,13 @@ class _Decoder:
         return self._damage
 
 
-def read(source: str, name: str, timeout: float | None, stopped: threading.Event) -> Reading:
-    """`timeout` is None for a file."""
-    with open_container(source, name, timeout) as container:
+def read(
+    source: str, name: str, connection: Connection | None, stopped: threading.Event
+) -> Reading:
+    """`connection` is None for a file."""
+    with open_container(source, name, connection) as container:
         stream = _main_stream(container, name)
-        is_live = timeout is not None and _is_live(container)
+        is_live = connection is not None and _is_live(container)
         has_no_length = is_address(source) and (is_live or (container.size or 0) <= 0)
         yield About(_frame_count(container, stream), is_live)
         decoder, convert = _Decoder(container, stream, is_live), Converter(stream)

@@ -7,14 +7,14 @@ import re
 import stat
 
 from ..._addresses import is_address, without_secrets
-from ..._arguments import PathLike, path_bytes, positive, text
+from ..._arguments import PathLike, instance, path_bytes, positive, text
 from ..._errors import UnsupportedError
 from ..._files import cannot
 from . import animation
+from .connection import TIMEOUT_SECONDS, Connection
 from .frames import About, Frames
 from .reader_thread import read_on_thread
 
-TIMEOUT_SECONDS = 15.0
 INSTALL_PYAV = "pip install 'elkhorn[video]'"
 
 
@@ -42,7 +42,7 @@ def _check_file(path: str) -> None:
         raise cannot("read", path, error) from None
 
 
-def open_video(source: PathLike, timeout: float = TIMEOUT_SECONDS) -> tuple[About, Frames]:
+def open_video(source: PathLike, connection: Connection) -> tuple[About, Frames]:
     if is_address(source):
         source, is_stream = text("source", source), True
     else:
@@ -57,15 +57,20 @@ def open_video(source: PathLike, timeout: float = TIMEOUT_SECONDS) -> tuple[Abou
         from . import decoding
     except ImportError as error:
         raise UnsupportedError(f"{name}: video needs PyAV ({error}). Run: {INSTALL_PYAV}") from None
-    read = functools.partial(decoding.read, source, name, timeout if is_stream else None)
-    return read_on_thread(read, name, timeout if is_stream else None)
+    read = functools.partial(decoding.read, source, name, connection if is_stream else None)
+    return read_on_thread(read, name, connection.timeout if is_stream else None)
 
 
-def read_video(source: PathLike, *, timeout: float = TIMEOUT_SECONDS) -> Frames:
+def read_video(
+    source: PathLike, *, timeout: float = TIMEOUT_SECONDS, verify: bool = True
+) -> Frames:
     """Yields the frames of a video file, an animated picture, a stream's URL or /dev/videoN.
 
     All but animated pictures need PyAV. A damaged file yields the frames that it has, and then
     raises `InvalidArgumentError`. A stream raises `OSError` if it takes over `timeout` seconds to
-    open or to send a frame. Closing the generator releases the source.
+    open or to send a frame, or if its certificate is not trusted and `verify` is true. Closing the
+    generator releases the source.
     """
-    return open_video(source, positive("timeout", timeout))[1]
+    return open_video(
+        source, Connection(positive("timeout", timeout), instance("verify", verify, bool))
+    )[1]

@@ -1,0 +1,13 @@
+"""How a stream is reached."""
+
+from dataclasses import dataclass
+
+TIMEOUT_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Connection:
+    timeout: float = TIMEOUT_SECONDS
+    """The longest wait, in seconds, for the stream to open or to send a frame."""
+    verify: bool = True
+    """Whether a server that speaks TLS needs a trusted certificate."""
