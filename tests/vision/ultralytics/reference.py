@@ -4,6 +4,7 @@ Each line of standard input names a folder with model.tflite, question.json and 
 answer is written there as answer.npz, or else error.txt, and then "done" is printed.
 """
 
+import functools
 import json
 import sys
 import traceback
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import ai_edge_litert.interpreter as litert
 import numpy as np
+import torch
 from ultralytics import RTDETR, YOLO
 from ultralytics.nn.backends.base import BaseBackend
 
@@ -92,6 +94,8 @@ def answer(folder):
 
 if __name__ == "__main__":
     litert.Interpreter = Replay
+    # Quantized scores tie, and an unstable sort leaves it to chance which box survives NMS.
+    torch.argsort = functools.partial(torch.argsort, stable=True)
     for line in sys.stdin:
         folder = Path(line.rstrip("\n"))
         try:
