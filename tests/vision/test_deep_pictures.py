@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import elkhorn
+from elkhorn import vision
 from elkhorn.vision._pictures import open_picture
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -227,3 +228,25 @@ def test_low_bits_that_pillow_drops_are_refused_rather_than_black(write):
     assert open_picture(write(with_bits(COLOUR, 16)), "rgb").pixels.mean() > 100
     with pytest.raises(elkhorn.InvalidArgumentError, match="low bits of 16"):
         open_picture(write(with_bits(COLOUR, 12)), "rgb")
+
+
+def write_apng(path, frames):
+    with av.open(path, "w", format="apng") as output:
+        stream = output.add_stream("apng", rate=10)
+        stream.height, stream.width, _ = frames[0].shape
+        stream.pix_fmt = "rgb48be"
+        for samples in frames:
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(samples, format="rgb48le")))
+        output.mux(stream.encode(None))
+    return path
+
+
+def test_an_animation_in_the_low_bits_is_refused_and_one_that_fades_in_is_not(tmp_path):
+    def fading_in(name, white):
+        frames = [np.full((8, 8, 3), level, np.uint16) for level in (0, white // 5, white)]
+        return write_apng(tmp_path / name, frames)
+
+    with pytest.raises(elkhorn.InvalidArgumentError, match="low bits of 16"):
+        list(vision.read_video(fading_in("12.png", 0xFFF)))
+    frames = vision.read_video(fading_in("16.png", 0xFFFF))
+    assert [frame.pixels.mean() for frame in frames] == [0, 51, 255]

@@ -14,6 +14,7 @@ from ._sample_range import black_and_white, survey, to_8_bits
 Box: TypeAlias = tuple[int, int, int, int]
 _Tag = ExifTags.Base
 
+WHITE_OF_14_BITS = 64  # in the high byte of 16
 _SURVEYED_PIXELS = 1 << 18
 _HEAD_BYTES = 1 << 16
 _JPEG_2000_SIZES = b"\xff\x4f\xff\x51"  # The markers SOC and SIZ

@@ -15,14 +15,13 @@ from .._arguments import INT32_MAX, PathLike, choice
 from .._arrays import Array
 from .._errors import Error, InvalidArgumentError, _OutOfMemoryError
 from .._files import read_file
-from ._deep_pictures import Box, DeepPicture, is_cut_to_8_bits, is_deep, upright
+from ._deep_pictures import WHITE_OF_14_BITS, Box, DeepPicture, is_cut_to_8_bits, is_deep, upright
 from ._video.frames import Frame
 
 ImageSource: TypeAlias = PathLike | bytes | IO[bytes] | Image.Image | Array | Frame
 Color: TypeAlias = Literal["rgb", "bgr"]
 
 _PART_PIXELS = 1 << 18
-_WHITE_OF_14_BITS = 64  # in the high byte of 16
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -108,7 +107,7 @@ def _from_file(file: IO[bytes], name: str) -> Array:
     is_cut = is_cut_to_8_bits(image)
     image = upright(image)  # Lets go of the picture as it was stored.
     pixels = _from_image(image)
-    if is_cut and pixels.max() <= _WHITE_OF_14_BITS:
+    if is_cut and pixels.max() <= WHITE_OF_14_BITS:
         raise InvalidArgumentError(
             f"{name} has its picture in the low bits of 16, which Pillow drops in this format: "
             "save it as PNG or TIFF"

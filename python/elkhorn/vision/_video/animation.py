@@ -3,9 +3,11 @@
 import itertools
 from contextlib import suppress
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageSequence
 
 from ..._errors import InvalidArgumentError
+from .._deep_pictures import WHITE_OF_14_BITS, is_deep
 from .._pictures import open_picture
 from .frames import About, Frame
 from .reader_thread import Reading
@@ -44,9 +46,19 @@ def _stated_count(path: str) -> int | None:
     return None
 
 
+def _check_depth(path: str) -> None:
+    """Pillow composes the frames of a 16-bit colour PNG from their high bytes."""
+    with Image.open(path) as image:
+        if image.mode.startswith("RGB") and is_deep(image):
+            frames = ImageSequence.Iterator(image)
+            if all(np.asarray(each)[..., :3].max() <= WHITE_OF_14_BITS for each in frames):
+                raise ValueError("it uses only the low bits of 16: save it with 8, or as a video")
+
+
 def read(path: str) -> Reading:
     number, milliseconds, count = 0, 0.0, _stated_count(path)
     try:
+        _check_depth(path)
         with Image.open(path) as image:
             # An APNG may start with a still, for viewers that cannot animate.
             first = int(bool(image.info.get("default_image")))
