@@ -12,6 +12,7 @@ from PIL import Image
 import elkhorn
 from elkhorn import vision
 from elkhorn.vision._pictures import open_picture
+from support.videos import write_clip
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -230,23 +231,13 @@ def test_low_bits_that_pillow_drops_are_refused_rather_than_black(write):
         open_picture(write(with_bits(COLOUR, 12)), "rgb")
 
 
-def write_apng(path, frames):
-    with av.open(path, "w", format="apng") as output:
-        stream = output.add_stream("apng", rate=10)
-        stream.height, stream.width, _ = frames[0].shape
-        stream.pix_fmt = "rgb48be"
-        for samples in frames:
-            output.mux(stream.encode(av.VideoFrame.from_ndarray(samples, format="rgb48le")))
-        output.mux(stream.encode(None))
-    return path
-
-
 def test_an_animation_in_the_low_bits_is_refused_and_one_that_fades_in_is_not(tmp_path):
     def fading_in(name, white):
-        frames = [np.full((8, 8, 3), level, np.uint16) for level in (0, white // 5, white)]
-        return write_apng(tmp_path / name, frames)
+        levels = (np.full((8, 8, 3), level, np.uint16) for level in (0, white // 5, white))
+        frames = [av.VideoFrame.from_ndarray(each, "rgb48le") for each in levels]
+        return write_clip(tmp_path / name, frames, codec="apng", pix_fmt="rgb48be")
 
     with pytest.raises(elkhorn.InvalidArgumentError, match="low bits of 16"):
-        list(vision.read_video(fading_in("12.png", 0xFFF)))
-    frames = vision.read_video(fading_in("16.png", 0xFFFF))
+        list(vision.read_video(fading_in("12.apng", 0xFFF)))
+    frames = vision.read_video(fading_in("16.apng", 0xFFFF))
     assert [frame.pixels.mean() for frame in frames] == [0, 51, 255]

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import ssl
-import subprocess
 import threading
 import time
 from pathlib import Path
@@ -17,6 +16,7 @@ from elkhorn._addresses import without_secrets
 from elkhorn.cli import _run_report, main
 from support.cameras import download, mjpeg, rtsp, serving, silent
 from support.run_command import in_child, runner_in, started
+from support.server import self_signed
 from support.videos import cycle, noise, packets, played, write_clip
 from support.waiting import PATIENCE, wait_until
 
@@ -164,42 +164,50 @@ def test_a_servers_playlist_plays_its_own_segments_and_no_local_file(run):
 
 
 @pytest.fixture
-def self_signed(run):
-    """A server's TLS context, whose certificate is the file `cert`."""
+def tls(tmp_path):
+    """A server's context, whose certificate is the file `camera.pem`."""
     if not shutil.which("openssl"):
         pytest.skip("needs openssl")
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
-    subprocess.run(make.split(), check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("cert", "key")
-    return tls
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*self_signed(tmp_path, "camera"))
+    return context
 
 
 @pytest.mark.parametrize("scheme", ["https", "rtsps", "rtmps"])
-def test_an_untrusted_server_is_told_nothing(run, self_signed, scheme):
+def test_an_untrusted_server_is_told_nothing(run, tls, scheme):
     def listen(client):
         client.server.heard.append(client.rfile.read(1))
 
-    with serving(listen, self_signed) as server:
+    with serving(listen, tls) as server:
         refused = run(f"{scheme}://me:hunter2@localhost:{server.server_address[1]}/a")
     assert (refused.status, any(server.heard)) == (1, False)
     assert "certificate is not trusted" in refused.err
 
 
 @pytest.mark.parametrize("scheme", ["https", "rtsps"])
-def test_a_certificate_can_be_trusted_or_left_unchecked(run, self_signed, monkeypatch, scheme):
+def test_a_certificate_can_be_trusted_or_left_unchecked(run, tls, monkeypatch, scheme):
     if scheme == "rtsps":
         answer = rtsp(h264_pictures(), 0.01)
     else:
         answer = download(Path(write_clip("a.mkv", cycle(3))).read_bytes())
-    with serving(answer, self_signed) as server:
+    with serving(answer, tls) as server:
         address = f"{scheme}://localhost:{server.server_address[1]}/a"
         assert is_numbered_rightly(run(f"{address} --no-verify").lines)
         assert next(vision.read_video(address, verify=False)).number == 0
         with pytest.raises(OSError, match="certificate is not trusted"):
             vision.read_video(address)
-        monkeypatch.setenv("SSL_CERT_FILE", os.path.abspath("cert"))
-        assert is_numbered_rightly(run(address).lines)
+        monkeypatch.setenv("SSL_CERT_FILE", os.path.abspath("camera.pem"))
+        lines = run(address).lines
+    assert is_numbered_rightly(lines)
+    assert scheme == "rtsps" or len(lines) == 3  # A live stream may skip frames.
+
+
+def test_a_redirect_to_an_untrusted_server_is_refused(run, tls):
+    with serving(download(Path(write_clip("a.mkv", cycle(3))).read_bytes()), tls) as server:
+        moved = download(b"", f"302 Found\r\nLocation: https://{server.address}/a.mkv")
+        with serving(moved) as first:
+            assert (run(f"http://{first.address}/a").status, server.heard) == (1, [])
+            assert len(run(f"http://{first.address}/a --no-verify").lines) == 3
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ TIMEOUT_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Connection:
-    timeout: float = TIMEOUT_SECONDS
+    timeout: float
     """The longest wait, in seconds, for the stream to open or to send a frame."""
-    verify: bool = True
+    verify: bool
     """Whether a server that speaks TLS needs a trusted certificate."""
