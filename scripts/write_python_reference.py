@@ -77,12 +77,21 @@ def members_of(kind: Any) -> list[Any]:
     return sorted(public, key=lambda each: each.is_function)
 
 
+def base_names(kind: Any) -> Iterator[str]:
+    """A base that is private by its name gives way to its own bases."""
+    for base in kind.bases:
+        name = str(base).partition("[")[0]
+        if name.startswith("_"):
+            yield from base_names(next(each for each in kind.mro() if each.name == name))
+        elif name not in PRIVATE_BASES:
+            yield name
+
+
 def class_section(kind: Any) -> Iterator[str]:
     yield f"### {kind.name}"
     if kind.name in CONSTRUCTED:
         yield f"`{kind.name}({parameters(kind['__init__'])})`"
-    names = (str(base).partition("[")[0] for base in kind.bases)
-    bases = [f"`{name}`" for name in names if name not in PRIVATE_BASES]
+    bases = [f"`{name}`" for name in base_names(kind)]
     yield text(kind)
     yield f"Derives from {' and '.join(bases)}." if bases else ""
     yield "\n".join(map(item, members_of(kind)))
