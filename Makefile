@@ -37,7 +37,7 @@ $(VENV)/build.stamp: pyproject.toml
 
 $(VENV)/test.stamp: $(VENV)/build.stamp
 	scripts/install-system-packages $(TEST_PACKAGES)
-	$(BIN)/python -m pip install --quiet --group test --group wake-words
+	$(BIN)/python -m pip install --quiet --group test --group wake-words --group archives
 	touch $@
 
 $(VENV)/lint.stamp: $(VENV)/test.stamp
