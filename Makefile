@@ -25,6 +25,7 @@ test: test-c test-threads test-kernels test-python test-soak
 OLD_TENSORFLOWS := build/tensorflow-2.2.0.stamp build/tensorflow-2.1.4.stamp
 
 test-full: PYTEST_ARGS =
+test-full: build/deploy-tools.stamp
 test-full: wheel build/birdnetlib.stamp build/ultralytics.stamp build/exports.stamp \
            $(OLD_TENSORFLOWS) test test-aarch64 test-current-grpc test-linux-usb
 
@@ -128,6 +129,19 @@ test-current-grpc: build/current-grpc/env.stamp
 	    ELKHORN_REQUIRE=all python -m pip install --quiet --no-build-isolation --no-deps .
 	$(IN_CONDA) ELKHORN_TEST_INSTALLED_SERVER=1 python -m pytest --numprocesses=2 $(PYTEST_ARGS) \
 	    tests/server tests/remote tests/limits/test_server_limits.py tests/dropin/test_linking.py
+
+# The Compose file and the Kubernetes manifests of examples/serving, under those tools' own checks.
+build/deploy-tools.stamp:
+	@command -v micromamba >/dev/null || \
+	    { echo "test-deploy needs micromamba on PATH, to fetch Compose and Kubernetes" >&2; exit 1; }
+	rm -rf build/deploy-tools
+	micromamba create --quiet --yes --prefix $(abspath build/deploy-tools) --override-channels \
+	    --channel conda-forge docker-compose etcd kubernetes-client kubernetes-server
+	touch $@
+
+.PHONY: test-deploy
+test-deploy: $(VENV)/test.stamp build/deploy-tools.stamp install
+	$(BIN)/python -m pytest tests/deploy
 
 # The USB driver through a real kernel and libusb, in qemu. Only the stick is emulated.
 KERNEL_RUN := $(wildcard $(ELKHORN_TEST_DATA)/kernel/run)

@@ -21,6 +21,7 @@ LEFT_OUT = {
     r"git clone|\(cd gasket-driver|elkhorn firmware": "needs the internet",
     r"python -m elkhorn.compat yolo": "needs Ultralytics, which tests/compat runs",
     r"docker": "needs a container engine",
+    r"kubectl": "needs a cluster",
 }
 
 _STAND_INS = {
