@@ -30,6 +30,7 @@ _COMMANDS = (
     "firmware",
     "libedgetpu",
     "serve",
+    "gateway",
 )
 
 _DEVICE_ERRORS = (

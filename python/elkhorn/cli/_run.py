@@ -32,7 +32,7 @@ _VISION_OPTIONS = (
 )
 
 
-def _numbers(text: str) -> list[float]:
+def numbers(text: str) -> list[float]:
     try:
         return [float(part) for part in text.split(",")]
     except ValueError:
@@ -71,8 +71,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--head", metavar="NAME", help="the family of the outputs, where the file leaves it open")
     add("--boxes", choices=("centers", "corners"), help="how the model gives its boxes")
     add("--scores", choices=("probabilities", "logits"), help="what the model's scores are")
-    add("--mean", type=_numbers, help="the model takes (pixel - MEAN) / STD; a number, or R,G,B")
-    add("--std", type=_numbers, help="see --mean; pixels go from 0 to 255")
+    add("--mean", type=numbers, help="the model takes (pixel - MEAN) / STD; a number, or R,G,B")
+    add("--std", type=numbers, help="see --mean; pixels go from 0 to 255")
     _conventions.finish(
         parser,
         [

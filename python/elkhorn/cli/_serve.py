@@ -24,19 +24,22 @@ def _may_be_a_stick(uri: str) -> bool:
     return "usb" in kinds
 
 
-def _make_sure_of_firmware(options: list[str]) -> None:
-    """A stick that has firmware now needs it again after a replug, when no Python is left."""
-    parser = argparse.ArgumentParser(prog="elkhorn serve", add_help=False)
-    for flag, variable in ("--device", "ELKHORN_DEVICE"), ("--firmware", "ELKHORN_FIRMWARE"):
-        # A missing value is left for the server to complain of.
-        parser.add_argument(flag, nargs="?", const="", default=os.environ.get(variable, ""))
-    given, _ = parser.parse_known_args(options)
-    if not _may_be_a_stick(given.device):
+def make_sure_of_firmware(uri: str | None, path: str | None) -> None:
+    """A stick that has firmware now needs it again after a replug, when nothing can fetch it."""
+    if not _may_be_a_stick(os.environ.get("ELKHORN_DEVICE", "") if uri is None else uri):
         return
-    if given.firmware:
-        _firmware.find(given.firmware)
+    if path := os.environ.get("ELKHORN_FIRMWARE") if path is None else path:
+        _firmware.find(path)
     else:
         _firmware.fetch()
+
+
+def _device_and_firmware(options: list[str]) -> tuple[str | None, str | None]:
+    parser = argparse.ArgumentParser(prog="elkhorn serve", add_help=False)
+    for flag in ("--device", "--firmware"):
+        parser.add_argument(flag, nargs="?", const="")  # The server complains of a missing value.
+    given, _ = parser.parse_known_args(options)
+    return given.device, given.firmware
 
 
 def execute(arguments: argparse.Namespace) -> NoReturn:
@@ -45,5 +48,5 @@ def execute(arguments: argparse.Namespace) -> NoReturn:
             f"this build has no server: install {packages}, and then install elkhorn again"
         )
     if arguments.options and not {"-h", "--help"} & set(arguments.options):
-        _make_sure_of_firmware(arguments.options)
+        make_sure_of_firmware(*_device_and_firmware(arguments.options))
     _posix.replace_process(_SERVER, arguments.options)

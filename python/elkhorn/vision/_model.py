@@ -15,6 +15,7 @@ from .._opening import load
 from .._package import Package
 from .._request import Request
 from .._stream import stream
+from ._head import Selection
 from ._heads import find_head
 from ._input import ImageTensor, Placement
 from ._live import newest_outputs
@@ -121,10 +122,12 @@ class Model:
             values, place = self._prepare(open_picture(frame, color))
         return values, frame, place
 
-    def _decode(self, outputs: Outputs, place: Placement) -> Result[Any]:
+    def _decode(
+        self, outputs: Outputs, place: Placement, keep: Selection | None = None
+    ) -> Result[Any]:
         # A float model may answer with NaN or infinity, which is then never reported.
         with np.errstate(invalid="ignore", over="ignore"):
-            return self._head.decode(outputs, place, self._keep)
+            return self._head.decode(outputs, place, keep or self._keep)
 
     def __call__(self, image: ImageSource, *, color: Color = "rgb") -> Result[Any]:
         """Takes a path, a file or its bytes, a Pillow image, or a uint8 frame in `color` order."""

@@ -92,16 +92,22 @@ def _from_image(image: Image.Image) -> Array:
     return pixels
 
 
-def _from_file(file: IO[bytes], name: str) -> Array:
+def identify(file: IO[bytes], name: str, formats: list[str] | None = None) -> Image.Image:
+    """Reads only the header."""
     try:
-        image: Image.Image = Image.open(file)
+        return Image.open(file, formats=formats)
     except UnidentifiedImageError:
         if isinstance(file, io.BytesIO) and file.getvalue().startswith(_TIFF_STARTS):
             raise InvalidArgumentError(
                 f"{name} is a TIFF that is damaged, or whose samples Pillow does not read, such as "
                 "float or 32-bit colour, 64 bits, or packed 10 or 14 bits: save it with 8 or 16"
             ) from None
-        raise InvalidArgumentError(f"{name} is not a picture in a format Pillow reads") from None
+        known = f"one of the formats {', '.join(formats)}" if formats else "a format Pillow reads"
+        raise InvalidArgumentError(f"{name} is not a picture in {known}") from None
+
+
+def decode_file(file: IO[bytes], name: str, formats: list[str] | None = None) -> Array:
+    image = identify(file, name, formats)
     if is_deep(image):
         return _from_image(image)
     is_cut = is_cut_to_8_bits(image)
@@ -116,7 +122,7 @@ def _from_file(file: IO[bytes], name: str) -> Array:
 
 
 @contextmanager
-def _decoding(name: str) -> Iterator[None]:
+def decoding(name: str) -> Iterator[None]:
     """Turns a failure into an error that names the picture and the cause."""
     try:
         yield
@@ -144,17 +150,17 @@ def open_picture(source: ImageSource, color: Color) -> Picture:
             source, is_bgr = source[..., ::-1], not is_bgr
         return Picture(_from_frame(source), is_bgr)
     if isinstance(source, Image.Image):
-        with _decoding("the image"):
+        with decoding("the image"):
             return Picture(_from_image(source))
     if isinstance(source, str | os.PathLike):
-        with _decoding(name := os.fspath(source)):
-            return Picture(_from_file(io.BytesIO(read_file("image", source, INT32_MAX)), name))
+        with decoding(name := os.fspath(source)):
+            return Picture(decode_file(io.BytesIO(read_file("image", source, INT32_MAX)), name))
     if isinstance(source, bytes | bytearray):
-        with _decoding("the data"):
-            return Picture(_from_file(io.BytesIO(source), "the data"))
+        with decoding("the data"):
+            return Picture(decode_file(io.BytesIO(source), "the data"))
     if hasattr(source, "read"):
-        with _decoding("the file"):
-            return Picture(_from_file(source, "the file"))
+        with decoding("the file"):
+            return Picture(decode_file(source, "the file"))
     raise InvalidArgumentError(
         "a picture is a path, a file, a file's bytes, a Pillow image or a NumPy frame, "
         f"not {type(source).__name__}"

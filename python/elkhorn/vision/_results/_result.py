@@ -97,11 +97,14 @@ class Result(Sequence[_Item], ABC):
         self.draw().save(file, quality=90)
         return file.getvalue()
 
-    def _repr_png_(self) -> bytes:
+    def _drawn_within(self, size: tuple[int, int]) -> Image.Image:
         small = self._enlarged()
-        small.thumbnail(_NOTEBOOK_SIZE)
+        small.thumbnail(size)
+        return self._drawn(small)
+
+    def _repr_png_(self) -> bytes:
         file = io.BytesIO()
-        self._drawn(small).save(file, "PNG", compress_level=1)
+        self._drawn_within(_NOTEBOOK_SIZE).save(file, "PNG", compress_level=1)
         return file.getvalue()
 
     def __str__(self) -> str:

@@ -1,0 +1,1 @@
+"""The server behind `elkhorn gateway`: pictures in, findings out, over HTTP and ZeroMQ."""

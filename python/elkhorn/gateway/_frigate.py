@@ -1,0 +1,191 @@
+"""Frigate's ZeroMQ detector: each connection settles on a model, and then sends it frames."""
+
+import logging
+import time
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+from .._arrays import Array
+from .._request import Request
+from ..vision._input import Placement
+from ..vision._pictures import Picture, open_picture
+from . import _frigate_messages as messages
+from ._metrics import Metrics, Tracker
+from ._models import Catalogue, ServedModel
+from ._refusal import Refusal, busy, describe, too_many_waiting
+from ._router import Router
+from ._settings import MIB, Limits
+
+_log = logging.getLogger(__name__)
+
+_ROUTE = "zmq"
+# More than one, so that a detector whose model is known need not wait for another's to load.
+_UPLOAD_THREADS = 4
+
+
+@dataclass(eq=False)
+class _Detector:
+    identity: bytes
+    served: ServedModel | None = None
+    requests: set[Request] = field(default_factory=set)
+    is_connected: bool = True
+    white: float = 1
+    """In its float frames: 255 once one has passed 1. The header does not say."""
+
+    def use(self, served: ServedModel | None) -> None:
+        for model, change in ((self.served, -1), (served, 1)):
+            if model:
+                model.detectors += change
+                model.last_used = time.monotonic()
+        self.served = served
+
+
+class FrigateService:
+    """Apart from `close`, it runs on the router's thread, and never waits there."""
+
+    def __init__(self, router: Router, models: Catalogue, metrics: Metrics, limits: Limits) -> None:
+        self._router, self._models, self._metrics, self._limits = router, models, metrics, limits
+        self._detectors: dict[int, _Detector] = {}
+        self._pending = 0
+        self._uploads: dict[Future[ServedModel], int] = {}  # with their sizes
+        self._loaders = ThreadPoolExecutor(_UPLOAD_THREADS, "elkhorn-upload")
+
+    def close(self) -> None:
+        self._loaders.shutdown(wait=False, cancel_futures=True)
+
+    def is_idle(self) -> bool:
+        return not self._pending and not self._uploads
+
+    def on_disconnect(self, connection: int) -> None:
+        """Frigate disconnects when it gives up on a frame. Running it would delay the next."""
+        if detector := self._detectors.pop(connection, None):
+            detector.is_connected = False
+            detector.use(None)
+            for request in detector.requests:
+                request.cancel()
+
+    def on_message(self, connection: int, identity: bytes, frames: list[memoryview]) -> None:
+        try:
+            header = messages.read_header(frames[0])
+            if header.get("model_request") or header.get("model_data"):
+                detector, name = self._meet(connection, identity), messages.model_name(header)
+                if header.get("model_data"):
+                    self._receive_model(detector, name, messages.only_payload(frames[1:]))
+                else:
+                    self._offer_model(detector, name)
+            else:
+                self._receive_frame(connection, identity, header, frames[1:])
+        except Refusal as refusal:
+            _log.warning("refused a ZeroMQ request: %s", refusal)
+            self._metrics.count_refusal(_ROUTE, refusal.status)
+            self._router.reply(identity, messages.failure(str(refusal)))
+
+    def _meet(self, connection: int, identity: bytes) -> _Detector:
+        """A handshake ends whatever the connection had settled before."""
+        self._router.notice_disconnects()
+        self.on_disconnect(connection)
+        self._detectors[connection] = detector = _Detector(identity)
+        return detector
+
+    def _offer_model(self, detector: _Detector, name: str) -> None:
+        if served := self._models.named_by_owner(name):
+            served.require_detector()
+            self._settle(detector, name, served)
+        self._router.reply(detector.identity, messages.availability(served is not None))
+
+    def _settle(self, detector: _Detector, name: str, served: ServedModel) -> None:
+        detector.use(served)
+        _log.info("a detector that asked for %r uses the model %r", name, served.name)
+
+    def _receive_model(self, detector: _Detector, name: str, content: memoryview) -> None:
+        if len(self._uploads) >= self._limits.max_pending:
+            raise too_many_waiting(len(self._uploads))
+        if sum(self._uploads.values()) >= self._limits.max_memory_mib * MIB:
+            raise busy("the models that wait to be loaded fill the memory (--max-memory-mib)")
+        loading = self._loaders.submit(self._models.with_content, name, content)
+        self._uploads[loading] = len(content)
+        answer = partial(self._answer_upload, detector, name, loading)
+        loading.add_done_callback(lambda _: self._router.call_soon(answer))
+
+    def _answer_upload(self, detector: _Detector, name: str, loading: Future[ServedModel]) -> None:
+        del self._uploads[loading]
+        reply = messages.upload_accepted()
+        if (error := loading.exception()) is None:
+            if detector.is_connected:
+                self._settle(detector, name, loading.result())
+        elif self._models.is_device_trouble(error):
+            # Frigate never repeats a first handshake that fails. It does if its frames time out.
+            _log.warning("the model %r will be loaded when the device is back: %s", name, error)
+        else:
+            _log.warning("refused the model %r: %s", name, describe(error))
+            status = error.status if isinstance(error, Refusal) else HTTPStatus.BAD_REQUEST
+            self._metrics.count_refusal(_ROUTE, status)
+            reply = messages.failure(describe(error))
+        self._router.reply(detector.identity, reply)
+
+    def _receive_frame(
+        self, connection: int, identity: bytes, header: dict[str, Any], frames: list[memoryview]
+    ) -> None:
+        tensor = messages.read_tensor(
+            header, messages.only_payload(frames), self._limits.max_pixels
+        )
+        detector = self._detectors.get(connection)
+        served = detector.served if detector and detector.identity == identity else None
+        if not (detector and served and served.model.package.is_open):
+            # Zeros would leave the cameras blind for good. After a timeout, Frigate starts over.
+            _log.info("a detector has no model, so its frame is left to time out")
+            self._metrics.count_refusal(_ROUTE, HTTPStatus.NOT_FOUND)
+            return
+        if self._pending >= self._limits.max_pending:
+            raise too_many_waiting(self._pending)
+        if len(detector.requests) >= max(self._limits.max_pending // 4, 1):
+            raise busy("this connection has a quarter of the waiting requests (--max-pending)")
+        tracker = self._metrics.start(served.name, _ROUTE)
+        try:
+            values, place = served.model.prepare(self._picture(detector, served, tensor))
+            request = served.model.start(values, self._limits.max_run_seconds)
+        except Exception as error:
+            self._fail(detector, served, tracker, error)
+            return
+        self._pending += 1
+        detector.requests.add(request)
+        answer = partial(self._answer_frame, detector, served, tracker, place)
+        request.add_done_callback(lambda done: self._router.call_soon(partial(answer, done)))
+
+    @staticmethod
+    def _picture(detector: _Detector, served: ServedModel, tensor: Array) -> Picture:
+        if tensor.dtype.kind == "f":
+            detector.white = 255 if tensor.max() > 1 else detector.white
+            tensor = messages.to_pixels(tensor, detector.white)
+        # Frigate has put the channels in the order that its configuration gives for the model.
+        return open_picture(tensor, "bgr" if served.model.takes_bgr else "rgb")
+
+    def _answer_frame(
+        self,
+        detector: _Detector,
+        served: ServedModel,
+        tracker: Tracker,
+        place: Placement,
+        request: Request,
+    ) -> None:
+        self._pending -= 1
+        detector.requests.remove(request)
+        try:
+            rows = messages.detection_rows(served.model.finish(request, place, None))
+        except CancelledError as error:
+            tracker.end(error)
+        except Exception as error:
+            self._fail(detector, served, tracker, error)
+        else:
+            self._router.reply(detector.identity, rows)
+            tracker.end(None)
+
+    def _fail(
+        self, detector: _Detector, served: ServedModel, tracker: Tracker, error: Exception
+    ) -> None:
+        _log.warning("a frame for %r got no detections: %s", served.name, describe(error))
+        tracker.end(error)
+        self._router.reply(detector.identity, messages.NO_DETECTIONS)

@@ -1,0 +1,48 @@
+"""Decodes the picture files that clients send."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image
+
+from .._errors import InvalidArgumentError
+from ..vision._pictures import Picture, decode_file, decoding, identify
+from ._refusal import invalid, too_large
+
+# Pillow's other decoders get little use, and one of them starts Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
+_BOMBS = (Image.DecompressionBombError, Image.DecompressionBombWarning)
+_NAME = "the image"
+
+
+class PictureReader:
+    """It sets Pillow's own limit, for the whole process, which also covers frames and tiles."""
+
+    def __init__(self, max_pixels: int) -> None:
+        Image.init()
+        self._formats = [name for name in _FORMATS if name in Image.OPEN]
+        Image.MAX_IMAGE_PIXELS = self._max_pixels = max_pixels
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # such as of a camera's damaged EXIF
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
+
+    def count_pixels(self, file: bytes) -> int:
+        with self._refusing():
+            image = identify(io.BytesIO(file), _NAME, self._formats)
+        return image.width * image.height
+
+    def decode(self, file: bytes) -> Picture:
+        with self._refusing():
+            return Picture(decode_file(io.BytesIO(file), _NAME, self._formats))
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            with decoding(_NAME):
+                yield
+        except InvalidArgumentError as error:
+            if isinstance(error.__context__, _BOMBS):
+                why = f"{_NAME} has more than {self._max_pixels} pixels (--max-pixels)"
+                raise too_large(why) from None
+            raise invalid(str(error)) from None
