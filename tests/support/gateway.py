@@ -63,7 +63,8 @@ class Gateway(Server):
 
     def _read_line(self):
         is_ready = select.select([self.process.stdout], [], [], 2 * PATIENCE)[0]
-        assert is_ready and (line := self.process.stdout.readline()), self.log
+        line = is_ready and self.process.stdout.readline()
+        assert line, self.log
         return json.loads(line)
 
     def control(self, statement, uri="sim:0"):

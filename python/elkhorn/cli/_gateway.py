@@ -17,7 +17,7 @@ from elkhorn.gateway import _addresses
 from elkhorn.gateway._settings import Limits, Settings
 
 from . import _conventions, _gateway_models, _terminal
-from ._gateway_log import start_logging
+from ._gateway_log import logging_to_stderr
 from ._serve import make_sure_of_firmware
 
 _DEFAULT_HTTP = "127.0.0.1:32168"
@@ -166,6 +166,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise elkhorn.UnsupportedError(
             f"the gateway needs {error.name}: pip install 'elkhorn[gateway]'"
         ) from None
-    start_logging()
-    serve(settings, http, zmq, partial(_open_device, arguments), partial(_announce, arguments.json))
+    open_device, announce = partial(_open_device, arguments), partial(_announce, arguments.json)
+    with logging_to_stderr():
+        serve(settings, http, zmq, open_device, announce)
     return _conventions.OK

@@ -73,9 +73,10 @@ class Catalogue:
         return None if self._settings.allow_upload else self._by_name.get(name)
 
     def with_content(self, name: str, content: memoryview) -> ServedModel:
-        """The model that has these bytes, which is loaded if there is none. It can take seconds."""
+        """The detector that has these bytes, which is loaded if need be. It can take seconds."""
         digest = hashlib.sha256(content).digest()
         if known := self._with_digest(digest):
+            known.require_detector()
             return known
         if not self._settings.allow_upload:
             raise forbidden("no --model is the same file, and there is no --allow-upload")

@@ -111,7 +111,7 @@ def serve(
         router = stack.enter_context(closing(Router(zmq, most_frame_bytes)))
         device = open_device()
         stack.callback(device.close, cancel=True)
-        device.on_thermal = lambda _: _log.warning("%s is too hot", device.uri)
+        device.on_thermal = lambda _: _log.warning("%s warns that it is hot", device.uri)
         readings = Readings(device)
         metrics = Metrics(readings)
         models = Catalogue(device, settings, metrics)
