@@ -264,6 +264,7 @@ bench: $(VENV)/test.stamp install
 	$(BIN)/python benchmarks/switching.py
 	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/remote.py
+	$(BIN)/python benchmarks/gateway.py
 	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/vision.py
 	$(BIN)/python benchmarks/pools.py

@@ -131,7 +131,7 @@ def test_a_browsers_request_cannot_pass_for_the_oldest_zeromq_protocol(unlocked)
     with socket.create_connection((host, int(port)), PATIENCE) as raw:
         raw.sendall(b"PN".ljust(81, b"a") + framed(b"", True) + framed(handshake, False))
         with suppress(ConnectionResetError):
-            assert b"model_available" not in raw.makefile("rb").read(40)
+            assert b"model_available" not in raw.makefile("rb").read()
 
 
 def test_a_name_stays_text_in_the_metrics_and_the_log(unlocked):
@@ -142,6 +142,6 @@ def test_a_name_stays_text_in_the_metrics_and_the_log(unlocked):
     wait_until(lambda: unlocked.metric("elkhorn_requests_total", model=shown) == 1)
     assert "elkhorn_forged" not in {each.name for each in unlocked.samples()}
     unlocked.post("/v1/run/%0Aforged%1B%5B2J", data=RED)
-    wait_until(lambda: unlocked.logged("elkhorn_forged") and unlocked.logged("no model named"))
+    wait_until(lambda: unlocked.logged("elkhorn_forged") and unlocked.logged("nforged"))
     assert all(line.startswith("elkhorn: ") for line in unlocked.log.splitlines())
     assert "\x1b" not in unlocked.log

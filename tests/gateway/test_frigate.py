@@ -90,7 +90,7 @@ def test_a_frame_with_no_handshake_gets_no_reply(gateway, frigate):
 
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [(b"not a model", "TensorFlow Lite|tflite"), (brightest_channel(), "finds no objects")],
+    [(b"not a model", "text, not a model"), (brightest_channel(), "finds no objects")],
     ids=["junk", "classifier"],
 )
 def test_a_file_that_is_no_detector_is_refused_and_logged(gateway, content, reason):
