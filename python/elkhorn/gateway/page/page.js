@@ -41,7 +41,7 @@ function setKey(value) {
 // Returns the reply's JSON. A refusal throws an error that has the HTTP `status`.
 async function ask(path, timeout, { signal, ...options } = {}) {
   const deadline = AbortSignal.timeout(timeout);
-  // A header holds bytes, so the key goes as UTF-8.
+  // fetch() throws on a header beyond Latin-1, and a mistyped key should get a refusal instead.
   const bytes = String.fromCharCode(...new TextEncoder().encode(key));
   let response;
   try {
@@ -140,7 +140,7 @@ function showModels(models) {
     const about = [model.task, model.head, size, `on ${model.device}`, model.uploaded && "uploaded"];
     showFields(card, {
       name: model.name,
-      role: index === 0 ? "Default" : "",
+      role: index === 0 && !model.uploaded ? "Default" : "",
       about: about.filter(Boolean).join(" · "),
       requests: count(model.requests),
       failures: count(model.failures),
