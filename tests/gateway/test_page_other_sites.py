@@ -120,5 +120,6 @@ def test_a_rebound_name_is_refused(tab, gateway, folder):
 
 def test_a_name_that_the_owner_allows_is_served(tab, folder):
     with Gateway(*model_options(folder, {"cats": detector()}), "--allow-host", REBOUND) as gateway:
+        before = inferences(gateway)
         assert as_rebound(tab, gateway, folder) == {200}
-        assert inferences(gateway) == len(RUNNING_PATHS)
+        assert inferences(gateway) == before + len(RUNNING_PATHS)

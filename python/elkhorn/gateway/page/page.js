@@ -255,7 +255,8 @@ async function draw() {
     if (signal.aborted) return;
     const { lines, width, height, milliseconds } = reply;
     const found = `${lines.length || "No"} finding${lines.length === 1 ? "" : "s"}`;
-    const summary = `${found} in ${picture.name} (${width} × ${height}), ${milliseconds.toFixed(1)} ms`;
+    const size = `${width}\u00a0×\u00a0${height}`;
+    const summary = `${found} in ${picture.name} (${size}), ${milliseconds.toFixed(1)}\u00a0ms`;
     showResult({ source: reply.picture, summary, lines });
   } catch (error) {
     if (!signal.aborted) showResult({ refusal: `${picture.name}: ${error.message}` });
