@@ -20,6 +20,7 @@ LEFT_OUT = {
     r"make|cmake|cc|pip|python3 -m venv": "builds or installs, which CI and tests/packages do",
     r"git clone|\(cd gasket-driver|elkhorn firmware": "needs the internet",
     r"python -m elkhorn.compat yolo": "needs Ultralytics, which tests/compat runs",
+    r"ray|python examples/archive.py": "needs a Ray cluster, which tests/archives starts",
     r"docker": "needs a container engine",
     r"kubectl": "needs a cluster",
 }

@@ -1,5 +1,7 @@
 """Classification, detection, segmentation and pose, from a photo or a camera to an answer."""
 
+from ._batches import BatchModel
+from ._folders import find_pictures
 from ._labels import LabelWarning, read_labels
 from ._model import Model
 from ._results import (
@@ -26,6 +28,7 @@ from ._video.frames import Frame
 from ._video.reading import read_video
 
 __all__ = [
+    "BatchModel",
     "Body",
     "Box",
     "Category",
@@ -48,6 +51,7 @@ __all__ = [
     "Segmentation",
     "classify",
     "detect",
+    "find_pictures",
     "pose",
     "read_labels",
     "read_video",
