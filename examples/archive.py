@@ -1,6 +1,7 @@
 """Runs a model over every picture in a folder, on a Ray cluster, and writes a Parquet row for each.
 
 pip install 'elkhorn[ray]'
+ray get-auth-token --generate
 ray start --head --disable-usage-stats --resources '{"coral": 1}'
 python archive.py ssd_edgetpu.tflite /mnt/traps found --labels coco.txt --corals 1
 python archive.py ssd.tflite /mnt/traps found-on-cpu --cpu-shares 8
