@@ -178,13 +178,14 @@ def test_a_cpu_share_has_only_its_threads(options, threads):
 
 @pytest.fixture
 def coral(tmp_path, folder, monkeypatch):
-    """A simulator, and a model on it."""
+    """A simulator, and a model that shares it despite asking for other threads."""
     (tmp_path / "m.tflite").write_bytes(PLAIN)
     (tmp_path / "m_edgetpu.tflite").write_bytes(compile_twin(PLAIN))
     monkeypatch.setenv("ELKHORN_TWINS", str(tmp_path))
     options = {"folder": folder, "labels": pictures.COLOURS, "threads": 2}
     with (
-        Simulator() as sim,
+        elkhorn.open("sim:78", threads=1) as device,
+        Simulator(device) as sim,
         vision.BatchModel(tmp_path / "m_edgetpu.tflite", device=sim.uri, **options) as model,
     ):
         yield sim, model

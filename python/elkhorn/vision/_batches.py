@@ -44,6 +44,18 @@ def _retried(action: Callable[[], _Value], *errors: type[Error]) -> _Value:
     return action()
 
 
+def _open_for(model: bytes, uri: Any, threads: int) -> Device:
+    """The device that `elkhorn.load` would choose, with no more threads than its share."""
+    uri = uri or os.environ.get("ELKHORN_DEVICE")
+    if not uri and _core.is_compiled(model):
+        return _opening.with_firmware(
+            lambda: _opening.open_without_download(None, need_accelerator=True, threads=threads)
+        )
+    # An Edge TPU that this process has open already keeps the threads that it has.
+    is_shared = uri != "cpu" and any(uri == each.uri for each in _opening.opened_devices())
+    return _opening.open(uri or "cpu", threads=None if is_shared else threads)
+
+
 def _column(batch: Any, name: str) -> list[Any] | None:
     """Of an Arrow table, a pandas frame or a dict of arrays."""
     if name not in getattr(batch, "column_names", batch):
@@ -100,11 +112,9 @@ class BatchModel:
         from tempfile import NamedTemporaryFile
 
         content = model_bytes(source)
-        device = options.get("device") or os.environ.get("ELKHORN_DEVICE") or None
-        if device is None and not _core.is_compiled(content):
-            device = "cpu"
-        if device is not None and not isinstance(device, Device):
-            device = self._resources.enter_context(_opening.open(device, threads=threads))
+        device = options.get("device")
+        if not isinstance(device, Device):
+            device = self._resources.enter_context(_open_for(content, device, threads))
         options = options | {"device": device}
         with ExitStack() as files:
             if isinstance(options.get("labels"), bytes):
