@@ -9,7 +9,7 @@ export ELKHORN_TEST_DATA ?= $(abspath ../shared)
 LIBRARY_PACKAGES := libc6-dev libusb-1.0-0-dev libsodium-dev libgrpc-dev libprotobuf-c-dev
 BUILD_PACKAGES := gcc g++ pkg-config python3-dev python3-venv protobuf-c-compiler \
                   protobuf-compiler $(LIBRARY_PACKAGES)
-TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light openssl iproute2 \
+TEST_PACKAGES := git libsimde-dev flatbuffers-compiler minisign nginx-light openssl curl iproute2 \
                  gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user chromium
 
 WERROR := $(if $(CI),ON,OFF)

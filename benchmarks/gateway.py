@@ -41,7 +41,7 @@ Client = Callable[[], object]
 
 def write_models(folder: Path) -> None:
     """Their twins cost next to nothing, so that an inference takes the simulator's time."""
-    grid = yolo_outputs.cells(SIDE)
+    grid = yolo_outputs.cells((SIDE, SIDE))
     boxes = yolo_outputs.as_centers(yolo_outputs.corner_boxes(grid)) / SIDE
     table = yolo_outputs.table(boxes, yolo_outputs.class_scores(grid, 80, 3))
     yolo = answering(yolo_outputs.quantized(table), takes=FRAME.shape)

@@ -57,7 +57,7 @@ def _models():
 
 def furnish(folder):
     """Each `m_edgetpu.tflite` is for `sim`, and has its twin beside it and in `models`."""
-    for name in ("models", "photos"):
+    for name in ("models", "photos", "config"):
         (folder / name).mkdir()
     for name, plain in _models().items():
         for place in (folder, folder / "models"):

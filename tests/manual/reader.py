@@ -6,15 +6,17 @@ import re
 import shlex
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import elkhorn
 from manual.desk import VARIABLES
 from manual.pages import blocks
+from support.gateway import Gateway
 from support.server import Server
 
 # A shell command must be among those that are run, or have its reason here.
-RUN = r"elkhorn|python|pytest|minisign|openssl|umask|export"
+RUN = r"elkhorn|python|pytest|minisign|openssl|umask|export|curl"
 LEFT_OUT = {
     r"sudo|echo .*\| sudo": "needs root",
     r"make|cmake|cc|pip|python3 -m venv": "builds or installs, which CI and tests/packages do",
@@ -30,10 +32,11 @@ _STAND_INS = {
     r'("|--device |ELKHORN_DEVICE=)pool(?=[" ])': r"\1pool:sim:0+sim:1",
     r"\busb:(?=\d)": "sim:",
     r"\bpci:(?=\d)": "sim:1",
-    r"--listen \S+": "",
+    r"--listen \S+|--http \S+": "",
     r"minisign -G": "minisign -G -W",  # Asks for no password.
 }
 _SERVER = re.compile(r"[\w.-]+:8001")
+_GATEWAY = re.compile(r"[\w.-]+:32168")
 _COMMAND = re.compile(r"^[^#\n](?:.*<<'EOF'(?s:.*?)\nEOF|.*(?:(?<=\\)\n.*)*)$", re.MULTILINE)
 _SECONDS = 100
 
@@ -49,7 +52,7 @@ def _succeed(*command):
 class _Reader:
     def __init__(self, page, servers):
         self._page, self._servers = page, servers
-        self._address = None
+        self._address = self._gateway = None
         self._variables = {}
         exec(VARIABLES, self._variables)
 
@@ -57,11 +60,18 @@ class _Reader:
         server = Server(*arguments, device="sim", env={"ELKHORN_TWINS": os.getcwd()})
         self._address = self._servers.enter_context(server).address
 
+    def _start_gateway(self, *arguments):
+        twins = {"ELKHORN_TWINS": os.getcwd()}
+        if self._gateway:
+            self._gateway.stop()
+        self._gateway = self._servers.enter_context(Gateway(*arguments, device="sim", env=twins))
+
     def _connected(self, text):
         """With the page's last server, or else a plain one, at every address."""
         if _SERVER.search(text) and not self._address:
             self._serve("--model", "birds=birds_edgetpu.tflite", "--allow-upload")
         text = _SERVER.sub(lambda _: self._address, text)
+        text = _GATEWAY.sub(lambda _: self._gateway.address, text)
         assert not re.search(r"grpcs?://(?!127\.0\.0\.1:)", text), "write servers as HOST:8001"
         return text
 
@@ -77,10 +87,13 @@ class _Reader:
         commands = [each for each in _COMMAND.findall(text) if not _is(each, "|".join(LEFT_OUT))]
         for command in commands:
             assert _is(command, RUN), f"{self._page}:{line}: add {command!r} to RUN or LEFT_OUT"
-        for serves, group in itertools.groupby(commands, lambda each: _is(each, "elkhorn serve")):
+        starters = {"serve": self._serve, "gateway": self._start_gateway}
+        is_server = partial(_is, programs="elkhorn (serve|gateway)")
+        for serves, group in itertools.groupby(commands, is_server):
             if serves:
                 for command in group:
-                    self._serve(*shlex.split(command.replace("\\\n", ""), comments=True)[2:])
+                    _, kind, *arguments = shlex.split(command.replace("\\\n", ""), comments=True)
+                    starters[kind](*arguments)
             else:
                 _succeed("bash", "-exo", "pipefail", "-c", self._connected("\n".join(group)))
 

@@ -20,6 +20,7 @@ def run_examples(page, folder):
         ELKHORN_DEVICE="sim",
         ELKHORN_TWINS=str(folder),
         ELKHORN_FIRMWARE=str(folder / "firmware.bin"),
+        no_proxy="*",
         PYTHONPATH=str(ROOT / "tests"),
         PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     )
