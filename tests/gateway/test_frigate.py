@@ -72,6 +72,13 @@ def test_detectors_with_different_files_under_one_name_each_get_their_own(gatewa
     ]
 
 
+def test_an_upload_cannot_take_a_name_on_the_http_api(gateway):
+    with Frigate(gateway.endpoint, colour_detector(40), "licence-plate"):
+        assert (
+            gateway.detect(b"P6 1 1 255 abc", "/v1/vision/custom/licence-plate").status_code == 404
+        )
+
+
 def test_a_file_that_is_known_is_not_loaded_again(gateway, frigate):
     loads = gateway.metric("elkhorn_model_uploads_total")
     with Frigate(gateway.endpoint, colour_detector(), "renamed.tflite") as second:

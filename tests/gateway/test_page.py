@@ -74,7 +74,7 @@ def test_a_dropped_picture_is_drawn_with_no_outside_request_or_complaint(tab, ga
     assert not painted[100, 100:220].any()
 
     paths = {url.removeprefix(gateway.url) for url in tab.urls if not url.startswith("data:")}
-    assert paths == {"/", "/page/page.css", "/page/page.js", "/page/status", "/page/draw/cats"}
+    assert paths == {"/", "/page/page.css", "/page/page.js", "/page/status", "/page/draw"}
     assert tab.complaints == []
 
 
@@ -115,7 +115,7 @@ def test_the_keyboard_chooses_a_picture_a_threshold_and_a_model(tab, gateway, pi
 
 def test_a_late_reply_does_not_replace_a_newer_one(tab, gateway, picture):
     held, ended = [], []
-    tab.page.route("**/page/draw/cats", lambda route: held.append(route))
+    tab.page.route("**/page/draw?model=cats*", lambda route: held.append(route))
     for event in ("requestfinished", "requestfailed"):
         tab.page.on(event, lambda request: ended.append(request.url))
     tab.open(gateway.url)
@@ -125,9 +125,9 @@ def test_a_late_reply_does_not_replace_a_newer_one(tab, gateway, picture):
     expect(tab["#findings li"]).to_have_text([DOG])
 
     (late,) = held
-    late.fulfill(json=gateway.post("/page/draw/cats", data=picture.read_bytes()).json())
+    late.fulfill(json=gateway.post("/page/draw?model=cats", data=picture.read_bytes()).json())
     tab.wait_for_poll()
-    assert f"{gateway.url}/page/draw/cats" in ended
+    assert f"{gateway.url}/page/draw?model=cats&threshold=" in ended
     assert tab["#findings li"].all_inner_texts() == [DOG]
     assert tab["#refusal"].inner_text() == ""
 
@@ -247,7 +247,7 @@ def test_a_pool_shows_each_members_health(tab, on_sim):
 
 
 def test_a_picture_waits_for_frigates_upload(tab, picture):
-    name = f"{MARKUP}</b>/model.tflite"
+    name = f"{MARKUP}</b>/model.tflite/"
     with Gateway("--allow-upload") as gateway:
         tab.open(gateway.url)
         expect(tab.page.get_by_text("No model yet")).to_be_visible()

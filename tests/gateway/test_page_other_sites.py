@@ -11,7 +11,7 @@ from support.browser import OTHER_SITE, REBOUND, chromium
 from support.gateway import Gateway
 from support.gateway_page import Tab, detector, grey_picture, model_options
 
-RUNNING_PATHS = ("/v1/vision/detection", "/v1/vision/custom/cats", "/v1/run", "/page/draw/cats")
+RUNNING_PATHS = ("/v1/vision/detection", "/v1/vision/custom/cats", "/v1/run", "/page/draw")
 FORM = """<!doctype html><meta name="referrer" content="{}">
 <form method="post" enctype="multipart/form-data"><input type="file" name="image"></form>"""
 POST = """async (form, [url, mode]) =>

@@ -30,7 +30,8 @@ def _is_address(host: str) -> bool:
 class Access:
     def __init__(self, settings: Settings, is_loopback_only: bool) -> None:
         self._key = settings.key and settings.key.encode()
-        self._allowed_hosts = {_host_name(each) for each in settings.allowed_hosts}
+        self._proxies = {each.lower() for each in settings.allowed_hosts}
+        self._allowed_hosts = set(map(_host_name, self._proxies))
         self._is_loopback_only = is_loopback_only
 
     def has_key(self, request: Request) -> bool:
@@ -52,9 +53,9 @@ class Access:
     def refuse_other_sites(self, request: Request) -> None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         if origin is not None:
-            authority = origin.partition("://")[2]
-            is_own = authority and authority.lower() == host.lower()
-            if not is_own and _host_name(authority) not in self._allowed_hosts:
+            # With its port, since another program's pages may have the same name.
+            authority = origin.partition("://")[2].lower()
+            if not authority or authority not in (host.lower(), *self._proxies):
                 raise forbidden(f"a page from {origin!r:.200} may not use this gateway")
         # A browser gives every POST an origin, so this is a program, whichever name it has used.
         is_program = request.method == "POST" and origin is None and not self._is_loopback_only

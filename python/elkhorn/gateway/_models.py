@@ -50,11 +50,12 @@ class Catalogue:
     def models(self) -> list[ServedModel]:
         return list(self._by_name.copy().values())
 
-    def find(self, name: str | None) -> ServedModel:
+    def find(self, name: str | None, *, or_upload: bool = False) -> ServedModel:
         """With no name, the first of the command line."""
         if name is None and not self._settings.models:
             raise Refusal(HTTPStatus.NOT_FOUND, "there is no default model: give one with --model")
-        if served := self._by_name.get(self._settings.models[0].name if name is None else name):
+        served = self._by_name.get(self._settings.models[0].name if name is None else name)
+        if served and (served.spec or or_upload):
             return served
         raise Refusal(HTTPStatus.NOT_FOUND, f"there is no model named {name!r:.200}")
 

@@ -22,7 +22,7 @@ _DEEPSTACK_THRESHOLD = 0.4
 _Fields = Mapping[str, bytes]
 
 
-def _fraction(fields: _Fields, name: str) -> float | None:
+def _threshold(fields: _Fields, name: str = "threshold") -> float | None:
     """.NET's clients write a decimal comma in some countries."""
     if not (text := fields.get(name, b"").strip()):
         return None
@@ -50,7 +50,7 @@ class PictureRoutes:
             Route("/v1/vision/custom/{name:path}", self._detect, methods=["POST"]),
             Route("/v1/run", self._run, methods=["POST"]),
             Route("/v1/run/{name:path}", self._run, methods=["POST"]),
-            Route("/page/draw/{name:path}", self._run, methods=["POST"]),
+            Route("/page/draw", self._draw, methods=["POST"]),
         ]
 
     @asynccontextmanager
@@ -76,17 +76,21 @@ class PictureRoutes:
         async with self._fields(request, MULTIPART, URLENCODED) as fields:
             served = self._models.find(request.path_params.get("name"))
             served.require_detector()
-            if (threshold := _fraction(fields, "min_confidence")) is None:
+            if (threshold := _threshold(fields, "min_confidence")) is None:
                 options = served.spec.options if served.spec else {}
                 threshold = options.get("threshold", _DEEPSTACK_THRESHOLD)
             job = Job(served, _picture_file(fields), threshold, _findings.as_predictions)
             return json_reply(await self._workers.run(request, job))
 
     async def _run(self, request: Request) -> Response:
-        is_for_page = request.scope["path"].startswith("/page/")
-        render = _findings.as_drawing if is_for_page else _findings.as_list
         # `curl --data-binary` calls any body a URL-encoded form.
         async with self._fields(request, MULTIPART) as fields:
             served = self._models.find(request.path_params.get("name"))
-            job = Job(served, _picture_file(fields), _fraction(fields, "threshold"), render)
+            job = Job(served, _picture_file(fields), _threshold(fields), _findings.as_list)
+            return json_reply(await self._workers.run(request, job))
+
+    async def _draw(self, request: Request) -> Response:
+        async with self._fields(request, MULTIPART) as fields:
+            served = self._models.find(request.query_params.get("model"), or_upload=True)
+            job = Job(served, _picture_file(fields), _threshold(fields), _findings.as_drawing)
             return json_reply(await self._workers.run(request, job))

@@ -248,8 +248,7 @@ async function draw() {
   $("drop").setAttribute("aria-busy", "true");
   setText($("refusal"), "");
   setText($("summary"), `Running ${model} on ${picture.name}…`);
-  const query = threshold.value && `?threshold=${threshold.valueAsNumber}`;
-  const path = `page/draw/${encodeURIComponent(model)}${query}`;
+  const path = `page/draw?${new URLSearchParams({ model, threshold: threshold.value })}`;
   try {
     const reply = await ask(path, DRAW_TIMEOUT_MS, { method: "POST", body: picture, signal });
     if (signal.aborted) return;
