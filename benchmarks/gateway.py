@@ -33,7 +33,7 @@ from support.vision_models import answering
 SIDE, COMPUTE, CLIENTS, ROUNDS, ROUND_SECONDS = 320, 0.008, 4, 7, 1.0
 SSD = SHARED / "models/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"
 DROP_IN = Path(elkhorn.__file__).parent / "lib/libedgetpu.so.1.0"
-PHOTO = Image.open(SHARED / "images/grace_hopper.bmp")
+PHOTO = Image.open(SHARED / "images/cat.bmp")
 FRAME = np.asarray(PHOTO.resize((SIDE, SIDE)))[None]
 
 Client = Callable[[], object]

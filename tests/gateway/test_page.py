@@ -73,7 +73,7 @@ def test_a_dropped_picture_is_drawn_with_no_outside_request_or_complaint(tab, ga
     assert np.flatnonzero(painted[:, 220])[[0, -1]] == pytest.approx([50, 150], abs=4)
     assert not painted[100, 100:220].any()
 
-    paths = {url.removeprefix(gateway.url) for url in tab.urls if not url.startswith("data:")}
+    paths = {url.removeprefix(gateway.url).split("?")[0] for url in tab.urls if url[:5] != "data:"}
     assert paths == {"/", "/page/page.css", "/page/page.js", "/page/status", "/page/draw"}
     assert tab.complaints == []
 

@@ -150,9 +150,24 @@ static elk_status resize_sliver(const elk_kernels *kernels, const elk_image *sou
     return status;
 }
 
+static void store_unblended(const elk_kernels *kernels, const elk_image *source,
+                            const elk_image *target, const elk_image_options *options)
+{
+    const elk_pixel_store store = elk_pixel_store_of(kernels, options);
+    for (size_t y = 0; y < target->height; y++)
+        elk_store_pixels(&store, source->pixels + y * source->row_bytes, target->width,
+                         target->pixels + y * target->row_bytes);
+    if (options->frame_copy) memcpy(options->frame_copy, options->frame, options->frame_bytes);
+}
+
 elk_status elk_resize_with(const elk_kernels *kernels, const elk_image *source,
                            const elk_image *target, const elk_image_options *options)
 {
+    if (source->width == target->width && source->height == target->height &&
+        !options->swap_red_blue) {
+        store_unblended(kernels, source, target, options);
+        return ELK_OK;
+    }
     const bool is_sliver = source->width / 2 > target->width && source->height < target->height / 2;
     return (is_sliver ? resize_sliver : resize_at_once)(kernels, source, target, options);
 }

@@ -2,6 +2,7 @@
 
 import json
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from .._arrays import Array
 from ..vision import Result
 from ._refusal import invalid, too_large
 
+_ROW = struct.Struct("<6f")
 MOST_DETECTIONS = 20
-NO_DETECTIONS = bytes(MOST_DETECTIONS * 6 * 4)
+NO_DETECTIONS = bytes(MOST_DETECTIONS * _ROW.size)
 
 _MOST_HEADER_BYTES = 1 << 14
 _LONGEST_NAME = 255
@@ -78,12 +80,12 @@ def to_pixels(values: Array, white: float) -> Array:
 def detection_rows(found: Result[Any]) -> bytes:
     """The ids are the model's own, as with Frigate's other detectors: it has its own label map."""
     width, height = found.size
-    rows = np.zeros((MOST_DETECTIONS, 6), "<f4")
-    for row, item in zip(rows, found, strict=False):
+    rows = []
+    for item in found[:MOST_DETECTIONS]:
         left, top, right, bottom = item.box
-        row[:] = item.id, item.score, top / height, left / width, bottom / height, right / width
-    rows[:, 2:].clip(0, 1, out=rows[:, 2:])
-    return rows.tobytes()
+        box = top / height, left / width, bottom / height, right / width
+        rows.append(_ROW.pack(item.id, item.score, *box))
+    return b"".join(rows).ljust(len(NO_DETECTIONS), b"\0")
 
 
 def availability(is_ready: bool) -> bytes:

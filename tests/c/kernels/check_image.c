@@ -77,6 +77,8 @@ void check_image(harness *h)
         const size_t old_height = i % 5 ? pick(h, 1, 40) : height * pick(h, 1, 4);
         check_resizing(h, sized(old_width, old_height), sized(width, height), NULL);
     }
+    for (size_t width = 1; width < 70; width++)
+        check_resizing(h, sized(width, 3), sized(width, 3), NULL);
     /* More old pixels than there are steps of weight. */
     check_resizing(h, sized(30, 700), sized(3, 2), NULL);
     check_resizing(h, sized(40000, 2), sized(2, 2), NULL);
