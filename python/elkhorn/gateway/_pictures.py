@@ -14,11 +14,12 @@ from ._refusal import invalid, too_large
 # Pillow's other decoders get little use, and one of them starts Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
 _BOMBS = (Image.DecompressionBombError, Image.DecompressionBombWarning)
+_SPARE_BLOCKS = 4  # of up to 16 MiB each
 _NAME = "the image"
 
 
 class PictureReader:
-    """It sets Pillow's own limit, for the whole process, which also covers frames and tiles."""
+    """It sets Pillow up for the whole process. Pillow's own limit also covers frames and tiles."""
 
     def __init__(self, max_pixels: int) -> None:
         Image.init()
@@ -26,6 +27,8 @@ class PictureReader:
         Image.MAX_IMAGE_PIXELS = self._max_pixels = max_pixels
         warnings.filterwarnings("ignore", module=r"PIL\.")  # such as of a camera's damaged EXIF
         warnings.simplefilter("error", Image.DecompressionBombWarning)
+        # Faulting in fresh memory for each picture costs more than decoding it.
+        Image.core.set_blocks_max(_SPARE_BLOCKS)  # type: ignore[attr-defined]
 
     def count_pixels(self, file: bytes) -> int:
         with self._refusing():
