@@ -26,6 +26,23 @@ def restore_ignored_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
+def prepare_to_serve() -> None:
+    """Allows all the open files that the process may have, and suits glibc's heap to pictures."""
+    import ctypes
+    import resource
+
+    with suppress(ValueError, OSError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        # Faulting in fresh memory for each picture costs more than decoding it.
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 64 << 20)
+        # With a heap for each thread, each would keep the memory of its largest picture.
+        mallopt(arena_max, 1)
+
+
 def is_descriptor_folder(folder: bytes) -> bool:
     """Whether the names in this resolved path stand for open files, as /dev/stdout does."""
     return folder.startswith(b"/proc/") or folder == b"/dev/fd"

@@ -17,13 +17,13 @@ from support.vision_models import flat
 from support.waiting import PATIENCE, wait_until
 
 RED = encoded(flat((255, 0, 0)))
-BEARER = {"Authorization": "Bearer open sesame"}
+BEARER = {"Authorization": "Bearer open+sesame/="}
 
 
 @pytest.fixture(scope="module")
 def locked(on_cpu, tmp_path_factory):
     token = tmp_path_factory.mktemp("secrets") / "token"
-    token.write_bytes(b"\xef\xbb\xbfopen sesame\r\n")
+    token.write_bytes(b"\xef\xbb\xbfopen+sesame/=\r\n")
     with on_cpu("--token-file", token, env={"ELKHORN_TOKEN": "the file wins"}) as gateway:
         yield gateway
 
@@ -36,8 +36,8 @@ def unlocked(on_cpu):
 
 def test_deepstacks_client_sends_the_key_in_the_form(locked, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
-    assert len(DeepstackObject(*locked.socket_address, api_key="open sesame").detect(RED)) == 1
-    for wrong in ("", "open", "open sesame!", "öpen", "the file wins"):
+    assert len(DeepstackObject(*locked.socket_address, api_key="open+sesame/=").detect(RED)) == 1
+    for wrong in ("", "open", "open+sesame/=!", "öpen", "the file wins"):
         with pytest.raises(DeepstackException, match="401"):
             DeepstackObject(*locked.socket_address, api_key=wrong).detect(RED)
 
@@ -57,9 +57,13 @@ def test_deepstacks_client_sends_the_key_in_the_form(locked, monkeypatch):
 def test_every_route_with_data_needs_the_key(locked, route):
     method, path = route.split()
     for body in ({"data": RED}, {"files": {"image": RED}}):
-        assert locked.request(method, f"{path}?api_key=open sesame", **body).status_code == 401
+        assert locked.request(method, f"{path}?api_key=open+sesame/=", **body).status_code == 401
         assert locked.request(method, path, headers=BEARER, **body).status_code == 200
     assert "sesame" not in locked.log
+
+
+def test_the_key_may_come_in_a_url_encoded_form(locked):
+    assert locked.post("/v1/vision/custom/list", data={"api_key": "open+sesame/="}).ok
 
 
 def test_a_stranger_cannot_tell_which_models_there_are(locked):

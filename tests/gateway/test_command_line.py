@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from elkhorn.cli import _gateway, _parser, main
-from support.gateway import Gateway
+from support.gateway import Gateway, connected
 from support.server import clean_environment
 from support.waiting import PATIENCE
 
@@ -65,7 +65,7 @@ def test_which_addresses_are_used(line, has_key, http, zmq):
     assert [list(map(str, each)) for each in chosen] == [http, zmq]
 
 
-def fails(line, prelude="pass"):
+def errors_of(line, prelude="pass", status=1):
     program = f"import sys; {prelude}; from elkhorn.cli import main; sys.exit(main())"
     done = subprocess.run(
         [sys.executable, "-c", program, "gateway", "--device", "cpu", *line.split()],
@@ -74,12 +74,12 @@ def fails(line, prelude="pass"):
         timeout=2 * PATIENCE,
         env=clean_environment(),
     )
-    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
     return done.stderr
 
 
 def test_a_missing_library_names_the_extra():
-    assert "elkhorn[gateway]" in fails(MODEL, "sys.modules['zmq'] = None")
+    assert "elkhorn[gateway]" in errors_of(MODEL, "sys.modules['zmq'] = None")
 
 
 @pytest.mark.parametrize(
@@ -87,20 +87,37 @@ def test_a_missing_library_names_the_extra():
     [("--model a=colours_edgetpu.tflite", "Edge TPU"), ("--model a=absent.tflite", "No such file")],
 )
 def test_a_model_that_cannot_be_served_is_named(line, reason):
-    message = fails(f"--http 127.0.0.1:0 {line}")
+    message = errors_of(f"--http 127.0.0.1:0 {line}")
     assert "the model 'a'" in message and reason in message
+
+
+def test_a_start_that_fails_leaves_frigates_handshake_for_the_next(tmp_path):
+    endpoint = f"ipc://{tmp_path}/zmq"
+    with connected(endpoint) as frigate:
+        frigate.send_json({"model_request": True, "model_name": "colours"})
+        errors_of(f"{MODEL} --model absent.tflite --zmq {endpoint}")
+        assert not (tmp_path / "zmq").exists()
+        with Gateway(*MODEL.split(), zmq=endpoint):
+            assert frigate.recv_json()["model_loaded"]
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_signal_while_the_device_opens_is_a_clean_stop(name):
+    prelude = "import elkhorn, signal; elkhorn.open = lambda *_, **__: "
+    prelude += f"signal.raise_signal(signal.{name})"
+    assert errors_of(f"{MODEL} --http 127.0.0.1:0", prelude, status=0) == ""
 
 
 def test_a_port_that_is_taken_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        assert f"on {address}: Address already in use" in fails(f"{MODEL} --http {address}")
-        assert f"{address}: Address already in use" in fails(f"{MODEL} --zmq tcp://{address}")
+        assert f"on {address}: Address already in use" in errors_of(f"{MODEL} --http {address}")
+        assert f"{address}: Address already in use" in errors_of(f"{MODEL} --zmq tcp://{address}")
 
 
 def test_a_socket_replaces_neither_a_file_nor_another_gateway(tmp_path):
     (tmp_path / "notes").write_text("keep me")
-    assert "a file of that name exists" in fails(f"{MODEL} --zmq ipc://{tmp_path}/notes")
+    assert "a file of that name exists" in errors_of(f"{MODEL} --zmq ipc://{tmp_path}/notes")
     assert (tmp_path / "notes").read_text() == "keep me"
     with Gateway(*MODEL.split(), zmq=f"ipc://{tmp_path}/zmq"):
-        assert "another program" in fails(f"{MODEL} --zmq ipc://{tmp_path}/zmq")
+        assert "another program" in errors_of(f"{MODEL} --zmq ipc://{tmp_path}/zmq")

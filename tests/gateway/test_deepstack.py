@@ -148,11 +148,12 @@ def _image(file, **fields):
         ("detection", {"data": _CUT_SHORT, "headers": _FORM}, 400, "no picture|cannot be read"),
         ("detection", {"headers": {"Content-Type": "multipart/form-data"}}, 400, "boundary"),
         ("detection", {"files": {f"f{n}": b"" for n in range(40)}}, 400, "fields"),
+        ("detection", _image(b"P3 1 1 255 1 2 3"), 400, "a rare kind of PPM"),
         ("custom/hue", _image(encoded(ORANGE)), 400, "to classify"),
         ("custom/cats", _image(encoded(ORANGE)), 404, "no model named 'cats'"),
         ("face/recognize", _image(encoded(ORANGE)), 404, "no route"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_an_error_is_json_that_names_the_cause(gateway, path, options, status, reason):
     reply = gateway.post(f"/v1/vision/{path}", **options)

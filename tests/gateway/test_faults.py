@@ -126,14 +126,17 @@ def test_sigterm_closes_the_port_and_finishes_what_was_accepted(on_sim):
     ):
         gateway.control("sim.compute = 0.5")
         replies = [threads.submit(finds_red, gateway) for _ in range(3)]
+        wait_until(lambda: gateway.metric("elkhorn_pending_requests") == 3)
         frigate.send(frame(RED))
         wait_until(lambda: gateway.metric("elkhorn_pending_requests") == 4)
         gateway.process.send_signal(signal.SIGTERM)
         wait_until(lambda: _is_refusing(gateway.socket_address))
+        with Frigate(gateway.endpoint, b"any model") as starting:
+            assert starting.is_ready  # It then negotiates with the next gateway.
         assert all(each.result() for each in replies)
         assert_rows(frigate.receive(), RED)
         assert gateway.process.wait(PATIENCE) == 0
-        assert not gateway.logged("warning")
+        assert not gateway.logged("giving up")
 
 
 @pytest.mark.parametrize("cut_short_by", ["the deadline", "a second signal"])

@@ -95,6 +95,18 @@ def test_a_frame_with_no_handshake_gets_no_reply(gateway, frigate):
         assert not stranger.poll(100)
 
 
+def test_detectors_that_leave_in_mid_handshake_are_forgotten(on_cpu):
+    handshake = json.dumps({"model_request": True, "model_name": "colours"}).encode()
+    with on_cpu() as gateway:
+        hasty = [connected(gateway.endpoint) for _ in range(40)]
+        for socket in hasty:
+            socket.send(handshake)
+        for socket in hasty:
+            socket.close(linger=1000)
+        with Frigate(gateway.endpoint, None, "colours"):
+            wait_until(lambda: gateway.get("/page/status").json()["models"][0]["detectors"] == 1)
+
+
 @pytest.mark.parametrize(
     ("content", "reason"),
     [(b"not a model", "text, not a model"), (brightest_channel(), "finds no objects")],

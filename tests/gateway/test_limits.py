@@ -104,6 +104,16 @@ def test_stalled_connections_make_way_for_new_ones(gateway):
         assert all(map(is_closed, stalled[:10]))
 
 
+def test_a_running_request_outlasts_newer_connections_that_are_silent(on_sim):
+    with on_sim("--max-connections", 4) as gateway, ExitStack() as stack:
+        gateway.control("sim.compute = 1")
+        running = stack.enter_context(begin_post(gateway, len(PICTURE), PICTURE))
+        wait_until(lambda: gateway.metric("elkhorn_pending_requests") == 1)
+        for _ in range(8):
+            stack.enter_context(socket.create_connection(gateway.socket_address))
+        assert read_reply(running)[0] == 200
+
+
 def test_a_silent_or_stalled_client_is_dropped_in_the_end(on_cpu):
     with (
         on_cpu("--idle-seconds", 0.2, "--max-run-seconds", 1) as gateway,
@@ -134,14 +144,14 @@ def test_only_a_model_that_no_detector_uses_makes_way_for_another(gateway):
     assert "m2" not in gateway.get("/metrics").text
 
 
-def test_an_upload_that_never_ends_is_refused(on_cpu):
+def test_an_upload_that_never_ends_is_refused(on_sim):
     model = Model()
     model.input((1, 8, 8, 3), "uint8")
     start = model.constant(np.zeros((1, 4), np.float32))
     endless = model.build(loop(model, model.constant([-1]), [start], [(1, 4)], lambda _, x: x))
-    with on_cpu("--allow-upload", "--max-run-seconds", 1) as gateway:
+    with on_sim("--allow-upload", "--max-run-seconds", 1) as gateway:
         with Frigate(gateway.endpoint, endless) as frigate:
-            assert not frigate.is_ready
+            assert not frigate.is_ready and "--max-run-seconds" in frigate.refusal
         assert gateway.detect(PICTURE).status_code == 200
 
 

@@ -57,7 +57,7 @@ spec:
           # No processor limit, since a throttled request can miss Frigate's 200 ms.
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 2Gi}
           securityContext:
             # The stick gets a new device node with its firmware. Kubernetes has no device rules,
             # so only a privileged container may open a node that appears after it has started.

@@ -8,11 +8,12 @@ import argparse
 import json
 import logging
 import os
+import signal
 from dataclasses import fields
 from functools import partial
 
 import elkhorn
-from elkhorn import InvalidArgumentError, _arguments, _files
+from elkhorn import InvalidArgumentError, _arguments, _files, _posix
 from elkhorn.gateway import _addresses
 from elkhorn.gateway._settings import Limits, Settings
 
@@ -21,7 +22,9 @@ from ._gateway_log import logging_to_stderr
 from ._serve import make_sure_of_firmware
 
 _DEFAULT_HTTP = "127.0.0.1:32168"
+_CLOCKS = [level for level in _arguments.PERFORMANCE_LEVELS if level]
 _LONGEST_KEY = 4096
+_LARGEST_COUNT = 1_000_000
 _LIBRARIES = {"starlette", "uvicorn", "python_multipart", "zmq", "prometheus_client"}
 
 _LIMITS = {
@@ -38,10 +41,16 @@ _LIMITS = {
 }
 
 
+def _count(text: str) -> int:
+    if (count := _conventions.count(text)) > _LARGEST_COUNT:
+        raise argparse.ArgumentTypeError(f"{text} is more than {_LARGEST_COUNT}")
+    return count
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", metavar="URI", help="default: $ELKHORN_DEVICE, else an Edge TPU, else cpu")
-    add("--performance", choices=_arguments.PERFORMANCE_LEVELS, help="an Edge TPU's clock (high)")
+    add("--performance", choices=_CLOCKS, help="an Edge TPU's clock (high)")
     add("--firmware", metavar="PATH", help="the USB Accelerator's firmware")
     add("--threads", metavar="N", type=_conventions.count, help="for host operators")
     _gateway_models.add_options(parser)
@@ -58,11 +67,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     repeats("--allow-host", metavar="NAME", help="a DNS name by which browsers come; repeats")
 
     add = parser.add_argument_group("limits").add_argument
+    readers = {"max_pixels": _conventions.count}
     for limit in fields(Limits):
         add(
             _gateway_models.flag(limit.name),
             metavar="N",
-            type=_conventions.seconds if limit.type is float else _conventions.count,
+            type=readers.get(limit.name, _conventions.seconds if limit.type is float else _count),
             default=limit.default,
             help=f"{_LIMITS[limit.name]} (%(default)s)",
         )
@@ -151,7 +161,7 @@ def _announce(as_json: bool, addresses: dict[str, list[str]]) -> None:
         _terminal.say(json.dumps(addresses))
 
 
-def execute(arguments: argparse.Namespace) -> int:
+def _serve(arguments: argparse.Namespace) -> int:
     try:
         settings = _read_settings(arguments)
         http, zmq = _read_addresses(arguments, settings.key is not None)
@@ -166,7 +176,19 @@ def execute(arguments: argparse.Namespace) -> int:
         raise elkhorn.UnsupportedError(
             f"the gateway needs {error.name}: pip install 'elkhorn[gateway]'"
         ) from None
+    _posix.prepare_to_serve()
     open_device, announce = partial(_open_device, arguments), partial(_announce, arguments.json)
     with logging_to_stderr():
         serve(settings, http, zmq, open_device, announce)
     return _conventions.OK
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    """The server handles signals once it is listening. One that comes sooner stops it too."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _serve(arguments)
+    except KeyboardInterrupt:
+        return _conventions.OK
+    finally:
+        signal.signal(signal.SIGTERM, usual)

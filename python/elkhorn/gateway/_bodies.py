@@ -4,9 +4,9 @@ import math
 from collections.abc import AsyncIterator, Callable
 from io import BytesIO
 from typing import cast
+from urllib.parse import parse_qsl
 
 from python_multipart import create_form_parser
-from python_multipart.multipart import Field, File
 from starlette.requests import Request
 
 from ._refusal import invalid, too_large
@@ -15,6 +15,7 @@ from ._settings import MIB
 MULTIPART, URLENCODED = "multipart/form-data", "application/x-www-form-urlencoded"
 
 _MOST_FIELDS = 32
+_MOST_URLENCODED_BYTES = 1 << 14  # Such a form has a key at most, and no picture.
 _IN_MEMORY = {"MAX_MEMORY_FILE_SIZE": math.inf, "MAX_FIELD_SIZE": math.inf}
 
 
@@ -44,24 +45,34 @@ async def read_whole(chunks: AsyncIterator[bytes]) -> bytes:
 
 
 async def read_form(request: Request, chunks: AsyncIterator[bytes]) -> dict[str, bytes]:
-    """Starlette's own reader would put large pictures on disk, and decode unnamed files as text."""
-    parts: list[tuple[bytes | None, bytes]] = []
+    if media_type(request) == MULTIPART:
+        return await _read_multipart(request.headers["content-type"], chunks)
+    pairs = parse_qsl((await read_whole(chunks))[:_MOST_URLENCODED_BYTES].decode("latin-1"))
+    return {name: value.encode() for name, value in pairs}
 
-    def keep(part: Field | File) -> None:
+
+async def _read_multipart(content_type: str, chunks: AsyncIterator[bytes]) -> dict[str, bytes]:
+    """Starlette's own reader would put large pictures on disk, and decode unnamed files as text."""
+    parts: list[tuple[bytes | None, bytes | None]] = []
+
+    def keep(name: bytes | None, value: bytes | None) -> None:
         if len(parts) == _MOST_FIELDS:
             raise invalid(f"the form has more than {_MOST_FIELDS} fields")
-        is_file = isinstance(part, File)
-        value = cast(BytesIO, part.file_object).getvalue() if is_file else part.value  # type: ignore[union-attr]
-        parts.append((part.field_name, value or b""))
+        parts.append((name, value))
 
-    headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
     try:
-        parser = create_form_parser(headers, keep, keep, _IN_MEMORY)
-        async for chunk in chunks:
-            parser.write(chunk)
-        parser.finalize()
+        form = create_form_parser(
+            {"Content-Type": content_type.encode("latin-1")},
+            lambda field: keep(field.field_name, field.value),
+            lambda file: keep(file.field_name, cast(BytesIO, file.file_object).getvalue()),
+            _IN_MEMORY,
+        )
+        try:
+            async for chunk in chunks:
+                form.write(chunk)
+            form.finalize()
+        finally:
+            form.parser = None  # Its callbacks form a cycle, which would keep the picture.
     except ValueError as error:
         raise invalid(f"the form cannot be read: {error}") from None
-    fields = {(name or b"").decode("latin-1"): value for name, value in parts}
-    parts.clear()  # The parser's callbacks form a cycle, which would keep the picture.
-    return fields
+    return {(name or b"").decode("latin-1"): value or b"" for name, value in parts}

@@ -28,13 +28,17 @@ class Connection(H11Protocol):
         seconds = self._limits.idle_seconds + (0 if is_idle else self._limits.max_run_seconds)
         self._timer = self.loop.call_later(seconds, self.transport.abort)
 
+    def _worth(self) -> tuple[bool, float]:
+        is_running = bool(self.cycle) and not (self.cycle.more_body or self.cycle.response_complete)
+        return is_running, self._step_began
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._begin_step(is_idle=True)
         if len(self.connections) > self._limits.max_connections:
             # Refusing the newest would let stalled connections lock everyone out.
-            oldest = min(cast(set[Connection], self.connections), key=lambda c: c._step_began)
+            oldest = min(cast(set[Connection], self.connections), key=Connection._worth)
             self.connections.remove(oldest)
             oldest.transport.abort()
 

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from typing import Any
 
 from .._arrays import Array
+from .._errors import DeadlineExceededError, DeviceFaultError, DeviceLostError
 from .._request import Request
 from ..vision._input import Placement
 from ..vision._pictures import Picture, open_picture
@@ -22,8 +23,7 @@ from ._settings import MIB, Limits
 _log = logging.getLogger(__name__)
 
 _ROUTE = "zmq"
-# More than one, so that a detector whose model is known need not wait for another's to load.
-_UPLOAD_THREADS = 4
+_DEVICE_TROUBLE = (DeviceFaultError, DeviceLostError, DeadlineExceededError)
 
 
 @dataclass(eq=False)
@@ -51,7 +51,8 @@ class FrigateService:
         self._detectors: dict[int, _Detector] = {}
         self._pending = 0
         self._uploads: dict[Future[ServedModel], int] = {}  # with their sizes
-        self._loaders = ThreadPoolExecutor(_UPLOAD_THREADS, "elkhorn-upload")
+        # A thread for each, so that a model that is known need not wait for another to load.
+        self._loaders = ThreadPoolExecutor(limits.max_pending, "elkhorn-upload")
 
     def close(self) -> None:
         self._loaders.shutdown(wait=False, cancel_futures=True)
@@ -70,25 +71,25 @@ class FrigateService:
     def on_message(self, connection: int, identity: bytes, frames: list[memoryview]) -> None:
         try:
             header = messages.read_header(frames[0])
-            if header.get("model_request") or header.get("model_data"):
-                detector, name = self._meet(connection, identity), messages.model_name(header)
-                if header.get("model_data"):
-                    self._receive_model(detector, name, messages.only_payload(frames[1:]))
-                else:
-                    self._offer_model(detector, name)
-            else:
+            if not (header.get("model_request") or header.get("model_data")):
                 self._receive_frame(connection, identity, header, frames[1:])
+            elif self._router.is_connected(connection):
+                self._shake_hands(connection, identity, header, frames[1:])
         except Refusal as refusal:
             _log.warning("refused a ZeroMQ request: %s", refusal)
             self._metrics.count_refusal(_ROUTE, refusal.status)
             self._router.reply(identity, messages.failure(str(refusal)))
 
-    def _meet(self, connection: int, identity: bytes) -> _Detector:
-        """A handshake ends whatever the connection had settled before."""
-        self._router.notice_disconnects()
-        self.on_disconnect(connection)
+    def _shake_hands(
+        self, connection: int, identity: bytes, header: dict[str, Any], frames: list[memoryview]
+    ) -> None:
+        self.on_disconnect(connection)  # It ends whatever the connection had settled before.
         self._detectors[connection] = detector = _Detector(identity)
-        return detector
+        name = messages.model_name(header)
+        if header.get("model_data"):
+            self._receive_model(detector, name, messages.only_payload(frames))
+        else:
+            self._offer_model(detector, name)
 
     def _offer_model(self, detector: _Detector, name: str) -> None:
         if served := self._models.named_by_owner(name):
@@ -101,34 +102,41 @@ class FrigateService:
         _log.info("a detector that asked for %r uses the model %r", name, served.name)
 
     def _receive_model(self, detector: _Detector, name: str, content: memoryview) -> None:
-        if len(self._uploads) >= self._limits.max_pending:
-            raise too_many_waiting(len(self._uploads))
-        if sum(self._uploads.values()) >= self._limits.max_memory_mib * MIB:
-            raise busy("the models that wait to be loaded fill the memory (--max-memory-mib)")
+        if self._router.is_draining:
+            return self._postpone(detector, name, "the gateway is stopping")
+        is_memory_full = sum(self._uploads.values()) >= self._limits.max_memory_mib * MIB
+        if is_memory_full or len(self._uploads) >= self._limits.max_pending:
+            return self._postpone(detector, name, "too many others wait to be loaded")
         loading = self._loaders.submit(self._models.with_content, name, content)
         self._uploads[loading] = len(content)
         answer = partial(self._answer_upload, detector, name, loading)
         loading.add_done_callback(lambda _: self._router.call_soon(answer))
 
+    def _postpone(self, detector: _Detector, name: str, why: object) -> None:
+        """Frigate never repeats a first handshake that fails. So this one succeeds with no model,
+        and Frigate starts over when its next frame times out."""
+        _log.warning("the model %r has to wait: %s", name, why)
+        self._router.reply(detector.identity, messages.upload_accepted())
+
     def _answer_upload(self, detector: _Detector, name: str, loading: Future[ServedModel]) -> None:
         del self._uploads[loading]
-        reply = messages.upload_accepted()
         if (error := loading.exception()) is None:
             if detector.is_connected:
                 self._settle(detector, name, loading.result())
-        elif self._models.is_device_trouble(error):
-            # Frigate never repeats a first handshake that fails. It does if its frames time out.
-            _log.warning("the model %r will be loaded when the device is back: %s", name, error)
+            self._router.reply(detector.identity, messages.upload_accepted())
+        elif isinstance(error, _DEVICE_TROUBLE):
+            self._postpone(detector, name, error)
         else:
             _log.warning("refused the model %r: %s", name, describe(error))
             status = error.status if isinstance(error, Refusal) else HTTPStatus.BAD_REQUEST
             self._metrics.count_refusal(_ROUTE, status)
-            reply = messages.failure(describe(error))
-        self._router.reply(detector.identity, reply)
+            self._router.reply(detector.identity, messages.failure(describe(error)))
 
     def _receive_frame(
         self, connection: int, identity: bytes, header: dict[str, Any], frames: list[memoryview]
     ) -> None:
+        if self._router.is_draining:
+            return
         tensor = messages.read_tensor(
             header, messages.only_payload(frames), self._limits.max_pixels
         )

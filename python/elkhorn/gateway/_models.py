@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 
-from .. import _errors
 from .._device import Device
 from .._files import model_bytes
 from .._package import Package
@@ -86,22 +85,19 @@ class Catalogue:
         with self._uploading:
             return self._with_digest(digest) or self._upload(name, bytes(content), digest)
 
-    def is_device_trouble(self, error: BaseException) -> bool:
-        """Whether the error says nothing against the model. Only a chip's watchdogs mean a hang."""
-        if isinstance(error, _errors.DeadlineExceededError):
-            return self.device.info.accelerator
-        return isinstance(error, _errors.DeviceFaultError | _errors.DeviceLostError)
-
     def _with_digest(self, digest: bytes) -> ServedModel | None:
         return next((each for each in self.models if each.digest == digest), None)
 
     def _upload(self, name: str, content: bytes, digest: bytes) -> ServedModel:
-        spare = self._to_make_room()
+        self._to_make_room()  # refuses before the work of loading
         model = self._started(self.device.load(content), {})
         served = ServedModel(self._free_name(name), model, digest, None)
-        if not model.detects:
-            model.package.close()
+        try:
             served.require_detector()
+            spare = self._to_make_room()
+        except Refusal:
+            model.package.close()
+            raise
         if spare:
             del self._by_name[spare.name]
             spare.model.package.close()

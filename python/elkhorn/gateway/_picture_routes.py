@@ -41,9 +41,8 @@ def _picture_file(fields: _Fields) -> bytes:
 class PictureRoutes:
     def __init__(self, models: Catalogue, workers: Workers, access: Access, limits: Limits) -> None:
         self._models, self._workers, self._access, self._limits = models, workers, access, limits
-        self._memory = Budget(
-            limits.max_memory_mib * MIB, MIB, "other requests fill the memory (--max-memory-mib)"
-        )
+        total = max(limits.max_memory_mib, limits.max_body_mib) * MIB
+        self._memory = Budget(total, MIB, "other requests fill the memory (--max-memory-mib)")
         self.routes = [
             Route("/v1/vision/detection", self._detect, methods=["POST"]),
             Route("/v1/vision/custom/list", self._list_detectors, methods=["GET", "POST"]),

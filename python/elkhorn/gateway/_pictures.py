@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from .._errors import InvalidArgumentError
 from ..vision._pictures import Picture, decode_file, decoding, identify
@@ -14,7 +14,7 @@ from ._refusal import invalid, too_large
 # Pillow's other decoders get little use, and one of them starts Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
 _BOMBS = (Image.DecompressionBombError, Image.DecompressionBombWarning)
-_SPARE_BLOCKS = 4  # of up to 16 MiB each
+_MOST_PNG_TEXT_BYTES = 2 << 20
 _NAME = "the image"
 
 
@@ -27,12 +27,14 @@ class PictureReader:
         Image.MAX_IMAGE_PIXELS = self._max_pixels = max_pixels
         warnings.filterwarnings("ignore", module=r"PIL\.")  # such as of a camera's damaged EXIF
         warnings.simplefilter("error", Image.DecompressionBombWarning)
-        # Faulting in fresh memory for each picture costs more than decoding it.
-        Image.core.set_blocks_max(_SPARE_BLOCKS)  # type: ignore[attr-defined]
+        PngImagePlugin.MAX_TEXT_MEMORY = _MOST_PNG_TEXT_BYTES
 
     def count_pixels(self, file: bytes) -> int:
         with self._refusing():
             image = identify(io.BytesIO(file), _NAME, self._formats)
+        if any(codec in Image.DECODERS for codec, *_ in image.tile):
+            # Those are written in Python, and would hold up every other thread for seconds.
+            raise invalid(f"{_NAME} is a rare kind of {image.format}: send it as JPEG or PNG")
         return image.width * image.height
 
     def decode(self, file: bytes) -> Picture:

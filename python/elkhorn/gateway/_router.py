@@ -44,11 +44,12 @@ class Router:
         self._socket.maxmsgsize = most_frame_bytes
         self._socket.rcvhwm = 2
         self._socket.tcp_keepalive, self._socket.tcp_keepalive_idle = 1, _KEEPALIVE_SECONDS
-        self._disconnects = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        self._events = self._socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
+        self._connections: set[int] = set()
         self._calls: deque[Callable[[], None]] = deque()
         self._wakeups, self._waker = socket.socketpair()
         self._waker.setblocking(False)
-        self._is_draining = self._is_stopped = False
+        self.is_draining = self._is_stopped = False
         self._thread: threading.Thread | None = None
         try:
             self.endpoints = [self._bind(endpoint) for endpoint in endpoints]
@@ -90,14 +91,14 @@ class Router:
         self._socket.send(b"", zmq.SNDMORE)
         self._socket.send(frame)
 
-    def notice_disconnects(self) -> None:
-        """A descriptor is reported before it is closed, and so before a new connection has it."""
-        while self._disconnects.poll(0):
-            self._listener.on_disconnect(recv_monitor_message(self._disconnects)["value"])
+    def is_connected(self, connection: int) -> bool:
+        """A connection's last messages can arrive after the news of its end."""
+        self._read_events()
+        return connection in self._connections
 
     def drain(self) -> None:
-        """Reads no more, and ends the thread once the listener is idle."""
-        self._is_draining = True
+        """Closes the socket and ends the thread, once the listener is idle."""
+        self.is_draining = True
         self.call_soon(lambda: None)
 
     def close(self) -> None:
@@ -105,25 +106,38 @@ class Router:
         self.drain()
         if self._thread:
             self._thread.join()
-        self._socket.disable_monitor()
-        self._context.destroy(linger=_LINGER_MS)
+        else:
+            self._close_socket()
         self._waker.close()
         self._wakeups.close()
+
+    def _close_socket(self) -> None:
+        self._socket.disable_monitor()
+        self._context.destroy(linger=_LINGER_MS)
 
     def _run(self) -> None:
         steps: dict[object, Callable[[], None]] = {
             self._wakeups.fileno(): self._make_calls,
-            self._disconnects: self.notice_disconnects,
+            self._events: self._read_events,
             self._socket: self._receive,
         }
         poller = zmq.Poller()
         for source in steps:
             poller.register(source, zmq.POLLIN)
-        while not (self._is_stopped or (self._is_draining and self._listener.is_idle())):
-            if self._is_draining:
-                poller.register(self._socket, 0)
+        while not (self._is_stopped or (self.is_draining and self._listener.is_idle())):
             for source, _ in poller.poll():
                 _guarded(steps[source])
+        self._close_socket()
+
+    def _read_events(self) -> None:
+        """A descriptor's end is reported before it is closed, and so before it can be reused."""
+        while self._events.poll(0):
+            news = recv_monitor_message(self._events)
+            if news["event"] == zmq.EVENT_ACCEPTED:
+                self._connections.add(news["value"])
+            else:
+                self._connections.discard(news["value"])
+                self._listener.on_disconnect(news["value"])
 
     def _make_calls(self) -> None:
         self._wakeups.recv(4096)

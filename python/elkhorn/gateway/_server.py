@@ -106,11 +106,9 @@ def serve(
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     with ExitStack() as stack:
         sockets = [stack.enter_context(listen(address)) for address in http]
-        # ZeroMQ hangs up on a longer frame, so leave room to tell a client of the limit.
-        most_frame_bytes = 2 * max(limits.max_upload_mib, limits.max_body_mib) * MIB
-        router = stack.enter_context(closing(Router(zmq, most_frame_bytes)))
         device = open_device()
-        stack.callback(device.close, cancel=True)
+        stack.enter_context(device)
+        stack.callback(device.cancel_all)
         device.on_thermal = lambda _: _log.warning("%s warns that it is hot", device.uri)
         readings = Readings(device)
         metrics = Metrics(readings)
@@ -124,6 +122,10 @@ def serve(
             *PictureRoutes(models, workers, access, limits).routes,
             *StatusRoutes(models, readings, metrics, access).routes,
         ]
+        # ZeroMQ hangs up on a longer frame, so leave room to tell a client of the limit.
+        most_frame_bytes = 2 * max(limits.max_upload_mib, limits.max_body_mib) * MIB
+        # Last, since a start that failed later would swallow a handshake that Frigate sends once.
+        router = stack.enter_context(closing(Router(zmq, most_frame_bytes)))
         router.start(stack.enter_context(closing(FrigateService(router, models, metrics, limits))))
         urls = [f"http://{TcpAddress(*each.getsockname()[:2])}" for each in sockets]
         on_ready = partial(announce, {"http": urls, "zmq": router.endpoints})

@@ -1,10 +1,12 @@
 """A `vision.Model` whose steps can be taken apart, so that a server need not wait for each."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
 from .._arrays import Array, Outputs
 from .._call import ExactCall, Flags
+from .._errors import DeadlineExceededError, UnsupportedError
 from .._package import Package
 from .._request import Request
 from ..vision import Model, Result
@@ -26,7 +28,14 @@ class StagedModel(Model):
         self._run_on_gray()
 
     def _run_on_gray(self) -> Outputs:
-        return self.start(gray_input(self._image), self._seconds).result()
+        deadline = time.monotonic() + self._seconds
+        try:
+            return self.start(gray_input(self._image), self._seconds).result()
+        except DeadlineExceededError:
+            if time.monotonic() < deadline:
+                raise  # A watchdog, which is the device's trouble.
+            why = f"a run takes more than {self._seconds:g} s (--max-run-seconds)"
+            raise UnsupportedError(why) from None
 
     def prepare(self, picture: Picture) -> tuple[Array, Placement]:
         return self._prepare(picture)

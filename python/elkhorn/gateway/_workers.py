@@ -21,6 +21,7 @@ from ._refusal import too_many_waiting
 from ._settings import Limits
 
 _FREE_PIXELS = 1 << 20
+_TOO_LATE = "its time ran out before it reached the device (--max-run-seconds)"
 
 
 class Times(NamedTuple):
@@ -74,7 +75,9 @@ class Workers:
         started, model = time.monotonic(), job.served.model
 
         def seconds_left() -> float:
-            return max(started + self._limits.max_run_seconds - time.monotonic(), 1e-6)
+            if (left := started + self._limits.max_run_seconds - time.monotonic()) <= 0:
+                raise DeadlineExceededError(_TOO_LATE)
+            return left
 
         with self._pixels.share() as reserve, suppress(CancelledError):
             reserve(self._reader.count_pixels(job.file), seconds_left())
@@ -82,7 +85,7 @@ class Workers:
                 return b""
             values, place = model.prepare(self._reader.decode(job.file))
             if not self._turns.acquire(timeout=seconds_left()):
-                raise DeadlineExceededError("the device had no time for it (--max-run-seconds)")
+                raise DeadlineExceededError(_TOO_LATE)
             try:
                 if job.is_abandoned:
                     return b""

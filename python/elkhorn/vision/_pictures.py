@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Literal, TypeAlias
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from .. import _core
 from .._arguments import INT32_MAX, PathLike, choice
@@ -92,7 +92,7 @@ def _from_image(image: Image.Image) -> Array:
     return pixels
 
 
-def identify(file: IO[bytes], name: str, formats: list[str] | None = None) -> Image.Image:
+def identify(file: IO[bytes], name: str, formats: list[str] | None = None) -> ImageFile.ImageFile:
     """Reads only the header."""
     try:
         return Image.open(file, formats=formats)
@@ -107,7 +107,7 @@ def identify(file: IO[bytes], name: str, formats: list[str] | None = None) -> Im
 
 
 def decode_file(file: IO[bytes], name: str, formats: list[str] | None = None) -> Array:
-    image = identify(file, name, formats)
+    image: Image.Image = identify(file, name, formats)
     if is_deep(image):
         return _from_image(image)
     is_cut = is_cut_to_8_bits(image)
