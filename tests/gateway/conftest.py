@@ -1,11 +1,13 @@
-"""Model files, and gateways that serve them."""
+"""Model files, gateways that serve them, and a browser."""
 
 import functools
 
 import pytest
 
+from support.browser import chromium
 from support.detectors import write_colour_files
 from support.gateway import Gateway
+from support.gateway_page import Tab
 from support.vision_models import brightest_channel
 
 
@@ -31,3 +33,15 @@ def on_sim(files):
     return functools.partial(
         Gateway, *arguments.split(), cwd=files, device="sim:0", env={"ELKHORN_TWINS": str(files)}
     )
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as running:
+        yield running
+
+
+@pytest.fixture
+def tab(browser):
+    with browser.new_context() as context:
+        yield Tab(context.new_page())

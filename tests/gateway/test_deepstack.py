@@ -1,6 +1,7 @@
 """DeepStack's and CodeProject.AI's clients, and curl, get the right findings over HTTP."""
 
 import socket
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -89,6 +90,13 @@ def test_the_list_has_the_detectors(gateway):
         "success": True,
         "models": ["colours", "crowd", "front door"],
     }
+
+
+def test_codeproject_ais_status_routes_say_that_all_is_well(gateway):
+    assert gateway.get("/v1/server/status/ping").json()["success"]
+    reply = gateway.get("/v1/status/updateavailable").json()
+    assert reply["updateAvailable"] is False
+    assert "{major}.{minor}.{patch}".format(**reply["current"]) == version("elkhorn")
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"])

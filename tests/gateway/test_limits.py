@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -101,7 +102,7 @@ def test_stalled_connections_make_way_for_new_ones(gateway):
     with ExitStack() as stack:
         stalled = [stack.enter_context(begin_post(gateway, 100, b"slow")) for _ in range(30)]
         assert gateway.detect(PICTURE).status_code == 200
-        assert all(map(is_closed, stalled[:10]))
+        wait_until(lambda: len(select.select(stalled, [], [], 0)[0]) >= 10, "ten to be closed")
 
 
 def test_a_running_request_outlasts_newer_connections_that_are_silent(on_sim):
@@ -197,7 +198,9 @@ def test_the_work_of_clients_that_gave_up_is_dropped(on_sim):
             wait_until(lambda: gateway.metric("elkhorn_pending_requests") >= 18)
         wait_until(lambda: gateway.metric("elkhorn_pending_requests") == 0)
         for route in ("http", "zmq"):
-            assert gateway.metric("elkhorn_requests_total", route=route, outcome="cancelled") >= 4
+            assert gateway.metric("elkhorn_requests_total", route=route, outcome="cancelled") >= 8
+        assert gateway.get("/page/status").json()["devices"][0]["succeeded"] < 12
+        wait_until(lambda: gateway.logged("request_timeout_ms"))
 
 
 def test_a_flood_of_refusals_does_not_flood_the_log(on_cpu):

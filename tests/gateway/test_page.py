@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium
 from support.dwn1_writer import compile_twin
 from support.gateway import Frigate, Gateway, encoded
 from support.gateway_page import GREY, Tab, detector, grey_picture, model_options
@@ -19,18 +18,6 @@ DOG = "0.800 dog at (280, 100, 360, 180)"
 MARKUP = "<img src=x onerror=alert(1)>&amp;<b>"
 ODD_NAME = "<i>&amp; 100% #1?\\é"
 LONG_NAME = "long" * 50
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as running:
-        yield running
-
-
-@pytest.fixture
-def tab(browser):
-    with browser.new_context() as context:
-        yield Tab(context.new_page())
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import OTHER_SITE, REBOUND, chromium
+from support.browser import OTHER_SITE, REBOUND
 from support.gateway import Gateway
-from support.gateway_page import Tab, detector, grey_picture, model_options
+from support.gateway_page import detector, grey_picture, model_options
 
 RUNNING_PATHS = ("/v1/vision/detection", "/v1/vision/custom/cats", "/v1/run", "/page/draw")
 FORM = """<!doctype html><meta name="referrer" content="{}">
@@ -21,18 +21,6 @@ READ = "(url) => fetch(url).then((reply) => reply.text(), (error) => error.name)
 
 # The second is the gateway's own host, on another port.
 each_site = pytest.mark.parametrize("host", [OTHER_SITE, "127.0.0.1"])
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as running:
-        yield running
-
-
-@pytest.fixture
-def tab(browser):
-    with browser.new_context() as context:
-        yield Tab(context.new_page())
 
 
 @pytest.fixture(scope="module")

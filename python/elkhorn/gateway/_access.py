@@ -56,7 +56,10 @@ class Access:
             # With its port, since another program's pages may have the same name.
             authority = origin.partition("://")[2].lower()
             if not authority or authority not in (host.lower(), *self._proxies):
-                raise forbidden(f"a page from {origin!r:.200} may not use this gateway")
+                raise forbidden(
+                    f"a page from {origin!r:.200} may not use this gateway. If that is your proxy, "
+                    "give its name and any port to --allow-host"
+                )
         # A browser gives every POST an origin, so this is a program, whichever name it has used.
         is_program = request.method == "POST" and origin is None and not self._is_loopback_only
         if self._key is None and not is_program and not self._is_own_name(_host_name(host)):

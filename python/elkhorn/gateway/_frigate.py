@@ -64,6 +64,11 @@ class FrigateService:
         """Frigate disconnects when it gives up on a frame. Running it would delay the next."""
         if detector := self._detectors.pop(connection, None):
             detector.is_connected = False
+            if detector.requests:
+                _log.warning(
+                    "a detector left before its frame was answered. If that repeats, the device is "
+                    "too slow or too busy for Frigate's request_timeout_ms"
+                )
             detector.use(None)
             for request in detector.requests:
                 request.cancel()
@@ -189,7 +194,7 @@ class FrigateService:
             self._fail(detector, served, tracker, error)
         else:
             self._router.reply(detector.identity, rows)
-            tracker.end(None)
+            tracker.end(None if detector.is_connected else CancelledError())
 
     def _fail(
         self, detector: _Detector, served: ServedModel, tracker: Tracker, error: Exception

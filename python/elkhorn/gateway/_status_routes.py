@@ -1,5 +1,6 @@
 """The HTTP routes that report on the gateway: the page, the metrics and the health checks."""
 
+import re
 from collections.abc import Callable
 from http import HTTPStatus
 from importlib import resources
@@ -38,6 +39,15 @@ def _page_file(name: str, media_type: str) -> Callable[[Request], Response]:
     return lambda _: Response(file.read_bytes(), headers=_PAGE_HEADERS, media_type=media_type)
 
 
+def _deny_updates(_: Request) -> Response:
+    """Blue Iris is reported to take CodeProject.AI for absent unless it gets all these fields."""
+    major, minor, patch = map(int, re.findall(r"\d+", __version__)[:3])
+    version = {"major": major, "minor": minor, "patch": patch, "build": 0, "securityUpdate": False}
+    described = version | dict.fromkeys(("preRelease", "file", "releaseNotes"), "")
+    versions = dict.fromkeys(("version", "current", "latest"), described)
+    return json_reply(to_json({"success": True, "updateAvailable": False, **versions}))
+
+
 class StatusRoutes:
     """Starlette runs a plain function on a thread, where it may wait for a remote device."""
 
@@ -49,6 +59,8 @@ class StatusRoutes:
         self.routes = [
             *(Route(path, _page_file(*file)) for path, file in _PAGE_FILES.items()),
             *(Route(path, self._health) for path in HEALTH_PATHS),
+            Route("/v1/server/status/ping", self._health),
+            Route("/v1/status/updateavailable", _deny_updates),
             Route("/page/status", self._status),
             Route("/metrics", self._scrape),
         ]

@@ -67,7 +67,7 @@ class Workers:
         finally:
             self._pending -= 1
             watcher.cancel()
-        tracker.end(None if reply else CancelledError())
+        tracker.end(None if reply and not job.is_abandoned else CancelledError())
         return reply
 
     def _work(self, job: Job) -> bytes:
