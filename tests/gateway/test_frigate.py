@@ -45,6 +45,10 @@ def test_floats_give_what_bytes_do_even_when_night_falls(frigate, divisor):
         assert_rows(frigate.detect(frame(colour).astype(np.float32) / divisor), colour)
 
 
+def test_a_float_that_rounding_has_put_above_one_is_still_white(frigate):
+    assert_rows(frigate.detect(np.full((1, 32, 32, 3), (1.00001, 0, 0), np.float32)), (255, 0, 0))
+
+
 def test_a_frame_of_another_size_is_resized(frigate):
     assert_rows(frigate.detect(np.full((1, 50, 90, 3), ORANGE, np.uint8)), ORANGE)
 

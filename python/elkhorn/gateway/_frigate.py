@@ -33,7 +33,7 @@ class _Detector:
     requests: set[Request] = field(default_factory=set)
     is_connected: bool = True
     white: float = 1
-    """In its float frames: 255 once one has passed 1. The header does not say."""
+    """In its float frames: 255 once a value has reached 2. The header does not say."""
 
     def use(self, served: ServedModel | None) -> None:
         for model, change in ((self.served, -1), (served, 1)):
@@ -141,7 +141,7 @@ class FrigateService:
         self, connection: int, identity: bytes, header: dict[str, Any], frames: list[memoryview]
     ) -> None:
         if self._router.is_draining:
-            return
+            return  # Frigate times out, and finds the next gateway.
         tensor = messages.read_tensor(
             header, messages.only_payload(frames), self._limits.max_pixels
         )
@@ -171,7 +171,7 @@ class FrigateService:
     @staticmethod
     def _picture(detector: _Detector, served: ServedModel, tensor: Array) -> Picture:
         if tensor.dtype.kind == "f":
-            detector.white = 255 if tensor.max() > 1 else detector.white
+            detector.white = 255 if tensor.max() >= 2 else detector.white
             tensor = messages.to_pixels(tensor, detector.white)
         # Frigate has put the channels in the order that its configuration gives for the model.
         return open_picture(tensor, "bgr" if served.model.takes_bgr else "rgb")
