@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import platform
 import threading
 import time
 from collections.abc import Callable
@@ -163,7 +164,7 @@ class BatchModel:
                 # Or this machine would report every picture that it is given as missing.
                 raise file_error(
                     f"'{_as_text(self._folder)}' is missing, empty or closed to this user on "
-                    f"{os.uname().nodename}: every machine needs the pictures at that path",
+                    f"{platform.node()}: every machine needs the pictures at that path",
                     error.errno,
                 ) from None
             return row | {"error": _as_text(str(error))}
