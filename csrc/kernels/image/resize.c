@@ -157,7 +157,8 @@ static void store_unblended(const elk_kernels *kernels, const elk_image *source,
     for (size_t y = 0; y < target->height; y++)
         elk_store_pixels(&store, source->pixels + y * source->row_bytes, target->width,
                          target->pixels + y * target->row_bytes);
-    if (options->frame_copy) memcpy(options->frame_copy, options->frame, options->frame_bytes);
+    if (options->frame_copy)
+        elk_copy_with(kernels, options->frame, options->frame_copy, options->frame_bytes);
 }
 
 elk_status elk_resize_with(const elk_kernels *kernels, const elk_image *source,

@@ -29,26 +29,22 @@ def _is_address(host: str) -> bool:
 
 class Access:
     def __init__(self, settings: Settings, is_loopback_only: bool) -> None:
-        self._key = settings.key and settings.key.encode()
+        self._key = None if settings.key is None else settings.key.encode()
         self._proxies = {each.lower() for each in settings.allowed_hosts}
         self._allowed_hosts = set(map(_host_name, self._proxies))
         self._is_loopback_only = is_loopback_only
 
-    def has_key(self, request: Request) -> bool:
-        """Whether it needs none, or has it in a header."""
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        return self._matches(key.encode("latin-1") if scheme.lower() == "bearer" else b"")
-
     def require_key(self, request: Request, form_key: bytes = b"") -> None:
-        if not self.has_key(request) and not self._matches(form_key):
+        if self._key is None:
+            return
+        scheme, _, text = request.headers.get("authorization", "").partition(" ")
+        header_key = text.encode("latin-1") if scheme.lower() == "bearer" else b""
+        if not any(hmac.compare_digest(key.strip(), self._key) for key in (header_key, form_key)):
             raise Refusal(
                 HTTPStatus.UNAUTHORIZED,
                 "the key is missing or wrong: send it as 'Authorization: Bearer KEY', or in the "
                 "form field api_key",
             )
-
-    def _matches(self, key: bytes) -> bool:
-        return self._key is None or hmac.compare_digest(key.strip(), self._key or b"")
 
     def refuse_other_sites(self, request: Request) -> None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")

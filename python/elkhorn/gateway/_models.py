@@ -41,7 +41,7 @@ class Catalogue:
     """Any thread may use it."""
 
     def __init__(self, device: Device, settings: Settings, metrics: Metrics) -> None:
-        self.device, self._settings, self._metrics = device, settings, metrics
+        self._device, self._settings, self._metrics = device, settings, metrics
         self._by_name: dict[str, ServedModel] = {}
         self._uploading = threading.Lock()
 
@@ -60,10 +60,10 @@ class Catalogue:
 
     def load(self, spec: ModelSpec) -> ServedModel:
         if spec.path is None:
-            digest, package = None, self.device.load(name=spec.name)
+            digest, package = None, self._device.load(name=spec.name)
         else:
             digest = hashlib.sha256(model_bytes(spec.path)).digest()
-            package = self.device.load(spec.path, twin=spec.twin)
+            package = self._device.load(spec.path, twin=spec.twin)
         model = self._started(package, spec.options)
         return self._add(ServedModel(spec.name, model, digest, spec))
 
@@ -90,7 +90,7 @@ class Catalogue:
 
     def _upload(self, name: str, content: bytes, digest: bytes) -> ServedModel:
         self._to_make_room()  # refuses before the work of loading
-        model = self._started(self.device.load(content), {})
+        model = self._started(self._device.load(content), {})
         served = ServedModel(self._free_name(name), model, digest, None)
         try:
             served.require_detector()
